@@ -1,0 +1,6 @@
+//! Runs the `partida` binary on real services and talks to it as a user would.
+
+pub mod client;
+pub mod proxy;
+pub mod server;
+pub mod services;

@@ -1,0 +1,7 @@
+//! Installations of Partida, and the processes that serve them.
+
+mod installation;
+mod process;
+
+pub use installation::{Installation, Shape};
+pub use process::{Outcome, Server, binary, finish};

@@ -1,0 +1,167 @@
+//! An installation is a set of settings and the data that they point at.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+
+use tempfile::TempDir;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{Outcome, Server, binary, finish};
+
+/// Three installations of two replicas, at 15 connections each, fit PostgreSQL's default limit of 100.
+static POSTGRES_SEATS: Semaphore = Semaphore::const_new(3);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Embedded,
+    Postgres,
+    /// PostgreSQL and Redis.
+    Redis,
+    /// PostgreSQL, Redis and RabbitMQ, in async mode.
+    Async,
+}
+
+/// Clones, and the variants made by [`with`](Self::with), share their data and their working folder.
+#[derive(Clone)]
+pub struct Installation {
+    settings: BTreeMap<String, String>,
+    folder: Arc<TempDir>,
+    seat: Option<Arc<SemaphorePermit<'static>>>,
+}
+
+impl Installation {
+    /// An empty installation on the services that the `TEST_*` variables name.
+    pub async fn new(shape: Shape) -> Self {
+        match shape {
+            Shape::Embedded => Self::embedded(),
+            Shape::Postgres => Self::embedded().with_database().await,
+            Shape::Redis => Self::embedded().with_database().await.with_redis(),
+            Shape::Async => Self::embedded().with_database().await.with_redis().with_queue(),
+        }
+    }
+
+    pub fn embedded() -> Self {
+        let folder = Arc::new(TempDir::with_prefix("partida-").expect("a temporary folder"));
+        Self { settings: BTreeMap::new(), folder, seat: None }
+            .with("SERVER_ADDRESS", "127.0.0.1:0")
+            .with("DATA_DIR", "data")
+    }
+
+    /// An installation on services of the caller's own.
+    pub fn from_settings(settings: impl IntoIterator<Item = (impl AsRef<str>, impl ToString)>) -> Self {
+        Self::embedded().with_all(settings)
+    }
+
+    pub fn with(&self, name: &str, value: impl ToString) -> Self {
+        self.with_all([(name, value)])
+    }
+
+    pub fn with_all(&self, settings: impl IntoIterator<Item = (impl AsRef<str>, impl ToString)>) -> Self {
+        let mut variant = self.clone();
+        variant.settings.extend(settings.into_iter().map(|(name, value)| (name.as_ref().into(), value.to_string())));
+        variant
+    }
+
+    pub fn without(&self, name: &str) -> Self {
+        let mut variant = self.clone();
+        variant.settings.remove(name);
+        variant
+    }
+
+    async fn with_database(mut self) -> Self {
+        self.seat = Some(Arc::new(POSTGRES_SEATS.acquire().await.expect("the semaphore stays open")));
+        let (url, name) = (test_service("TEST_POSTGRES_URL"), unique_name());
+        self.with("DATABASE_URL", &url).sql(&format!("CREATE DATABASE {name}")).await;
+        let mut url = reqwest::Url::parse(&url).expect("TEST_POSTGRES_URL is a URL");
+        url.set_path(&name);
+        self.with("DATABASE_URL", url)
+    }
+
+    pub fn with_redis(&self) -> Self {
+        self.with("REDIS_URL", test_service("TEST_REDIS_URL"))
+    }
+
+    /// Async mode on the test broker, with a queue that nothing else uses.
+    pub fn with_queue(&self) -> Self {
+        self.with_queue_at(&test_service("TEST_RABBITMQ_URL"))
+    }
+
+    pub fn with_queue_at(&self, broker_url: &str) -> Self {
+        let name = unique_name();
+        self.with_all([
+            ("RABBITMQ_URL", broker_url),
+            ("RABBITMQ_TRANSACTION_ASYNC", "true"),
+            ("RABBITMQ_TRANSACTION_BALANCE_OPERATION_KEY", &name),
+            ("RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE", &name),
+        ])
+    }
+
+    pub fn setting(&self, name: &str) -> &str {
+        self.settings.get(name).unwrap_or_else(|| panic!("{name} is not set"))
+    }
+
+    /// The working folder of every process of this installation.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub async fn start(&self) -> Server {
+        self.try_start().await.unwrap_or_else(|outcome| panic!("the server did not start: {outcome}"))
+    }
+
+    /// A server that listens, or how it exited instead.
+    pub async fn try_start(&self) -> Result<Server, Outcome> {
+        Server::start(self.clone()).await
+    }
+
+    /// Runs a subcommand of `partida` to its end.
+    pub async fn run(&self, arguments: &[&str]) -> Outcome {
+        let mut command = self.command();
+        command.args(arguments);
+        finish(command).await
+    }
+
+    /// Asserts that `partida verify` finds nothing wrong.
+    pub async fn verify(&self) {
+        self.run(&["verify"]).await.success();
+    }
+
+    /// Runs SQL that must succeed, and returns a line per row with `|` between the columns.
+    pub async fn sql(&self, statement: &str) -> String {
+        let mut command;
+        if let Some(url) = self.settings.get("DATABASE_URL") {
+            command = Command::new("psql");
+            command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "-d", url, "-c", statement]);
+        } else {
+            let file = self.folder().join(self.setting("DATA_DIR")).join("partida.db");
+            command = Command::new("sqlite3");
+            command.args(["-batch", "-list", "-noheader", "-cmd", ".timeout 10000"]).arg(file).arg(statement);
+        }
+        finish(command).await.success()
+    }
+
+    /// Runs one command on the Redis of `REDIS_URL`.
+    pub async fn redis(&self, arguments: &[&str]) -> String {
+        let mut command = Command::new("redis-cli");
+        command.args(["--raw", "-u", self.setting("REDIS_URL")]).args(arguments);
+        finish(command).await.success()
+    }
+
+    /// The environment is cleared so that the developer's own settings cannot reach a test.
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(binary());
+        command.env_clear().envs(&self.settings).current_dir(self.folder());
+        command
+    }
+}
+
+fn test_service(variable: &str) -> String {
+    std::env::var(variable)
+        .unwrap_or_else(|_| panic!("{variable} is not set: use tests/run, which starts the services the tests need"))
+}
+
+fn unique_name() -> String {
+    format!("partida_{:016x}", fastrand::u64(..))
+}
