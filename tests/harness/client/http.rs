@@ -36,6 +36,7 @@ pub struct Client {
 impl Client {
     pub fn new(address: Address) -> Self {
         // An error only says that an earlier client has installed it.
+        #[allow(deprecated, reason = "ring is the one TLS stack of this workspace")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client");
         Self { http, address, prefix: String::new() }
