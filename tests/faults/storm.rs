@@ -1,0 +1,90 @@
+//! Two replicas under load, a seeded schedule of faults, and a check of everything the clients saw.
+//!
+//! By default each kind of fault strikes once alone and then a few overlap. `FAULT_COUNT` and `FAULT_POSTINGS` set the
+//! least that a run must reach, and `FAULT_SEED` chooses the schedule.
+
+mod checker;
+mod clients;
+mod ledger;
+mod order;
+mod retry;
+mod schedule;
+mod sentinel;
+mod site;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use harness::client::until;
+
+use crate::rig::Mode;
+use clients::Crowd;
+use schedule::Round;
+use site::Site;
+
+/// The promised bound on the time from the services being back to postings being accepted.
+const RESUME_MAX: Duration = Duration::from_secs(10);
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn sync_mode_keeps_its_promises() {
+    storm(Mode::Sync, 12).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn async_mode_keeps_its_promises() {
+    storm(Mode::Async, 20).await;
+}
+
+async fn storm(mode: Mode, default_fault_count: u64) {
+    let _turn = crate::turn().await;
+    let (seed, postings) = (variable("FAULT_SEED", 1), variable("FAULT_POSTINGS", 5000));
+    let rounds = schedule::draw(seed, mode, variable("FAULT_COUNT", default_fault_count) as usize);
+    let mut site = Site::start(mode).await;
+    let crowd = Crowd::open(&site.replicas).await;
+
+    let start = Instant::now();
+    let faults = async {
+        let slowest = strike(&mut site, &crowd, &rounds, postings).await;
+        crowd.stop();
+        slowest
+    };
+    let ((resume, slowest), ()) = tokio::join!(faults, crowd.work(seed));
+    let seen = crowd.finish().await;
+    site.installation.verify().await;
+
+    let mut kinds = BTreeMap::new();
+    for fault in rounds.iter().flat_map(|round| &round.faults) {
+        *kinds.entry(fault).or_insert(0) += 1;
+    }
+    let (count, time) = (kinds.values().sum::<usize>(), start.elapsed());
+    // Written past the test runner's capture, since a long run is made for these figures.
+    let summary = format!(
+        "\n{mode:?} mode, seed {seed}, {time:.0?}\n  {count} faults: {kinds:?}\n  {seen}\n  \
+         slowest resume: {resume:.2?}, after {slowest:?}\n"
+    );
+    std::io::stderr().write_all(summary.as_bytes()).expect("the summary is written");
+}
+
+/// Spreads the rounds evenly over the postings, and returns the round that was slowest to recover from.
+async fn strike<'a>(site: &mut Site, crowd: &Crowd, rounds: &'a [Round], postings: u64) -> (Duration, &'a Round) {
+    let mut slowest = (Duration::ZERO, &rounds[0]);
+    for (number, round) in (1..).zip(rounds) {
+        let due = postings * number / rounds.len() as u64;
+        until("the clients post", async || crowd.postings() >= due).await;
+        println!("round {number}, after {} postings: {round:?}", crowd.postings());
+        site.suffer(round).await;
+
+        let back = Instant::now();
+        crowd.post_everywhere().await;
+        let resume = back.elapsed();
+        println!("  resumed in {resume:.2?}");
+        assert!(resume <= RESUME_MAX, "postings resumed {resume:.2?} after {round:?}");
+        slowest = std::cmp::max_by_key(slowest, (resume, round), |(resume, _)| *resume);
+    }
+    slowest
+}
+
+fn variable(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}

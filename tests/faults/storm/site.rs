@@ -1,0 +1,124 @@
+//! The replicas and services of a storm, and how each fault is brought about and ended.
+
+use std::time::Duration;
+
+use harness::server::{Installation, Server};
+use harness::services::{Kind, Service};
+use tokio::time::sleep;
+
+use super::schedule::{Fault, Round};
+use super::sentinel::{MASTER_NAME, WatchedRedis};
+use crate::rig::{Mode, Recording};
+
+/// How long postings pile up before a fault takes them away.
+const BUILD_UP: Duration = Duration::from_millis(200);
+
+/// Short waits, so that the replicas are back on the queue in time for the next fault.
+const BROKER_SETTINGS: [(&str, &str); 3] = [
+    ("RABBITMQ_OPERATION_TIMEOUT", "1s"),
+    ("RABBITMQ_CIRCUIT_BREAKER_TIMEOUT", "1"),
+    ("RABBITMQ_CIRCUIT_BREAKER_HEALTH_CHECK_INTERVAL", "1"),
+];
+
+pub struct Site {
+    pub replicas: [Server; 2],
+    pub installation: Installation,
+    recording: Recording,
+    postgres: Service,
+    redis: WatchedRedis,
+    deposed_redis: Option<Service>,
+    broker: Option<Service>,
+}
+
+impl Site {
+    pub async fn start(mode: Mode) -> Self {
+        // Frequent checkpoints keep the replay after a crash short.
+        let postgres = Service::start(Kind::Postgres, &["max_wal_size=256MB", "shared_buffers=512MB"]).await;
+        let redis = WatchedRedis::start().await;
+        let mut installation = Installation::from_settings([
+            ("DATABASE_URL", postgres.url()),
+            ("REDIS_HOST", &redis.sentinel.address()),
+            ("REDIS_MASTER_NAME", MASTER_NAME),
+        ]);
+        let mut broker = None;
+        if mode == Mode::Async {
+            let broker = broker.insert(Service::start(Kind::RabbitMq, &[]).await);
+            installation = installation.with_queue_at(broker.url()).with_all(BROKER_SETTINGS);
+        }
+        let replicas = [installation.start().await, installation.start().await];
+        let recording = Recording::control(&installation).await;
+        Self { replicas, installation, recording, postgres, redis, deposed_redis: None, broker }
+    }
+
+    /// Returns when every service and replica is back.
+    pub async fn suffer(&mut self, round: &Round) {
+        for &fault in &round.faults {
+            self.begin(fault, round.replica).await;
+        }
+        sleep(round.lasts).await;
+        for &fault in round.faults.iter().rev() {
+            self.end(fault, round.replica).await;
+        }
+    }
+
+    async fn begin(&mut self, fault: Fault, replica: usize) {
+        match fault {
+            Fault::ModeSwitched => self.roll_out(&self.installation.with("RABBITMQ_TRANSACTION_ASYNC", false)).await,
+            Fault::ReplicaKilled => self.replicas[replica].kill(),
+            Fault::ReplicaPaused => self.replicas[replica].pause(),
+            Fault::RedisLostWithBacklog => {
+                self.recording.stall().await;
+                sleep(BUILD_UP).await;
+                self.tell_redis("FLUSHALL").await;
+            }
+            Fault::RedisFlushed => self.tell_redis("FLUSHALL").await,
+            Fault::RedisKilled => self.redis.primary.kill(),
+            Fault::RedisRolledBack => {
+                self.redis.primary.snapshot().await;
+                sleep(BUILD_UP).await;
+                self.redis.primary.restore().await;
+            }
+            Fault::RedisOutOfMemory => self.tell_redis("CONFIG SET maxmemory 1").await,
+            Fault::RedisFailedOver => self.deposed_redis = Some(self.redis.fail_over().await),
+            Fault::PostgresRestarted => self.postgres.kill(),
+            Fault::PostgresPaused => self.postgres.pause().await,
+            Fault::BrokerAlarmed => drop(self.broker().control("set_vm_memory_high_watermark 0").await),
+            Fault::BrokerKilled => self.broker().kill(),
+            Fault::BrokerPaused => self.broker().pause().await,
+        }
+    }
+
+    async fn end(&mut self, fault: Fault, replica: usize) {
+        match fault {
+            Fault::ModeSwitched => self.roll_out(&self.installation.clone()).await,
+            Fault::ReplicaKilled => self.replicas[replica].restart().await,
+            Fault::ReplicaPaused => self.replicas[replica].resume(),
+            Fault::RedisLostWithBacklog => self.recording.resume().await,
+            Fault::RedisFlushed | Fault::RedisRolledBack => {}
+            Fault::RedisKilled => self.redis.primary.restart().await,
+            Fault::RedisOutOfMemory => self.tell_redis("CONFIG SET maxmemory 0").await,
+            Fault::RedisFailedOver => self.deposed_redis = None,
+            Fault::PostgresRestarted => self.postgres.restart().await,
+            Fault::PostgresPaused => self.postgres.resume().await,
+            Fault::BrokerAlarmed => drop(self.broker().control("set_vm_memory_high_watermark 0.4").await),
+            Fault::BrokerKilled => self.broker().restart().await,
+            Fault::BrokerPaused => self.broker().resume().await,
+        }
+    }
+
+    /// A rolling restart, in the middle of which the replicas run in different modes.
+    async fn roll_out(&mut self, installation: &Installation) {
+        for replica in &mut self.replicas {
+            replica.terminate().await.success();
+            replica.restart_as(installation).await;
+        }
+    }
+
+    async fn tell_redis(&self, command: &str) {
+        assert_eq!(self.redis.primary.control(command).await, "OK");
+    }
+
+    fn broker(&mut self) -> &mut Service {
+        self.broker.as_mut().expect("only async mode has faults of the broker")
+    }
+}
