@@ -72,8 +72,8 @@ async fn a_gap_with_the_tail_gone_halts_the_ledger_until_it_is_reopened() {
     rig.while_down(async |rig| rig.flush_redis().await).await;
     rig.recording.resume().await;
 
-    assert_halted(&rig.a, "quarantine").await;
-    assert_halted(&rig.b, "quarantine").await;
+    assert_halted(&rig.a, "queue").await;
+    assert_halted(&rig.b, "queue").await;
     reopen(&rig.installation, &rig.b).await;
     rig.assert_paid(1).await;
 }

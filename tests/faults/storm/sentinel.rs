@@ -16,7 +16,10 @@ impl WatchedRedis {
         let monitor = format!("sentinel monitor {MASTER_NAME} 127.0.0.1 {} 1", primary.port());
         // The schedule decides when to fail over.
         let patience = format!("sentinel down-after-milliseconds {MASTER_NAME} 600000");
-        Self { sentinel: Service::start(Kind::Sentinel, &[&monitor, &patience]).await, primary }
+        let sentinel = Service::start(Kind::Sentinel, &[&monitor, &patience]).await;
+        // Or else it would take ten seconds to notice a standby.
+        assert_eq!(sentinel.control("SENTINEL DEBUG INFO-PERIOD 100").await, "OK");
+        Self { primary, sentinel }
     }
 
     /// Has Sentinel promote a new standby. The old primary is returned still running, and still taking writes.
@@ -24,7 +27,7 @@ impl WatchedRedis {
         let standby = start_redis(&[&format!("replicaof 127.0.0.1 {}", self.primary.port())]).await;
         until("the standby is in step", async || standby.control("ROLE").await.contains("connected")).await;
         let ask = async |command| self.sentinel.control(&format!("SENTINEL {command} {MASTER_NAME}")).await;
-        // Sentinel then looks for standbys at once, and not in ten seconds.
+        // Sentinel would wait for the primaries of earlier rounds if it remembered them.
         ask("RESET").await;
         until("Sentinel begins the failover", async || ask("FAILOVER").await == "OK").await;
         let promoted = format!("\nport\n{}\n", standby.port());
