@@ -1,0 +1,178 @@
+//! The error catalogue. Four-digit codes are Midaz's; those that start with `P` are Partida's own.
+
+use std::fmt::{self, Display};
+
+use sea_orm::{DbErr, RuntimeErr, sqlx};
+use uuid::Uuid;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! catalogue {
+    ($($name:ident = $status:literal $code:literal $title:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Code { $($name),* }
+
+        impl Code {
+            /// The HTTP status, the code and the title.
+            pub const fn describe(self) -> (u16, &'static str, &'static str) {
+                match self { $(Self::$name => ($status, $code, $title)),* }
+            }
+        }
+    };
+}
+
+catalogue! {
+    MissingField = 400 "0009" "Missing Field",
+    InvalidField = 400 "0047" "Invalid Field",
+    UnknownField = 400 "0053" "Unknown Field",
+    MalformedBody = 400 "0094" "Malformed Body",
+    InvalidPathId = 400 "0065" "Invalid Path Id",
+    MetadataKeyTooLong = 400 "0050" "Metadata Key Too Long",
+    MetadataValueTooLong = 400 "0051" "Metadata Value Too Long",
+    NestedMetadata = 400 "0067" "Nested Metadata",
+    TooManyKeys = 400 "0145" "Too Many Keys",
+    BadRequest = 400 "P400" "Bad Request",
+    ForeignOrigin = 403 "P403" "Foreign Host Or Origin",
+    UnknownRoute = 404 "P404" "Unknown Route",
+    MethodNotAllowed = 405 "P405" "Method Not Allowed",
+    BodyTooLarge = 413 "P413" "Body Too Large",
+
+    DatesReversed = 400 "0078" "Start After End",
+    LimitTooHigh = 400 "0080" "Limit Too High",
+    InvalidSortOrder = 400 "0081" "Invalid Sort Order",
+    InvalidParameter = 400 "0082" "Invalid Query Parameter",
+    OneDateOnly = 400 "0083" "Incomplete Date Range",
+    InvalidDate = 400 "0131" "Invalid Date",
+
+    NotFound = 404 "0007" "Not Found",
+    UnknownAlias = 404 "0085" "Alias Not Found",
+    UnknownAsset = 404 "0034" "Asset Not Found",
+    UnknownPortfolio = 404 "0035" "Portfolio Not Found",
+    UnknownSegment = 404 "0036" "Segment Not Found",
+    UnknownLedger = 404 "0037" "Ledger Not Found",
+    UnknownOrganization = 404 "0038" "Organization Not Found",
+    UnknownParentOrganization = 404 "0039" "Parent Organization Not Found",
+    CodeNotUpperCase = 400 "0004" "Code Not Upper Case",
+    CodeNotLetters = 400 "0033" "Code Not Letters",
+    UnknownCurrency = 400 "0005" "Unknown Currency",
+    InvalidAssetType = 400 "0040" "Invalid Asset Type",
+    InvalidCountry = 400 "0032" "Invalid Country",
+    InvalidParentAccount = 400 "0029" "Invalid Parent Account",
+    ParentInOtherAsset = 400 "0030" "Parent In Another Asset",
+    InvalidAlias = 400 "0096" "Invalid Alias",
+    LedgerNameTaken = 409 "0002" "Ledger Name Taken",
+    AssetTaken = 409 "0003" "Asset Name Or Code Taken",
+    AliasTaken = 409 "0020" "Alias Taken",
+
+    AmbiguousLeg = 400 "0072" "Ambiguous Leg",
+    TotalsDiffer = 400 "0073" "Totals Differ",
+    SameBalance = 400 "0090" "Same Balance On Both Sides",
+    FutureDate = 400 "0121" "Future Date",
+    DatedHold = 400 "0122" "Date On A Pending Transaction",
+    NotAllowed = 400 "0024" "Sending Or Receiving Disabled",
+    AlreadyReverted = 400 "0087" "Already Reverted",
+    IsReversal = 400 "0088" "Is A Reversal",
+    Repeated = 409 "0084" "Repeated Request",
+    InsufficientFunds = 422 "0018" "Insufficient Funds",
+    UnknownBalance = 422 "0019" "Unknown Balance",
+    ExternalHold = 422 "0098" "Hold On An External Account",
+    WrongStatus = 422 "0099" "Wrong Transaction Status",
+    NotPositive = 422 "0125" "Value Not Positive",
+    OutOfRange = 422 "P002" "Amount Out Of Range",
+
+    Busy = 429 "P429" "Ledger Busy",
+    Internal = 500 "P500" "Internal Error",
+    OutcomeUnknown = 503 "0095" "Outcome Unknown",
+    Halted = 503 "P001" "Ledger Halted",
+    Unavailable = 503 "P503" "Service Unavailable",
+}
+
+impl Code {
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { code: self, message: message.into(), field: None, transaction_id: None, cause: None }
+    }
+
+    /// A refusal of one field. `problem` continues a sentence that starts with the field's name.
+    pub fn field(self, field: impl Display, problem: impl Display) -> Error {
+        Error { field: Some(field.to_string()), ..self.because(format!("`{field}` {problem}.")) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Error {
+    pub code: Code,
+    pub message: String,
+    pub field: Option<String>,
+    pub transaction_id: Option<Uuid>,
+    /// For the log. Clients do not see it.
+    pub cause: Option<String>,
+}
+
+impl Error {
+    /// A failure of something that the service relies on, which may pass.
+    pub fn unavailable(service: &str, cause: impl Display) -> Self {
+        let error = Code::Unavailable.because(format!("{service} is unavailable. Try again."));
+        Self { cause: Some(cause.to_string()), ..error }
+    }
+
+    /// A failure that trying again will not cure.
+    pub fn internal(cause: impl Display) -> Self {
+        Self { cause: Some(cause.to_string()), ..Code::Internal.because("The server failed. Its log has the cause.") }
+    }
+
+    /// This failure, as told to a client whose posting it may or may not have stopped.
+    pub fn leaves_unknown(&self, transaction_id: Uuid) -> Self {
+        let message = format!(
+            "Transaction {transaction_id} may or may not have been posted. \
+             Send the same request with the same X-Idempotency key to find out; it will not post twice."
+        );
+        let error = Code::OutcomeUnknown.because(message);
+        Self { transaction_id: Some(transaction_id), cause: Some(self.to_string()), ..error }
+    }
+
+    pub fn is_transient(&self) -> bool {
+        self.code == Code::Unavailable
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.cause {
+            Some(cause) => write!(f, "{}: {cause}", self.message.split(". ").next().unwrap_or_default()),
+            None => f.write_str(&self.message),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<DbErr> for Error {
+    fn from(error: DbErr) -> Self {
+        match &error {
+            DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause)) => (&**cause).into(),
+            DbErr::Conn(_) | DbErr::ConnectionAcquire(_) => Self::unavailable("The database", error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        (&error).into()
+    }
+}
+
+impl From<&sqlx::Error> for Error {
+    fn from(error: &sqlx::Error) -> Self {
+        let is_about_data = match error {
+            // SQLSTATE class 22 is "data exception". A kind other than `Other` is a violated constraint.
+            sqlx::Error::Database(error) => {
+                error.kind() != sqlx::error::ErrorKind::Other
+                    || error.code().is_some_and(|code| code.len() == 5 && code.starts_with("22"))
+            }
+            sqlx::Error::Encode(_) | sqlx::Error::Decode(_) | sqlx::Error::ColumnDecode { .. } => true,
+            _ => false,
+        };
+        if is_about_data { Self::internal(error) } else { Self::unavailable("The database", error) }
+    }
+}

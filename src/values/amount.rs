@@ -1,0 +1,192 @@
+use std::fmt::{self, Display};
+use std::ops::Neg;
+use std::str::FromStr;
+
+use ethnum::{I256, U256, int};
+use sea_orm::DeriveValueType;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// Leaves room for a share of a share of an amount with 24 decimals.
+const DECIMALS: usize = 30;
+const INTEGER_DIGITS: usize = 45;
+const ONE: u128 = 10u128.pow(DECIMALS as u32);
+/// 10 to the power of all digits. Twice this still fits 256 bits, so a sum of two amounts cannot overflow.
+const BOUND: I256 = int!("1000000000000000000000000000000000000000000000000000000000000000000000000000");
+
+/// An exact decimal. Arithmetic that cannot be exact gives `None`; nothing is ever rounded.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, DeriveValueType)]
+#[sea_orm(value_type = "String")]
+pub struct Amount(I256);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum NotAnAmount {
+    #[error("must be a plain decimal such as \"12.50\", without exponent, spaces or thousands separators")]
+    Malformed,
+    #[error("must have at most {INTEGER_DIGITS} integer digits and {DECIMALS} decimals")]
+    TooManyDigits,
+}
+
+impl Amount {
+    pub const ZERO: Self = Self(I256::ZERO);
+
+    pub fn checked_add(self, other: Self) -> Option<Self> {
+        Self::bounded(self.0 + other.0)
+    }
+
+    pub fn checked_sub(self, other: Self) -> Option<Self> {
+        self.checked_add(-other)
+    }
+
+    pub fn checked_sum(amounts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        amounts.into_iter().try_fold(Self::ZERO, Self::checked_add)
+    }
+
+    /// `self × numerator / denominator`.
+    pub fn fraction(self, numerator: i64, denominator: i64) -> Option<Self> {
+        let (numerator, denominator) = (I256::from(numerator), I256::from(denominator));
+        // Dividing first keeps the largest amounts from overflowing.
+        let (quotient, rest) = (self.0 / denominator, self.0 % denominator * numerator);
+        if rest % denominator != 0 {
+            return None;
+        }
+        Self::bounded(quotient.checked_mul(numerator)?.checked_add(rest / denominator)?)
+    }
+
+    fn bounded(units: I256) -> Option<Self> {
+        (-BOUND < units && units < BOUND).then_some(Self(units))
+    }
+
+    /// The form that the journal's hash covers: units of 10⁻³⁰ in two's complement.
+    pub fn to_be_bytes(self) -> [u8; 32] {
+        self.0.to_be_bytes()
+    }
+}
+
+impl Neg for Amount {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl FromStr for Amount {
+    type Err = NotAnAmount;
+
+    fn from_str(text: &str) -> Result<Self, NotAnAmount> {
+        let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+            return Err(NotAnAmount::Malformed);
+        }
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        if whole.len() > INTEGER_DIGITS || fraction.len() > DECIMALS {
+            return Err(NotAnAmount::TooManyDigits);
+        }
+        let units =
+            whole.bytes().chain(fraction.bytes()).fold(U256::ZERO, |n, digit| n * 10 + u128::from(digit - b'0'));
+        let amount = Self((units * 10u128.pow((DECIMALS - fraction.len()) as u32)).as_i256());
+        Ok(if text.starts_with('-') { -amount } else { amount })
+    }
+}
+
+/// Without exponent and without trailing zeros.
+impl Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if *self == Self::ZERO {
+            return f.write_str("0");
+        }
+        if self.0.is_negative() {
+            f.write_str("-")?;
+        }
+        let (whole, fraction) = self.0.unsigned_abs().div_rem(U256::new(ONE));
+        match u64::try_from(whole) {
+            Ok(small) => write!(f, "{small}")?,
+            Err(_) => write!(f, "{whole}")?,
+        }
+        if fraction != 0 {
+            f.write_str(format!(".{:0DECIMALS$}", fraction.as_u128()).trim_end_matches('0'))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Amount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if *self == Self::ZERO { serializer.serialize_str("0") } else { serializer.collect_str(self) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Amount {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+super::api_type!(
+    Amount,
+    MetaSchema { example: Some("12.5".into()), ..MetaSchema::new_with_format("string", "decimal") }
+);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn amount(text: &str) -> Amount {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spellings_are_normalised() {
+        for (text, normal) in [("7.50", "7.5"), ("+1", "1"), (".5", "0.5"), ("5.", "5"), ("01", "1"), ("-0.0", "0")] {
+            assert_eq!(amount(text).to_string(), normal);
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_kept_exactly_is_refused() {
+        for text in ["", ".", "-", "1e3", "1,5", " 1", "NaN", "--1", "1.2.3", "١"] {
+            assert_eq!(text.parse::<Amount>(), Err(NotAnAmount::Malformed), "{text}");
+        }
+        for text in ["1".repeat(46), format!("0.{}", "1".repeat(31))] {
+            assert_eq!(text.parse::<Amount>(), Err(NotAnAmount::TooManyDigits), "{text}");
+        }
+        let smallest = amount(&format!("0.{}1", "0".repeat(29)));
+        let largest = amount(&format!("{}.{}", "9".repeat(45), "9".repeat(30)));
+        assert_eq!(smallest.fraction(1, 2), None);
+        assert_eq!(largest.checked_add(smallest), None);
+        assert_eq!((-largest).checked_sub(smallest), None);
+        assert_eq!(largest.fraction(10_000, 10_000), Some(largest));
+        assert_eq!(largest.fraction(i64::MAX, 1), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn text_survives_a_round_trip(text in r"-?[1-9][0-9]{0,44}(\.[0-9]{0,29}[1-9])?") {
+            prop_assert_eq!(amount(&text).to_string(), text);
+        }
+
+        #[test]
+        fn any_text_is_read_or_refused(text in r"[-+.0-9e ]{0,90}|\PC{0,9}") {
+            if let Ok(read) = text.parse::<Amount>() {
+                prop_assert_eq!(amount(&read.to_string()), read);
+            }
+        }
+
+        #[test]
+        fn complementary_shares_make_the_whole(text in r"[0-9]{1,45}\.[0-9]{0,26}", part in 0..10_000i64) {
+            let shares = [part, 10_000 - part].map(|part| amount(&text).fraction(part, 10_000).unwrap());
+            prop_assert_eq!(Amount::checked_sum(shares), Some(amount(&text)));
+        }
+    }
+}

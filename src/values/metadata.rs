@@ -1,0 +1,101 @@
+use std::sync::Arc;
+
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::{Map, Value};
+
+use crate::error::{Code, Result};
+
+const KEYS_MAX: usize = 100;
+const KEY_BYTES_MAX: usize = 100;
+const VALUE_BYTES_MAX: usize = 2000;
+/// PostgreSQL writes a number out in full, so an exponent is a length in disguise.
+const EXPONENT_MAX: u16 = 400;
+
+/// The caller's own flat map of strings, numbers and flags. Numbers keep all their digits.
+#[derive(Clone, Debug, Default, PartialEq, Eq, FromJsonQueryResult)]
+pub struct Metadata(Arc<Map<String, Value>>);
+
+impl Metadata {
+    /// Refuses a map that breaks a limit or that a database could not store. `field` names it in the error.
+    pub fn check(map: &Map<String, Value>, field: impl std::fmt::Display) -> Result<()> {
+        if map.len() > KEYS_MAX {
+            return Err(Code::TooManyKeys.field(field, format!("must have at most {KEYS_MAX} keys")));
+        }
+        for (key, value) in map {
+            if key.len() > KEY_BYTES_MAX {
+                return Err(Code::MetadataKeyTooLong.field(field, format!("has a key over {KEY_BYTES_MAX} bytes")));
+            }
+            if key.contains('\0') {
+                return Err(Code::InvalidField.field(field, "has a key that contains NUL"));
+            }
+            let (code, problem) = match value {
+                Value::Object(_) => (Code::NestedMetadata, "must be a string, a number or a boolean".into()),
+                Value::Array(_) => (Code::MetadataValueTooLong, "must be a string, a number or a boolean".into()),
+                Value::String(text) if text.contains('\0') => (Code::InvalidField, "must not contain NUL".into()),
+                _ if size(value) > VALUE_BYTES_MAX => {
+                    (Code::MetadataValueTooLong, format!("must be at most {VALUE_BYTES_MAX} bytes"))
+                }
+                Value::Number(number) if !has_modest_exponent(number.as_str()) => {
+                    (Code::InvalidField, format!("must have an exponent within ±{EXPONENT_MAX}"))
+                }
+                _ => continue,
+            };
+            return Err(code.field(format_args!("{field}.{key}"), problem));
+        }
+        Ok(())
+    }
+
+    /// What is stored of a map that was sent: no nulls, and nothing in place of an empty map.
+    pub fn stored(sent: Option<Self>) -> Option<Self> {
+        let mut metadata = sent?;
+        Arc::make_mut(&mut metadata.0).retain(|_, value| !value.is_null());
+        (!metadata.0.is_empty()).then_some(metadata)
+    }
+
+    /// Roughly the bytes that it takes in memory.
+    pub fn weight(&self) -> usize {
+        self.0.iter().map(|(key, value)| 64 + key.len() + size(value)).sum()
+    }
+}
+
+fn size(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len(),
+        Value::Number(number) => number.as_str().len(),
+        _ => 0,
+    }
+}
+
+fn has_modest_exponent(number: &str) -> bool {
+    let exponent = number.split_once(['e', 'E']).map_or("0", |(_, exponent)| exponent);
+    exponent.parse::<i16>().is_ok_and(|exponent| exponent.unsigned_abs() <= EXPONENT_MAX)
+}
+
+/// A map in JSON, and JSON text in MessagePack, which has no number of unlimited precision.
+impl Serialize for Metadata {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            return self.0.serialize(serializer);
+        }
+        serializer.serialize_str(&serde_json::to_string(&self.0).map_err(ser::Error::custom)?)
+    }
+}
+
+impl<'de> Deserialize<'de> for Metadata {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            return Arc::deserialize(deserializer).map(Self);
+        }
+        serde_json::from_str(&String::deserialize(deserializer)?).map(Self).map_err(de::Error::custom)
+    }
+}
+
+super::api_type!(
+    Metadata,
+    MetaSchema {
+        additional_properties: Some(Box::new(MetaSchemaRef::Inline(Box::new(MetaSchema::ANY)))),
+        max_properties: Some(KEYS_MAX),
+        ..MetaSchema::new("object")
+    }
+);

@@ -1,0 +1,54 @@
+//! The small types that the API, the rules and the database share.
+
+mod amount;
+mod metadata;
+mod time;
+
+pub use amount::Amount;
+pub use metadata::Metadata;
+pub use time::Time;
+
+/// Gives a type that has `Serialize` and `Deserialize` an inline schema in the API's contract.
+macro_rules! api_type {
+    ($type:ty, $schema:expr) => {
+        const _: () = {
+            use poem_openapi::registry::{MetaSchema, MetaSchemaRef};
+            use poem_openapi::types::{ParseError, ParseFromJSON, ParseResult, ToJSON, Type};
+
+            impl Type for $type {
+                const IS_REQUIRED: bool = true;
+                type RawValueType = Self;
+                type RawElementValueType = Self;
+
+                fn name() -> std::borrow::Cow<'static, str> {
+                    stringify!($type).into()
+                }
+
+                fn schema_ref() -> MetaSchemaRef {
+                    MetaSchemaRef::Inline(Box::new($schema))
+                }
+
+                fn as_raw_value(&self) -> Option<&Self> {
+                    Some(self)
+                }
+
+                fn raw_element_iter<'a>(&'a self) -> Box<dyn Iterator<Item = &'a Self> + 'a> {
+                    Box::new(std::iter::once(self))
+                }
+            }
+
+            impl ParseFromJSON for $type {
+                fn parse_from_json(value: Option<serde_json::Value>) -> ParseResult<Self> {
+                    serde_json::from_value(value.unwrap_or_default()).map_err(ParseError::custom)
+                }
+            }
+
+            impl ToJSON for $type {
+                fn to_json(&self) -> Option<serde_json::Value> {
+                    serde_json::to_value(self).ok()
+                }
+            }
+        };
+    };
+}
+use api_type;

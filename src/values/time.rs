@@ -1,0 +1,110 @@
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::time::Duration;
+
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, SubsecRound, Utc};
+use sea_orm::DeriveValueType;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// A moment in the years 1 to 9999, to the microsecond: what both databases keep unchanged and compare alike.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, DeriveValueType)]
+pub struct Time(pub DateTime<Utc>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("must be a date such as 2024-05-06, 2024-05-06 14:30:00 (both UTC) or 2024-05-06T14:30:00-03:00")]
+pub struct NotATime;
+
+impl Time {
+    pub fn now() -> Self {
+        Self(Utc::now().trunc_subsecs(6))
+    }
+
+    pub fn from_micros(micros: i64) -> Option<Self> {
+        DateTime::from_timestamp_micros(micros).filter(|time| (1..=9999).contains(&time.year())).map(Self)
+    }
+
+    pub fn micros(self) -> i64 {
+        self.0.timestamp_micros()
+    }
+
+    pub fn checked_add(self, duration: Duration) -> Option<Self> {
+        Self::from_micros(self.micros().checked_add(duration.as_micros().try_into().ok()?)?)
+    }
+
+    /// Reads the inclusive end of a range, where a bare date stands for the whole of that day.
+    pub fn parse_end(text: &str) -> Result<Self, NotATime> {
+        Self::parse(text, NaiveTime::MIN - Duration::from_micros(1))
+    }
+
+    fn parse(text: &str, time_of_bare_date: NaiveTime) -> Result<Self, NotATime> {
+        // chrono would read "24-05-06" as the year 24.
+        if text.find('-') != Some(4) {
+            return Err(NotATime);
+        }
+        DateTime::parse_from_rfc3339(text)
+            .map(|time| time.naive_utc())
+            .or_else(|_| NaiveDateTime::from_str(&text.replacen(' ', "T", 1)))
+            .or_else(|_| NaiveDate::from_str(text).map(|date| date.and_time(time_of_bare_date)))
+            .ok()
+            .and_then(|time| Self::from_micros(time.and_utc().timestamp_micros()))
+            .ok_or(NotATime)
+    }
+}
+
+impl FromStr for Time {
+    type Err = NotATime;
+
+    fn from_str(text: &str) -> Result<Self, NotATime> {
+        Self::parse(text, NaiveTime::MIN)
+    }
+}
+
+impl Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+    }
+}
+
+/// RFC 3339 in JSON, and a count of microseconds in MessagePack.
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() { serializer.collect_str(self) } else { self.micros().serialize(serializer) }
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        } else {
+            Self::from_micros(i64::deserialize(deserializer)?).ok_or_else(|| de::Error::custom("time out of range"))
+        }
+    }
+}
+
+super::api_type!(Time, MetaSchema::new_with_format("string", "date-time"));
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_mean_what_they_say() {
+        for (text, meant) in [
+            ("2022-02-01", "2022-02-01T00:00:00Z"),
+            ("2022-02-01 10:30:00", "2022-02-01T10:30:00Z"),
+            ("2022-02-01T10:30:00.125", "2022-02-01T10:30:00.125Z"),
+            ("2022-02-01T22:30:00-03:00", "2022-02-02T01:30:00Z"),
+        ] {
+            assert_eq!(text.parse::<Time>().unwrap().to_string(), meant);
+        }
+        assert_eq!(Time::parse_end("2022-02-01").unwrap().to_string(), "2022-02-01T23:59:59.999999Z");
+    }
+
+    #[test]
+    fn ambiguous_and_unstorable_dates_are_refused() {
+        for text in ["", "yesterday", "01/02/2024", "24-05-06", "2024-02-30", "0000-01-01", "-2024-01-01"] {
+            assert!(text.parse::<Time>().is_err(), "{text}");
+        }
+    }
+}
