@@ -1,0 +1,105 @@
+//! What a client asks for, and the checks that need no books.
+
+use uuid::Uuid;
+
+use super::{Address, Direction, Labels, Leg};
+use crate::error::{Code, Result};
+use crate::values::{Amount, Time};
+
+/// Both sides together. A mass payout fits, and one transaction cannot hold a ledger up for long.
+pub const LEGS_MAX: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Transfer(Transfer),
+    Commit(Uuid),
+    Cancel(Uuid),
+    Revert(Uuid),
+}
+
+impl Action {
+    /// The transaction that the action is about.
+    pub fn subject(&self) -> Option<Uuid> {
+        match self {
+            Self::Transfer(_) => None,
+            Self::Commit(id) | Self::Cancel(id) | Self::Revert(id) => Some(*id),
+        }
+    }
+}
+
+/// A new transaction whose sides both add up to its amount.
+#[derive(Clone, Debug)]
+pub struct Transfer {
+    pub asset: String,
+    pub amount: Amount,
+    pub is_pending: bool,
+    pub effective_at: Option<Time>,
+    pub labels: Labels,
+    pub legs: Vec<Leg<Address>>,
+}
+
+/// How a client sizes a leg.
+#[derive(Clone, Copy, Debug)]
+pub enum Portion {
+    Amount(Amount),
+    /// A percentage of a percentage of the total.
+    Share(i64, i64),
+    /// What the other legs of its side leave.
+    Remaining,
+}
+
+impl Portion {
+    /// Turns both sides into legs with amounts. A leg that comes to zero is left out.
+    pub fn split(total: Amount, sides: [Vec<(Address, Portion, Labels)>; 2]) -> Result<Vec<Leg<Address>>> {
+        let [sources, destinations] = &sides;
+        if total <= Amount::ZERO {
+            return Err(Code::NotPositive.field("send.value", "must be above zero"));
+        }
+        if sources.len() + destinations.len() > LEGS_MAX {
+            return Err(Code::InvalidField.field("send", format!("must have at most {LEGS_MAX} legs in all")));
+        }
+        if let Some(((address, ..), _)) = sources.iter().zip(destinations).find(|(from, to)| from.0 == to.0) {
+            return Err(Code::SameBalance.because(format!("{address} would pay itself.")));
+        }
+        let mut legs = Vec::with_capacity(sources.len() + destinations.len());
+        let names = [(Direction::Debit, "send.source.from"), (Direction::Credit, "send.distribute.to")];
+        for (wanted, (side, field)) in sides.into_iter().zip(names) {
+            let amounts = amounts(total, wanted.iter().map(|leg| leg.1), field)?;
+            let sized = wanted.into_iter().zip(amounts).filter(|(_, amount)| *amount != Amount::ZERO);
+            legs.extend(sized.map(|((balance, _, labels), amount)| Leg { balance, side, amount, labels }));
+        }
+        Ok(legs)
+    }
+}
+
+fn amounts(total: Amount, portions: impl Iterator<Item = Portion>, field: &str) -> Result<Vec<Amount>> {
+    let (mut amounts, mut remaining_at) = (Vec::new(), None);
+    for (index, portion) in portions.enumerate() {
+        let refuse = |code: Code, problem| Err(code.field(format_args!("{field}[{index}]"), problem));
+        amounts.push(match portion {
+            Portion::Amount(amount) if amount < Amount::ZERO => return refuse(Code::NotPositive, "is negative"),
+            Portion::Amount(amount) => amount,
+            Portion::Share(first, second) if first < 0 || second < 0 => {
+                return refuse(Code::NotPositive, "is negative");
+            }
+            Portion::Share(first, second) => match total.fraction(first.saturating_mul(second), 100 * 100) {
+                Some(amount) => amount,
+                None => return refuse(Code::OutOfRange, "is a share with more digits than an amount can hold"),
+            },
+            Portion::Remaining if remaining_at.replace(index).is_some() => {
+                return refuse(Code::AmbiguousLeg, "is the second leg of its side to ask for what remains");
+            }
+            Portion::Remaining => Amount::ZERO,
+        });
+    }
+    let sum = Amount::checked_sum(amounts.iter().copied());
+    match (sum.and_then(|sum| total.checked_sub(sum)), remaining_at) {
+        (Some(Amount::ZERO), _) => {}
+        (Some(rest), Some(index)) if rest > Amount::ZERO => amounts[index] = rest,
+        _ => {
+            let sum = sum.map_or("more than any amount".into(), |sum| sum.to_string());
+            return Err(Code::TotalsDiffer.field(field, format!("adds up to {sum}, but `send.value` is {total}")));
+        }
+    }
+    Ok(amounts)
+}

@@ -1,0 +1,65 @@
+//! Ids and times that rise along a journal, whichever replica writes and whatever its clock says.
+
+use uuid::{Builder, Uuid};
+
+use crate::values::Time;
+
+/// A posting's id ends in this many zero bits, which number its operations.
+const OPERATION_BITS: u32 = 16;
+const OPERATION_MASK: u128 = (1 << OPERATION_BITS) - 1;
+
+/// A posting's id, a UUIDv7, and its recorded time.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Stamp {
+    pub id: Uuid,
+    pub time: Time,
+}
+
+impl Stamp {
+    /// The stamp that follows this one. Its id is higher and its time is no earlier.
+    pub fn next(self, now: Time, random: u128) -> Self {
+        let time = now.max(self.time);
+        let [bytes @ .., _, _, _, _, _, _] = random.to_be_bytes();
+        let fresh = Builder::from_unix_timestamp_millis(time.0.timestamp_millis().unsigned_abs(), &bytes).into_uuid();
+        // The cleared bit leaves room to count up without reaching the UUID's variant bits.
+        let fresh = fresh.as_u128() & !OPERATION_MASK & !(1 << 61);
+        let following = self.id.as_u128() + ((1 + (random & 0xff)) << OPERATION_BITS);
+        Self { id: Uuid::from_u128(fresh.max(following)), time }
+    }
+}
+
+pub(super) fn operation_id(posting: Uuid, index: usize) -> Uuid {
+    Uuid::from_u128(posting.as_u128() + 1 + index as u128)
+}
+
+/// The highest id that an operation of this posting can have.
+pub fn last_operation_id(posting: Uuid) -> Uuid {
+    Uuid::from_u128(posting.as_u128() | OPERATION_MASK)
+}
+
+pub fn posting_id_of(operation: Uuid) -> Uuid {
+    Uuid::from_u128(operation.as_u128() & !OPERATION_MASK)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn stamps_rise_under_any_clock(ticks in prop::collection::vec((0..5_000i64, any::<u128>()), 1..50)) {
+            let mut last = Stamp::default();
+            for (micros, random) in ticks {
+                let next = last.next(Time::from_micros(1_700_000_000_000_000 + micros).unwrap(), random);
+                prop_assert!(next.id > last_operation_id(last.id) && next.time >= last.time);
+                prop_assert_eq!((next.id.get_version_num(), next.id.get_variant()), (7, uuid::Variant::RFC4122));
+                prop_assert_eq!(posting_id_of(operation_id(next.id, 4_000)), next.id);
+                last = next;
+            }
+        }
+    }
+}
