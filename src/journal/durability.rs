@@ -1,0 +1,73 @@
+//! Makes appended entries durable, and only then answers their batches: postings, repeats, refusals and reads alike.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use sea_orm::{ColumnTrait, ExprTrait, QueryFilter, Set};
+use tokio::sync::mpsc;
+
+use super::batch::{Decision, Request};
+use super::view::{Epoch, Unrecorded};
+use super::{Journals, lookup};
+use crate::error::{Error, Result};
+use crate::recording::{Outcome, Run, message};
+use crate::store::in_time;
+use crate::store::tables::journal;
+
+/// A batch that has its place in the journal.
+pub struct Sealed {
+    pub epoch: Arc<Epoch>,
+    /// Ends with the last entry that the answers rest on, whichever replica appended it.
+    pub tail: Unrecorded,
+    pub answers: Vec<(Request, Decision)>,
+}
+
+pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
+    let mut waiting = Vec::new();
+    while sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
+        for batches in waiting.chunk_by_mut(|a, b| Arc::ptr_eq(&a.epoch, &b.epoch)) {
+            let last = &batches[batches.len() - 1];
+            let result = make_durable(&journals, &last.epoch, &last.tail).await;
+            for Sealed { tail, answers, .. } in batches {
+                answers.drain(..).for_each(|(request, decision)| match &result {
+                    Ok(()) => request.answer(decision, tail),
+                    Err(error) => request.fail(decision, error),
+                });
+            }
+        }
+        waiting.clear();
+    }
+}
+
+async fn make_durable(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
+    let pending = tail.after(epoch.marks().durable);
+    let Some(head) = pending.last().map(|entry| entry.number) else { return Ok(()) };
+    if let Some(broker) = &journals.broker
+        && let Some(publisher) = broker.publisher().await
+        && declare_queue_use(journals, epoch, broker.queue()).await?
+        && publisher.publish(message::pack(&epoch.journal, pending)).await
+    {
+        // The drain of a closed epoch may have finished before this message arrived.
+        lookup::fence(journals, epoch, Vec::new()).await?;
+        epoch.mark_durable(head);
+        return Ok(());
+    }
+    let run = Run::of(&epoch.journal, tail.after(epoch.marks().recorded).to_vec());
+    match journals.recorder.ask(run).await? {
+        Outcome::Recorded => epoch.mark_recorded(head),
+        refusal => return Err(Error::unavailable("The ledger", format!("entry {head} was not recorded: {refusal}"))),
+    }
+    Ok(())
+}
+
+/// Recovery drains only the queue that the row names, so the row must name it before the first publish.
+async fn declare_queue_use(journals: &Journals, epoch: &Epoch, queue: &str) -> Result<bool> {
+    if !epoch.is_queued.load(Relaxed) {
+        let column = journal::Column::Queue;
+        let update =
+            epoch.journal.update(journal::ActiveModel { queue: Set(Some(queue.into())), ..Default::default() });
+        let updated = in_time(update.filter(column.is_null().or(column.eq(queue))).exec(&journals.db.writer)).await?;
+        epoch.is_queued.store(updated.rows_affected == 1, Relaxed);
+    }
+    Ok(epoch.is_queued.load(Relaxed))
+}

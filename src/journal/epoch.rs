@@ -1,0 +1,147 @@
+//! Opens and closes epochs. This is all of recovery: a first use, a restart and a lost Redis take the same way.
+//!
+//! ```text
+//! idle -> open -> closing -> open        open, closing -> halted -> reopened -> open        open -> idle
+//! ```
+
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, Set};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::Journals;
+use crate::error::{Code, Error, Result};
+use crate::recording::{parking, quarantine};
+use crate::store::tables::journal::{self, ActiveModel, Column, State};
+use crate::store::{self, in_time};
+
+pub enum Standing {
+    /// The live state has the row's epoch and can be trusted.
+    Open(journal::Model),
+    Closed(Closed),
+}
+
+/// A journal that takes no postings, and a moment after which its epoch can have acknowledged nothing.
+pub struct Closed(journal::Model, Instant);
+
+/// Returns the journal's row once its epoch is open and installed.
+pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model> {
+    let read = || journal::Model::of(&journals.db.reader, ledger_id);
+    match assess(journals, read().await?).await? {
+        Standing::Open(journal) => return Ok(journal),
+        Standing::Closed(closed) => reopen(journals, closed).await?,
+    }
+    Some(read().await?).filter(|journal| journal.state == State::Open).ok_or_else(changed)
+}
+
+/// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
+pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Standing> {
+    match journal.state {
+        State::Halted => return Err(halted(&journal, journal.halt_reason.as_deref().unwrap_or_default())),
+        State::Reopened => return Ok(Standing::Closed(Closed(journal, Instant::now()))),
+        _ => {}
+    }
+    let inspection = journals.live.inspect(&journal).await?;
+    if inspection.recorded > journal.head
+        && let Some(halted) = halt_if_behind(journals, &journal, inspection.recorded).await?
+    {
+        return Err(halted);
+    }
+    match (journal.state, inspection.health) {
+        (State::Open, Some(_)) => Ok(Standing::Open(journal)),
+        (State::Open, None) => {
+            let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
+            let closed = in_time(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
+            tracing::warn!(ledger = %closed.ledger_id, "the live state is lost; recovering from the database");
+            Ok(Standing::Closed(Closed(closed, Instant::now())))
+        }
+        _ => Ok(Standing::Closed(Closed(journal, Instant::now()))),
+    }
+}
+
+/// Records what the closed epoch left in the queue, then installs a fresh one.
+pub async fn reopen(journals: &Journals, Closed(journal, since): Closed) -> Result<()> {
+    if let Some(queue) = &journal.queue {
+        let broker = journals.broker.as_ref().ok_or_else(|| {
+            let id = journal.ledger_id;
+            Code::Halted.because(format!(
+                "Ledger {id} may have postings in the queue `{queue}`. Set RABBITMQ_URL to record them."
+            ))
+        })?;
+        broker.drain(queue, since).await?;
+        let still_parked = parking::release(journals, &journal).await?;
+        let claimed = quarantine::last_entry(&journals.db, &journal).await?.max(still_parked);
+        if let Some(last) = claimed.filter(|_| journal.state != State::Reopened) {
+            let reason = format!("entries up to {last} went through the queue, but not all of them could be recorded");
+            halt(journals, &journal, last, &reason).await?.map_or(Ok(()), Err)?;
+        }
+    }
+    in_time(install(journals, &journal)).await
+}
+
+async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
+    let transaction = store::begin(&journals.db.writer).await?;
+    let locked = journal::Entity::find_by_id(closed.number).lock_exclusive().one(&transaction).await?;
+    // Otherwise another replica was faster.
+    if let Some(row) = locked.filter(|row| (row.epoch, row.state) == (closed.epoch, closed.state)) {
+        let opened = ActiveModel {
+            epoch: Set(Uuid::new_v4()),
+            state: Set(State::Open),
+            queue: Set(None),
+            halt_reason: Set(None),
+            needs_resync: Set(row.needs_resync || row.state != State::Idle),
+            ..Default::default()
+        };
+        for journal in row.update(opened).exec_with_returning(&transaction).await? {
+            journals.live.install(&journal).await?;
+        }
+        parking::clear(&transaction, row.number).await?;
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// Ends the epoch of a ledger that has nothing unrecorded, and frees its live state.
+pub async fn retire(journals: &Journals, journal: &journal::Model, idle: std::time::Duration) -> Result<()> {
+    if journals.live.retire(journal, idle).await? {
+        let idle =
+            ActiveModel { epoch: Set(Uuid::new_v4()), state: Set(State::Idle), queue: Set(None), ..Default::default() };
+        in_time(journal.update(idle).exec(&journals.db.writer)).await?;
+    }
+    Ok(())
+}
+
+/// Halts the ledger if its database no longer has an entry that it once had.
+pub async fn halt_if_behind(journals: &Journals, journal: &journal::Model, recorded: i64) -> Result<Option<Error>> {
+    let reason = format!(
+        "its database is behind entry {recorded}, which it had recorded, so it was restored or failed over with loss"
+    );
+    halt(journals, journal, recorded, &reason).await
+}
+
+/// Halts the ledger unless entry `needed` is recorded. Returns what its clients are told from then on.
+async fn halt(journals: &Journals, journal: &journal::Model, needed: i64, reason: &str) -> Result<Option<Error>> {
+    let halt = ActiveModel { state: Set(State::Halted), halt_reason: Set(Some(reason.into())), ..Default::default() };
+    let update = journal.update(halt).filter(Column::Head.lt(needed));
+    let has_halted = in_time(update.exec(&journals.db.writer)).await?.rows_affected == 1;
+    Ok(has_halted.then(|| halted(journal, reason)).inspect(|error| tracing::error!("{error}")))
+}
+
+/// The operator's word that the ledger shall go on from what the database has. Returns why it had halted.
+pub async fn accept_loss(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<String> {
+    let journal = journal::Model::of(db, ledger_id).await?;
+    let reopen = journal.update(ActiveModel { state: Set(State::Reopened), ..Default::default() });
+    if journal.state != State::Halted || reopen.exec(db).await?.rows_affected == 0 {
+        return Err(Code::BadRequest.because(format!("Ledger {ledger_id} is not halted.")));
+    }
+    Ok(journal.halt_reason.unwrap_or_default())
+}
+
+fn halted(journal: &journal::Model, reason: &str) -> Error {
+    let id = journal.ledger_id;
+    Code::Halted.because(format!(
+        "Ledger {id} is halted: {reason}. An operator can accept the loss with `partida reopen {id}`."
+    ))
+}
+
+fn changed() -> Error {
+    Error::unavailable("The ledger", "another replica is recovering it")
+}

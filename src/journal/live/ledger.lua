@@ -1,0 +1,165 @@
+-- One ledger's live state. The functions mirror the trait `Live`. No amount is ever read here.
+-- Redis does not roll a script back, so each function checks everything before it writes.
+
+local STATE = KEYS[1] -- hash: epoch, incarnation, head, durable, recorded, trimmed, used_at, turn, turn_ends
+local TAIL = KEYS[2] -- hash: number -> entry, for those after `trimmed`
+local BALANCES = KEYS[3] -- hash: balance number -> "version available on_hold overdraft_used"
+local CHANGED = KEYS[4] -- sorted set: balances whose row is behind, by when they changed
+local COOLING = KEYS[5] -- sorted set: balances whose row is up, by when it was synced
+local EPOCH = ARGV[2]
+
+local TURN_MS = 5 -- how long a replica that lost a race has the next append to itself
+local KEPT_ENTRIES = 32 -- recorded entries that stay, so that other replicas catch up without emptying their caches
+local LEASE_MS = 5000 -- a claimed balance comes again after this, in case its worker died
+local STEP_MAX = 1000 -- values in one command, and clean-ups in one call
+
+local clock = redis.call("TIME")
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- Changes whenever the server may have lost writes: on a restart and on a promotion.
+local function incarnation()
+  local info = redis.call("INFO", "replication")
+  if not info:find("role:master", 1, true) then
+    error({ err = "READONLY this server is not a master" })
+  end
+  return info:match("master_replid:(%x+)")
+end
+
+local function trusted_state()
+  local epoch, installed_on, head, durable, recorded, trimmed, used_at, turn, turn_ends = unpack(
+    redis.call("HMGET", STATE, "epoch", "incarnation", "head", "durable", "recorded", "trimmed", "used_at", "turn", "turn_ends")
+  )
+  if installed_on ~= incarnation() or epoch ~= EPOCH then
+    return nil
+  end
+  return {
+    head = tonumber(head),
+    durable = tonumber(durable),
+    recorded = tonumber(recorded),
+    trimmed = tonumber(trimmed),
+    idle = math.max(0, now - used_at),
+    turn = turn and now < tonumber(turn_ends) and turn,
+  }
+end
+
+local function advance(state, durable, recorded)
+  state.recorded = math.max(state.recorded, recorded)
+  state.durable = math.max(state.durable, durable, recorded)
+  local trimmed = math.max(state.trimmed, math.min(state.recorded - KEPT_ENTRIES, state.trimmed + STEP_MAX))
+  for number = state.trimmed + 1, trimmed do
+    redis.call("HDEL", TAIL, number)
+  end
+  redis.call("HSET", STATE, "durable", state.durable, "recorded", state.recorded, "trimmed", trimmed)
+end
+
+local function store_balances(first_argument)
+  for first = first_argument, #ARGV, STEP_MAX do
+    local last, changed = math.min(first + STEP_MAX - 1, #ARGV), {}
+    local since = string.format("%d", now)
+    for at = first, last, 2 do
+      changed[at - first + 1], changed[at - first + 2] = since, ARGV[at]
+    end
+    redis.call("HSET", BALANCES, unpack(ARGV, first, last))
+    redis.call("ZADD", CHANGED, "NX", unpack(changed))
+  end
+end
+
+local functions = {}
+
+function functions.ping()
+  incarnation()
+end
+
+function functions.install(head)
+  local installed_on = incarnation()
+  if redis.call("HGET", STATE, "epoch") ~= EPOCH then
+    redis.call("UNLINK", unpack(KEYS))
+    redis.call("HSET", STATE, "epoch", EPOCH, "incarnation", installed_on, "used_at", now)
+    redis.call("HSET", STATE, "head", head, "durable", head, "recorded", head, "trimmed", head)
+  end
+end
+
+function functions.append(head, durable, recorded, replica, entry)
+  local state, missed = trusted_state(), {}
+  head = tonumber(head)
+  if not state or head > state.head then
+    return nil
+  end
+  for number = head + 1, state.head do
+    missed[#missed + 1] = redis.call("HGET", TAIL, number)
+    if not missed[#missed] then
+      return nil
+    end
+  end
+  advance(state, tonumber(durable), tonumber(recorded))
+  local must_wait = entry and state.turn and state.turn ~= replica
+  if #missed > 0 or must_wait then
+    redis.call("HSET", STATE, "used_at", now)
+    if entry and not state.turn then
+      redis.call("HSET", STATE, "turn", replica, "turn_ends", now + TURN_MS)
+    end
+    return { state.durable, missed }
+  end
+  if entry then
+    redis.call("HSET", TAIL, head + 1, entry)
+    store_balances(8)
+    redis.call("HSET", STATE, "head", head + 1, "turn_ends", 0, "used_at", now)
+  else
+    redis.call("HSET", STATE, "used_at", now)
+  end
+  return { state.durable, false }
+end
+
+function functions.inspect(recorded)
+  local state = trusted_state()
+  local mark = tonumber(redis.call("HGET", STATE, "recorded")) or 0
+  if not state or tonumber(recorded) > state.head or redis.call("HLEN", TAIL) ~= state.head - state.trimmed then
+    return { mark, false }
+  end
+  advance(state, 0, tonumber(recorded))
+  return { mark, { state.head, state.idle } }
+end
+
+function functions.retire(recorded, idle)
+  local state = trusted_state()
+  if not state or state.head ~= tonumber(recorded) or state.idle < tonumber(idle) or redis.call("EXISTS", CHANGED) == 1 then
+    return 0
+  end
+  redis.call("UNLINK", unpack(KEYS))
+  return 1
+end
+
+function functions.claim_changed(count, age, cold_after)
+  if not trusted_state() then
+    return {}
+  end
+  for _, number in ipairs(redis.call("ZRANGE", COOLING, "-inf", now - cold_after, "BYSCORE", "LIMIT", 0, 2 * count)) do
+    redis.call("ZREM", COOLING, number)
+    if not redis.call("ZSCORE", CHANGED, number) then
+      redis.call("HDEL", BALANCES, number)
+    end
+  end
+  local due = redis.call("ZRANGE", CHANGED, "-inf", now - age, "BYSCORE", "LIMIT", 0, count)
+  for _, number in ipairs(due) do
+    redis.call("ZADD", CHANGED, now + LEASE_MS, number)
+  end
+  return due
+end
+
+function functions.synced()
+  for at = 3, trusted_state() and #ARGV or 0, 2 do
+    local number, live = ARGV[at], redis.call("HGET", BALANCES, ARGV[at])
+    if live and tonumber(live:match("%d+")) > tonumber(ARGV[at + 1]) then
+      redis.call("ZADD", CHANGED, now, number)
+    else
+      redis.call("ZREM", CHANGED, number)
+      redis.call("ZADD", COOLING, now, number)
+    end
+  end
+end
+
+function functions.balances(cursor)
+  return redis.call("HSCAN", BALANCES, cursor, "COUNT", STEP_MAX)
+end
+
+return functions[ARGV[1]](unpack(ARGV, 3, math.min(#ARGV, 7)))

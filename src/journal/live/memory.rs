@@ -1,0 +1,129 @@
+//! Live state in this process. A restart loses it, and is recovered from like the loss of Redis.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use foldhash::HashMap;
+use uuid::Uuid;
+
+use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, changes};
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Position};
+
+#[derive(Default)]
+pub struct Memory(Mutex<HashMap<Uuid, Ledger>>);
+
+struct Ledger {
+    epoch: Uuid,
+    head: i64,
+    marks: Marks,
+    /// The entries after the recorded mark.
+    tail: VecDeque<Arc<Entry>>,
+    used_at: Instant,
+    /// The version of each balance whose row is behind, and since when it is.
+    changed: HashMap<BalanceNumber, (i64, Instant)>,
+}
+
+impl Memory {
+    fn ledgers(&self) -> MutexGuard<'_, HashMap<Uuid, Ledger>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn with<T>(&self, journal: &Journal, work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
+        self.ledgers().get_mut(&journal.ledger_id).filter(|ledger| ledger.epoch == journal.epoch).map(work)
+    }
+}
+
+impl Ledger {
+    fn advance(&mut self, marks: Marks) {
+        self.marks.durable = self.marks.durable.max(marks.durable);
+        self.marks.recorded = self.marks.recorded.max(marks.recorded);
+        while self.tail.pop_front_if(|entry| entry.number <= self.marks.recorded).is_some() {}
+    }
+
+    fn append(&mut self, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Appended {
+        self.used_at = Instant::now();
+        if head < self.marks.recorded || head > self.head {
+            return Appended::Lost;
+        }
+        let missed: Vec<_> = self.tail.range((head - self.marks.recorded) as usize..).cloned().collect();
+        self.advance(marks);
+        if !missed.is_empty() {
+            return Appended::Behind { missed, durable: self.marks.durable };
+        }
+        if let Some(entry) = entry {
+            for (number, position) in changes(entry) {
+                self.changed.entry(number).or_insert((0, self.used_at)).0 = position.version;
+            }
+            self.head = entry.number;
+            self.tail.push_back(entry.clone());
+        }
+        Appended::Current { durable: self.marks.durable }
+    }
+}
+
+#[async_trait]
+impl Live for Memory {
+    async fn install(&self, journal: &Journal) -> Result<()> {
+        let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
+        let marks = Marks { durable: head, recorded: head };
+        let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed: HashMap::default() };
+        self.ledgers().insert(journal.ledger_id, ledger);
+        Ok(())
+    }
+
+    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended> {
+        Ok(self.with(journal, |ledger| ledger.append(head, entry, marks)).unwrap_or(Appended::Lost))
+    }
+
+    async fn inspect(&self, journal: &Journal) -> Result<Inspection> {
+        let health = self.with(journal, |ledger| {
+            ledger.advance(Marks { durable: journal.head, recorded: journal.head });
+            Health { head: ledger.head, idle: ledger.used_at.elapsed() }
+        });
+        Ok(Inspection {
+            recorded: self.ledgers().get(&journal.ledger_id).map_or(0, |ledger| ledger.marks.recorded),
+            health,
+        })
+    }
+
+    async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
+        let mut ledgers = self.ledgers();
+        let is_done = ledgers.get(&journal.ledger_id).is_some_and(|ledger| {
+            (ledger.epoch, ledger.head) == (journal.epoch, journal.head)
+                && ledger.changed.is_empty()
+                && ledger.used_at.elapsed() >= idle
+        });
+        Ok(is_done && ledgers.remove(&journal.ledger_id).is_some())
+    }
+
+    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
+        let claim = |ledger: &mut Ledger| {
+            let now = Instant::now();
+            let due = ledger.changed.iter().filter(|(_, (_, since))| now.duration_since(*since) >= age);
+            due.map(|(&number, _)| number).take(count).collect()
+        };
+        Ok(self.with(journal, claim).unwrap_or_default())
+    }
+
+    async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
+        self.with(journal, |ledger| {
+            for (number, row_version) in versions {
+                if let Some((version, _)) = ledger.changed.remove(number).filter(|(version, _)| version > row_version) {
+                    ledger.changed.insert(*number, (version, Instant::now()));
+                }
+            }
+        });
+        Ok(())
+    }
+
+    async fn balances(&self, _: Uuid) -> Result<Vec<(BalanceNumber, Position)>> {
+        Ok(Vec::new())
+    }
+
+    async fn ping(&self) -> Option<Result<()>> {
+        None
+    }
+}

@@ -1,0 +1,81 @@
+//! A ledger's live state: its head, its tail, and the balances that changed lately. It knows no money rule.
+
+mod connection;
+mod memory;
+mod redis;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use uuid::Uuid;
+
+pub use self::connection::RedisAddress;
+pub use self::memory::Memory;
+pub use self::redis::Redis;
+use super::Entry;
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Position};
+use crate::store::tables::journal::Model as Journal;
+
+/// Every call names an epoch through its `journal`, and does nothing unless that epoch is installed and trusted.
+#[async_trait]
+pub trait Live: Send + Sync {
+    /// Starts the journal's epoch at its recorded head, in place of whatever was there.
+    async fn install(&self, journal: &Journal) -> Result<()>;
+
+    /// Appends the entry if the head is as expected. Without an entry, it only learns the head.
+    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended>;
+
+    /// Also tells the live state that the journal is recorded up to its head.
+    async fn inspect(&self, journal: &Journal) -> Result<Inspection>;
+
+    /// Removes the state if all of it is recorded and synced, and it has gone unused for `idle`.
+    async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool>;
+
+    /// Takes up to `count` balances that changed at least `age` ago. They come again unless [`Live::synced`] follows.
+    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>>;
+
+    /// The rows of these balances now have these versions. Those that are still behind count as changed anew.
+    async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()>;
+
+    /// The live balances that other processes can see.
+    async fn balances(&self, ledger_id: Uuid) -> Result<Vec<(BalanceNumber, Position)>>;
+
+    /// Whether the store answers, or `None` if it is this process's own memory.
+    async fn ping(&self) -> Option<Result<()>>;
+}
+
+/// Every entry up to a mark is durable, or recorded.
+#[derive(Clone, Copy, Debug)]
+pub struct Marks {
+    pub durable: i64,
+    pub recorded: i64,
+}
+
+pub enum Appended {
+    /// The head was as expected, and the entry is stored.
+    Current { durable: i64 },
+    /// The entry was not stored by this call. With nothing missed, it was another replica's turn.
+    Behind { missed: Vec<Arc<Entry>>, durable: i64 },
+    /// The epoch is not there, or its tail no longer reaches back to that head.
+    Lost,
+}
+
+pub struct Inspection {
+    /// The highest entry that any epoch here has heard to be recorded.
+    pub recorded: i64,
+    /// `None` if the epoch is missing, incomplete, or was installed on another server.
+    pub health: Option<Health>,
+}
+
+pub struct Health {
+    pub head: i64,
+    pub idle: Duration,
+}
+
+/// The last position of each balance that an entry changes.
+fn changes(entry: &Entry) -> foldhash::HashMap<BalanceNumber, &Position> {
+    let moves = entry.postings.iter().flat_map(|posting| posting.moves());
+    moves.map(|(_, leg, operation)| (leg.balance.number, &operation.after)).collect()
+}

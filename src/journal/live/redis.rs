@@ -1,0 +1,134 @@
+//! Live state in Redis, shared by all replicas. Each call is one function of `ledger.lua`.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use deadpool_redis::redis::{Script, ScriptInvocation};
+use uuid::Uuid;
+
+use super::connection::{Client, RedisAddress};
+use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, changes};
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Position};
+use crate::store::tables::journal::State;
+
+const SOURCE: &str = include_str!("ledger.lua");
+/// Redis refuses this one up front when it is out of memory, so it never stops halfway.
+static GROWING: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua\n{SOURCE}")));
+/// Reads and clean-ups go on when it is.
+static STEADY: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua flags=allow-oom\n{SOURCE}")));
+
+pub struct Redis {
+    client: Client,
+    /// Tells replicas apart when they take turns.
+    replica: String,
+    /// A balance that is synced and has not changed for this long leaves Redis.
+    cold_after: Duration,
+}
+
+impl Redis {
+    pub fn new(address: RedisAddress, cold_after: Duration) -> anyhow::Result<Self> {
+        Ok(Self { client: Client::new(address)?, replica: Uuid::new_v4().to_string(), cold_after })
+    }
+
+    async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
+        let mut call = call(&STEADY, "inspect", journal.ledger_id, journal.epoch);
+        let (recorded, health): (_, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
+        Ok(Inspection {
+            recorded,
+            health: health.map(|(head, idle)| Health { head, idle: Duration::from_millis(idle) }),
+        })
+    }
+}
+
+#[async_trait]
+impl Live for Redis {
+    async fn install(&self, journal: &Journal) -> Result<()> {
+        self.client.run(call(&STEADY, "install", journal.ledger_id, journal.epoch).arg(journal.head)).await
+    }
+
+    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended> {
+        let mut call =
+            call(if entry.is_some() { &GROWING } else { &STEADY }, "append", journal.ledger_id, journal.epoch);
+        call.arg(head).arg(marks.durable).arg(marks.recorded).arg(&self.replica);
+        if let Some(entry) = entry {
+            call.arg(entry.encoded());
+            for (number, position) in changes(entry) {
+                call.arg(number).arg(position.to_string());
+            }
+        }
+        Ok(match self.client.run::<Option<(i64, Option<Vec<Vec<u8>>>)>>(&call).await? {
+            None => Appended::Lost,
+            Some((durable, None)) => Appended::Current { durable },
+            Some((durable, Some(missed))) => Appended::Behind {
+                missed: missed.iter().map(|bytes| Entry::decode(bytes)).collect::<Result<_, _>>()?,
+                durable,
+            },
+        })
+    }
+
+    async fn inspect(&self, journal: &Journal) -> Result<Inspection> {
+        let inspection = self.inspect_once(journal).await?;
+        if inspection.health.is_some() || journal.state != State::Open {
+            return Ok(inspection);
+        }
+        // After a failover, the epoch may be alive and well on the new master.
+        self.client.rediscover().await;
+        let second = self.inspect_once(journal).await?;
+        Ok(Inspection { recorded: second.recorded.max(inspection.recorded), ..second })
+    }
+
+    async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
+        self.client
+            .run(call(&STEADY, "retire", journal.ledger_id, journal.epoch).arg(journal.head).arg(millis(idle)))
+            .await
+    }
+
+    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
+        self.client
+            .run(
+                call(&STEADY, "claim_changed", journal.ledger_id, journal.epoch)
+                    .arg(count)
+                    .arg(millis(age))
+                    .arg(millis(self.cold_after)),
+            )
+            .await
+    }
+
+    async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
+        self.client.run(call(&STEADY, "synced", journal.ledger_id, journal.epoch).arg(versions)).await
+    }
+
+    async fn balances(&self, ledger_id: Uuid) -> Result<Vec<(BalanceNumber, Position)>> {
+        let (mut balances, mut cursor) = (Vec::new(), "0".to_owned());
+        loop {
+            let page: Vec<(BalanceNumber, String)>;
+            (cursor, page) = self.client.run(call(&STEADY, "balances", ledger_id, Uuid::nil()).arg(&cursor)).await?;
+            for (number, position) in page {
+                balances.push((number, position.parse()?));
+            }
+            if cursor == "0" {
+                return Ok(balances);
+            }
+        }
+    }
+
+    async fn ping(&self) -> Option<Result<()>> {
+        Some(self.client.run(&call(&STEADY, "ping", Uuid::nil(), Uuid::nil())).await)
+    }
+}
+
+/// The braces are a hash tag, which keeps a ledger's keys on one node of a Cluster.
+fn call(script: &'static Script, function: &str, ledger_id: Uuid, epoch: Uuid) -> ScriptInvocation<'static> {
+    let mut call = script.prepare_invoke();
+    for name in ["state", "tail", "balances", "changed", "cooling"] {
+        call.key(format!("partida:{{{ledger_id}}}:{name}"));
+    }
+    call.arg(function).arg(epoch.to_string());
+    call
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis() as u64
+}

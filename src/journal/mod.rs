@@ -1,0 +1,129 @@
+//! The write path. A ledger's state is the database up to its recorded head, plus its journal's tail.
+//!
+//! Each replica runs one [`sequencer`] for each active ledger. It takes whatever requests are waiting and makes three
+//! round trips for all of them:
+//!
+//! 1. [`lookup`] reads from the database what memory lacks, and [`batch`] decides one request after another;
+//! 2. the postings are appended as one [`Entry`] to the [`live`] state, if no other replica got in first;
+//! 3. [`durability`] records the entry, or has the broker confirm it, and answers the whole batch.
+//!
+//! The third overlaps the next batch's first two. When the live state is lost, [`epoch`] starts it anew.
+
+mod batch;
+mod durability;
+mod entry;
+pub mod epoch;
+pub mod live;
+mod lookup;
+mod sequencer;
+mod view;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::sync::Cache;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+pub use batch::{Command, Key, Receipt};
+pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
+pub use view::Unrecorded;
+
+use self::batch::Request;
+use self::live::Live;
+use self::lookup::Lookup;
+use crate::broker::Broker;
+use crate::error::{Code, Error, Result};
+use crate::recording::Recorder;
+use crate::store::{Database, Gatherer};
+
+/// Requests that wait for one ledger's sequencer.
+const WAITING_MAX: usize = 8192;
+/// Of look-ups, and of writes. With two, a statement that waits on a lock does not stop every ledger.
+const CONNECTIONS: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// A ledger takes no postings while this much of its journal is unrecorded.
+    pub tail_bytes: usize,
+    /// Live state that goes unused for this long is let go.
+    pub idle: Duration,
+}
+
+/// The journals of one database, and what they are kept in.
+pub struct Journals {
+    pub db: Database,
+    pub live: Box<dyn Live>,
+    pub broker: Option<Arc<Broker>>,
+    pub recorder: Gatherer<Recorder>,
+    pub limits: Limits,
+    lookups: Gatherer<Lookup>,
+    /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
+    sequencers: Cache<Uuid, mpsc::Sender<Request>>,
+    tasks: TaskTracker,
+}
+
+impl Journals {
+    pub fn start(db: Database, live: Box<dyn Live>, broker: Option<Arc<Broker>>, limits: Limits) -> Arc<Self> {
+        let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
+        Arc::new(Self {
+            recorder: Gatherer::start((0..writers).map(|_| Recorder::direct(&db))),
+            lookups: Gatherer::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
+            sequencers: Cache::builder().time_to_idle(limits.idle).build(),
+            tasks: TaskTracker::new(),
+            db,
+            live,
+            broker,
+            limits,
+        })
+    }
+
+    /// Returns once the posting, or what its refusal rests on, is durable. Dropping the call leaves nothing half done.
+    pub async fn post(self: &Arc<Self>, ledger_id: Uuid, command: Command) -> Result<Receipt> {
+        self.ask(ledger_id, |reply| Request::Post(Box::new(command), reply)).await
+    }
+
+    /// What is durable but perhaps not recorded. With a read of the database *after* this call, it covers every
+    /// posting that was acknowledged before it.
+    pub async fn unrecorded(self: &Arc<Self>, ledger_id: Uuid) -> Result<Unrecorded> {
+        self.ask(ledger_id, Request::Read).await
+    }
+
+    async fn ask<T>(
+        self: &Arc<Self>,
+        ledger_id: Uuid,
+        request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
+    ) -> Result<T> {
+        let sequencer = self.sequencers.get_with(ledger_id, || {
+            let (sender, requests) = mpsc::channel(WAITING_MAX);
+            self.tasks.spawn(sequencer::run(self.clone(), ledger_id, requests));
+            sender
+        });
+        let (reply, answer) = oneshot::channel();
+        match sequencer.try_send(request(reply)) {
+            Ok(()) => answer.await.map_err(|_| Error::unavailable("The ledger", "its sequencer stopped"))?,
+            Err(mpsc::error::TrySendError::Full(_)) => {
+                Err(Code::Busy.because("Too many requests are waiting for this ledger."))
+            }
+            Err(mpsc::error::TrySendError::Closed(_)) => {
+                self.sequencers.invalidate(&ledger_id);
+                Err(Error::unavailable("The ledger", "its sequencer stopped"))
+            }
+        }
+    }
+
+    /// Lets the sequencers of idle ledgers go.
+    pub fn release_idle(&self) {
+        self.sequencers.run_pending_tasks();
+    }
+
+    /// Waits until every request that was taken has been answered.
+    pub async fn finish(&self) {
+        self.tasks.close();
+        while tokio::time::timeout(Duration::from_millis(10), self.tasks.wait()).await.is_err() {
+            self.sequencers.invalidate_all();
+            self.sequencers.run_pending_tasks();
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Puts one ledger's requests in order: gather, look up, decide, append.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
+use sea_orm::EntityTrait;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use super::batch::{self, Decided, Request};
+use super::durability::{self, Sealed};
+use super::live::Appended;
+use super::view::View;
+use super::{Entry, Journals, epoch, lookup};
+use crate::error::{Error, Result};
+use crate::store::in_time;
+use crate::store::tables::entry;
+
+/// Requests in one batch.
+const BATCH_MAX: usize = 512;
+/// Batches that wait to be made durable.
+const SEALED_MAX: usize = 1024;
+/// How long a batch keeps trying while a service fails, before its clients are told 503.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a batch waits for room in a full tail, before its clients are told 429.
+const ROOM_PATIENCE: Duration = Duration::from_millis(500);
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(5))
+    .with_max_delay(Duration::from_millis(200))
+    .with_jitter()
+    .without_max_times();
+
+pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::Receiver<Request>) {
+    let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
+    journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
+    let mut sequencer = Sequencer { journals, ledger_id, view: None };
+    let mut waiting = Vec::new();
+    loop {
+        let room = BATCH_MAX - waiting.len();
+        if waiting.is_empty() && requests.recv_many(&mut waiting, room).await == 0 {
+            return;
+        }
+        waiting.retain(|request| !request.is_abandoned());
+        if let Some(batch) = sequencer.sequence(&mut waiting).await
+            && sealed.send(batch).await.is_err()
+        {
+            return;
+        }
+    }
+}
+
+struct Sequencer {
+    journals: Arc<Journals>,
+    ledger_id: Uuid,
+    /// Dropped after any failure, and built again from the database and the live state.
+    view: Option<View>,
+}
+
+enum Setback {
+    /// Nothing was appended.
+    Clean(Error),
+    /// The entry may have been appended.
+    Doubtful(Decided, Error),
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Clean(error)
+    }
+}
+
+impl Sequencer {
+    /// Takes the requests that it has dealt with out of `waiting`. If it fails, it answers them itself.
+    async fn sequence(&mut self, waiting: &mut Vec<Request>) -> Option<Sealed> {
+        let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
+        let (decisions, error) = loop {
+            match self.attempt(waiting, deadline).await {
+                Ok((view, Decided { decisions, .. })) => {
+                    let (epoch, tail) = (view.epoch.clone(), view.unrecorded());
+                    self.view = Some(view);
+                    return Some(Sealed {
+                        epoch,
+                        tail,
+                        answers: waiting.drain(..decisions.len()).zip(decisions).collect(),
+                    });
+                }
+                Err(Setback::Clean(error)) if error.is_transient() && Instant::now() < deadline => {
+                    tracing::debug!(ledger = %self.ledger_id, %error, "trying a batch again");
+                    sleep(pauses.next().unwrap_or_default()).await;
+                }
+                Err(Setback::Clean(error)) => break (Vec::new(), error),
+                Err(Setback::Doubtful(decided, error)) => break (decided.decisions, error),
+            }
+        };
+        let mut decisions = decisions.into_iter();
+        waiting.drain(..).for_each(|request| request.fail(decisions.next().flatten(), &error));
+        None
+    }
+
+    async fn attempt(&mut self, requests: &[Request], deadline: Instant) -> Result<(View, Decided), Setback> {
+        let mut view = match self.view.take() {
+            Some(view) => view,
+            None => self.open().await?,
+        };
+        let is_full = self.is_full(&mut view, requests).await?;
+        let mut facts = lookup::look_up(&self.journals, &mut view, requests).await?;
+        // A refusal or a read is true only of a head that the live state has confirmed since the request came.
+        let mut is_current = false;
+        let decided = loop {
+            if facts.recorded > view.head.number {
+                self.catch_up(&mut view, facts.recorded).await?;
+                is_current = true;
+            }
+            if facts.unknown.iter().any(|&id| view.tail.about(id).iter().any(|posting| posting.id == id)) {
+                facts = lookup::look_up(&self.journals, &mut view, requests).await?;
+                continue;
+            }
+            let decided = batch::decide(&view, &facts, requests, is_full);
+            if decided.entry.is_none() && is_current {
+                break decided;
+            }
+            let appended = match self.append(&view, decided.entry.as_ref(), deadline).await {
+                Ok(Appended::Lost) => return self.after_loss(decided).await,
+                Ok(appended) => appended,
+                Err(error) => return Err(setback(decided, error)),
+            };
+            match absorb(&mut view, appended, decided.entry.as_ref()) {
+                Ok(true) => break decided,
+                Ok(false) => is_current = true,
+                Err(error) => return Err(setback(decided, error)),
+            }
+            if decided.entry.is_some_and(|entry| entry.follows(view.head)) {
+                // Nothing was missed, so it is another replica's turn.
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        view.trim(facts.recorded);
+        Ok((view, decided))
+    }
+
+    async fn open(&self) -> Result<View> {
+        let mut view = View::new(epoch::open(&self.journals, self.ledger_id).await?)?;
+        self.catch_up(&mut view, 0).await?;
+        Ok(view)
+    }
+
+    /// Learns the current head, which must be `recorded` or later.
+    async fn catch_up(&self, view: &mut View, recorded: i64) -> Result<()> {
+        absorb(view, self.append(view, None, Instant::now()).await?, None)?;
+        if view.head.number < recorded { Err(lost()) } else { Ok(()) }
+    }
+
+    /// Waits briefly for room in the tail.
+    async fn is_full(&self, view: &mut View, requests: &[Request]) -> Result<bool> {
+        let deadline = Instant::now() + ROOM_PATIENCE;
+        while view.weight() >= self.journals.limits.tail_bytes
+            && requests.iter().any(|request| request.command().is_some())
+        {
+            if Instant::now() > deadline {
+                return Ok(true);
+            }
+            sleep(Duration::from_millis(10)).await;
+            view.trim(lookup::fence(&self.journals, &view.epoch, Vec::new()).await?.0);
+        }
+        Ok(false)
+    }
+
+    /// Sending an entry again is harmless: if it has landed, it comes back as one that was missed.
+    async fn append(&self, view: &View, entry: Option<&Arc<Entry>>, deadline: Instant) -> Result<Appended> {
+        let append = || self.journals.live.append(&view.epoch.journal, view.head.number, entry, view.epoch.marks());
+        append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await
+    }
+
+    /// An earlier try may have landed the entry before the live state was lost. The recovered ledger knows.
+    async fn after_loss(&self, decided: Decided) -> Result<(View, Decided), Setback> {
+        let Some(mine) = &decided.entry else { return Err(lost().into()) };
+        let search = async {
+            let view = self.open().await?;
+            let recorded = entry::Entity::find_by_id((view.epoch.journal.number, mine.number));
+            let has_landed =
+                in_time(recorded.one(&self.journals.db.reader)).await?.is_some_and(|row| row.hash == mine.hash[..])
+                    || view.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
+            Ok(has_landed.then_some(view))
+        };
+        match search.await {
+            Ok(Some(view)) => Ok((view, decided)),
+            Ok(None) => Err(lost().into()),
+            Err(error) => Err(Setback::Doubtful(decided, error)),
+        }
+    }
+}
+
+/// Brings the view up to what the live state answered. Returns whether the decisions stand.
+fn absorb(view: &mut View, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
+    let (entries, stands, durable) = match appended {
+        Appended::Lost => return Err(lost()),
+        Appended::Current { durable } => (Vec::from_iter(mine.cloned()), true, durable),
+        Appended::Behind { missed, durable } => {
+            let has_landed = missed.first().zip(mine).is_some_and(|(first, mine)| first.hash == mine.hash);
+            (missed, has_landed, durable)
+        }
+    };
+    entries.into_iter().try_for_each(|entry| view.push(entry))?;
+    view.epoch.mark_durable(durable);
+    Ok(stands)
+}
+
+fn setback(decided: Decided, error: Error) -> Setback {
+    if decided.entry.is_some() { Setback::Doubtful(decided, error) } else { Setback::Clean(error) }
+}
+
+fn lost() -> Error {
+    Error::unavailable("The ledger", "the live state no longer continues this replica's view")
+}

@@ -1,0 +1,191 @@
+//! What one sequencer knows of its ledger in one epoch: the tail, and the balances it has used.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use lru::LruCache;
+use uuid::Uuid;
+
+use super::live::Marks;
+use super::{Entry, Head};
+use crate::error::{Error, Result};
+use crate::posting::{Address, Balance, BalanceNumber, Position, Posting};
+use crate::store::tables::journal;
+
+/// Of one ledger. At about 500 bytes each, a busy ledger's cache stays near 25 MB.
+const BALANCES_CACHED_MAX: usize = 50_000;
+
+pub struct View {
+    pub epoch: Arc<Epoch>,
+    pub head: Head,
+    /// The tail holds every entry after this one, and the database has it and all before.
+    pub base: i64,
+    pub tail: Index,
+    entries: VecDeque<Arc<Entry>>,
+    weight: usize,
+    /// Their positions are right as of `base` or later.
+    balances: LruCache<Address, Balance, RandomState>,
+}
+
+/// An open epoch, as shared by the two halves of a sequencer.
+pub struct Epoch {
+    /// The row as it was when the view opened.
+    pub journal: journal::Model,
+    /// The row says that this epoch uses the queue.
+    pub is_queued: AtomicBool,
+    durable: AtomicI64,
+    recorded: AtomicI64,
+}
+
+impl Epoch {
+    pub fn marks(&self) -> Marks {
+        Marks { durable: self.durable.load(Relaxed), recorded: self.recorded.load(Relaxed) }
+    }
+
+    pub fn mark_durable(&self, number: i64) {
+        self.durable.fetch_max(number, Relaxed);
+    }
+
+    pub fn mark_recorded(&self, number: i64) {
+        self.mark_durable(number);
+        self.recorded.fetch_max(number, Relaxed);
+    }
+}
+
+impl View {
+    pub fn new(journal: journal::Model) -> Result<Self> {
+        let head = Head::recorded(&journal)?;
+        let (durable, recorded) = (head.number.into(), head.number.into());
+        Ok(Self {
+            epoch: Arc::new(Epoch { journal, is_queued: false.into(), durable, recorded }),
+            head,
+            base: head.number,
+            tail: Index::default(),
+            entries: VecDeque::new(),
+            weight: 0,
+            balances: LruCache::unbounded_with_hasher(RandomState::default()),
+        })
+    }
+
+    pub fn push(&mut self, entry: Arc<Entry>) -> Result<()> {
+        if !entry.follows(self.head) {
+            return Err(Error::unavailable("The journal", format!("entry {} does not fit the chain", entry.number)));
+        }
+        entry.postings.iter().for_each(|posting| self.tail.add(posting));
+        self.head = entry.head();
+        self.weight += entry.weight();
+        self.entries.push_back(entry);
+        Ok(())
+    }
+
+    /// Forgets the entries up to `recorded`. Answers from the database that are older than that must not be used again.
+    pub fn trim(&mut self, recorded: i64) {
+        while let Some(entry) = self.entries.pop_front_if(|entry| entry.number <= recorded) {
+            for posting in &entry.postings {
+                self.tail.remove(posting);
+                for (_, leg, operation) in posting.moves() {
+                    let cached = self.balances.peek_mut(&leg.balance.address);
+                    if let Some(cached) = cached.filter(|cached| cached.identity.number == leg.balance.number) {
+                        cached.position = cached.position.latest(operation.after);
+                    }
+                }
+            }
+            self.weight -= entry.weight();
+            self.base = entry.number;
+        }
+        while self.balances.len() > BALANCES_CACHED_MAX {
+            self.balances.pop_lru();
+        }
+    }
+
+    /// Roughly the bytes of the tail.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub fn unrecorded(&self) -> Unrecorded {
+        Unrecorded(self.entries.iter().cloned().collect())
+    }
+
+    pub fn balance(&self, address: &Address) -> Option<&Balance> {
+        self.balances.peek(address)
+    }
+
+    /// Whether the balance is cached. If so it stays until the next trim, and counts as recently used.
+    pub fn touch(&mut self, address: &Address) -> bool {
+        self.balances.get(address).is_some()
+    }
+
+    pub fn cache(&mut self, balance: Balance) {
+        self.balances.put(balance.identity.address.clone(), balance);
+    }
+}
+
+/// Finds things in postings that the database does not have yet.
+#[derive(Default)]
+pub struct Index {
+    pub claims: HashMap<Uuid, Arc<Posting>>,
+    pub positions: HashMap<BalanceNumber, Position>,
+    /// Each posting is under its own id and under its subject's.
+    about: HashMap<Uuid, Vec<Arc<Posting>>>,
+}
+
+impl Index {
+    pub fn add(&mut self, posting: &Arc<Posting>) {
+        self.claims.extend(posting.claim.map(|claim| (claim.key, posting.clone())));
+        self.positions.extend(posting.moves().map(|(_, leg, operation)| (leg.balance.number, operation.after)));
+        for id in posting.subject.into_iter().chain([posting.id]) {
+            self.about.entry(id).or_default().push(posting.clone());
+        }
+    }
+
+    /// Removes the oldest posting, but not what later ones have put in its place.
+    fn remove(&mut self, posting: &Posting) {
+        if let Some(claim) =
+            posting.claim.filter(|claim| self.claims.get(&claim.key).is_some_and(|p| p.id == posting.id))
+        {
+            self.claims.remove(&claim.key);
+        }
+        for (_, leg, operation) in posting.moves() {
+            if self.positions.get(&leg.balance.number).is_some_and(|last| last.version == operation.after.version) {
+                self.positions.remove(&leg.balance.number);
+            }
+        }
+        for id in posting.subject.into_iter().chain([posting.id]) {
+            if self.about(id).last().is_some_and(|last| last.id == posting.id) {
+                self.about.remove(&id);
+            }
+        }
+    }
+
+    pub fn about(&self, id: Uuid) -> &[Arc<Posting>] {
+        self.about.get(&id).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// A snapshot of the tail: the last entries of a journal, back to one that the database is known to have.
+#[derive(Clone, Default)]
+pub struct Unrecorded(pub Arc<[Arc<Entry>]>);
+
+impl Unrecorded {
+    pub fn after(&self, number: i64) -> &[Arc<Entry>] {
+        &self.0[self.0.partition_point(|entry| entry.number <= number)..]
+    }
+
+    pub fn postings(&self) -> impl DoubleEndedIterator<Item = &Arc<Posting>> {
+        self.0.iter().flat_map(|entry| &entry.postings)
+    }
+
+    /// Brings balances that were read from the database up to this snapshot.
+    pub fn advance<'a>(&self, balances: impl IntoIterator<Item = &'a mut Balance>) {
+        let mut positions: HashMap<_, _> = balances.into_iter().map(|b| (b.identity.number, &mut b.position)).collect();
+        for (_, leg, operation) in self.postings().flat_map(|posting| posting.moves()) {
+            if let Some(position) = positions.get_mut(&leg.balance.number) {
+                **position = position.latest(operation.after);
+            }
+        }
+    }
+}

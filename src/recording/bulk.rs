@@ -1,0 +1,97 @@
+//! The Bulk Recorder: many messages from the queue, one database transaction. Any message may come twice.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lapin::message::Delivery;
+use sea_orm::{EntityTrait, QueryFilter};
+
+use super::message::{Label, Message};
+use super::{Outcome, Recorder, Run, parking, quarantine};
+use crate::broker::{Handler, Verdict};
+use crate::error::Result;
+use crate::journal::{Entry, Journals, Undecodable};
+use crate::store::sql::any_of;
+use crate::store::tables::journal;
+use crate::store::{Work, in_time};
+
+pub struct BulkRecorder {
+    journals: Arc<Journals>,
+    recorder: Recorder,
+}
+
+impl BulkRecorder {
+    pub fn new(journals: Arc<Journals>, statement_rows_max: usize) -> Self {
+        Self { recorder: Recorder { session: journals.db.write_session(), statement_rows_max }, journals }
+    }
+
+    /// Fails with an error that is not transient if any message is poison.
+    async fn record(&mut self, messages: &[&Message]) -> Result<()> {
+        let db = &self.journals.db.reader;
+        let ledgers = any_of(
+            db.get_database_backend(),
+            journal::Column::LedgerId,
+            messages.iter().map(|message| message.ledger_id),
+        );
+        let journals = in_time(journal::Entity::find().filter(ledgers).all(db)).await?;
+
+        let mut arrived = vec![BTreeMap::new(); journals.len()];
+        for message in messages {
+            let index = journals.iter().position(|journal| journal.ledger_id == message.ledger_id);
+            let index = index.ok_or_else(|| quarantine::poison("this database has no such ledger"))?;
+            // Entries of a replaced epoch were never acknowledged.
+            let is_new =
+                |entry: &&Arc<Entry>| message.epoch == journals[index].epoch && entry.number > journals[index].head;
+            arrived[index].extend(message.entries.iter().filter(is_new).map(|entry| (entry.number, entry.clone())));
+        }
+        let mut runs = Vec::new();
+        for (journal, entries) in journals.iter().zip(arrived) {
+            let entries = Vec::from_iter(entries.into_values());
+            runs.extend(entries.chunk_by(|a, b| b.follows(a.head())).map(|run| Run::of(journal, run.to_vec())));
+        }
+        for (outcome, run) in self.recorder.answer(&runs).await?.into_iter().zip(&runs) {
+            match outcome {
+                Outcome::Recorded | Outcome::Closed => {}
+                Outcome::Early => parking::park(&self.journals.db, run).await?,
+                Outcome::Forked => return Err(quarantine::poison(outcome)),
+            }
+        }
+        for journal in parking::having_any(&self.journals.db, &journals).await? {
+            parking::release(&self.journals, journal).await?;
+        }
+        Ok(())
+    }
+
+    async fn quarantine(&self, delivery: &Delivery, reason: String) -> Result<()> {
+        quarantine::put(&self.journals.db, Label::of(&delivery.properties), reason, delivery.data.clone()).await
+    }
+}
+
+impl Handler for BulkRecorder {
+    async fn handle(&mut self, deliveries: &[Delivery]) -> Result<Vec<Verdict>> {
+        let unpacked: Vec<_> = deliveries.iter().map(|delivery| Message::unpack(&delivery.data)).collect();
+        let sound: Vec<_> = unpacked.iter().flatten().filter(|message| !message.entries.is_empty()).collect();
+        let has_poison = match self.record(&sound).await {
+            Err(error) if error.is_transient() => return Err(error),
+            result => result.is_err(),
+        };
+        let mut verdicts = vec![Verdict::Done; deliveries.len()];
+        for ((delivery, message), verdict) in deliveries.iter().zip(&unpacked).zip(&mut verdicts) {
+            match message {
+                Ok(message) if has_poison && !message.entries.is_empty() => match self.record(&[message]).await {
+                    Err(error) if !error.is_transient() => {
+                        self.quarantine(delivery, error.cause.unwrap_or(error.message)).await?
+                    }
+                    result => result?,
+                },
+                Ok(_) => {}
+                Err(Undecodable::Broken(reason)) => self.quarantine(delivery, reason.clone()).await?,
+                Err(newer @ Undecodable::Newer(_)) => {
+                    tracing::warn!("leaving a message in the queue: {newer}");
+                    *verdict = Verdict::Leave;
+                }
+            }
+        }
+        Ok(verdicts)
+    }
+}

@@ -1,0 +1,122 @@
+//! Puts entries into the database. Direct writes, the queue's consumer and recovery all use the one [`Recorder`].
+
+pub mod bulk;
+pub mod message;
+pub mod parking;
+mod postgres;
+pub mod quarantine;
+mod rows;
+mod sqlite;
+
+use std::sync::Arc;
+
+use sea_orm::{DatabaseConnection, DbBackend, EntityTrait, QueryFilter};
+use uuid::Uuid;
+
+use self::rows::Rows;
+use crate::error::{Error, Result};
+use crate::journal::{Entry, Head};
+use crate::store::sql::any_of;
+use crate::store::tables::{LedgerNumber, journal};
+use crate::store::{Database, Session, Work, in_time};
+
+/// Rows in one statement of a direct write. Only a backlog comes near it.
+const DIRECT_ROWS_MAX: usize = 20_000;
+/// Each try fails only if another writer has recorded part of the run, so a few are enough.
+const TRIES_MAX: usize = 64;
+
+/// Consecutive entries of one epoch. There is at least one.
+#[derive(Clone)]
+pub struct Run {
+    ledger: LedgerNumber,
+    epoch: Uuid,
+    entries: Vec<Arc<Entry>>,
+}
+
+impl Run {
+    pub fn of(journal: &journal::Model, entries: Vec<Arc<Entry>>) -> Self {
+        Self { ledger: journal.number, epoch: journal.epoch, entries }
+    }
+
+    /// Drops what the journal has already. Returns the outcome if there is then nothing to write.
+    fn fit(&mut self, journal: Option<&journal::Model>) -> Result<Option<Outcome>> {
+        let Some(journal) = journal.filter(|journal| journal.epoch == self.epoch) else {
+            return Ok(Some(Outcome::Closed));
+        };
+        self.entries.retain(|entry| entry.number > journal.head);
+        Ok(match self.entries.first() {
+            None => Some(Outcome::Recorded),
+            Some(first) if first.follows(Head::recorded(journal)?) => None,
+            Some(first) if first.number == journal.head + 1 => Some(Outcome::Forked),
+            Some(_) => Some(Outcome::Early),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Outcome {
+    #[error("it is recorded, by this writer or another")]
+    Recorded,
+    #[error("its epoch has been replaced")]
+    Closed,
+    #[error("an entry before it is missing")]
+    Early,
+    #[error("it does not continue the recorded chain")]
+    Forked,
+}
+
+pub struct Recorder {
+    session: Session,
+    statement_rows_max: usize,
+}
+
+impl Recorder {
+    pub fn direct(db: &Database) -> Self {
+        Self { session: db.write_session(), statement_rows_max: DIRECT_ROWS_MAX }
+    }
+}
+
+impl Work for Recorder {
+    type Question = Run;
+    type Answer = Outcome;
+
+    async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
+        let rows_max = self.statement_rows_max;
+        self.session.run(|db| async move { record(&db, runs, rows_max).await }).await
+    }
+}
+
+/// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
+/// A run that does not is fitted to the head and written again, and does not hold back the others.
+async fn record(db: &DatabaseConnection, runs: &[Run], rows_max: usize) -> Result<Vec<Outcome>> {
+    let mut outcomes = vec![Outcome::Recorded; runs.len()];
+    let mut left: Vec<(usize, Run)> =
+        runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()).collect();
+    // Every writer locks journals in the same order.
+    left.sort_by_key(|(_, run)| (run.ledger, run.entries[0].number));
+    for _ in 0..TRIES_MAX {
+        let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
+        let heads = match db.get_database_backend() {
+            DbBackend::Postgres => postgres::write(db.get_postgres_connection_pool(), statements).await?,
+            _ => sqlite::write(db, statements).await?,
+        };
+        let is_written =
+            |run: &Run| run.entries.last().is_some_and(|last| heads.contains(&(run.ledger, run.epoch, last.number)));
+        left.retain(|(_, run)| !is_written(run));
+        if !left.is_empty() {
+            let ledgers =
+                any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
+            let journals = in_time(journal::Entity::find().filter(ledgers).all(db)).await?;
+            for (index, mut run) in std::mem::take(&mut left) {
+                match run.fit(journals.iter().find(|journal| journal.number == run.ledger))? {
+                    Some(outcome) => outcomes[index] = outcome,
+                    None => left.push((index, run)),
+                }
+            }
+        }
+        if left.is_empty() {
+            return Ok(outcomes);
+        }
+    }
+    Err(Error::unavailable("The database", "other writers keep moving the journal's head"))
+}

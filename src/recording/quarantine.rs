@@ -1,0 +1,43 @@
+//! Messages that can never be recorded are kept for an operator, and hold up no others.
+
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QuerySelect};
+use uuid::Uuid;
+
+use super::message::Label;
+use crate::error::{Error, Result};
+use crate::store::tables::journal;
+use crate::store::tables::quarantine::{self, Column};
+use crate::store::{Database, in_time};
+use crate::values::Time;
+
+const REASON_CHARS_MAX: usize = 500;
+
+pub(super) fn poison(reason: impl std::fmt::Display) -> Error {
+    Error::internal(reason)
+}
+
+pub(super) async fn put(db: &Database, label: Option<Label>, reason: String, body: Vec<u8>) -> Result<()> {
+    // The reason may quote the body, which may hold anything.
+    let reason: String = reason.chars().map(|c| if c.is_control() { ' ' } else { c }).take(REASON_CHARS_MAX).collect();
+    // Named after its content, so that a second delivery adds nothing.
+    let id = Uuid::from_slice(&blake3::hash(&body).as_bytes()[..16]).map_err(Error::internal)?;
+    tracing::error!(%id, reason, "quarantining a message");
+    let row = quarantine::Model {
+        id,
+        created_at: Time::now(),
+        ledger_id: label.map(|label| label.ledger_id),
+        epoch: label.map(|label| label.epoch),
+        last_entry: label.map(|label| label.last_entry),
+        reason,
+        body,
+    };
+    let insert = quarantine::Entity::insert(row.into_active_model()).on_conflict_do_nothing();
+    in_time(insert.exec_without_returning(&db.writer)).await.map(drop)
+}
+
+/// The highest entry of the journal's epoch that a quarantined message claims to hold.
+pub async fn last_entry(db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
+    let select =
+        quarantine::Entity::find().select_only().expr(Column::LastEntry.max()).filter(Column::Epoch.eq(journal.epoch));
+    Ok(in_time(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
+}

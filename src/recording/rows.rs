@@ -1,0 +1,63 @@
+//! The rows of one statement, in neither dialect yet.
+
+use uuid::Uuid;
+
+use super::Run;
+use crate::journal::{Entry, Hash, Head};
+use crate::store::postings;
+use crate::store::tables::{LedgerNumber, entry, operation, posting};
+
+/// The rows of a ledger are written if and only if its step applies.
+#[derive(Default)]
+pub struct Rows {
+    /// At most one for each ledger.
+    pub steps: Vec<Step>,
+    pub entries: Vec<entry::Model>,
+    pub postings: Vec<posting::Model>,
+    pub operations: Vec<operation::Model>,
+}
+
+/// Moves a journal's head, if the journal still has this epoch and this hash.
+pub struct Step {
+    pub ledger: LedgerNumber,
+    pub epoch: Uuid,
+    pub from: Hash,
+    pub to: Head,
+}
+
+/// The ledger, the epoch and the new head of a step that applied.
+pub type Moved = (LedgerNumber, Uuid, i64);
+
+impl Rows {
+    /// Splits runs, which are sorted by ledger, into statements. An entry is never split, however large.
+    pub fn of<'a>(runs: impl Iterator<Item = &'a Run>, rows_max: usize) -> Vec<Self> {
+        let mut statements: Vec<Self> = Vec::new();
+        for run in runs {
+            for (index, entry) in run.entries.iter().enumerate() {
+                let operations: usize = entry.postings.iter().map(|posting| posting.operations.len()).sum();
+                let fits = |rows: &Self| {
+                    let has_another_run = index == 0 && rows.steps.last().is_some_and(|step| step.ledger == run.ledger);
+                    !has_another_run && rows.operations.len() + operations <= rows_max
+                };
+                if !statements.last().is_some_and(fits) {
+                    statements.push(Self::default());
+                }
+                let last = statements.len() - 1;
+                statements[last].add(run, entry);
+            }
+        }
+        statements
+    }
+
+    fn add(&mut self, &Run { ledger, epoch, .. }: &Run, entry: &Entry) {
+        match self.steps.last_mut().filter(|step| step.ledger == ledger) {
+            Some(step) => step.to = entry.head(),
+            None => self.steps.push(Step { ledger, epoch, from: entry.previous, to: entry.head() }),
+        }
+        self.entries.push(entry::Model { ledger, number: entry.number, hash: entry.hash.to_vec() });
+        for posting in &entry.postings {
+            self.postings.push(postings::to_row(ledger, entry.number, posting));
+            self.operations.extend(postings::to_operation_rows(ledger, posting));
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Lets many ledgers share one statement. There is no timer: a lone question goes at once, and load makes batches.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, mpsc, oneshot};
+
+use crate::error::{Error, Result};
+
+/// Questions in one statement.
+const BATCH_MAX: usize = 256;
+/// Questions that wait. Beyond these, askers wait to ask.
+const WAITING_MAX: usize = 4096;
+
+pub trait Work: Send + 'static {
+    type Question: Send + Sync;
+    type Answer: Send;
+
+    /// One answer for each question, in order.
+    fn answer(&mut self, questions: &[Self::Question]) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
+}
+
+type Reply<W> = oneshot::Sender<Result<<W as Work>::Answer>>;
+
+pub struct Gatherer<W: Work>(mpsc::Sender<(W::Question, Reply<W>)>);
+
+impl<W: Work> Gatherer<W> {
+    /// The workers stop when the gatherer is dropped.
+    pub fn start(workers: impl IntoIterator<Item = W>) -> Self {
+        let (sender, receiver) = mpsc::channel(WAITING_MAX);
+        let receiver = Arc::new(Mutex::new(receiver));
+        for mut worker in workers {
+            let receiver = receiver.clone();
+            tokio::spawn(async move {
+                let mut batch = Vec::new();
+                while receiver.lock().await.recv_many(&mut batch, BATCH_MAX).await > 0 {
+                    let (questions, replies): (Vec<_>, Vec<Reply<W>>) = batch.drain(..).unzip();
+                    for (reply, answer) in replies.into_iter().zip(answer_each(&mut worker, &questions).await) {
+                        reply.send(answer).ok();
+                    }
+                }
+            });
+        }
+        Self(sender)
+    }
+
+    pub async fn ask(&self, question: W::Question) -> Result<W::Answer> {
+        let (reply, answer) = oneshot::channel();
+        self.0.send((question, reply)).await.map_err(Error::internal)?;
+        answer.await.map_err(Error::internal)?
+    }
+}
+
+/// Asks all at once, and then one by one if the database refused the data, so that one spoils no other.
+async fn answer_each<W: Work>(worker: &mut W, questions: &[W::Question]) -> Vec<Result<W::Answer>> {
+    match worker.answer(questions).await {
+        Ok(answers) => answers.into_iter().map(Ok).collect(),
+        Err(error) if error.is_transient() || questions.len() == 1 => {
+            questions.iter().map(|_| Err(error.clone())).collect()
+        }
+        Err(_) => {
+            let mut answers = Vec::new();
+            for question in questions {
+                answers.push(worker.answer(std::slice::from_ref(question)).await.map(|mut one| one.remove(0)));
+            }
+            answers
+        }
+    }
+}

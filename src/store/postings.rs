@@ -1,0 +1,217 @@
+//! Postings as rows, and rows as postings.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sea_orm::sea_query::{Expr, ExprTrait, JoinType, TableRef};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryTrait, sea_query::IntoIden};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::sql::any_of;
+use super::tables::{LedgerNumber, operation, posting};
+use crate::entities::balance;
+use crate::error::{Error, Result};
+use crate::posting::{
+    BalanceNumber, Claim, Direction, Identity, Labels, Leg, Operation, Position, Posting, last_operation_id,
+    posting_id_of,
+};
+use crate::values::Amount;
+
+/// Values in one statement's list, well within what either database can bind.
+const LIST_MAX: usize = 4000;
+
+/// A leg in `postings.legs`. Its labels are here only if no operation has them, as with the payees of a hold.
+#[derive(Serialize, Deserialize)]
+struct StoredLeg(
+    BalanceNumber,
+    Direction,
+    Amount,
+    #[serde(default, skip_serializing_if = "Option::is_none")] Option<Labels>,
+);
+
+pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::Model {
+    let mut legs: Vec<_> =
+        posting.legs.iter().map(|leg| StoredLeg(leg.balance.number, leg.side, leg.amount, None)).collect();
+    for (index, leg) in posting.legs.iter().enumerate().filter(|(_, leg)| leg.labels != Labels::default()) {
+        if !posting.operations.iter().any(|operation| operation.leg as usize == index) {
+            legs[index].3 = Some(leg.labels.clone());
+        }
+    }
+    let Labels { description, chart, route, route_id, metadata } = posting.labels.clone();
+    posting::Model {
+        ledger,
+        id: posting.id,
+        entry,
+        kind: posting.kind,
+        subject: posting.subject,
+        asset: posting.asset.clone(),
+        amount: posting.amount,
+        recorded_at: posting.recorded_at,
+        effective_at: posting.effective_at,
+        legs: serde_json::to_string(&legs).expect("legs have only string keys"),
+        key: posting.claim.map(|claim| claim.key),
+        fingerprint: posting.claim.map(|claim| claim.fingerprint),
+        key_expires_at: posting.claim.and_then(|claim| claim.expires_at),
+        description,
+        chart,
+        route,
+        route_id,
+        metadata,
+    }
+}
+
+pub fn to_operation_rows(ledger: LedgerNumber, posting: &Posting) -> impl Iterator<Item = operation::Model> {
+    posting.moves().map(move |(id, leg, &Operation { leg: index, kind, direction, amount, before, after })| {
+        let Labels { description, chart, route, route_id, metadata } = leg.labels.clone();
+        operation::Model {
+            balance: leg.balance.number,
+            id,
+            ledger,
+            leg: index,
+            kind,
+            direction,
+            amount,
+            effective_at: posting.effective_at,
+            backdated: posting.effective_at != posting.recorded_at,
+            available_before: before.available,
+            on_hold_before: before.on_hold,
+            overdraft_used_before: before.overdraft_used,
+            version: after.version,
+            available: after.available,
+            on_hold: after.on_hold,
+            overdraft_used: after.overdraft_used,
+            description,
+            chart,
+            route,
+            route_id,
+            metadata,
+        }
+    })
+}
+
+pub fn from_operation_row(row: operation::Model) -> (Operation, Labels) {
+    let operation::Model { leg, kind, direction, amount, version, available, on_hold, overdraft_used, .. } = row;
+    let operation::Model { description, chart, route, route_id, metadata, .. } = row;
+    let before = Position {
+        version: version.saturating_sub(1),
+        available: row.available_before,
+        on_hold: row.on_hold_before,
+        overdraft_used: row.overdraft_used_before,
+    };
+    let after = Position { version, available, on_hold, overdraft_used };
+    (
+        Operation { leg, kind, direction, amount, before, after },
+        Labels { description, chart, route, route_id, metadata },
+    )
+}
+
+/// The postings with these ids, and all that are about them.
+pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+    // In this order a settlement is never found without its hold.
+    let mut rows = rows_by(db, ledger, posting::Column::Subject, ids).await?;
+    rows.extend(rows_by(db, ledger, posting::Column::Id, ids).await?);
+    complete(db, rows).await
+}
+
+pub async fn rows_by(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    column: posting::Column,
+    ids: &[Uuid],
+) -> Result<Vec<posting::Model>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let wanted = any_of(db.get_database_backend(), column, ids.iter().copied());
+    super::in_time(posting::Entity::find().filter(posting::Column::Ledger.eq(ledger)).filter(wanted).all(db)).await
+}
+
+/// Makes postings of rows by reading their operations and balances.
+pub async fn complete(db: &impl ConnectionTrait, rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
+    let legs = rows.iter().map(|row| serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error)));
+    let legs: Vec<Vec<StoredLeg>> = legs.collect::<Result<_>>()?;
+    let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
+    let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
+    let (identities, operations) = (identities(db, &places).await?, operations(db, &places).await?);
+    let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
+        let operations = operations.range(row.id..=last_operation_id(row.id)).map(|(_, row)| row.clone());
+        assemble(row, legs, operations, &identities).map(Arc::new)
+    });
+    postings.collect()
+}
+
+async fn identities(
+    db: &impl ConnectionTrait,
+    places: &[(BalanceNumber, Uuid)],
+) -> Result<HashMap<BalanceNumber, Arc<Identity>>> {
+    let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
+    numbers.dedup();
+    let mut identities = HashMap::default();
+    for numbers in numbers.chunks(LIST_MAX) {
+        let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
+        let rows = super::in_time(balance::Entity::find().filter(wanted).all(db)).await?;
+        identities.extend(rows.iter().map(|row| (row.number, row.identity())));
+    }
+    Ok(identities)
+}
+
+/// A posting's operations on one balance are a short range of the table's one index.
+async fn operations(
+    db: &impl ConnectionTrait,
+    places: &[(BalanceNumber, Uuid)],
+) -> Result<BTreeMap<Uuid, operation::Model>> {
+    let mut operations = BTreeMap::new();
+    for places in places.chunks(LIST_MAX) {
+        let ranges = places.iter().map(|&(balance, id)| {
+            sea_orm::sea_query::IntoValueTuple::into_value_tuple((balance, id, last_operation_id(id)))
+        });
+        let place = |column| Expr::col(("place", column));
+        let within = Expr::col(operation::Column::Balance)
+            .eq(place("column1"))
+            .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
+        let mut select = operation::Entity::find();
+        QueryTrait::query(&mut select).join(
+            JoinType::InnerJoin,
+            TableRef::ValuesList(ranges.collect(), "place".into_iden()),
+            within,
+        );
+        operations.extend(super::in_time(select.all(db)).await?.into_iter().map(|row| (row.id, row)));
+    }
+    Ok(operations)
+}
+
+fn assemble(
+    row: posting::Model,
+    stored_legs: Vec<StoredLeg>,
+    operation_rows: impl Iterator<Item = operation::Model>,
+    identities: &HashMap<BalanceNumber, Arc<Identity>>,
+) -> Result<Posting> {
+    let posting::Model { id, kind, subject, asset, amount, recorded_at, effective_at, .. } = row;
+    let posting::Model { description, chart, route, route_id, metadata, .. } = row;
+    let legs = stored_legs.into_iter().map(|StoredLeg(number, side, amount, labels)| {
+        let balance = identities.get(&number).ok_or_else(|| damaged(id, "the balance of a leg is missing"))?.clone();
+        Ok(Leg { balance, side, amount, labels: labels.unwrap_or_default() })
+    });
+    let (mut legs, mut operations) = (legs.collect::<Result<Vec<_>>>()?, Vec::new());
+    for row in operation_rows {
+        let belongs = |leg: &&mut Leg| leg.balance.number == row.balance && row.effective_at == effective_at;
+        let leg = legs.get_mut(row.leg as usize).filter(belongs);
+        let leg = leg.ok_or_else(|| damaged(posting_id_of(row.id), "an operation does not belong to it"))?;
+        let (operation, labels) = from_operation_row(row);
+        leg.labels = labels;
+        operations.push(operation);
+    }
+    let claim = row.key.zip(row.fingerprint).map(|(key, fingerprint)| Claim {
+        key,
+        fingerprint,
+        expires_at: row.key_expires_at,
+    });
+    let labels = Labels { description, chart, route, route_id, metadata };
+    Ok(Posting { id, kind, subject, asset, amount, recorded_at, effective_at, legs, operations, labels, claim })
+}
+
+fn damaged(id: Uuid, cause: impl std::fmt::Display) -> Error {
+    Error::internal(format!("posting {id} is damaged: {cause}"))
+}

@@ -1,0 +1,28 @@
+//! The few expressions that the two databases spell differently.
+
+use sea_orm::sea_query::extension::postgres::PgFunc;
+use sea_orm::sea_query::{Expr, ExprTrait, ValueType};
+use sea_orm::{ColumnTrait, DbBackend, Value};
+
+/// `column IN (values)`. On PostgreSQL the values are one array, so that every count shares one prepared statement.
+pub fn any_of<V>(backend: DbBackend, column: impl ColumnTrait, values: impl IntoIterator<Item = V>) -> Expr
+where
+    V: Into<Value> + ValueType,
+{
+    if backend != DbBackend::Postgres {
+        return column.is_in(values);
+    }
+    let array = Value::Array(V::array_type(), Some(Box::new(values.into_iter().map(Into::into).collect())));
+    Expr::col(column.as_column_ref()).eq(PgFunc::any(array))
+}
+
+/// The row's metadata has this string under this key.
+pub fn has_metadata(backend: DbBackend, key: &str, value: &str) -> Expr {
+    match backend {
+        DbBackend::Postgres => Expr::cust_with_values("metadata @> $1", [serde_json::json!({ key: value })]),
+        _ => Expr::cust_with_values(
+            "EXISTS (SELECT 1 FROM json_each(metadata) AS m WHERE m.key = ? AND m.type = 'text' AND m.value = ?)",
+            [key, value],
+        ),
+    }
+}

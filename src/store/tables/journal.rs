@@ -1,0 +1,76 @@
+//! A ledger's journal as the database knows it.
+
+use sea_orm::entity::prelude::*;
+use sea_orm::{ExprTrait, IntoActiveModel, NotSet, UpdateMany};
+
+use crate::error::{Code, Result};
+use crate::store::in_time;
+use crate::values::Time;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "journals")]
+pub struct Model {
+    #[sea_orm(primary_key)]
+    pub number: i32,
+    pub ledger_id: Uuid,
+    /// The number and the hash of the last recorded entry, and the id and the time of its last posting.
+    pub head: i64,
+    pub hash: Vec<u8>,
+    pub last_id: Uuid,
+    pub recorded_at: Time,
+    /// Only entries of this epoch may be recorded.
+    pub epoch: Uuid,
+    pub state: State,
+    /// The queue that this epoch has published to, if any.
+    pub queue: Option<String>,
+    pub halt_reason: Option<String>,
+    /// The list of changed balances was lost, so every balance row must be brought up.
+    pub needs_resync: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, DeriveActiveEnum)]
+#[sea_orm(rs_type = "String", db_type = "Text", rename_all = "lowercase")]
+pub enum State {
+    /// Everything is recorded and there is no live state.
+    Idle,
+    /// The epoch is installed in the live state and takes postings.
+    Open,
+    /// The live state is lost. What the epoch has in the queue is still to be recorded.
+    Closing,
+    /// Acknowledged postings may be lost. Only an operator can go on.
+    Halted,
+    /// Closing, after an operator accepted the loss.
+    Reopened,
+}
+
+super::stands_alone!();
+
+impl Model {
+    pub fn empty(ledger_id: Uuid) -> ActiveModel {
+        let journal = Self {
+            number: 0,
+            ledger_id,
+            head: 0,
+            hash: vec![0; blake3::OUT_LEN],
+            last_id: Uuid::nil(),
+            recorded_at: Time::default(),
+            epoch: Uuid::new_v4(),
+            state: State::Idle,
+            queue: None,
+            halt_reason: None,
+            needs_resync: false,
+        };
+        ActiveModel { number: NotSet, ..journal.into_active_model() }
+    }
+
+    pub async fn of(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Self> {
+        let found = in_time(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
+        found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {ledger_id}.")))
+    }
+
+    /// An update that applies only while the row still has this epoch and this state.
+    pub fn update(&self, changes: ActiveModel) -> UpdateMany<Entity> {
+        let unchanged = Column::Epoch.eq(self.epoch).and(Column::State.eq(self.state));
+        Entity::update_many().set(changes).filter(Column::Number.eq(self.number)).filter(unchanged)
+    }
+}

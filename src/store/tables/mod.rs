@@ -1,0 +1,144 @@
+//! The journal's tables. The tables that clients edit are in [`crate::entities`].
+
+pub mod journal;
+
+/// A journal's compact key within one database.
+pub type LedgerNumber = i32;
+
+pub mod entry {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "entries")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub number: i64,
+        pub hash: Vec<u8>,
+    }
+
+    super::stands_alone!();
+}
+
+pub mod posting {
+    use sea_orm::entity::prelude::*;
+
+    use crate::posting::Kind;
+    use crate::values::{Amount, Metadata, Time};
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "postings")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub entry: i64,
+        pub kind: Kind,
+        pub subject: Option<Uuid>,
+        pub asset: String,
+        pub amount: Amount,
+        pub recorded_at: Time,
+        pub effective_at: Time,
+        /// JSON. It names the balances, which is how the posting's operations are found.
+        pub legs: String,
+        pub key: Option<Uuid>,
+        pub fingerprint: Option<Uuid>,
+        pub key_expires_at: Option<Time>,
+        pub description: String,
+        pub chart: String,
+        pub route: String,
+        pub route_id: Option<Uuid>,
+        pub metadata: Option<Metadata>,
+    }
+
+    super::stands_alone!();
+}
+
+pub mod operation {
+    use sea_orm::entity::prelude::*;
+
+    use crate::posting::{Direction, OperationType};
+    use crate::values::{Amount, Metadata, Time};
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "operations")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub balance: i64,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub ledger: i32,
+        pub leg: i16,
+        pub kind: OperationType,
+        pub direction: Direction,
+        pub amount: Amount,
+        pub effective_at: Time,
+        pub backdated: bool,
+        pub available_before: Amount,
+        pub on_hold_before: Amount,
+        pub overdraft_used_before: Amount,
+        pub version: i64,
+        pub available: Amount,
+        pub on_hold: Amount,
+        pub overdraft_used: Amount,
+        pub description: String,
+        pub chart: String,
+        pub route: String,
+        pub route_id: Option<Uuid>,
+        pub metadata: Option<Metadata>,
+    }
+
+    super::stands_alone!();
+}
+
+pub mod parked {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "parked")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub epoch: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub number: i64,
+        pub body: Vec<u8>,
+    }
+
+    super::stands_alone!();
+}
+
+pub mod quarantine {
+    use sea_orm::entity::prelude::*;
+
+    use crate::values::Time;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "quarantine")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub created_at: Time,
+        pub ledger_id: Option<Uuid>,
+        pub epoch: Option<Uuid>,
+        pub last_entry: Option<i64>,
+        pub reason: String,
+        pub body: Vec<u8>,
+    }
+
+    super::stands_alone!();
+}
+
+/// What sea-orm asks of an entity that has no relations and no hooks.
+macro_rules! stands_alone {
+    () => {
+        #[derive(Copy, Clone, Debug, sea_orm::EnumIter, sea_orm::DeriveRelation)]
+        pub enum Relation {}
+
+        impl sea_orm::ActiveModelBehavior for ActiveModel {}
+    };
+}
+pub(crate) use stands_alone;

@@ -1,0 +1,126 @@
+//! Keeps the balance rows up with what is recorded. A row copies its last operation, so it never moves back or ahead.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use super::{CONCURRENCY, Roster};
+use crate::entities::balance::{self, Column};
+use crate::error::Result;
+use crate::journal::Journals;
+use crate::posting::BalanceNumber;
+use crate::store::sql::any_of;
+use crate::store::tables::journal::{self, Model as Journal, State};
+use crate::store::{Database, in_time};
+use crate::values::Time;
+
+/// Balances taken from one ledger in one round.
+const CLAIM_MAX: usize = 1000;
+/// Statements at once. More would take connections from requests.
+const WRITERS: usize = 2;
+
+#[derive(Clone, Copy)]
+pub struct SyncSettings {
+    /// Rows in one statement.
+    pub batch_size: usize,
+    /// How long a change waits, so that a busy balance costs one write in that time and not one for each posting.
+    pub flush_after: Duration,
+    pub poll_interval: Duration,
+}
+
+pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
+    let mut resting = HashMap::<Uuid, Instant>::new();
+    loop {
+        let (rows, now) = (roster.borrow().clone(), Instant::now());
+        resting.retain(|_, until| *until > now);
+        let due: Vec<_> =
+            rows.iter().filter(|row| row.state == State::Open && !resting.contains_key(&row.epoch)).collect();
+        let unfinished = sync(journals, &due, settings).await.unwrap_or_else(|error| {
+            tracing::warn!(%error, "cannot sync balances just now");
+            Vec::new()
+        });
+        let finished = due.iter().map(|row| row.epoch).filter(|epoch| !unfinished.contains(epoch));
+        resting.extend(finished.map(|epoch| (epoch, now + settings.flush_after / 2)));
+        if unfinished.is_empty() {
+            sleep(settings.poll_interval).await;
+        }
+    }
+}
+
+/// One round over some ledgers, whose balances share statements. Returns the epochs that have more waiting.
+pub async fn sync(journals: &Journals, ledgers: &[&Journal], settings: SyncSettings) -> Result<Vec<Uuid>> {
+    let claims = Vec::from_iter(
+        ledgers.iter().map(|journal| journals.live.claim_changed(journal, CLAIM_MAX, settings.flush_after)),
+    );
+    // A ledger whose Redis node is away must not stop the others. The keeper reports it.
+    let claims: Vec<_> = stream::iter(claims).buffered(CONCURRENCY).map(Result::unwrap_or_default).collect().await;
+    let numbers = claims.concat();
+    let batches = Vec::from_iter(numbers.chunks(settings.batch_size).map(|numbers| bring_up(&journals.db, numbers)));
+    let versions: Vec<_> = stream::iter(batches).buffer_unordered(WRITERS).try_concat().await?;
+    let versions: HashMap<_, _> = versions.into_iter().collect();
+
+    let mut unfinished = Vec::new();
+    for (journal, claimed) in ledgers.iter().zip(claims).filter(|(_, claimed)| !claimed.is_empty()) {
+        // A balance that has no row has nothing to catch up with.
+        let synced: Vec<_> =
+            claimed.iter().map(|number| (*number, versions.get(number).copied().unwrap_or(i64::MAX))).collect();
+        journals.live.synced(journal, &synced).await?;
+        unfinished.extend((claimed.len() == CLAIM_MAX).then_some(journal.epoch));
+    }
+    Ok(unfinished)
+}
+
+/// Goes over every balance of the ledgers whose list of changed balances was lost.
+pub async fn resync(journals: &Journals, mut roster: Roster) {
+    while roster.changed().await.is_ok() {
+        let rows = roster.borrow_and_update().clone();
+        for journal in rows.iter().filter(|row| row.needs_resync && matches!(row.state, State::Open | State::Idle)) {
+            if let Err(error) = resync_ledger(&journals.db, journal).await {
+                tracing::warn!(%error, ledger = %journal.ledger_id, "cannot resync balances just now");
+            }
+        }
+    }
+}
+
+async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
+    let mut after = None;
+    loop {
+        let page = balance::Entity::find().select_only().columns([Column::Id, Column::Number]);
+        let page = page
+            .filter(Column::LedgerId.eq(journal.ledger_id))
+            .apply_if(after, |page, id| page.filter(Column::Id.gt(id)));
+        let page: Vec<(Uuid, BalanceNumber)> =
+            in_time(page.order_by_asc(Column::Id).limit(CLAIM_MAX as u64).into_tuple().all(&db.reader)).await?;
+        let Some(last) = page.last() else { break };
+        after = Some(last.0);
+        bring_up(db, &Vec::from_iter(page.iter().map(|row| row.1))).await?;
+    }
+    let done = journal.update(journal::ActiveModel { needs_resync: Set(false), ..Default::default() });
+    in_time(done.exec(&db.writer)).await.map(drop)
+}
+
+/// Returns the version that each row then has.
+async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
+    let last = |column: &str| {
+        Expr::cust(format!(
+            "(SELECT {column} FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1)"
+        ))
+    };
+    let these = any_of(db.writer.get_database_backend(), Column::Number, numbers.iter().copied());
+    let update = balance::Entity::update_many()
+        .col_expr(Column::Version, last("version"))
+        .col_expr(Column::Available, last("available"))
+        .col_expr(Column::OnHold, last("on_hold"))
+        .col_expr(Column::OverdraftUsed, last("overdraft_used"))
+        .col_expr(Column::UpdatedAt, Time::now().into())
+        .filter(these.clone())
+        .filter(sea_orm::ExprTrait::lt(Expr::col(Column::Version), last("version")));
+    in_time(update.exec(&db.writer)).await?;
+    let versions = balance::Entity::find().select_only().columns([Column::Number, Column::Version]).filter(these);
+    in_time(versions.into_tuple().all(&db.reader)).await
+}

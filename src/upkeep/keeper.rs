@@ -1,0 +1,94 @@
+//! Looks after ledgers that no request looks after: recovers them, records tails that were left, and lets idle ones go.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{CONCURRENCY, Roster};
+use crate::error::{Error, Result};
+use crate::journal::Journals;
+use crate::journal::epoch::{self, Closed, Standing};
+use crate::journal::live::{Appended, Marks};
+use crate::recording::Run;
+use crate::store::tables::journal::{Model as Journal, State};
+
+const INTERVAL: Duration = Duration::from_millis(800);
+/// A tail that has not shrunk for this long has lost its writer, its consumer or a message.
+const STALLED_AFTER: Duration = Duration::from_millis(1500);
+
+/// What the last round saw of an epoch.
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    recorded_mark: i64,
+    /// The recorded head, and since when the live state has been ahead of it.
+    behind: Option<(i64, Instant)>,
+}
+
+enum Visit {
+    Healthy(Seen),
+    Lost(Closed),
+}
+
+pub async fn run(journals: &Journals, mut roster: Roster) {
+    let mut seen = HashMap::<Uuid, Seen>::new();
+    while roster.changed().await.is_ok() {
+        let rows = roster.borrow_and_update().clone();
+        let visits: Vec<_> = rows
+            .iter()
+            .filter(|journal| !matches!(journal.state, State::Idle | State::Halted))
+            .map(|journal| {
+                let before = seen.get(&journal.epoch).copied().unwrap_or_default();
+                async move { (journal.epoch, visit(journals, journal, before).await) }
+            })
+            .collect();
+        let (visits, mut lost): (Vec<_>, _) =
+            (stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await, Vec::new());
+        seen.clear();
+        for (epoch, visit) in visits {
+            match visit {
+                Ok(Visit::Healthy(now)) => _ = seen.insert(epoch, now),
+                Ok(Visit::Lost(closed)) => lost.push(closed),
+                Err(error) => complain(error),
+            }
+        }
+        // All are closed before any is reopened, so that one drain serves them all.
+        let reopen = |closed| async { epoch::reopen(journals, closed).await.unwrap_or_else(complain) };
+        stream::iter(lost).for_each_concurrent(CONCURRENCY, reopen).await;
+        tokio::time::sleep(INTERVAL).await;
+    }
+}
+
+async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<Visit> {
+    let inspection = journals.live.inspect(journal).await?;
+    let is_sound = journal.state == State::Open && before.recorded_mark <= journal.head;
+    let Some(health) = inspection.health.filter(|_| is_sound) else {
+        return Ok(match epoch::assess(journals, journal.clone()).await? {
+            Standing::Open(_) => Visit::Healthy(Seen::default()),
+            Standing::Closed(closed) => Visit::Lost(closed),
+        });
+    };
+    let unmoved = before.behind.filter(|(head, _)| *head == journal.head);
+    let behind = (health.head > journal.head).then(|| unmoved.unwrap_or((journal.head, Instant::now())));
+    match behind {
+        Some((_, since)) if since.elapsed() >= STALLED_AFTER => record_tail(journals, journal).await?,
+        None if health.idle >= journals.limits.idle => epoch::retire(journals, journal, journals.limits.idle).await?,
+        _ => {}
+    }
+    Ok(Visit::Healthy(Seen { recorded_mark: inspection.recorded, behind }))
+}
+
+pub async fn record_tail(journals: &Journals, journal: &Journal) -> Result<()> {
+    let marks = Marks { durable: journal.head, recorded: journal.head };
+    if let Appended::Behind { missed, .. } = journals.live.append(journal, journal.head, None, marks).await? {
+        let (entries, outcome) = (missed.len(), journals.recorder.ask(Run::of(journal, missed)).await?);
+        tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
+    }
+    Ok(())
+}
+
+fn complain(error: Error) {
+    tracing::warn!(%error, "cannot look after a ledger just now");
+}

@@ -1,0 +1,78 @@
+//! Background work that every replica does for every ledger in use, whoever posts to it.
+
+mod balance_sync;
+mod keeper;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sea_orm::sea_query::Expr;
+use sea_orm::{EntityTrait, QueryFilter};
+use tokio::sync::watch;
+
+pub use balance_sync::SyncSettings;
+
+use crate::broker::Usage;
+use crate::error::Result;
+use crate::journal::{Journals, epoch};
+use crate::store::in_time;
+use crate::store::tables::journal::{self, State};
+
+const ROSTER_INTERVAL: Duration = Duration::from_millis(400);
+/// Ledgers that are visited at once.
+const CONCURRENCY: usize = 16;
+
+/// The journals in use. It comes from the database, so that it survives the loss of Redis.
+type Roster = watch::Receiver<Arc<[journal::Model]>>;
+
+/// Never returns.
+pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
+    let (journals, (sender, roster)) = (&*journals, watch::channel(Arc::default()));
+    let refresh = async {
+        loop {
+            match in_use(journals).await {
+                Ok(rows) => {
+                    journals.broker.iter().for_each(|broker| broker.set_usage(usage(&rows)));
+                    sender.send_replace(rows);
+                }
+                Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
+            }
+            journals.release_idle();
+            tokio::time::sleep(ROSTER_INTERVAL).await;
+        }
+    };
+    tokio::join!(
+        refresh,
+        keeper::run(journals, roster.clone()),
+        balance_sync::run(journals, roster.clone(), sync),
+        balance_sync::resync(journals, roster),
+    );
+}
+
+/// For a clean stop without Redis: records every tail and ends every epoch, so that the next start recovers nothing.
+pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
+    for journal in in_use(journals).await?.iter().filter(|journal| journal.state == State::Open) {
+        keeper::record_tail(journals, journal).await?;
+        let journal = journal::Model::of(&journals.db.reader, journal.ledger_id).await?;
+        while !balance_sync::sync(journals, &[&journal], SyncSettings { flush_after: Duration::ZERO, ..sync })
+            .await?
+            .is_empty()
+        {}
+        epoch::retire(journals, &journal, Duration::ZERO).await?;
+    }
+    Ok(())
+}
+
+async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
+    // Spelled as in the partial index.
+    let select = journal::Entity::find().filter(Expr::cust("state <> 'idle' OR needs_resync"));
+    Ok(in_time(select.all(&journals.db.reader)).await?.into())
+}
+
+fn usage(rows: &[journal::Model]) -> Usage {
+    let mut usage = Usage::new();
+    for (queue, state) in rows.iter().filter_map(|row| Some((row.queue.clone()?, row.state))) {
+        *usage.entry(queue).or_default() |= matches!(state, State::Closing | State::Reopened);
+    }
+    usage
+}
