@@ -1,0 +1,155 @@
+//! Runs a [`Handler`] on a queue: gathering, retries, acknowledgements and reconnects are all here.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryStreamExt};
+use lapin::message::Delivery;
+use lapin::options::BasicAckOptions;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::Broker;
+use super::link::{Link, Subscription};
+use crate::error::Result;
+
+/// During a drain, a consumer that gets nothing for this long closes its channel.
+const IDLE: Duration = Duration::from_millis(100);
+/// Messages that were left go back to the queue after this, so that a newer server can have them.
+const LEFT_FOR: Duration = Duration::from_secs(60);
+const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .with_jitter()
+    .without_max_times();
+
+pub trait Handler: Send {
+    /// One verdict for each delivery. After an error the same deliveries come again.
+    fn handle(&mut self, deliveries: &[Delivery]) -> impl Future<Output = Result<Vec<Verdict>>> + Send;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Done,
+    Leave,
+}
+
+impl Broker {
+    /// Consumes the configured queue for good, and any other for as long as an epoch names it.
+    pub async fn consume<H: Handler>(&self, handler: impl Fn() -> H) {
+        let (mut usage, mut running, mut consumers) =
+            (self.usage.subscribe(), BTreeSet::new(), FuturesUnordered::new());
+        loop {
+            let named: Vec<_> = usage.borrow_and_update().keys().cloned().chain([self.queue().to_owned()]).collect();
+            for queue in named {
+                if running.insert(queue.clone()) {
+                    consumers.push(self.consume_while_named(queue, handler()));
+                }
+            }
+            tokio::select! {
+                Some(queue) = consumers.next() => { running.remove(&queue); }
+                _ = usage.changed() => {}
+            }
+        }
+    }
+
+    async fn consume_while_named(&self, queue: String, mut handler: impl Handler) -> String {
+        let (mut usage, mut pauses, mut last_complaint) = (self.usage.subscribe(), RETRIES.build(), String::new());
+        let consume = async {
+            loop {
+                let Err(error) = self.connect_and_consume(&queue, &mut handler).await;
+                if std::mem::replace(&mut last_complaint, error.to_string()) != last_complaint {
+                    tracing::warn!(queue, %error, "RabbitMQ: cannot consume; trying again");
+                }
+                sleep(pauses.next().unwrap_or_default()).await;
+            }
+        };
+        let unnamed =
+            async { usage.wait_for(|usage| queue != self.queue() && !usage.contains_key(&queue)).await.map(drop) };
+        tokio::select! {
+            () = consume => {}
+            _ = unnamed => {}
+        }
+        queue
+    }
+
+    async fn connect_and_consume(
+        &self,
+        queue: &str,
+        handler: &mut impl Handler,
+    ) -> anyhow::Result<std::convert::Infallible> {
+        // Apart from the publisher's: a blocked connection could not acknowledge.
+        let link = timeout(CONNECT_PATIENCE, Link::open(&self.settings.consumer, "consumer")).await??;
+        loop {
+            self.rest_while_drained(queue).await?;
+            let mut subscription = link.subscribe(queue, self.settings.prefetch).await?;
+            let mut leave_until = None;
+            while let Some(deliveries) = self.gather(queue, &mut subscription, leave_until).await? {
+                let verdicts = handle_until_done(handler, &deliveries).await;
+                if verdicts.contains(&Verdict::Leave) {
+                    leave_until.get_or_insert(Instant::now() + LEFT_FOR);
+                }
+                // One acknowledgement covers all before it, which is right only while none has been left.
+                let multiple = leave_until.is_none();
+                let done = deliveries.iter().zip(verdicts).filter(|(_, verdict)| *verdict == Verdict::Done);
+                for (delivery, _) in done.skip(if multiple { deliveries.len() - 1 } else { 0 }) {
+                    delivery.ack(BasicAckOptions { multiple }).await?;
+                }
+            }
+            subscription.close().await?;
+        }
+    }
+
+    /// A drain ends only when the queue has no consumer, so during one there is none unless messages wait.
+    async fn rest_while_drained(&self, queue: &str) -> anyhow::Result<()> {
+        if self.is_draining(queue) {
+            let counter = timeout(CONNECT_PATIENCE, Link::open(&self.settings.producer, "drain")).await??;
+            while self.is_draining(queue) && counter.count(queue).await?.is_none_or(|count| count.ready == 0) {
+                sleep(IDLE).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// The next bulk, or `None` if the channel should be closed.
+    async fn gather(
+        &self,
+        queue: &str,
+        subscription: &mut Subscription,
+        end: Option<Instant>,
+    ) -> anyhow::Result<Option<Vec<Delivery>>> {
+        let (mut deliveries, mut flush_at) = (Vec::new(), None);
+        while deliveries.len() < self.settings.bulk_size {
+            if deliveries.is_empty() && end.is_some_and(|end| Instant::now() > end) {
+                return Ok(None);
+            }
+            match timeout_at(flush_at.unwrap_or_else(|| Instant::now() + IDLE), subscription.deliveries.try_next())
+                .await
+            {
+                Ok(delivery) => {
+                    deliveries.push(delivery?.context("the broker cancelled the consumer")?);
+                    flush_at.get_or_insert(Instant::now() + self.settings.bulk_wait);
+                }
+                Err(_) if flush_at.is_some() => break,
+                Err(_) if self.is_draining(queue) => return Ok(None),
+                Err(_) => {}
+            }
+        }
+        Ok(Some(deliveries))
+    }
+}
+
+/// Messages are held, never rejected: a rejection would count against the queue's delivery limit.
+async fn handle_until_done(handler: &mut impl Handler, deliveries: &[Delivery]) -> Vec<Verdict> {
+    let mut pauses = RETRIES.build();
+    loop {
+        match handler.handle(deliveries).await {
+            Ok(verdicts) => return verdicts,
+            Err(error) => tracing::warn!(%error, "cannot handle messages from the queue; trying again"),
+        }
+        sleep(pauses.next().unwrap_or_default()).await;
+    }
+}

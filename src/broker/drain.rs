@@ -1,0 +1,76 @@
+//! Waits until a queue holds nothing from before a given moment, delivered or not.
+//!
+//! Messages that a consumer holds are not counted, so the queue must report no consumer in the same reply. And a quorum
+//! queue reports zeros when its leader is slow or away, so zeros prove nothing. The proof is a marker of our own:
+//! confirmed, then counted as the only message with no consumer, then received.
+
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use lapin::types::ShortString;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Broker;
+use super::link::{Count, Link};
+use crate::error::{Error, Result};
+use crate::recording::message;
+
+/// After this the waiting clients are told 503. The consumers go on.
+const PATIENCE: Duration = Duration::from_secs(3);
+const MARKER_PATIENCE: Duration = Duration::from_millis(500);
+
+impl Broker {
+    /// One proof serves every ledger that was closed before it began.
+    pub async fn drain(&self, queue: &str, since: Instant) -> Result<()> {
+        let drain = async {
+            let mut drained = self.drained.lock().await;
+            if drained.get(queue).is_none_or(|&began| began < since) {
+                drained.insert(queue.into(), self.await_empty(queue).await?);
+            }
+            anyhow::Ok(())
+        };
+        let result = timeout(PATIENCE, drain).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it is not empty yet")));
+        result.map_err(|cause| {
+            Error::unavailable("The ledger", format!("it is waiting for the queue `{queue}` to drain: {cause}"))
+        })
+    }
+
+    /// Returns when the proof that succeeded began.
+    async fn await_empty(&self, queue: &str) -> anyhow::Result<Instant> {
+        let producer = Link::open(&self.settings.producer, "drain").await?;
+        let consumer = Link::open(&self.settings.consumer, "drain").await?;
+        loop {
+            let began = Instant::now();
+            match producer.count(queue).await? {
+                None => return Ok(began),
+                Some(Count { ready: 0, consumers: 0 }) if self.prove_empty(queue, &producer, &consumer).await? => {
+                    return Ok(began);
+                }
+                // At random, so that replicas do not keep spoiling each other's proofs.
+                Some(_) => sleep(Duration::from_millis(fastrand::u64(20..100))).await,
+            }
+        }
+    }
+
+    async fn prove_empty(&self, queue: &str, producer: &Link, consumer: &Link) -> anyhow::Result<bool> {
+        let topology = &self.settings.topology;
+        let (exchange, key) = match queue == self.queue() {
+            true => (topology.exchange.clone(), topology.key.clone()),
+            false => (ShortString::default(), queue.into()),
+        };
+        let marker = message::marker();
+        let body = marker.body.clone();
+        producer.publish(&exchange, &key, vec![marker]).await?;
+        if producer.count(queue).await? != Some(Count { ready: 1, consumers: 0 }) {
+            return Ok(false);
+        }
+        let mut subscription = consumer.subscribe(queue, 1).await?;
+        let received = timeout(MARKER_PATIENCE, subscription.deliveries.try_next()).await.unwrap_or(Ok(None))?;
+        let mine = received.filter(|delivery| delivery.data == body);
+        if let Some(delivery) = &mine {
+            delivery.ack(Default::default()).await?;
+        }
+        subscription.close().await?;
+        Ok(mine.is_some())
+    }
+}

@@ -1,0 +1,119 @@
+//! One connection, with a channel that publishes under confirms.
+
+use anyhow::{bail, ensure};
+use lapin::options::{BasicConsumeOptions, BasicPublishOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
+use lapin::types::{FieldTable, ShortString};
+use lapin::uri::AMQPUri;
+use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind};
+
+const PERSISTENT: u8 = 2;
+const REPLY_SUCCESS: u16 = 200;
+
+pub struct Outgoing {
+    pub body: Vec<u8>,
+    pub properties: BasicProperties,
+}
+
+pub struct Link {
+    pub connection: Connection,
+    confirming: Channel,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Count {
+    pub ready: u32,
+    pub consumers: u32,
+}
+
+/// A consumer on a channel of its own.
+pub struct Subscription {
+    channel: Channel,
+    pub deliveries: Consumer,
+}
+
+impl Link {
+    pub async fn open(uri: &AMQPUri, role: &str) -> lapin::Result<Self> {
+        let properties = ConnectionProperties::default().with_connection_name(format!("partida {role}").into());
+        let connection = Connection::connect_uri(uri.clone(), properties).await?;
+        let confirming = connection.create_channel().await?;
+        confirming.confirm_select(Default::default()).await?;
+        Ok(Self { connection, confirming })
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.connection.status().connected() && self.confirming.status().connected()
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        self.connection.status().blocked()
+    }
+
+    pub fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.is_connected(), "the connection is lost");
+        ensure!(!self.is_blocked(), "the broker blocks publishers because of a resource alarm");
+        Ok(())
+    }
+
+    /// Returns once a queue has every message.
+    pub async fn publish(
+        &self,
+        exchange: &ShortString,
+        key: &ShortString,
+        messages: Vec<Outgoing>,
+    ) -> anyhow::Result<()> {
+        let options = BasicPublishOptions { mandatory: true, ..Default::default() };
+        for Outgoing { body, properties } in messages {
+            let properties = properties.with_delivery_mode(PERSISTENT);
+            match self
+                .confirming
+                .basic_publish(exchange.clone(), key.clone(), options, &body, properties)
+                .await?
+                .await?
+            {
+                Confirmation::Ack(None) => {}
+                Confirmation::Ack(Some(_)) => bail!("no queue is bound to `{exchange}` with the key `{key}`"),
+                Confirmation::Nack(_) | Confirmation::NotRequested => bail!("the broker did not accept the message"),
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.
+    pub async fn count(&self, queue: &str) -> anyhow::Result<Option<Count>> {
+        let (channel, passive) =
+            (self.connection.create_channel().await?, QueueDeclareOptions { passive: true, ..Default::default() });
+        match channel.queue_declare(queue.into(), passive, FieldTable::default()).await {
+            Ok(found) => Ok(Some(Count { ready: found.message_count(), consumers: found.consumer_count() })),
+            Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Needs only the permission to read.
+    pub async fn subscribe(&self, queue: &str, prefetch: u16) -> lapin::Result<Subscription> {
+        let channel = self.connection.create_channel().await?;
+        channel.basic_qos(prefetch, Default::default()).await?;
+        let deliveries = channel
+            .basic_consume(queue.into(), "".into(), BasicConsumeOptions::default(), FieldTable::default())
+            .await?;
+        Ok(Subscription { channel, deliveries })
+    }
+}
+
+impl Subscription {
+    /// Returns unacknowledged messages to the queue in the same step that ends the consumer, which a cancel does not.
+    pub async fn close(self) -> lapin::Result<()> {
+        self.channel.close(REPLY_SUCCESS, "".into()).await
+    }
+}
+
+/// The broker's words, if it refused a command in this way.
+pub fn refusal(error: &lapin::Error, kind: AMQPSoftError) -> Option<&str> {
+    match error.kind() {
+        ErrorKind::ProtocolError(error) if *error.kind() == AMQPErrorKind::Soft(kind) => {
+            Some(error.get_message().as_str())
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,186 @@
+//! RabbitMQ. A failure here is never a client's concern: the caller writes to the database instead.
+
+mod breaker;
+mod consumer;
+mod drain;
+mod link;
+mod topology;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use lapin::uri::AMQPUri;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+
+pub use breaker::{BreakerSettings, BreakerState};
+pub use consumer::{Handler, Verdict};
+pub use link::Outgoing;
+pub use topology::Topology;
+
+use self::breaker::{Breaker, Permit};
+use self::link::Link;
+
+/// After a call has timed out, others fail at once for this long, so that postings do not each wait their turn.
+const COOL_DOWN: Duration = Duration::from_secs(1);
+
+pub struct BrokerSettings {
+    pub producer: AMQPUri,
+    pub consumer: AMQPUri,
+    pub topology: Topology,
+    /// Whether postings are published. The queue is consumed either way.
+    pub is_async: bool,
+    pub publish_timeout: Duration,
+    pub breaker: BreakerSettings,
+    pub health_check_interval: Duration,
+    pub health_check_timeout: Duration,
+    pub prefetch: u16,
+    /// Messages that a consumer handles together, and how long the first of them waits for the others.
+    pub bulk_size: usize,
+    pub bulk_wait: Duration,
+}
+
+/// The queues that open or closing epochs have used, each with whether it is being drained.
+pub type Usage = BTreeMap<String, bool>;
+
+pub struct Broker {
+    settings: BrokerSettings,
+    breaker: Breaker,
+    link: tokio::sync::Mutex<Option<Arc<Link>>>,
+    trouble: Mutex<Option<Trouble>>,
+    usage: watch::Sender<Usage>,
+    /// When the last proof that a queue was empty began.
+    drained: tokio::sync::Mutex<BTreeMap<String, Instant>>,
+}
+
+struct Trouble {
+    reason: String,
+    calm_at: Instant,
+}
+
+/// Leave from the breaker to publish once.
+pub struct Publisher<'a> {
+    broker: &'a Broker,
+    link: Arc<Link>,
+    permit: Permit<'a>,
+}
+
+impl Broker {
+    pub fn new(settings: BrokerSettings) -> Arc<Self> {
+        Arc::new(Self {
+            breaker: Breaker::new(settings.breaker),
+            link: Default::default(),
+            trouble: Mutex::new(Some(Trouble { reason: "not connected yet".into(), calm_at: Instant::now() })),
+            usage: watch::Sender::default(),
+            drained: Default::default(),
+            settings,
+        })
+    }
+
+    pub fn queue(&self) -> &str {
+        self.settings.topology.queue.as_str()
+    }
+
+    /// `None` if postings are to be written directly just now.
+    pub async fn publisher(&self) -> Option<Publisher<'_>> {
+        if !self.settings.is_async || self.is_draining(self.queue()) {
+            return None;
+        }
+        let permit = self.breaker.admit()?;
+        if self.trouble().as_ref().is_some_and(|trouble| Instant::now() < trouble.calm_at) {
+            permit.report(false);
+            return None;
+        }
+        match self.attempt("connect", self.settings.publish_timeout, self.link()).await {
+            Some(link) => Some(Publisher { broker: self, link, permit }),
+            None => {
+                permit.report(false);
+                None
+            }
+        }
+    }
+
+    /// Probes at once and then at intervals, for good. A broker that is well closes the breaker.
+    pub async fn watch_health(&self) {
+        loop {
+            let check =
+                async { self.link().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
+            if self.attempt("check health", self.settings.health_check_timeout, check).await.is_some() {
+                *self.trouble() = None;
+                self.breaker.close();
+            }
+            tokio::time::sleep(self.settings.health_check_interval).await;
+        }
+    }
+
+    /// The breaker's state, and what keeps postings from the queue, if anything.
+    pub fn status(&self) -> (BreakerState, Option<String>) {
+        let unusable =
+            self.link.try_lock().ok().and_then(|link| link.as_ref()?.check().err()).map(|error| error.to_string());
+        (self.breaker.state(), self.trouble().as_ref().map(|trouble| trouble.reason.clone()).or(unusable))
+    }
+
+    pub fn set_usage(&self, usage: Usage) {
+        self.usage.send_if_modified(|current| std::mem::replace(current, usage.clone()) != usage);
+    }
+
+    fn is_draining(&self, queue: &str) -> bool {
+        self.usage.borrow().get(queue) == Some(&true)
+    }
+
+    /// The publishing connection, to a queue that is known to sync before it confirms.
+    async fn link(&self) -> anyhow::Result<Arc<Link>> {
+        let mut current = self.link.lock().await;
+        let link = match current.as_ref().filter(|link| link.is_connected()) {
+            Some(link) => link.clone(),
+            None => {
+                let link = Link::open(&self.settings.producer, "publisher").await?;
+                self.settings.topology.ensure(&link).await?;
+                current.insert(Arc::new(link)).clone()
+            }
+        };
+        link.check().map(|()| link)
+    }
+
+    /// Runs one call to the broker within its time, and notes a failure.
+    async fn attempt<T>(
+        &self,
+        what: &str,
+        limit: Duration,
+        call: impl Future<Output = anyhow::Result<T>>,
+    ) -> Option<T> {
+        let (reason, pause) = match timeout(limit, call).await {
+            Ok(Ok(done)) => return Some(done),
+            Ok(Err(error)) => (format!("cannot {what}: {error}"), Duration::ZERO),
+            Err(_) => (format!("cannot {what}: no answer in {limit:?}"), COOL_DOWN),
+        };
+        tracing::warn!("RabbitMQ: {reason}; postings are written directly");
+        *self.trouble() = Some(Trouble { reason, calm_at: Instant::now() + pause });
+        // A blocked connection cannot be closed, and is the one that hears when the block ends.
+        if let Ok(mut link) = self.link.try_lock() {
+            link.take_if(|link| !link.is_blocked());
+        }
+        None
+    }
+
+    fn trouble(&self) -> std::sync::MutexGuard<'_, Option<Trouble>> {
+        self.trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Publisher<'_> {
+    /// Whether the broker has confirmed every message.
+    pub async fn publish(self, messages: Vec<Outgoing>) -> bool {
+        let Self { broker, link, permit } = self;
+        let Topology { exchange, key, .. } = &broker.settings.topology;
+        let publish = link.publish(exchange, key, messages);
+        let is_confirmed = broker.attempt("publish", broker.settings.publish_timeout, publish).await.is_some();
+        if is_confirmed {
+            *broker.trouble() = None;
+        }
+        permit.report(is_confirmed);
+        is_confirmed
+    }
+}
