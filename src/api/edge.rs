@@ -1,0 +1,94 @@
+//! What happens around every request: its id, the guards, its tenant, and the rendering and logging of errors.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use poem::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
+use poem::{Endpoint, IntoResponse, Request, Response};
+use uuid::Uuid;
+
+use super::reply;
+use crate::error::{Code, Error, Result};
+use crate::tenancy::Tenant;
+
+const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const REQUEST_ID_BYTES_MAX: usize = 256;
+/// A backstop for slow uploads. Calls to other services give up long before.
+const REQUEST_TIME_MAX: Duration = Duration::from_secs(60);
+
+pub struct Edge<E> {
+    pub inner: E,
+    pub tenant: Arc<Tenant>,
+}
+
+impl<E: Endpoint> Endpoint for Edge<E> {
+    type Output = Response;
+
+    async fn call(&self, request: Request) -> poem::Result<Response> {
+        let sent = request.headers().get(REQUEST_ID).filter(|id| (1..=REQUEST_ID_BYTES_MAX).contains(&id.len()));
+        let request_id = sent.cloned().unwrap_or_else(new_request_id);
+        let mut response = self.serve(request).await.unwrap_or_else(|error| {
+            if error.cause.is_some() {
+                tracing::error!(?request_id, code = error.code.describe().1, "{error}");
+            }
+            reply::failure(&error)
+        });
+        response.headers_mut().insert(REQUEST_ID, request_id);
+        Ok(response)
+    }
+}
+
+impl<E: Endpoint> Edge<E> {
+    async fn serve(&self, mut request: Request) -> Result<Response> {
+        admit(&request)?;
+        request.set_data(self.tenant.clone());
+        match tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await {
+            Ok(Ok(response)) => Ok(response.into_response()),
+            Ok(Err(error)) => Err(error.downcast().unwrap_or_else(from_framework)),
+            Err(_) => Err(Error::unavailable("The service", "the request took too long")),
+        }
+    }
+}
+
+fn admit(request: &Request) -> Result<()> {
+    // With no authentication, this is what keeps a web page from using the visitor's browser to reach the ledger.
+    for name in [header::HOST, header::ORIGIN] {
+        if request.headers().get(&name).is_some_and(|value| !is_loopback(value)) {
+            return Err(Code::ForeignOrigin
+                .because(format!("Without authentication, the {name} header must name a loopback address.")));
+        }
+    }
+    let has_nul = |text: &str| text.contains("%00");
+    if let Some(pair) = request.uri().query().and_then(|query| query.split('&').find(|pair| has_nul(pair))) {
+        return Err(Code::InvalidParameter
+            .field(format_args!("{:.100}", pair.split('=').next().unwrap_or(pair)), "must not contain NUL"));
+    }
+    if has_nul(request.uri().path()) {
+        return Err(Code::BadRequest.because("The path must not contain NUL."));
+    }
+    Ok(())
+}
+
+fn is_loopback(header: &HeaderValue) -> bool {
+    let uri = Uri::try_from(header.as_bytes()).unwrap_or_default();
+    let host = uri.host().unwrap_or_default();
+    host.eq_ignore_ascii_case("localhost")
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+fn new_request_id() -> HeaderValue {
+    let mut buffer = Uuid::encode_buffer();
+    HeaderValue::from_str(Uuid::new_v4().hyphenated().encode_lower(&mut buffer)).expect("a UUID is ASCII")
+}
+
+fn from_framework(error: poem::Error) -> Error {
+    match error.status() {
+        StatusCode::NOT_FOUND => {
+            Code::UnknownRoute.because(format!("There is no such route. {} lists them all.", super::DOCS_PATH))
+        }
+        StatusCode::METHOD_NOT_ALLOWED => Code::MethodNotAllowed.because("This route does not take that method."),
+        status if status.is_client_error() => Code::BadRequest.because(error.to_string()),
+        _ => Error::internal(error),
+    }
+}

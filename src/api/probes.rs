@@ -1,0 +1,120 @@
+//! What an orchestrator asks.
+
+use std::time::Duration;
+
+use poem_openapi::payload::{Json, PlainText};
+use poem_openapi::{ApiResponse, Enum, Object, OpenApi};
+use tokio::time::timeout;
+
+use super::{At, Tag};
+use crate::broker::BreakerState;
+use crate::error::{Error, Result};
+use crate::values::Time;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Under the second that Kubernetes gives a probe by default.
+const PATIENCE: Duration = Duration::from_millis(900);
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+struct Version {
+    version: String,
+    request_date: Time,
+}
+
+#[derive(Object)]
+struct Readiness {
+    /// `healthy` or `unhealthy`.
+    status: String,
+    version: String,
+    checks: Checks,
+}
+
+#[derive(Object)]
+struct Checks {
+    database: Check,
+    redis: Check,
+    rabbitmq: Check,
+}
+
+#[derive(Object)]
+#[oai(skip_serializing_if_is_none)]
+struct Check {
+    status: CheckStatus,
+    reason: Option<String>,
+    breaker_state: Option<BreakerState>,
+}
+
+#[derive(Clone, Copy, PartialEq, Enum)]
+#[oai(rename_all = "lowercase")]
+enum CheckStatus {
+    Up,
+    Down,
+    /// Postings are served, but written directly.
+    Degraded,
+    /// Not configured.
+    Skipped,
+}
+
+#[derive(ApiResponse)]
+enum Ready {
+    /// Postings are served.
+    #[oai(status = 200)]
+    Yes(Json<Readiness>),
+    /// The database or Redis is down.
+    #[oai(status = 503)]
+    No(Json<Readiness>),
+}
+
+pub struct Routes;
+
+#[OpenApi(tag = "Tag::Probes")]
+impl Routes {
+    /// Whether the process is alive
+    #[oai(path = "/health", method = "get", operation_id = "getHealth")]
+    async fn health(&self) -> PlainText<&'static str> {
+        PlainText("healthy")
+    }
+
+    /// The server's version
+    #[oai(path = "/version", method = "get", operation_id = "getVersion")]
+    async fn version(&self) -> Json<Version> {
+        Json(Version { version: VERSION.into(), request_date: Time::now() })
+    }
+
+    /// Whether the server can take postings
+    ///
+    /// A broker that is down leaves it ready, since postings are then written directly.
+    #[oai(path = "/readyz", method = "get", operation_id = "getReadiness")]
+    async fn ready(&self, at: At) -> Ready {
+        let journals = &at.tenant.journals;
+        let database = async { Some(journals.db.reader.ping().await.map_err(Error::from)) };
+        let (database, redis) = tokio::join!(check(database), check(journals.live.ping()));
+        let rabbitmq = match journals.broker.as_ref().map(|broker| broker.status()) {
+            None => Check { status: CheckStatus::Skipped, reason: None, breaker_state: None },
+            Some((state, reason)) => {
+                let status = if state == BreakerState::Closed && reason.is_none() {
+                    CheckStatus::Up
+                } else {
+                    CheckStatus::Degraded
+                };
+                Check { status, reason, breaker_state: Some(state) }
+            }
+        };
+        let is_ready = database.status != CheckStatus::Down && redis.status != CheckStatus::Down;
+        let status = if is_ready { "healthy" } else { "unhealthy" }.into();
+        let readiness =
+            Json(Readiness { status, version: VERSION.into(), checks: Checks { database, redis, rabbitmq } });
+        if is_ready { Ready::Yes(readiness) } else { Ready::No(readiness) }
+    }
+}
+
+async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
+    let (status, reason) = match timeout(PATIENCE, ping).await {
+        Ok(None) => (CheckStatus::Skipped, None),
+        Ok(Some(Ok(()))) => (CheckStatus::Up, None),
+        Ok(Some(Err(error))) => (CheckStatus::Down, Some(error.message)),
+        Err(_) => (CheckStatus::Down, Some(format!("No answer in {PATIENCE:?}."))),
+    };
+    Check { status, reason, breaker_state: None }
+}

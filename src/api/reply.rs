@@ -1,0 +1,112 @@
+//! Responses: JSON with a status, and the one shape of an error.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use poem::error::ResponseError;
+use poem::http::{HeaderValue, StatusCode, header};
+use poem::{IntoResponse, Response};
+use poem_openapi::registry::{MetaMediaType, MetaResponse, MetaResponses, MetaSchemaRef, Registry};
+use poem_openapi::types::{ToJSON, Type};
+use poem_openapi::{ApiResponse, Object};
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::error::Error;
+
+const JSON: &str = "application/json";
+
+pub struct Reply<T, const STATUS: u16 = 200>(Vec<u8>, PhantomData<fn() -> T>);
+
+pub type Created<T> = Reply<T, 201>;
+
+impl<T, const STATUS: u16> Reply<T, STATUS> {
+    pub fn of(value: &T) -> Self
+    where
+        T: ToJSON,
+    {
+        Self(value.to_json_string().into_bytes(), PhantomData)
+    }
+
+    /// For the busy routes: it builds no tree of values on the way.
+    pub fn serialized(value: &T) -> Self
+    where
+        T: Serialize,
+    {
+        let mut bytes = Vec::with_capacity(3072);
+        serde_json::to_writer(&mut bytes, value).expect("responses have only string keys");
+        Self(bytes, PhantomData)
+    }
+}
+
+impl<T, const STATUS: u16> IntoResponse for Reply<T, STATUS> {
+    fn into_response(self) -> Response {
+        json(STATUS, self.0)
+    }
+}
+
+impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
+    fn meta() -> MetaResponses {
+        describe(Some(STATUS), status(STATUS).canonical_reason().unwrap_or_default(), T::schema_ref())
+    }
+
+    fn register(registry: &mut Registry) {
+        T::register(registry);
+    }
+}
+
+#[derive(Object)]
+#[oai(rename = "Error", rename_all = "camelCase", skip_serializing_if_is_none)]
+struct ErrorBody {
+    /// Stable. Four digits are Midaz's codes; those that start with `P` are Partida's own.
+    code: String,
+    title: String,
+    message: String,
+    /// The field at fault, and what is wrong with it.
+    fields: Option<BTreeMap<String, String>>,
+    /// The transaction whose outcome is unknown, or that a repeated request has made already.
+    transaction_id: Option<Uuid>,
+}
+
+pub fn failure(error: &Error) -> Response {
+    let ((status, code, title), message) = (error.code.describe(), error.message.clone());
+    let fields = error.field.clone().map(|field| [(field, message.clone())].into());
+    let body =
+        ErrorBody { code: code.into(), title: title.into(), message, fields, transaction_id: error.transaction_id };
+    let mut response = json(status, body.to_json_string().into_bytes());
+    if matches!(status, 429 | 503) {
+        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    }
+    response
+}
+
+impl ResponseError for Error {
+    fn status(&self) -> StatusCode {
+        status(self.code.describe().0)
+    }
+}
+
+impl ApiResponse for Error {
+    fn meta() -> MetaResponses {
+        describe(None, "A refusal, which changed nothing (4xx), or a failure (5xx)", ErrorBody::schema_ref())
+    }
+
+    fn register(registry: &mut Registry) {
+        ErrorBody::register(registry);
+    }
+}
+
+fn json(code: u16, body: Vec<u8>) -> Response {
+    Response::builder().status(status(code)).header(header::CONTENT_TYPE, HeaderValue::from_static(JSON)).body(body)
+}
+
+fn status(code: u16) -> StatusCode {
+    StatusCode::from_u16(code).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+fn describe(status: Option<u16>, description: &'static str, schema: MetaSchemaRef) -> MetaResponses {
+    let content = vec![MetaMediaType { content_type: JSON, schema }];
+    MetaResponses {
+        responses: vec![MetaResponse { description, status, status_range: None, content, headers: Vec::new() }],
+    }
+}

@@ -1,0 +1,60 @@
+use std::io::Write;
+
+use anyhow::Context;
+use clap::Subcommand;
+use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use crate::recording::message::Message;
+use crate::store::Database;
+use crate::store::tables::quarantine::{Column, Entity};
+use crate::values::Time;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// One line for each message: id, time, ledger, reason
+    List,
+    /// One message, with its body as JSON if it can be decoded
+    Show {
+        id: Uuid,
+        /// Write only the body, byte for byte
+        #[arg(long)]
+        raw: bool,
+    },
+}
+
+pub async fn run(db: &Database, command: Command) -> anyhow::Result<()> {
+    let (mut out, or_dash) = (std::io::stdout(), |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string()));
+    match command {
+        Command::List => {
+            let select =
+                Entity::find().select_only().columns([Column::Id, Column::CreatedAt, Column::LedgerId, Column::Reason]);
+            let rows: Vec<(Uuid, Time, _, String)> =
+                select.order_by_asc(Column::CreatedAt).into_tuple().all(&db.reader).await?;
+            rows.into_iter().try_for_each(|(id, time, ledger, reason)| {
+                writeln!(out, "{id}\t{time}\t{}\t{reason}", or_dash(ledger))
+            })?;
+        }
+        Command::Show { id, raw } => {
+            let row = Entity::find_by_id(id)
+                .one(&db.reader)
+                .await?
+                .with_context(|| format!("the quarantine has no message {id}"))?;
+            if raw {
+                return Ok(out.write_all(&row.body)?);
+            }
+            writeln!(
+                out,
+                "id: {id}\ntime: {}\nledger: {}\nreason: {}",
+                row.created_at,
+                or_dash(row.ledger_id),
+                row.reason
+            )?;
+            match Message::unpack(&row.body) {
+                Ok(message) => writeln!(out, "entries: {}", serde_json::to_string_pretty(&message.entries)?)?,
+                Err(_) => writeln!(out, "body: {}", row.body.escape_ascii())?,
+            }
+        }
+    }
+    Ok(())
+}

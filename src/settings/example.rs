@@ -1,0 +1,40 @@
+//! Writes `.env.example` from the settings themselves.
+
+use confique::Config;
+use confique::meta::{Expr, Field, FieldKind, LeafKind};
+
+use super::Settings;
+
+pub fn example() -> String {
+    let mut lines = vec![
+        "# Every setting, with its default. The environment wins over .env, and an empty value counts as unset."
+            .to_owned(),
+    ];
+    Settings::META.fields.iter().for_each(|field| describe(field, &mut lines));
+    lines.join("\n") + "\n"
+}
+
+fn describe(field: &Field, lines: &mut Vec<String>) {
+    let (comment, doc) =
+        (if matches!(field.kind, FieldKind::Nested { .. }) { "\n##" } else { "#" }, field.doc.join(""));
+    if !doc.is_empty() {
+        lines.push(format!("\n{comment}{doc}"));
+    }
+    match field.kind {
+        FieldKind::Nested { meta } => meta.fields.iter().for_each(|field| describe(field, lines)),
+        FieldKind::Leaf { env, kind } => {
+            let default = match kind {
+                LeafKind::Required { default: Some(Expr::Str(text)) } => text.to_owned(),
+                LeafKind::Required { default: Some(other) } => serde_json::json!(other).to_string(),
+                _ => String::new(),
+            };
+            lines.push(format!("{}={default}", env.unwrap_or_default()));
+        }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn the_committed_example_is_current() {
+    assert!(example() == include_str!("../../.env.example"), "run `cargo run -- settings > .env.example`");
+}

@@ -1,0 +1,201 @@
+//! Settings, from the environment or from `.env`. The comments here are the ones in `.env.example`.
+
+mod broker;
+mod database;
+mod example;
+mod redis;
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::num::{NonZeroU16, NonZeroU32};
+use std::ops::Deref;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use confique::Config;
+use serde::Deserialize;
+use tracing::Level;
+
+pub use self::example::example;
+use crate::journal::Limits;
+use crate::tenancy::Policy;
+
+#[derive(Config)]
+pub struct Settings {
+    /// Server
+    #[config(nested)]
+    pub server: Server,
+    /// Database. With nothing set, SQLite in DATA_DIR.
+    #[config(nested)]
+    pub database: database::Database,
+    /// Redis, for more than one replica. It needs PostgreSQL. With nothing set, live state is in memory.
+    #[config(nested)]
+    pub redis: redis::Redis,
+    /// RabbitMQ, for async mode. With nothing set, every posting is written directly.
+    #[config(nested)]
+    pub broker: broker::Broker,
+    /// Midaz's settings for protection. One that asks for more than Partida gives stops the start.
+    #[config(nested)]
+    protection: Protection,
+}
+
+#[derive(Config)]
+pub struct Server {
+    /// Where to listen. It must be a loopback address, since there is no authentication. `:3002` means 127.0.0.1:3002.
+    #[config(env = "SERVER_ADDRESS", default = "127.0.0.1:3002")]
+    address: Text,
+    /// error, warn, info, debug or trace.
+    #[config(env = "LOG_LEVEL", default = "info")]
+    log_level: Text,
+    /// The largest `limit` of a list.
+    #[config(env = "MAX_PAGINATION_LIMIT", default = 100, validate(page_size_max.get() <= 1000, "must be at most 1000"))]
+    page_size_max: NonZeroU16,
+    /// A transaction without a key is refused if an equal one without a key was posted this recently. 0 turns that off.
+    #[config(env = "DUPLICATE_WINDOW_SECONDS", default = 300)]
+    duplicate_window: u32,
+    /// Unused for this long, a balance leaves Redis, and a ledger leaves Redis and memory.
+    #[config(env = "LEDGER_IDLE_SECONDS", default = 60)]
+    idle: NonZeroU32,
+    /// While this much of a ledger's journal is not yet recorded, its postings get 429.
+    #[config(env = "JOURNAL_TAIL_MB", default = 32)]
+    tail_mb: NonZeroU16,
+}
+
+#[derive(Config)]
+pub struct Protection {
+    /// `saas` demands TLS to every service.
+    #[config(env = "DEPLOYMENT_MODE", default = "local")]
+    deployment_mode: Text,
+    /// `false` demands the same.
+    #[config(env = "ALLOW_INSECURE_TLS", default = true)]
+    allows_plaintext: bool,
+    /// Not supported.
+    #[config(env = "PLUGIN_AUTH_ENABLED", default = false)]
+    authorizer: bool,
+    /// Not supported.
+    #[config(env = "MULTI_TENANT_ENABLED", default = false)]
+    tenants: bool,
+    /// Not supported.
+    #[config(env = "REDIS_USE_GCP_IAM", default = false)]
+    gcp_iam: bool,
+    /// Not supported. The journal's hash chain is the audit trail.
+    #[config(env = "AUDIT_LOG_ENABLED", default = false)]
+    audit_log: bool,
+}
+
+impl Settings {
+    /// Adds `.env` from the working folder to the environment, which wins. Call it before any thread starts.
+    pub fn read_dotenv() -> anyhow::Result<()> {
+        match dotenvy::from_path(".env") {
+            Err(error) if error.not_found() => Ok(()),
+            // The rest of the line may be a secret.
+            Err(dotenvy::Error::LineParse(line, _)) => {
+                bail!(
+                    "cannot read .env at `{:.24}…`; quote values that have spaces",
+                    line.split(['=', ' ', ':']).next().unwrap_or_default()
+                )
+            }
+            result => result.context("cannot read .env"),
+        }
+    }
+
+    pub fn load() -> anyhow::Result<Self> {
+        let settings = Self::builder().env().load()?;
+        ensure!(
+            settings.redis.address()?.is_none() || settings.database.is_postgres(),
+            "REDIS_URL or REDIS_HOST: Redis needs DATABASE_URL"
+        );
+        settings.protection.check()?;
+        settings.check_tls()?;
+        Ok(settings)
+    }
+
+    fn check_tls(&self) -> anyhow::Result<()> {
+        let demand = match &self.protection {
+            Protection { deployment_mode, .. } if deployment_mode.eq_ignore_ascii_case("saas") => {
+                "DEPLOYMENT_MODE=saas"
+            }
+            Protection { allows_plaintext: false, .. } => "ALLOW_INSECURE_TLS=false",
+            _ => return Ok(()),
+        };
+        let plaintext = [
+            ("PostgreSQL", self.database.is_plaintext()?),
+            ("Redis", self.redis.is_plaintext()?),
+            ("RabbitMQ", self.broker.is_plaintext()?),
+        ];
+        match plaintext.into_iter().find(|service| service.1) {
+            Some((service, _)) => bail!("{demand} demands TLS, but the settings for {service} do not"),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Protection {
+    fn check(&self) -> anyhow::Result<()> {
+        ensure!(!self.authorizer, "PLUGIN_AUTH_ENABLED: Partida has no authentication");
+        ensure!(!self.tenants, "MULTI_TENANT_ENABLED: Partida serves one tenant");
+        ensure!(!self.gcp_iam, "REDIS_USE_GCP_IAM: Partida logs in to Redis with a password");
+        ensure!(!self.audit_log, "AUDIT_LOG_ENABLED: Partida publishes no audit log");
+        Ok(())
+    }
+}
+
+impl Server {
+    pub fn address(&self) -> anyhow::Result<SocketAddr> {
+        let text = self
+            .address
+            .strip_prefix(':')
+            .map_or(self.address.to_string(), |port| format!("{}:{port}", Ipv4Addr::LOCALHOST));
+        let address = text
+            .to_socket_addrs()
+            .map_err(|error| anyhow!("SERVER_ADDRESS: `{text}` is not a host and a port: {error}"))?
+            .min();
+        let loopback = address.filter(|address| address.ip().is_loopback());
+        loopback.with_context(|| {
+            format!("SERVER_ADDRESS: `{text}` is not a loopback address, and there is no authentication")
+        })
+    }
+
+    pub fn log_level(&self) -> anyhow::Result<Level> {
+        self.log_level.parse().map_err(|_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace"))
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy {
+            page_size_max: self.page_size_max.get().into(),
+            duplicate_window: Duration::from_secs(self.duplicate_window.into()),
+        }
+    }
+
+    pub fn limits(&self) -> Limits {
+        Limits { tail_bytes: usize::from(self.tail_mb.get()) << 20, idle: seconds(self.idle) }
+    }
+}
+
+fn seconds(count: NonZeroU32) -> Duration {
+    Duration::from_secs(count.get().into())
+}
+
+fn millis(count: NonZeroU32) -> Duration {
+    Duration::from_millis(count.get().into())
+}
+
+/// Never empty: an empty variable fails to parse, and so counts as unset. It has no `Debug`, as it may be a secret.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub struct Text(String);
+
+impl TryFrom<String> for Text {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.is_empty() { Err("is empty") } else { Ok(Self(text)) }
+    }
+}
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}

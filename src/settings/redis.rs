@@ -1,0 +1,111 @@
+use std::num::{NonZeroU16, NonZeroU32};
+
+use anyhow::{Context, anyhow, ensure};
+use base64::prelude::*;
+use confique::Config;
+use deadpool_redis::redis::{
+    Client, ConnectionAddr, ConnectionInfo, IntoConnectionInfo, RedisConnectionInfo, TlsCertificates,
+};
+
+use super::{Text, millis};
+use crate::journal::live::RedisAddress;
+use crate::upkeep::SyncSettings;
+
+#[derive(Config)]
+pub struct Redis {
+    /// redis://user:password@host:6379/0, or rediss:// for TLS. A private CA goes in SSL_CERT_FILE or REDIS_CA_CERT.
+    #[config(env = "REDIS_URL")]
+    url: Option<Text>,
+    /// host:port. Several with commas between are a Cluster, or with REDIS_MASTER_NAME its Sentinels. REDIS_URL wins.
+    #[config(env = "REDIS_HOST")]
+    hosts: Option<Text>,
+    #[config(env = "REDIS_MASTER_NAME")]
+    master_name: Option<Text>,
+    #[config(env = "REDIS_PASSWORD")]
+    password: Option<Text>,
+    /// Only if the Sentinels themselves ask for one.
+    #[config(env = "REDIS_SENTINEL_PASSWORD")]
+    sentinel_password: Option<Text>,
+    #[config(env = "REDIS_DB", default = 0)]
+    db: u16,
+    #[config(env = "REDIS_TLS", default = false)]
+    tls: bool,
+    /// A PEM file in base64. For a single Redis only.
+    #[config(env = "REDIS_CA_CERT")]
+    ca_cert: Option<Text>,
+    /// Balance sync runs with or without Redis. Balance rows in one statement.
+    #[config(env = "BALANCE_SYNC_BATCH_SIZE", default = 50)]
+    sync_batch_size: NonZeroU16,
+    /// How long after it changed a balance's row is written.
+    #[config(env = "BALANCE_SYNC_FLUSH_TIMEOUT_MS", default = 500)]
+    sync_flush_after: NonZeroU32,
+    #[config(env = "BALANCE_SYNC_POLL_INTERVAL_MS", default = 50)]
+    sync_poll_interval: NonZeroU32,
+}
+
+impl Redis {
+    pub fn address(&self) -> anyhow::Result<Option<RedisAddress>> {
+        let mut nodes = self.nodes()?;
+        let master_name = self.master_name.as_ref().filter(|_| self.url.is_none());
+        let is_single = nodes.len() <= 1 && master_name.is_none();
+        ensure!(is_single || self.ca_cert.is_none(), "REDIS_CA_CERT is for a single Redis; use SSL_CERT_FILE");
+        Ok(match master_name {
+            _ if nodes.is_empty() => None,
+            Some(name) => {
+                let sentinels = nodes
+                    .iter()
+                    .map(|node| node.clone().set_redis_settings(login(0, &self.sentinel_password)))
+                    .collect();
+                Some(RedisAddress::Sentinel { sentinels, name: name.to_string(), master: nodes.remove(0) })
+            }
+            None if is_single => Some(RedisAddress::Single(self.with_ca(nodes.remove(0)).context("REDIS_CA_CERT")?)),
+            None => Some(RedisAddress::Cluster(nodes)),
+        })
+    }
+
+    pub fn sync(&self) -> SyncSettings {
+        let batch_size = self.sync_batch_size.get().into();
+        SyncSettings {
+            batch_size,
+            flush_after: millis(self.sync_flush_after),
+            poll_interval: millis(self.sync_poll_interval),
+        }
+    }
+
+    pub(super) fn is_plaintext(&self) -> anyhow::Result<bool> {
+        Ok(self.nodes()?.iter().any(|node| matches!(node.addr(), ConnectionAddr::Tcp(..))))
+    }
+
+    fn nodes(&self) -> anyhow::Result<Vec<ConnectionInfo>> {
+        if let Some(url) = &self.url {
+            ensure!(
+                !self.tls || url.starts_with("rediss:"),
+                "REDIS_TLS is true, so REDIS_URL must start with rediss://"
+            );
+            let node = (**url)
+                .into_connection_info()
+                .map_err(|_| anyhow!("REDIS_URL must be like redis://:password@host:6379/0"))?;
+            return Ok(vec![node]);
+        }
+        let scheme = if self.tls { "rediss" } else { "redis" };
+        let nodes = self.hosts.iter().flat_map(|hosts| hosts.split(',')).map(|host| {
+            let node = format!("{scheme}://{}", host.trim()).into_connection_info();
+            Ok(node
+                .map_err(|_| anyhow!("REDIS_HOST must be host:port, or several with commas"))?
+                .set_redis_settings(login(self.db, &self.password)))
+        });
+        nodes.collect()
+    }
+
+    fn with_ca(&self, node: ConnectionInfo) -> anyhow::Result<ConnectionInfo> {
+        let Some(ca_cert) = &self.ca_cert else { return Ok(node) };
+        let certificates = TlsCertificates { client_tls: None, root_cert: Some(BASE64_STANDARD.decode(&**ca_cert)?) };
+        Ok(Client::build_with_tls(node, certificates)?.get_connection_info().clone())
+    }
+}
+
+fn login(db: u16, password: &Option<Text>) -> RedisConnectionInfo {
+    password
+        .iter()
+        .fold(RedisConnectionInfo::default().set_db(db.into()), |login, password| login.set_password(&**password))
+}

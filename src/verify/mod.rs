@@ -1,0 +1,185 @@
+//! Checks a ledger against itself while it is being served. Nothing is locked: the check is of one recorded head.
+//!
+//! The copies of balances, live and in rows, are read first, so the journal read after them covers all that they show.
+
+mod replay;
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
+use uuid::Uuid;
+
+use self::replay::Replay;
+use crate::entities::balance;
+use crate::error::Result;
+use crate::journal::live::{Appended, Marks};
+use crate::journal::{Entry, Head, Journals};
+use crate::posting::last_operation_id;
+use crate::store::tables::journal::{Model as Journal, State};
+use crate::store::tables::{entry, operation, posting};
+use crate::store::{Database, postings};
+
+/// Rows read at a time.
+const PAGE: u64 = 500;
+/// Listed for one ledger. One fault tends to cause many.
+const PROBLEMS_MAX: usize = 50;
+
+#[derive(Default)]
+pub struct Report {
+    pub problems: Vec<String>,
+    postings: u64,
+    operations: u64,
+    balances: usize,
+    live_balances: usize,
+}
+
+impl Report {
+    fn add(&mut self, problem: String) {
+        if self.problems.len() < PROBLEMS_MAX {
+            self.problems.push(problem);
+        }
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { postings, operations, balances, live_balances, problems } = self;
+        write!(
+            f,
+            "{postings} postings, {operations} operations, {balances} balances ({live_balances} live), {} problems",
+            problems.len()
+        )
+    }
+}
+
+/// Fails only if a service does. What is wrong with the books, unreadable rows included, is in the report.
+pub async fn ledger(journals: &Journals, ledger_id: Uuid, on_entry: impl Fn()) -> Result<Report> {
+    let mut replay = Replay::default();
+    match check(journals, ledger_id, &mut replay, on_entry).await {
+        Err(error) if error.is_transient() => return Err(error),
+        Err(error) => replay.report.add(error.cause.unwrap_or(error.message)),
+        Ok(()) => {}
+    }
+    Ok(replay.report)
+}
+
+async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
+    let db = &journals.db;
+    let first = Journal::of(&db.reader, ledger_id).await?;
+    if first.state == State::Halted {
+        replay.report.add(format!("it is halted: {}", first.halt_reason.as_deref().unwrap_or_default()));
+    }
+    let inspection = journals.live.inspect(&first).await?;
+    let live = if inspection.health.is_some() { journals.live.balances(ledger_id).await? } else { Vec::new() };
+    read_balances(db, ledger_id, replay).await?;
+    let (journal, tail) = head_and_tail(journals, ledger_id).await?;
+    if inspection.recorded > journal.head {
+        replay.report.add(format!(
+            "Redis knows of entry {} being recorded, but the database ends at {}",
+            inspection.recorded, journal.head
+        ));
+    }
+    // Live state of an epoch that has ended since proves nothing.
+    let tail = tail.filter(|_| journal.epoch == first.epoch);
+    if tail.is_some() {
+        replay.expect_live(live, first.head);
+    }
+    walk(db, &journal, replay, on_entry).await?;
+    check_for_strays(db, &journal, replay).await?;
+    tail.iter().flatten().for_each(|entry| replay.entry(entry));
+    replay.finish();
+    Ok(())
+}
+
+async fn read_balances(db: &Database, ledger_id: Uuid, replay: &mut Replay) -> Result<()> {
+    let mut cursor =
+        balance::Entity::find().filter(balance::Column::LedgerId.eq(ledger_id)).cursor_by(balance::Column::Id);
+    loop {
+        let rows = cursor.first(PAGE * 10).all(&db.reader).await?;
+        let Some(last) = rows.last() else { return Ok(()) };
+        cursor.after(last.id);
+        rows.iter().for_each(|row| replay.expect_row(row));
+    }
+}
+
+/// The tail is `None` if the live state is lost or is in another process's memory.
+async fn head_and_tail(journals: &Journals, ledger_id: Uuid) -> Result<(Journal, Option<Vec<Arc<Entry>>>)> {
+    loop {
+        let journal = Journal::of(&journals.db.reader, ledger_id).await?;
+        match journals.live.append(&journal, journal.head, None, Marks { durable: 0, recorded: 0 }).await? {
+            Appended::Current { .. } => return Ok((journal, Some(Vec::new()))),
+            Appended::Behind { missed, .. } => return Ok((journal, Some(missed))),
+            Appended::Lost if journals.live.inspect(&journal).await?.health.is_none() => return Ok((journal, None)),
+            Appended::Lost if Journal::of(&journals.db.reader, ledger_id).await?.head == journal.head => {
+                return Ok((journal, None));
+            }
+            // The tail was trimmed past this head in the meantime.
+            Appended::Lost => {}
+        }
+    }
+}
+
+/// Builds each entry again from the rows of its postings, and compares its hash with the stored one.
+async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
+    let recorded = || {
+        posting::Entity::find()
+            .filter(posting::Column::Ledger.eq(journal.number))
+            .filter(posting::Column::Id.lte(journal.last_id))
+    };
+    let (mut after, mut open) = (None, Vec::new());
+    loop {
+        let page = recorded().apply_if(after, |page, id: Uuid| page.filter(posting::Column::Id.gt(id)));
+        let rows = page.order_by_asc(posting::Column::Id).limit(PAGE).all(&db.reader).await?;
+        let (numbers, is_last): (Vec<_>, _) = (rows.iter().map(|row| row.entry).collect(), rows.is_empty());
+        after = rows.last().map(|row| row.id);
+        open.extend(numbers.into_iter().zip(postings::complete(&db.reader, rows).await?));
+        // The last entry of a page may go on in the next.
+        let unfinished = open.last().filter(|_| !is_last).map(|last| last.0);
+        let whole: Vec<_> = open
+            .drain(..open.iter().rposition(|posting| Some(posting.0) != unfinished).map_or(0, |last| last + 1))
+            .collect();
+        let stored = entry::Entity::find().filter(entry::Column::Ledger.eq(journal.number));
+        let stored = stored
+            .filter(entry::Column::Number.is_in(whole.chunk_by(|a, b| a.0 == b.0).map(|entry| entry[0].0)))
+            .all(&db.reader)
+            .await?;
+        for postings in whole.chunk_by(|a, b| a.0 == b.0) {
+            let number = postings[0].0;
+            let stored = stored.iter().find(|row| row.number == number).map(|row| row.hash.as_slice());
+            replay.recorded_entry(number, postings.iter().map(|posting| posting.1.clone()).collect(), stored);
+            on_entry();
+        }
+        if is_last {
+            break;
+        }
+    }
+    if replay.head != Head::recorded(journal)? {
+        replay.report.add(format!("the journal's head is entry {}, which is not where its postings end", journal.head));
+    }
+    Ok(())
+}
+
+/// Rows that the walk did not meet would still show in balances and lists.
+async fn check_for_strays(db: &Database, journal: &Journal, replay: &mut Replay) -> Result<()> {
+    let balances = balance::Entity::find()
+        .select_only()
+        .column(balance::Column::Number)
+        .filter(balance::Column::LedgerId.eq(journal.ledger_id));
+    let operations =
+        || operation::Entity::find().filter(operation::Column::Balance.in_subquery(balances.clone().into_query()));
+    let (id, end) = (operation::Column::Id, last_operation_id(journal.last_id));
+    let stray = operations().filter(id.lte(end)).count(&db.reader).await?.saturating_sub(replay.report.operations);
+    if stray > 0 {
+        replay.report.add(format!("{stray} operations belong to no posting"));
+    }
+    let last_operation = operations().filter(id.gt(end)).order_by_desc(id).one(&db.reader).await?.map(|row| row.id);
+    let postings =
+        posting::Entity::find().filter(posting::Column::Ledger.eq(journal.number)).order_by_desc(posting::Column::Id);
+    let last = postings.one(&db.reader).await?.map(|row| row.id).max(last_operation);
+    let end = last_operation_id(Journal::of(&db.reader, journal.ledger_id).await?.last_id);
+    if let Some(id) = last.filter(|&id| id > end) {
+        replay.report.add(format!("the posting or operation {id} lies beyond the journal's head"));
+    }
+    Ok(())
+}

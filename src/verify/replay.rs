@@ -1,0 +1,178 @@
+//! Plays a journal from its start and notes whatever does not add up. No I/O.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use uuid::Uuid;
+
+use super::Report;
+use crate::entities::balance;
+use crate::journal::{Entry, Hash, Head};
+use crate::posting::{BalanceNumber, Direction, Identity, Kind, Position, Posting, audit};
+use crate::values::Amount;
+
+#[derive(Default)]
+pub struct Replay {
+    pub report: Report,
+    pub head: Head,
+    balances: HashMap<BalanceNumber, Played>,
+    open_holds: HashMap<Uuid, Arc<Posting>>,
+    reverted: HashSet<Uuid>,
+    /// The live balances were read when this entry was recorded, so none may be behind it.
+    live_since: i64,
+}
+
+struct Played {
+    identity: Arc<Identity>,
+    asset: String,
+    position: Position,
+    /// Copies that have not yet been found equal to the balance at some moment.
+    row: Option<Box<Position>>,
+    live: Option<Box<Position>>,
+    live_version: i64,
+}
+
+impl Replay {
+    pub fn expect_row(&mut self, row: &balance::Model) {
+        let balance::Model { version, available, on_hold, overdraft_used, .. } = *row;
+        let copy =
+            Some(Position { version, available, on_hold, overdraft_used }).filter(|copy| *copy != Position::default());
+        self.played(&row.identity(), &row.asset_code).row = copy.map(Box::new);
+    }
+
+    pub fn expect_live(&mut self, live: Vec<(BalanceNumber, Position)>, since: i64) {
+        (self.live_since, self.report.live_balances) = (since, live.len());
+        for (number, position) in live {
+            match self.balances.get_mut(&number) {
+                Some(played) => (played.live, played.live_version) = (Some(Box::new(position)), position.version),
+                None => self.report.add(format!("Redis has a live balance number {number}, which the database lacks")),
+            }
+        }
+    }
+
+    /// Goes on from the stored hash, so that each damaged entry is named and not all that follow it.
+    pub fn recorded_entry(&mut self, number: i64, postings: Vec<Arc<Posting>>, stored_hash: Option<&[u8]>) {
+        let entry = Entry::after(self.head, postings);
+        self.report.postings += entry.postings.len() as u64;
+        self.report.operations += entry.postings.iter().map(|posting| posting.operations.len() as u64).sum::<u64>();
+        if number != entry.number {
+            self.report.add(format!("entry {} has no postings: the next are of entry {number}", entry.number));
+        } else if stored_hash != Some(&entry.hash[..]) {
+            self.report.add(format!(
+                "entry {number}, which starts with posting {}, does not match its hash",
+                entry.postings[0].id
+            ));
+        }
+        self.entry(&entry);
+        self.head.number = number;
+        self.head.hash = stored_hash.and_then(|hash| hash.try_into().ok()).map_or(entry.hash, Hash::new);
+    }
+
+    pub fn entry(&mut self, entry: &Entry) {
+        if !entry.follows(self.head) {
+            self.report.add(format!("entry {} in Redis does not continue the recorded chain", entry.number));
+        }
+        for posting in &entry.postings {
+            let faults = [audit(posting).err(), self.follow(posting).err(), self.apply(entry.number, posting).err()];
+            faults.into_iter().flatten().for_each(|fault| self.report.add(format!("posting {}: {fault}", posting.id)));
+        }
+        self.head = entry.head();
+    }
+
+    /// A hold is settled once, as it was held, and a transaction is reverted once.
+    fn follow(&mut self, posting: &Arc<Posting>) -> Result<(), &'static str> {
+        let (subject, terms) = (posting.subject.unwrap_or_default(), |of: &Posting| {
+            Vec::from_iter(of.legs.iter().map(|leg| (leg.balance.number, leg.side, leg.amount)))
+        });
+        match posting.kind {
+            Kind::Direct => {}
+            Kind::Hold => _ = self.open_holds.insert(posting.id, posting.clone()),
+            Kind::Commit | Kind::Cancel => {
+                let hold = self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?;
+                if terms(&hold) != terms(posting) {
+                    return Err("its legs are not those of its hold");
+                }
+            }
+            Kind::Revert if self.open_holds.contains_key(&subject) => {
+                return Err("it reverts a hold that is still open");
+            }
+            Kind::Revert if !self.reverted.insert(subject) => {
+                return Err("it reverts a transaction for the second time");
+            }
+            Kind::Revert => {}
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, entry: i64, posting: &Posting) -> Result<(), &'static str> {
+        let (mut fault, must_be_live) = (None, entry <= self.live_since);
+        for (_, leg, operation) in posting.moves() {
+            let (played, after) = (self.played(&leg.balance, &posting.asset), operation.after);
+            if operation.before != played.position {
+                fault = Some("an operation does not start where the one before it on that balance ended");
+            } else if played.asset != posting.asset {
+                fault = Some("it moves a balance of another asset");
+            } else if after.on_hold < Amount::ZERO || after.available < Amount::ZERO && !leg.balance.is_external {
+                fault = Some("it takes a balance below zero");
+            } else if must_be_live && (1..after.version).contains(&played.live_version) {
+                played.live_version = 0;
+                fault = Some("the live balance in Redis lacks it");
+            }
+            played.position = after;
+            played.row.take_if(|copy| **copy == after);
+            played.live.take_if(|copy| **copy == after);
+        }
+        fault.map_or(Ok(()), Err)
+    }
+
+    pub fn finish(&mut self) {
+        let add = |sum: &mut Option<Amount>, amount: Option<Amount>| {
+            *sum = sum.zip(amount).and_then(|(a, b)| a.checked_add(b))
+        };
+        let mut held = HashMap::default();
+        for leg in self.open_holds.values().flat_map(|hold| &hold.legs).filter(|leg| leg.side == Direction::Debit) {
+            add(held.entry(leg.balance.number).or_insert(Some(Amount::ZERO)), Some(leg.amount));
+        }
+        let mut totals = BTreeMap::new();
+        for Played { identity, asset, position, row, live, .. } in self.balances.values() {
+            let name = || format!("balance {} of {}", identity.id, identity.address);
+            for (place, copy) in [("row", row), ("live copy in Redis", live)]
+                .into_iter()
+                .filter_map(|(place, copy)| Some((place, copy.as_ref()?)))
+            {
+                self.report.add(format!(
+                    "{}: its {place} says `{copy}`, which its operations never give; they end at `{position}`",
+                    name()
+                ));
+            }
+            if held.get(&identity.number).copied().unwrap_or(Some(Amount::ZERO)) != Some(position.on_hold) {
+                self.report.add(format!(
+                    "{}: it has {} on hold, which is not the sum of its open holds",
+                    name(),
+                    position.on_hold
+                ));
+            }
+            add(totals.entry(asset).or_insert(Some(Amount::ZERO)), position.worth(identity.direction));
+        }
+        // A sum too large for an amount says nothing. Each posting was found to balance on its own.
+        for (asset, total) in
+            totals.into_iter().filter_map(|(asset, total)| Some((asset, total.filter(|total| *total != Amount::ZERO)?)))
+        {
+            self.report.add(format!("in {asset}, credits exceed debits by {total}"));
+        }
+        self.report.balances = self.balances.len();
+    }
+
+    /// A balance may be newer than the rows that were read.
+    fn played(&mut self, identity: &Arc<Identity>, asset: &str) -> &mut Played {
+        self.balances.entry(identity.number).or_insert_with(|| Played {
+            identity: identity.clone(),
+            asset: asset.into(),
+            position: Position::default(),
+            row: None,
+            live: None,
+            live_version: 0,
+        })
+    }
+}
