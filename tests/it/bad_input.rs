@@ -30,7 +30,7 @@ async fn bad_fields_are_named(shape: Shape) {
         ("/memo", json!("unknown"), "0053"),
         ("/send/source/from/0/memo", json!("unknown"), "0053"),
         ("/send/asset", json!(""), "0009"),
-        ("/send/source/from", json!([]), "0009"),
+        ("/send/source/from", json!([]), "0047"),
         ("/send/source/from/0/accountAlias", json!(""), "0009"),
         ("/send", json!("everything"), "0094"),
         ("/pending", json!(1), "0094"),
@@ -68,24 +68,23 @@ async fn bad_fields_are_named(shape: Shape) {
 async fn unreadable_bodies_are_refused(shape: Shape) {
     let bank = Bank::open(shape).await;
     let valid = transfer("wallet", "shop", 1).to_string();
-    let nested = |depth| format!(r#"{{"metadata":{}1{}}}"#, r#"{"a":"#.repeat(depth), "}".repeat(depth));
-    let mut bodies = vec![
-        (Vec::new(), "0094"),
-        (b"null".into(), "0094"),
-        (b"{\"description\":\"\xff\"}".into(), "0094"),
-        (valid[..valid.len() - 1].into(), "0094"),
-        (format!("{valid}{valid}").into(), "0094"),
+    let nested = format!(r#"{{"metadata":{}1{}}}"#, r#"{"a":"#.repeat(50_000), "}".repeat(50_000));
+    let unreadable: [Vec<u8>; _] = [
+        "".into(),
+        "null".into(),
+        b"{\"description\":\"\xff\"}".into(),
+        valid[..valid.len() - 1].into(),
+        valid.repeat(2).into(),
+        nested.into(),
+        "[".repeat(200_000).into(),
     ];
-    bodies.extend([11, 50_000].map(|depth| (nested(depth).into(), "0144")));
+    let oversized = valid.clone() + &" ".repeat((1 << 20) + 1 - valid.len());
     let before = bank.snapshot().await;
     for path in ["/transactions/json", "/accounts"] {
-        for (body, code) in &bodies {
-            bank.request(Method::POST, path).body(body.clone()).await.refused(400, code);
+        for body in &unreadable {
+            bank.request(Method::POST, path).body(body.clone()).await.refused(400, "0094");
         }
-        let lists = bank.post(path, "[".repeat(200_000)).await;
-        assert!(lists.status == 400 && lists.is_error(), "{lists}");
-        let oversized = bank.post(path, valid.clone() + &" ".repeat((1 << 20) + 1 - valid.len())).await;
-        assert!(oversized.status == 413 && oversized.is_error(), "{oversized}");
+        bank.post(path, &oversized).await.refused(413, "P413");
     }
     assert_eq!(bank.snapshot().await, before);
     bank.audit(1).await;

@@ -1,8 +1,11 @@
 //! An installation's queue, seen from the broker's side.
 
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use futures_util::future::{ok, ready};
 use harness::client::{eventually, until};
 use harness::server::{Installation, Server};
-use lapin::options::{BasicGetOptions, ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Channel, Connection, Consumer, ExchangeKind, Queue};
 use serde_json::Value;
@@ -29,7 +32,7 @@ pub struct Broker {
 
 impl Broker {
     /// Also binds a tap, which gets a copy of everything that the installation publishes.
-    pub async fn of(installation: &Installation) -> anyhow::Result<Self> {
+    pub async fn of(installation: &Installation) -> Result<Self> {
         let connection = Connection::connect(installation.setting("RABBITMQ_URL"), Default::default()).await?;
         let channel = connection.create_channel().await?;
         channel.confirm_select(Default::default()).await?;
@@ -46,7 +49,7 @@ impl Broker {
     }
 
     /// Declares the queue before the server can.
-    pub async fn declare(&self, kind: &str, arguments: &[(&str, AMQPValue)]) -> anyhow::Result<()> {
+    pub async fn declare(&self, kind: &str, arguments: &[(&str, AMQPValue)]) -> Result<()> {
         let mut table = FieldTable::default();
         table.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
         for (name, value) in arguments {
@@ -58,7 +61,7 @@ impl Broker {
     }
 
     /// Consumes one message and never acknowledges it. As the single active consumer, this keeps the server waiting.
-    pub async fn obstruct(&self) -> anyhow::Result<(Channel, Consumer)> {
+    pub async fn obstruct(&self) -> Result<(Channel, Consumer)> {
         let channel = self.connection.create_channel().await?;
         channel.basic_qos(1, Default::default()).await?;
         let consumer =
@@ -66,8 +69,12 @@ impl Broker {
         Ok((channel, consumer))
     }
 
-    pub async fn publish(&self, body: &[u8]) -> anyhow::Result<()> {
-        let (queue, properties) = ((*self.queue).into(), BasicProperties::default());
+    pub async fn publish(&self, body: &[u8]) -> Result<()> {
+        self.publish_to(&self.queue, body).await
+    }
+
+    async fn publish_to(&self, queue: &str, body: &[u8]) -> Result<()> {
+        let (queue, properties) = (queue.into(), BasicProperties::default());
         let confirm = self.channel.basic_publish("".into(), queue, Default::default(), body, properties).await?;
         anyhow::ensure!(confirm.await?.is_ack(), "the broker refused a message");
         Ok(())
@@ -80,22 +87,26 @@ impl Broker {
     }
 
     /// What the installation has published since the last call, without the empty markers of a drain.
-    pub async fn published(&self) -> anyhow::Result<Vec<Vec<u8>>> {
+    pub async fn published(&self) -> Result<Vec<Vec<u8>>> {
         self.take(&self.tap).await
     }
 
     /// Takes what is in the queue once its consumers have gone and given back what they had not acknowledged.
-    pub async fn leftovers(&self) -> anyhow::Result<Vec<Vec<u8>>> {
+    pub async fn leftovers(&self) -> Result<Vec<Vec<u8>>> {
         until("the consumers are gone", async || self.state().await.consumer_count() == 0).await;
         self.take(&self.queue).await
     }
 
-    async fn take(&self, queue: &str) -> anyhow::Result<Vec<Vec<u8>>> {
-        let mut bodies = Vec::new();
-        while let Some(message) = self.channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }).await? {
-            bodies.push(message.delivery.data);
-        }
-        bodies.retain(|body| !body.is_empty());
+    /// Reads up to a mark of its own, because a queue with a single active consumer cannot be polled.
+    async fn take(&self, queue: &str) -> Result<Vec<Vec<u8>>> {
+        const MARK: &[u8] = b"the end";
+        self.publish_to(queue, MARK).await?;
+        let channel = self.connection.create_channel().await?;
+        let options = BasicConsumeOptions { no_ack: true, ..Default::default() };
+        let deliveries = channel.basic_consume(queue.into(), "".into(), options, Default::default()).await?;
+        let bodies = deliveries.map_ok(|delivery| delivery.data).try_take_while(|body| ok(body != MARK));
+        let bodies = bodies.try_filter(|body| ready(!body.is_empty())).try_collect().await?;
+        channel.close(200, "".into()).await?;
         Ok(bodies)
     }
 }

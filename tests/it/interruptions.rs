@@ -10,7 +10,11 @@ use tokio::net::TcpStream;
 
 use crate::bank::{Bank, at_once, tally};
 
-on_shapes!(all: a_client_that_hangs_up_leaves_nothing_half_done, sigterm_finishes_what_is_in_flight, kill_9_loses_nothing);
+on_shapes!(all:
+    a_client_that_hangs_up_leaves_nothing_half_done,
+    sigterm_finishes_what_is_in_flight,
+    kill_9_loses_nothing,
+);
 on_shapes!([Embedded, Postgres]: a_second_server_on_the_same_data_is_refused);
 
 const CLIENTS: usize = 16;

@@ -87,10 +87,13 @@ async fn an_idle_ledger_leaves_redis_and_comes_back(shape: Shape) {
 #[tokio::test]
 async fn changing_shape_is_a_restart() {
     let alone = Installation::new(Shape::Postgres).await;
-    let (shared, queued) = (alone.with_redis(), alone.with_redis().with_queue());
+    let shared = alone.with_redis();
+    let queued = shared.with_queue();
+    // The broker can go only after a server has emptied its queue.
+    let emptying = queued.without("REDIS_URL").with("RABBITMQ_TRANSACTION_ASYNC", false);
     let mut bank = Bank::at(&alone).await;
     let mut hold = bank.hold("wallet", "shop", 10).key(0).await.created();
-    for (step, next) in (1..).zip([&shared, &alone, &shared, &queued, &alone]) {
+    for (step, next) in (1..).zip([&shared, &alone, &shared, &queued, &emptying, &alone]) {
         bank.server.terminate().await.success();
         bank.server.restart_as(next).await;
         assert_eq!(bank.hold("wallet", "shop", 10).key(step - 1).await.created(), hold);

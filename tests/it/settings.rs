@@ -30,7 +30,7 @@ async fn a_bad_value_stops_the_start_and_is_named() {
         ("REDIS_URL", &broken_url("redis")),
         ("RABBITMQ_URL", &broken_url("amqp")),
     ] {
-        assert_stops(&Installation::embedded(), name, value, name).await;
+        assert_stops(&Installation::embedded().with_queue(), name, value, name).await;
     }
 }
 
@@ -47,7 +47,7 @@ async fn a_setting_that_cannot_be_honoured_stops_the_start() {
     ] {
         assert_stops(&installation, name, value, name).await;
     }
-    assert_stops(&installation.with_redis(), "DATABASE_URL", "", "PostgreSQL").await;
+    assert_stops(&installation.with_redis(), "DATABASE_URL", "", "Redis needs DATABASE_URL").await;
 
     let mut missing = Url::parse(installation.setting("DATABASE_URL")).expect("a URL");
     missing.set_path("no_such_database");

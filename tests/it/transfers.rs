@@ -127,10 +127,7 @@ async fn long_amounts_are_exact(shape: Shape) {
     assert_eq!(bank.funds().await, ["100", &dust, &amount]);
 
     // A sum past the limit of 45 digits is refused, where a narrower type would wrap or round.
-    let before = bank.snapshot().await;
-    let overflow = bank.fund("fees", "9".repeat(45)).await;
-    assert!(overflow.is_error() && (400..500).contains(&overflow.status), "{overflow}");
-    assert_eq!(bank.snapshot().await, before);
+    bank.refuses(bank.fund("fees", "9".repeat(45)), 422, "P002").await;
     bank.audit(4).await;
 }
 
@@ -154,25 +151,17 @@ async fn a_refused_transfer_moves_nothing(shape: Shape) {
         (transfer("wallet", "wallet", 1), 400, "0090"),
         (transfer("wallet", "shop", 0), 422, "0125"),
         (transfer("wallet", "shop", -5), 422, "0125"),
+        (to(&[("shop", "12"), ("wallet", "-2")]), 422, "0125"),
+        (to(&[("shop", "120%"), ("wallet", "-20%")]), 422, "0125"),
         (to(&[("shop", "10.01")]), 400, "0073"),
         (to(&[("shop", "70%"), ("fees", "29%")]), 400, "0073"),
         (to(&[("shop", "11"), ("fees", "remaining")]), 400, "0073"),
         (with_leg(json!({"share": {"percentage": 100}})), 400, "0072"),
         (to(&[("shop", "5"), ("euros", "5")]), 404, "0034"),
+        (with_leg(json!({"amount": {"asset": "EUR", "value": "10"}})), 404, "0034"),
     ] {
         bank.refuses(bank.send(body), status, code).await;
     }
-
-    let before = bank.snapshot().await;
-    for body in [
-        to(&[("shop", "12"), ("wallet", "-2")]),
-        to(&[("shop", "120%"), ("wallet", "-20%")]),
-        with_leg(json!({"amount": {"asset": "EUR", "value": "10"}})),
-    ] {
-        let reply = bank.send(body).await;
-        assert!(reply.is_error() && (400..500).contains(&reply.status), "{reply}");
-    }
-    assert_eq!(bank.snapshot().await, before);
     bank.audit(1).await;
 }
 
