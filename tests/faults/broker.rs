@@ -54,10 +54,11 @@ async fn the_health_check_closes_the_breaker_after_every_outage() {
 
 #[tokio::test]
 async fn a_publish_that_times_out_falls_back_and_its_late_message_does_no_harm() {
-    let rig = Rig::start_with(Mode::Async, &[("RABBITMQ_OPERATION_TIMEOUT", "1s")]).await;
-    rig.a.to_broker.hold_at("");
+    let rig = Rig::start_with(Mode::Async, &[&BREAKER[..], &[("RABBITMQ_OPERATION_TIMEOUT", "1s")]].concat()).await;
+    rig.a.to_broker.hold_at("alice");
     pay_directly(&rig, &rig.a).await;
     rig.a.to_broker.mend();
+    broker_is_up(&rig.a.server).await;
     rig.recording.pay_through_queue(&rig.a, 10).await;
     rig.recording.resume().await;
     rig.recorded(4).await;
@@ -72,7 +73,7 @@ async fn when_broker_and_database_both_fail_the_client_gets_503_and_both_are_log
     rig.a.to_broker.cut();
     let id = unknown_outcome(rig.a.pay("alice", "bob", 30).key("unlucky").await);
     let log = rig.a.server.log()[logged_before..].to_lowercase();
-    assert!(log.contains("publish") && log.contains(Recording::FAILURE), "{log}");
+    assert!(log.contains("rabbitmq") && log.contains(Recording::FAILURE), "{log}");
 
     rig.recording.resume().await;
     assert_eq!(answer(rig.a.pay("alice", "bob", 30).key("unlucky")).await.created(), id);

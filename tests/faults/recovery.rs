@@ -1,6 +1,6 @@
 //! Recovery finishes by itself when it can, and stops the ledger rather than hide a loss when it cannot.
 
-use harness::client::{Book, eventually, until};
+use harness::client::{Book, eventually, transfer, until};
 use harness::server::Installation;
 use harness::services::{Kind, Service};
 
@@ -24,7 +24,6 @@ async fn a_dead_replicas_tail_is_recorded_on_an_idle_ledger() {
 
 #[tokio::test]
 async fn a_frozen_consumer_does_not_hold_up_a_drain() {
-    // The first replica to start is the queue's active consumer.
     let mut rig = Rig::start(Mode::Async).await;
     rig.a.server.pause();
     rig.recording.pay_through_queue(&rig.b, 30).await;
@@ -82,12 +81,10 @@ async fn a_gap_with_the_tail_gone_halts_the_ledger_until_it_is_reopened() {
 async fn quarantine_first_of_two_payments(rig: &mut Rig) {
     let mut interceptor = Interceptor::install(rig).await;
     rig.recording.stall().await;
-    let mut payment = harness::client::transfer("alice", "bob", 10);
+    let mut payment = transfer("alice", "bob", 10);
     payment["description"] = "damaged on the way".into();
     rig.a.send(payment).await.created();
     let message = interceptor.take("damaged on the way").await;
-    // Or else the next message would carry this entry too.
-    until("the entry is marked durable", async || rig.mark("durable").await == rig.mark("head").await).await;
     interceptor.damage(message).await.expect("the broker takes the damaged message");
     interceptor.leave().await;
 
@@ -97,6 +94,7 @@ async fn quarantine_first_of_two_payments(rig: &mut Rig) {
     assert_eq!(line.lines().count(), 1, "{line}");
     let id = line.split_whitespace().next().expect("a line begins with the id");
     assert_ne!(rig.installation.run(&["quarantine", "show", id]).await.success(), "");
+    // This replica takes the first payment to be durable, so its next message does not carry it again.
     rig.a.pay("alice", "bob", 20).await.created();
 }
 

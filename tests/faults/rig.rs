@@ -1,6 +1,6 @@
 //! Two replicas on one ledger, and the means to break what they depend on.
 
-mod interceptor;
+mod queue;
 mod recording;
 
 use std::ops::Deref;
@@ -13,7 +13,7 @@ use harness::services::{Kind, Service};
 use serde_json::Value;
 use tokio::sync::MutexGuard;
 
-pub use interceptor::Interceptor;
+pub use queue::Interceptor;
 pub use recording::Recording;
 
 /// How long a server is given to show a wrong answer, where the right thing is to wait.
@@ -27,6 +27,7 @@ pub enum Mode {
 
 /// At the start `alice` has 100, `bob` has nothing, and all of that is recorded.
 pub struct Rig {
+    /// In async mode, the queue's active consumer.
     pub a: Replica,
     pub b: Replica,
     /// Reaches the services without a proxy.
@@ -58,11 +59,14 @@ impl Rig {
         let installation = Installation::new(Shape::Postgres).await.with("REDIS_URL", redis.url()).with_queue();
         let installation = installation.with_all(settings.iter().copied());
         let a = Replica::start(&installation, mode, None).await;
+        if mode == Mode::Async {
+            queue::await_consumer(&installation).await;
+        }
         let b = Replica::start(&installation, mode, Some(&a)).await;
         let recording = Recording::control(&installation).await;
         // Both post, so that neither meets the ledger for the first time during the test.
         for replica in [&a, &b] {
-            replica.fund("alice", 50).await.created();
+            replica.fund("alice", 50).key(replica.server.pid()).await.created();
         }
         let rig = Self { a, b, installation, recording, redis, _turn: turn };
         rig.recorded(2).await;
@@ -73,11 +77,6 @@ impl Rig {
     pub async fn recorded(&self, postings: usize) {
         let count = async || self.installation.sql("SELECT count(*) FROM postings").await;
         until(&format!("{postings} postings are recorded"), async || count().await == postings.to_string()).await;
-    }
-
-    /// A field of the ledger's state in Redis.
-    pub async fn mark(&self, name: &str) -> String {
-        self.redis.control(&format!("HGET partida:{{{}}}:state {name}", self.a.ledger)).await
     }
 
     pub async fn flush_redis(&self) {

@@ -25,6 +25,8 @@ use site::Site;
 
 /// The promised bound on the time from the services being back to postings being accepted.
 const RESUME_MAX: Duration = Duration::from_secs(10);
+/// So that a fault meets replicas at work, not ones that have only just recovered.
+const POSTINGS_BETWEEN_ROUNDS_MIN: u64 = 200;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn sync_mode_keeps_its_promises() {
@@ -70,7 +72,7 @@ async fn storm(mode: Mode, default_fault_count: u64) {
 async fn strike<'a>(site: &mut Site, crowd: &Crowd, rounds: &'a [Round], postings: u64) -> (Duration, &'a Round) {
     let mut slowest = (Duration::ZERO, &rounds[0]);
     for (number, round) in (1..).zip(rounds) {
-        let due = postings * number / rounds.len() as u64;
+        let due = (postings * number / rounds.len() as u64).max(crowd.postings() + POSTINGS_BETWEEN_ROUNDS_MIN);
         until("the clients post", async || crowd.postings() >= due).await;
         println!("round {number}, after {} postings: {round:?}", crowd.postings());
         site.suffer(round).await;

@@ -8,7 +8,7 @@ use harness::client::until;
 use harness::server::{Installation, Shape, finish};
 use harness::services::{Kind, Service};
 
-use crate::rig::{Recording, answer, available, broker_check, open_book, start_with_broker};
+use crate::rig::{Recording, answer, available, open_book, start_with_broker};
 
 #[tokio::test]
 async fn a_redis_cluster_serves_and_recovers_from_a_flush() {
@@ -68,13 +68,16 @@ async fn every_service_is_reached_over_tls_and_its_certificate_is_checked() {
     drop(server);
 
     let distrustful = installation.with("SSL_CERT_FILE", stranger.display());
-    for refused in [distrustful.without("REDIS_URL").with("DATABASE_URL", database(&stranger)), distrustful.clone()] {
-        let Err(outcome) = refused.try_start().await else { panic!("an unknown authority was trusted") };
-        assert!(outcome.stderr.to_lowercase().contains("certificate"), "{outcome}");
+    let Err(outcome) = distrustful.with("DATABASE_URL", database(&stranger)).try_start().await else {
+        panic!("PostgreSQL was trusted on an unknown authority");
+    };
+    assert!(outcome.stderr.contains("certificate"), "{outcome}");
+    let server = distrustful.start().await;
+    for service in ["Redis", "RabbitMQ"] {
+        let is_refusal = |line: &str| line.contains(service) && line.contains("certificate");
+        until(&format!("{service}'s certificate is refused"), async || server.log().lines().any(is_refusal)).await;
     }
-    let server = distrustful.without("REDIS_URL").start().await;
-    let reason = async || broker_check(&server).await["reason"].to_string().to_lowercase();
-    until("the broker's certificate is refused", async || reason().await.contains("certificate")).await;
+    assert_eq!(server.client().get("/readyz").await.expect(503)["checks"]["redis"]["status"], "down");
 }
 
 async fn form_cluster(masters: &[Service]) {

@@ -1,14 +1,18 @@
-//! The test as the queue's active consumer, which decides what becomes of each message.
+//! The test as a client of the queue: it counts the consumers, or takes the active one's place.
 
 use futures_util::StreamExt;
-use harness::client::eventually;
+use harness::client::{eventually, until};
 use harness::server::Installation;
 use lapin::message::Delivery;
-use lapin::options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, ConfirmSelectOptions};
+use lapin::options::{
+    BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, ConfirmSelectOptions, QueueDeclareOptions,
+};
 use lapin::types::FieldTable;
 use lapin::{Channel, Connection, ConnectionProperties, Consumer};
 
 use super::{Rig, broker_is_up};
+
+const QUEUE: &str = "RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE";
 
 pub struct Interceptor {
     connection: Connection,
@@ -51,12 +55,26 @@ impl Interceptor {
     }
 
     async fn subscribe(installation: &Installation) -> lapin::Result<Self> {
-        let connection = Connection::connect(installation.setting("RABBITMQ_URL"), ConnectionProperties::default());
-        let connection = connection.await?;
-        let channel = connection.create_channel().await?;
+        let (connection, channel) = connect(installation).await?;
         channel.confirm_select(ConfirmSelectOptions::default()).await?;
-        let queue = installation.setting("RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE").into();
+        let queue = installation.setting(QUEUE).into();
         let consumer = channel.basic_consume(queue, "".into(), BasicConsumeOptions::default(), FieldTable::default());
         Ok(Self { consumer: consumer.await?, connection, channel })
     }
+}
+
+pub async fn await_consumer(installation: &Installation) {
+    let (_connection, channel) = connect(installation).await.expect("the broker is up");
+    let passive = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
+    until("the queue has a consumer", async || {
+        let queue = channel.queue_declare(installation.setting(QUEUE).into(), passive, FieldTable::default());
+        queue.await.expect("the queue exists").consumer_count() > 0
+    })
+    .await;
+}
+
+async fn connect(installation: &Installation) -> lapin::Result<(Connection, Channel)> {
+    let connection = Connection::connect(installation.setting("RABBITMQ_URL"), ConnectionProperties::default()).await?;
+    let channel = connection.create_channel().await?;
+    Ok((connection, channel))
 }
