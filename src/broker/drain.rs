@@ -4,6 +4,7 @@
 //! queue reports zeros when its leader is slow or away, so zeros prove nothing. The proof is a marker of our own:
 //! confirmed, then counted as the only message with no consumer, then received.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -19,13 +20,27 @@ use crate::recording::message;
 const PATIENCE: Duration = Duration::from_secs(3);
 const MARKER_PATIENCE: Duration = Duration::from_millis(500);
 
+#[derive(Default)]
+pub struct Drained {
+    /// When the last proof that each queue was empty began.
+    proofs: BTreeMap<String, Instant>,
+    /// Kept from one try to the next: a connection that a resource alarm blocks cannot be closed.
+    producer: Option<Link>,
+}
+
 impl Broker {
     /// One proof serves every ledger that was closed before it began.
     pub async fn drain(&self, queue: &str, since: Instant) -> Result<()> {
         let drain = async {
             let mut drained = self.drained.lock().await;
-            if drained.get(queue).is_none_or(|&began| began < since) {
-                drained.insert(queue.into(), self.await_empty(queue).await?);
+            if drained.proofs.get(queue).is_none_or(|&began| began < since) {
+                let producer = match drained.producer.take().filter(Link::is_connected) {
+                    Some(link) => link,
+                    None => Link::open(&self.settings.producer, "drain").await?,
+                };
+                let began = self.await_empty(queue, drained.producer.insert(producer)).await?;
+                drained.proofs.insert(queue.into(), began);
+                drained.producer = None;
             }
             anyhow::Ok(())
         };
@@ -36,14 +51,14 @@ impl Broker {
     }
 
     /// Returns when the proof that succeeded began.
-    async fn await_empty(&self, queue: &str) -> anyhow::Result<Instant> {
-        let producer = Link::open(&self.settings.producer, "drain").await?;
+    async fn await_empty(&self, queue: &str, producer: &Link) -> anyhow::Result<Instant> {
+        producer.check()?;
         let consumer = Link::open(&self.settings.consumer, "drain").await?;
         loop {
             let began = Instant::now();
             match producer.count(queue).await? {
                 None => return Ok(began),
-                Some(Count { ready: 0, consumers: 0 }) if self.prove_empty(queue, &producer, &consumer).await? => {
+                Some(Count { ready: 0, consumers: 0 }) if self.prove_empty(queue, producer, &consumer).await? => {
                     return Ok(began);
                 }
                 // At random, so that replicas do not keep spoiling each other's proofs.

@@ -51,8 +51,7 @@ pub struct Broker {
     link: tokio::sync::Mutex<Option<Arc<Link>>>,
     trouble: Mutex<Option<Trouble>>,
     usage: watch::Sender<Usage>,
-    /// When the last proof that a queue was empty began.
-    drained: tokio::sync::Mutex<BTreeMap<String, Instant>>,
+    drained: tokio::sync::Mutex<drain::Drained>,
 }
 
 struct Trouble {

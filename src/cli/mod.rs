@@ -96,10 +96,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
 fn load() -> anyhow::Result<Settings> {
     let settings = Settings::load()?;
     let level = settings.server.log_level()?;
-    // At finer levels other crates log statements with their values. lapin's errors are logged here with their meaning.
+    // At finer levels other crates log statements with their values. lapin's errors are logged here with their
+    // meaning, and sqlx would quote the parameters of a URL that it does not know, passwords too.
     let targets = Targets::new()
         .with_target("partida", level)
-        .with_target("lapin", LevelFilter::OFF)
+        .with_targets(["lapin", "sqlx_postgres::options"].map(|name| (name, LevelFilter::OFF)))
         .with_default(level.min(Level::WARN));
     let output =
         tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());

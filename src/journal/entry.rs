@@ -137,7 +137,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Undecodable> {
     const SHORT_ARRAY: std::ops::RangeInclusive<u8> = 0x91..=0x9f;
     let format = bytes.split_first().filter(|(marker, _)| SHORT_ARRAY.contains(marker));
     match format.and_then(|(_, elements)| rmp_serde::from_slice(elements).ok()) {
-        Some(FORMAT) => match rmp_serde::from_slice::<(u32, T)>(bytes) {
+        Some(1..=FORMAT) => match rmp_serde::from_slice::<(u32, T)>(bytes) {
             Ok((_, content)) => Ok(content),
             Err(error) => Err(Undecodable::Broken(format!("it cannot be decoded: {error}"))),
         },

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::Journals;
+use super::live::Inspection;
 use crate::error::{Code, Error, Result};
 use crate::recording::{parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
@@ -20,8 +21,14 @@ pub enum Standing {
     Closed(Closed),
 }
 
-/// A journal that takes no postings, and a moment after which its epoch can have acknowledged nothing.
-pub struct Closed(journal::Model, Instant);
+/// A journal that takes no postings.
+pub struct Closed {
+    journal: journal::Model,
+    /// Its epoch has acknowledged nothing after this.
+    since: Instant,
+    /// The last entry that the live state, before it was replaced, knew to be durable.
+    durable: i64,
+}
 
 /// Returns the journal's row once its epoch is open and installed.
 pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model> {
@@ -35,31 +42,32 @@ pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model
 
 /// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
 pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Standing> {
+    let closed = |journal, durable| Ok(Standing::Closed(Closed { journal, since: Instant::now(), durable }));
     match journal.state {
         State::Halted => return Err(halted(&journal, journal.halt_reason.as_deref().unwrap_or_default())),
-        State::Reopened => return Ok(Standing::Closed(Closed(journal, Instant::now()))),
+        State::Reopened => return closed(journal, 0),
         _ => {}
     }
-    let inspection = journals.live.inspect(&journal).await?;
-    if inspection.recorded > journal.head
-        && let Some(halted) = halt_if_behind(journals, &journal, inspection.recorded).await?
+    let Inspection { marks, health } = journals.live.inspect(&journal).await?;
+    if marks.recorded > journal.head
+        && let Some(halted) = halt_if_behind(journals, &journal, marks.recorded).await?
     {
         return Err(halted);
     }
-    match (journal.state, inspection.health) {
+    match (journal.state, health) {
         (State::Open, Some(_)) => Ok(Standing::Open(journal)),
         (State::Open, None) => {
             let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
-            let closed = in_time(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
-            tracing::warn!(ledger = %closed.ledger_id, "the live state is lost; recovering from the database");
-            Ok(Standing::Closed(Closed(closed, Instant::now())))
+            let journal = in_time(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
+            tracing::warn!(ledger = %journal.ledger_id, "the live state is lost; recovering from the database");
+            closed(journal, marks.durable)
         }
-        _ => Ok(Standing::Closed(Closed(journal, Instant::now()))),
+        _ => closed(journal, marks.durable),
     }
 }
 
 /// Records what the closed epoch left in the queue, then installs a fresh one.
-pub async fn reopen(journals: &Journals, Closed(journal, since): Closed) -> Result<()> {
+pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }: Closed) -> Result<()> {
     if let Some(queue) = &journal.queue {
         let broker = journals.broker.as_ref().ok_or_else(|| {
             let id = journal.ledger_id;
@@ -69,11 +77,13 @@ pub async fn reopen(journals: &Journals, Closed(journal, since): Closed) -> Resu
         })?;
         broker.drain(queue, since).await?;
         let still_parked = parking::release(journals, &journal).await?;
-        let claimed = quarantine::last_entry(&journals.db, &journal).await?.max(still_parked);
-        if let Some(last) = claimed.filter(|_| journal.state != State::Reopened) {
-            let reason = format!("entries up to {last} went through the queue, but not all of them could be recorded");
-            halt(journals, &journal, last, &reason).await?.map_or(Ok(()), Err)?;
-        }
+        let quarantined = quarantine::last_entry(&journals.db, &journal).await?;
+        durable = durable.max(quarantined.max(still_parked).unwrap_or_default());
+    }
+    if durable > journal.head && journal.state != State::Reopened {
+        let reason =
+            format!("entries up to {durable} may have been acknowledged, but not all of them could be recorded");
+        halt(journals, &journal, durable, &reason).await?.map_or(Ok(()), Err)?;
     }
     in_time(install(journals, &journal)).await
 }
@@ -92,7 +102,7 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
             ..Default::default()
         };
         for journal in row.update(opened).exec_with_returning(&transaction).await? {
-            journals.live.install(&journal).await?;
+            journals.live.install(&journal, row.epoch).await?;
         }
         parking::clear(&transaction, row.number).await?;
     }

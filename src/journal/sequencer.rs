@@ -11,10 +11,11 @@ use uuid::Uuid;
 
 use super::batch::{self, Decided, Request};
 use super::durability::{self, Sealed};
-use super::live::Appended;
+use super::live::{Appended, Offer};
 use super::view::View;
 use super::{Entry, Journals, epoch, lookup};
 use crate::error::{Error, Result};
+use crate::posting::Transaction;
 use crate::store::in_time;
 use crate::store::tables::entry;
 
@@ -26,6 +27,9 @@ const SEALED_MAX: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a batch waits for room in a full tail, before its clients are told 429.
 const ROOM_PATIENCE: Duration = Duration::from_millis(500);
+/// How long a replica that lost a race asks to have the next append to itself. It grows with the time that deciding takes.
+const TURN_MIN: Duration = Duration::from_millis(5);
+const TURN_MAX: Duration = Duration::from_millis(500);
 const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(5))
     .with_max_delay(Duration::from_millis(200))
@@ -104,36 +108,40 @@ impl Sequencer {
             Some(view) => view,
             None => self.open().await?,
         };
-        let is_full = self.is_full(&mut view, requests).await?;
+        self.await_room(&mut view, requests).await?;
         let mut facts = lookup::look_up(&self.journals, &mut view, requests).await?;
         // A refusal or a read is true only of a head that the live state has confirmed since the request came.
         let mut is_current = false;
+        let mut turn = TURN_MIN;
         let decided = loop {
+            let began = Instant::now();
             if facts.recorded > view.head.number {
                 self.catch_up(&mut view, facts.recorded).await?;
                 is_current = true;
             }
-            if facts.unknown.iter().any(|&id| view.tail.about(id).iter().any(|posting| posting.id == id)) {
+            if facts.unknown.iter().any(|&id| Transaction::assemble(id, view.tail.about(id)).is_some()) {
                 facts = lookup::look_up(&self.journals, &mut view, requests).await?;
                 continue;
             }
+            let is_full = view.weighs(self.journals.limits.tail_bytes, facts.recorded);
             let decided = batch::decide(&view, &facts, requests, is_full);
             if decided.entry.is_none() && is_current {
                 break decided;
             }
-            let appended = match self.append(&view, decided.entry.as_ref(), deadline).await {
+            turn = (4 * began.elapsed()).clamp(turn, TURN_MAX);
+            let offer = decided.entry.as_ref().map(|entry| Offer { entry, turn });
+            let stands = match self.append(&view, offer, deadline).await {
                 Ok(Appended::Lost) => return self.after_loss(decided).await,
-                Ok(appended) => appended,
-                Err(error) => return Err(setback(decided, error)),
+                appended => appended.and_then(|appended| absorb(&mut view, appended, decided.entry.as_ref())),
             };
-            match absorb(&mut view, appended, decided.entry.as_ref()) {
+            match stands {
                 Ok(true) => break decided,
-                Ok(false) => is_current = true,
-                Err(error) => return Err(setback(decided, error)),
-            }
-            if decided.entry.is_some_and(|entry| entry.follows(view.head)) {
-                // Nothing was missed, so it is another replica's turn.
-                sleep(Duration::from_millis(1)).await;
+                Ok(false) if decided.entry.is_some() && Instant::now() > deadline + PATIENCE => {
+                    return Err(crowded().into());
+                }
+                Ok(false) => (is_current, turn) = (true, TURN_MAX.min(2 * turn)),
+                Err(error) if decided.entry.is_some() => return Err(Setback::Doubtful(decided, error)),
+                Err(error) => return Err(error.into()),
             }
         };
         view.trim(facts.recorded);
@@ -153,24 +161,26 @@ impl Sequencer {
     }
 
     /// Waits briefly for room in the tail.
-    async fn is_full(&self, view: &mut View, requests: &[Request]) -> Result<bool> {
-        let deadline = Instant::now() + ROOM_PATIENCE;
-        while view.weight() >= self.journals.limits.tail_bytes
-            && requests.iter().any(|request| request.command().is_some())
-        {
-            if Instant::now() > deadline {
-                return Ok(true);
-            }
+    async fn await_room(&self, view: &mut View, requests: &[Request]) -> Result<()> {
+        let (deadline, posts) =
+            (Instant::now() + ROOM_PATIENCE, || requests.iter().any(|request| request.command().is_some()));
+        while view.weighs(self.journals.limits.tail_bytes, view.base) && posts() && Instant::now() < deadline {
             sleep(Duration::from_millis(10)).await;
             view.trim(lookup::fence(&self.journals, &view.epoch, Vec::new()).await?.0);
         }
-        Ok(false)
+        Ok(())
     }
 
-    /// Sending an entry again is harmless: if it has landed, it comes back as one that was missed.
-    async fn append(&self, view: &View, entry: Option<&Arc<Entry>>, deadline: Instant) -> Result<Appended> {
-        let append = || self.journals.live.append(&view.epoch.journal, view.head.number, entry, view.epoch.marks());
-        append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await
+    /// Sends the same entry until its place is taken, by itself or by another. So one that lands late is still known:
+    /// it comes back as an entry that was missed.
+    async fn append(&self, view: &View, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
+        let append = || self.journals.live.append(&view.epoch.journal, view.head.number, offer, view.epoch.marks());
+        loop {
+            match append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await? {
+                Appended::Behind { missed, .. } if missed.is_empty() => sleep(Duration::from_millis(1)).await,
+                appended => return Ok(appended),
+            }
+        }
     }
 
     /// An earlier try may have landed the entry before the live state was lost. The recovered ledger knows.
@@ -207,8 +217,8 @@ fn absorb(view: &mut View, appended: Appended, mine: Option<&Arc<Entry>>) -> Res
     Ok(stands)
 }
 
-fn setback(decided: Decided, error: Error) -> Setback {
-    if decided.entry.is_some() { Setback::Doubtful(decided, error) } else { Setback::Clean(error) }
+fn crowded() -> Error {
+    Error::unavailable("The ledger", "other replicas keep appending first")
 }
 
 fn lost() -> Error {

@@ -101,9 +101,10 @@ impl View {
         }
     }
 
-    /// Roughly the bytes of the tail.
-    pub fn weight(&self) -> usize {
-        self.weight
+    /// Whether the entries after `recorded` take about this many bytes, or more.
+    pub fn weighs(&self, bytes: usize, recorded: i64) -> bool {
+        let trimmable = || self.entries.iter().take_while(|entry| entry.number <= recorded).map(|entry| entry.weight());
+        self.weight >= bytes && self.weight - trimmable().sum::<usize>() >= bytes
     }
 
     pub fn unrecorded(&self) -> Unrecorded {

@@ -15,7 +15,7 @@ use partida_migration::{Migrator, MigratorTrait};
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, SqliteTransactionMode,
-    TransactionOptions, TransactionTrait,
+    Statement, TransactionOptions, TransactionTrait,
 };
 use url::Url;
 
@@ -67,6 +67,11 @@ impl Database {
                 // A cached plan from when a table was empty would scan it once it is large.
                 let options = postgres_options(url, *connections_max, &[("plan_cache_mode", "force_custom_plan")]);
                 let pool = sea_orm::Database::connect(options).await.context("cannot connect to PostgreSQL")?;
+                let encoding =
+                    pool.query_one_raw(Statement::from_string(DbBackend::Postgres, "SHOW server_encoding")).await?;
+                let encoding: String = encoding.context("PostgreSQL names no encoding")?.try_get_by_index(0)?;
+                // It would refuse some text only after the posting had its place in the journal.
+                anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; it must be UTF8");
                 (pool.clone(), pool)
             }
         };

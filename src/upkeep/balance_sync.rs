@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
+
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
@@ -17,7 +17,6 @@ use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
 use crate::store::tables::journal::{self, Model as Journal, State};
 use crate::store::{Database, in_time};
-use crate::values::Time;
 
 /// Balances taken from one ledger in one round.
 const CLAIM_MAX: usize = 1000;
@@ -106,21 +105,16 @@ async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
 
 /// Returns the version that each row then has.
 async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
-    let last = |column: &str| {
-        Expr::cust(format!(
-            "(SELECT {column} FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1)"
-        ))
-    };
-    let these = any_of(db.writer.get_database_backend(), Column::Number, numbers.iter().copied());
-    let update = balance::Entity::update_many()
-        .col_expr(Column::Version, last("version"))
-        .col_expr(Column::Available, last("available"))
-        .col_expr(Column::OnHold, last("on_hold"))
-        .col_expr(Column::OverdraftUsed, last("overdraft_used"))
-        .col_expr(Column::UpdatedAt, Time::now().into())
-        .filter(these.clone())
-        .filter(sea_orm::ExprTrait::lt(Expr::col(Column::Version), last("version")));
-    in_time(update.exec(&db.writer)).await?;
+    const LAST: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
+    let list = Vec::from_iter(numbers.iter().map(BalanceNumber::to_string)).join(", ");
+    // sea-query cannot set several columns from one subquery.
+    let update = format!(
+        "UPDATE balances SET (version, available, on_hold, overdraft_used, updated_at) = \
+         (SELECT version, available, on_hold, overdraft_used, CASE WHEN backdated THEN updated_at ELSE effective_at END {LAST}) \
+         WHERE number IN ({list}) AND version < (SELECT version {LAST})"
+    );
+    in_time(db.writer.execute_unprepared(&update)).await?;
+    let these = any_of(db.reader.get_database_backend(), Column::Number, numbers.iter().copied());
     let versions = balance::Entity::find().select_only().columns([Column::Number, Column::Version]).filter(these);
     in_time(versions.into_tuple().all(&db.reader)).await
 }

@@ -77,7 +77,7 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
         None if health.idle >= journals.limits.idle => epoch::retire(journals, journal, journals.limits.idle).await?,
         _ => {}
     }
-    Ok(Visit::Healthy(Seen { recorded_mark: inspection.recorded, behind }))
+    Ok(Visit::Healthy(Seen { recorded_mark: inspection.marks.recorded, behind }))
 }
 
 pub async fn record_tail(journals: &Journals, journal: &Journal) -> Result<()> {

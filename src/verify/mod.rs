@@ -74,10 +74,10 @@ async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_ent
     let live = if inspection.health.is_some() { journals.live.balances(ledger_id).await? } else { Vec::new() };
     read_balances(db, ledger_id, replay).await?;
     let (journal, tail) = head_and_tail(journals, ledger_id).await?;
-    if inspection.recorded > journal.head {
+    if inspection.marks.recorded > journal.head {
         replay.report.add(format!(
             "Redis knows of entry {} being recorded, but the database ends at {}",
-            inspection.recorded, journal.head
+            inspection.marks.recorded, journal.head
         ));
     }
     // Live state of an epoch that has ended since proves nothing.
@@ -107,7 +107,7 @@ async fn read_balances(db: &Database, ledger_id: Uuid, replay: &mut Replay) -> R
 async fn head_and_tail(journals: &Journals, ledger_id: Uuid) -> Result<(Journal, Option<Vec<Arc<Entry>>>)> {
     loop {
         let journal = Journal::of(&journals.db.reader, ledger_id).await?;
-        match journals.live.append(&journal, journal.head, None, Marks { durable: 0, recorded: 0 }).await? {
+        match journals.live.append(&journal, journal.head, None, Marks::default()).await? {
             Appended::Current { .. } => return Ok((journal, Some(Vec::new()))),
             Appended::Behind { missed, .. } => return Ok((journal, Some(missed))),
             Appended::Lost if journals.live.inspect(&journal).await?.health.is_none() => return Ok((journal, None)),

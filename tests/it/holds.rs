@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::bank::{Bank, UNKNOWN_ID, at_once, operations, stored, tally, text, with};
 
-on_shapes!(all: a_hold_is_settled_once, racing_settlements_have_one_winner, held_money_is_out_of_reach);
+on_shapes!(all: a_hold_is_settled_once, racing_settlements_have_one_winner, held_money_is_out_of_reach, a_settlement_has_no_id_of_its_own);
 
 async fn a_hold_is_settled_once(shape: Shape) {
     let mut bank = Bank::open(shape).await;
@@ -71,4 +71,15 @@ async fn held_money_is_out_of_reach(shape: Shape) {
         bank.refuses(request, status, code).await;
     }
     bank.audit(3).await;
+}
+
+/// An operation's id is its posting's but for the last four digits, so a client can work out a settlement's.
+async fn a_settlement_has_no_id_of_its_own(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    for action in ["commit", "cancel", "revert"] {
+        let hold = bank.hold("wallet", "shop", 1).key(action).await.created();
+        let settled = bank.act(&hold, "commit").await.expect(201);
+        let settlement = format!("{}0000", &text(&settled["operations"][0]["id"])[..32]);
+        bank.act(&settlement, action).await.refused(404, "0007");
+    }
 }

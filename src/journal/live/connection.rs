@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 pub enum RedisAddress {
     Single(ConnectionInfo),
-    /// The Sentinels are reached without a password. `master` has the login, the database and the TLS mode.
+    /// `master` has the login, the database and the TLS mode.
     Sentinel {
         sentinels: Vec<ConnectionInfo>,
         name: String,

@@ -1,14 +1,13 @@
 -- One ledger's live state. The functions mirror the trait `Live`. No amount is ever read here.
 -- Redis does not roll a script back, so each function checks everything before it writes.
 
-local STATE = KEYS[1] -- hash: epoch, incarnation, head, durable, recorded, trimmed, used_at, turn, turn_ends
+local STATE = KEYS[1] -- hash: epoch, previous, incarnation, head, durable, recorded, trimmed, used_at, turn, turn_ends
 local TAIL = KEYS[2] -- hash: number -> entry, for those after `trimmed`
 local BALANCES = KEYS[3] -- hash: balance number -> "version available on_hold overdraft_used"
 local CHANGED = KEYS[4] -- sorted set: balances whose row is behind, by when they changed
 local COOLING = KEYS[5] -- sorted set: balances whose row is up, by when it was synced
 local EPOCH = ARGV[2]
 
-local TURN_MS = 5 -- how long a replica that lost a race has the next append to itself
 local KEPT_ENTRIES = 32 -- recorded entries that stay, so that other replicas catch up without emptying their caches
 local LEASE_MS = 5000 -- a claimed balance comes again after this, in case its worker died
 local STEP_MAX = 1000 -- values in one command, and clean-ups in one call
@@ -70,16 +69,16 @@ function functions.ping()
   incarnation()
 end
 
-function functions.install(head)
+function functions.install(head, previous)
   local installed_on = incarnation()
   if redis.call("HGET", STATE, "epoch") ~= EPOCH then
     redis.call("UNLINK", unpack(KEYS))
-    redis.call("HSET", STATE, "epoch", EPOCH, "incarnation", installed_on, "used_at", now)
+    redis.call("HSET", STATE, "epoch", EPOCH, "previous", previous, "incarnation", installed_on, "used_at", now)
     redis.call("HSET", STATE, "head", head, "durable", head, "recorded", head, "trimmed", head)
   end
 end
 
-function functions.append(head, durable, recorded, replica, entry)
+function functions.append(head, durable, recorded, replica, turn_ms, entry)
   local state, missed = trusted_state(), {}
   head = tonumber(head)
   if not state or head > state.head then
@@ -96,13 +95,13 @@ function functions.append(head, durable, recorded, replica, entry)
   if #missed > 0 or must_wait then
     redis.call("HSET", STATE, "used_at", now)
     if entry and not state.turn then
-      redis.call("HSET", STATE, "turn", replica, "turn_ends", now + TURN_MS)
+      redis.call("HSET", STATE, "turn", replica, "turn_ends", now + turn_ms)
     end
     return { state.durable, missed }
   end
   if entry then
     redis.call("HSET", TAIL, head + 1, entry)
-    store_balances(8)
+    store_balances(9)
     redis.call("HSET", STATE, "head", head + 1, "turn_ends", 0, "used_at", now)
   else
     redis.call("HSET", STATE, "used_at", now)
@@ -112,12 +111,17 @@ end
 
 function functions.inspect(recorded)
   local state = trusted_state()
-  local mark = tonumber(redis.call("HGET", STATE, "recorded")) or 0
+  local previous, head, durable, mark = unpack(redis.call("HMGET", STATE, "previous", "head", "durable", "recorded"))
+  -- Entries are appended only once the database has their epoch. If it names the one before, it has gone back.
+  if previous == EPOCH then
+    durable = head
+  end
+  durable, mark = tonumber(durable) or 0, tonumber(mark) or 0
   if not state or tonumber(recorded) > state.head or redis.call("HLEN", TAIL) ~= state.head - state.trimmed then
-    return { mark, false }
+    return { durable, mark, false }
   end
   advance(state, 0, tonumber(recorded))
-  return { mark, { state.head, state.idle } }
+  return { durable, mark, { state.head, state.idle } }
 end
 
 function functions.retire(recorded, idle)
@@ -162,4 +166,4 @@ function functions.balances(cursor)
   return redis.call("HSCAN", BALANCES, cursor, "COUNT", STEP_MAX)
 end
 
-return functions[ARGV[1]](unpack(ARGV, 3, math.min(#ARGV, 7)))
+return functions[ARGV[1]](unpack(ARGV, 3, math.min(#ARGV, 8)))

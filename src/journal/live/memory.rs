@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, changes};
+use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
 
@@ -66,7 +66,7 @@ impl Ledger {
 
 #[async_trait]
 impl Live for Memory {
-    async fn install(&self, journal: &Journal) -> Result<()> {
+    async fn install(&self, journal: &Journal, _: Uuid) -> Result<()> {
         let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
         let marks = Marks { durable: head, recorded: head };
         let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed: HashMap::default() };
@@ -74,8 +74,10 @@ impl Live for Memory {
         Ok(())
     }
 
-    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended> {
-        Ok(self.with(journal, |ledger| ledger.append(head, entry, marks)).unwrap_or(Appended::Lost))
+    async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
+        Ok(self
+            .with(journal, |ledger| ledger.append(head, offer.map(|offer| offer.entry), marks))
+            .unwrap_or(Appended::Lost))
     }
 
     async fn inspect(&self, journal: &Journal) -> Result<Inspection> {
@@ -84,7 +86,7 @@ impl Live for Memory {
             Health { head: ledger.head, idle: ledger.used_at.elapsed() }
         });
         Ok(Inspection {
-            recorded: self.ledgers().get(&journal.ledger_id).map_or(0, |ledger| ledger.marks.recorded),
+            marks: self.ledgers().get(&journal.ledger_id).map(|ledger| ledger.marks).unwrap_or_default(),
             health,
         })
     }

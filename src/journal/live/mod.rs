@@ -22,10 +22,10 @@ use crate::store::tables::journal::Model as Journal;
 #[async_trait]
 pub trait Live: Send + Sync {
     /// Starts the journal's epoch at its recorded head, in place of whatever was there.
-    async fn install(&self, journal: &Journal) -> Result<()>;
+    async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()>;
 
     /// Appends the entry if the head is as expected. Without an entry, it only learns the head.
-    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended>;
+    async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended>;
 
     /// Also tells the live state that the journal is recorded up to its head.
     async fn inspect(&self, journal: &Journal) -> Result<Inspection>;
@@ -46,8 +46,15 @@ pub trait Live: Send + Sync {
     async fn ping(&self) -> Option<Result<()>>;
 }
 
+#[derive(Clone, Copy)]
+pub struct Offer<'a> {
+    pub entry: &'a Arc<Entry>,
+    /// If another replica got in first, how long the others should then wait for this one.
+    pub turn: Duration,
+}
+
 /// Every entry up to a mark is durable, or recorded.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Marks {
     pub durable: i64,
     pub recorded: i64,
@@ -63,8 +70,8 @@ pub enum Appended {
 }
 
 pub struct Inspection {
-    /// The highest entry that any epoch here has heard to be recorded.
-    pub recorded: i64,
+    /// What is known here of any epoch, trusted or not. A database that ends before these has lost something.
+    pub marks: Marks,
     /// `None` if the epoch is missing, incomplete, or was installed on another server.
     pub health: Option<Health>,
 }

@@ -1,6 +1,6 @@
 //! Live state in Redis, shared by all replicas. Each call is one function of `ledger.lua`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,7 +8,7 @@ use deadpool_redis::redis::{Script, ScriptInvocation};
 use uuid::Uuid;
 
 use super::connection::{Client, RedisAddress};
-use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, changes};
+use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
 use crate::store::tables::journal::State;
@@ -34,9 +34,9 @@ impl Redis {
 
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
         let mut call = call(&STEADY, "inspect", journal.ledger_id, journal.epoch);
-        let (recorded, health): (_, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
+        let (durable, recorded, health): (_, _, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
         Ok(Inspection {
-            recorded,
+            marks: Marks { durable, recorded },
             health: health.map(|(head, idle)| Health { head, idle: Duration::from_millis(idle) }),
         })
     }
@@ -44,16 +44,22 @@ impl Redis {
 
 #[async_trait]
 impl Live for Redis {
-    async fn install(&self, journal: &Journal) -> Result<()> {
-        self.client.run(call(&STEADY, "install", journal.ledger_id, journal.epoch).arg(journal.head)).await
+    async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()> {
+        self.client
+            .run(
+                call(&STEADY, "install", journal.ledger_id, journal.epoch)
+                    .arg(journal.head)
+                    .arg(previous_epoch.to_string()),
+            )
+            .await
     }
 
-    async fn append(&self, journal: &Journal, head: i64, entry: Option<&Arc<Entry>>, marks: Marks) -> Result<Appended> {
+    async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
         let mut call =
-            call(if entry.is_some() { &GROWING } else { &STEADY }, "append", journal.ledger_id, journal.epoch);
+            call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal.ledger_id, journal.epoch);
         call.arg(head).arg(marks.durable).arg(marks.recorded).arg(&self.replica);
-        if let Some(entry) = entry {
-            call.arg(entry.encoded());
+        if let Some(Offer { entry, turn }) = offer {
+            call.arg(millis(turn)).arg(entry.encoded());
             for (number, position) in changes(entry) {
                 call.arg(number).arg(position.to_string());
             }
@@ -76,7 +82,7 @@ impl Live for Redis {
         // After a failover, the epoch may be alive and well on the new master.
         self.client.rediscover().await;
         let second = self.inspect_once(journal).await?;
-        Ok(Inspection { recorded: second.recorded.max(inspection.recorded), ..second })
+        Ok(Inspection { marks: std::cmp::max_by_key(inspection.marks, second.marks, |marks| marks.durable), ..second })
     }
 
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
