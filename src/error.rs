@@ -1,4 +1,4 @@
-//! The error catalogue. Four-digit codes are Midaz's; those that start with `P` are Partida's own.
+//! The error catalogue. Codes that start with `P` are Partida's own, those in lower case OAuth 2's, the others Midaz's.
 
 use std::fmt::{self, Display};
 
@@ -36,6 +36,20 @@ catalogue! {
     UnknownRoute = 404 "P404" "Unknown Route",
     MethodNotAllowed = 405 "P405" "Method Not Allowed",
     BodyTooLarge = 413 "P413" "Body Too Large",
+
+    MissingToken = 401 "MISSING_TOKEN" "Missing Token",
+    InvalidToken = 401 "INVALID_TOKEN" "Invalid Token",
+    MissingTenant = 401 "MISSING_TENANT" "Missing Tenant",
+    InvalidTenant = 401 "INVALID_TENANT" "Invalid Tenant",
+    TooLittleScope = 403 "P003" "Too Little Scope",
+    TenantSuspended = 403 "0131" "Tenant Suspended",
+    UnknownTenant = 404 "TENANT_NOT_FOUND" "Tenant Not Found",
+    TenantTaken = 409 "P004" "Tenant Name Or Id Taken",
+    OverQuota = 429 "P005" "Over Quota",
+    InvalidLogin = 400 "invalid_request" "Invalid Token Request",
+    UnsupportedGrant = 400 "unsupported_grant_type" "Unsupported Grant Type",
+    InvalidScope = 400 "invalid_scope" "Invalid Scope",
+    InvalidClient = 401 "invalid_client" "Invalid Client",
 
     DatesReversed = 400 "0078" "Start After End",
     LimitTooHigh = 400 "0080" "Limit Too High",

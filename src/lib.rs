@@ -1,6 +1,7 @@
 //! Partida, a double-entry ledger service. `docs/architecture.md` follows a posting through these modules.
 
 mod api;
+mod auth;
 mod broker;
 pub mod cli;
 mod entities;

@@ -1,14 +1,50 @@
 -- Amounts are decimal text: SQLite would read a numeric column through a float.
 
-CREATE TABLE tenants (
-    id text PRIMARY KEY
+-- One row. Each change to a tenant or a client takes its next revision.
+CREATE TABLE registry (
+    revision bigint NOT NULL,
+    signing_key bytea
 );
 
-INSERT INTO tenants (id) VALUES ('default');
+INSERT INTO registry (revision) VALUES (0);
 
+-- The two secrets are names. The URLs that they stand for are never stored.
+CREATE TABLE tenants (
+    id text PRIMARY KEY,
+    name text NOT NULL,
+    status text NOT NULL,
+    database_secret text,
+    broker_secret text,
+    broker_vhost text,
+    requests_per_second integer,
+    requests_in_flight integer,
+    created_at timestamptz NOT NULL,
+    revision bigint NOT NULL
+);
+
+CREATE UNIQUE INDEX tenants_by_name ON tenants (name) WHERE status <> 'deleted';
+CREATE INDEX tenants_by_revision ON tenants (revision);
+
+INSERT INTO tenants (id, name, status, created_at, revision) VALUES ('default', 'default', 'active', {now}, 0);
+
+CREATE TABLE clients (
+    id uuid PRIMARY KEY,
+    tenant_id text REFERENCES tenants,
+    scope text NOT NULL,
+    status text NOT NULL,
+    secret_hash bytea NOT NULL,
+    generation integer NOT NULL,
+    created_at timestamptz NOT NULL,
+    revision bigint NOT NULL
+);
+
+CREATE INDEX clients_by_tenant ON clients (tenant_id, id);
+CREATE INDEX clients_by_revision ON clients (revision);
+
+-- The tenant may be registered in another database.
 CREATE TABLE organizations (
     id uuid PRIMARY KEY,
-    tenant_id text NOT NULL REFERENCES tenants,
+    tenant_id text NOT NULL,
     parent_organization_id uuid REFERENCES organizations,
     legal_name text NOT NULL,
     legal_document text NOT NULL,
@@ -107,6 +143,7 @@ CREATE UNIQUE INDEX balances_by_address ON balances (ledger_id, alias, key) WHER
 CREATE TABLE journals (
     number {serial},
     ledger_id uuid NOT NULL UNIQUE REFERENCES ledgers,
+    tenant_id text NOT NULL,
     head bigint NOT NULL,
     hash bytea NOT NULL,
     last_id uuid NOT NULL,
@@ -193,6 +230,7 @@ CREATE TABLE parked (
 CREATE TABLE quarantine (
     id uuid PRIMARY KEY,
     created_at timestamptz NOT NULL,
+    tenant_id text NOT NULL,
     ledger_id uuid,
     epoch uuid,
     last_entry bigint,

@@ -30,10 +30,7 @@ impl At {
 
 impl FromRequest<'_> for At {
     async fn from_request(request: &Request, _: &mut RequestBody) -> poem::Result<Self> {
-        Ok(Self { tenant: tenant(request)?.clone(), parts: request.path_params()? })
+        let tenant = request.data().cloned().ok_or_else(|| Error::internal("the request has no tenant"))?;
+        Ok(Self { tenant, parts: request.path_params()? })
     }
-}
-
-pub(super) fn tenant(request: &Request) -> Result<&Arc<Tenant>> {
-    request.data().ok_or_else(|| Error::internal("the request has no tenant"))
 }

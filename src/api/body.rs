@@ -49,7 +49,7 @@ macro_rules! extractor {
                 body: &mut RequestBody,
                 _: ExtractParamOptions<()>,
             ) -> poem::Result<Self> {
-                let $json = read(body, T::schema_ref()).await?;
+                let $json = checked(&bytes(body).await?, T::schema_ref())?;
                 Ok($make)
             }
         }
@@ -62,15 +62,22 @@ extractor!(Canonical, |json| {
     Canonical(typed(json)?, canonical)
 });
 
-async fn read(body: &mut RequestBody, schema: MetaSchemaRef) -> Result<Value> {
+pub(super) async fn bytes(body: &mut RequestBody) -> Result<Vec<u8>> {
     let unreadable = |error| match error {
         ReadBodyError::PayloadTooLarge => {
             Code::BodyTooLarge.because(format!("A body may have at most {BODY_BYTES_MAX} bytes."))
         }
         error => Code::MalformedBody.because(format!("The body could not be read: {error}.")),
     };
-    let bytes = body.take().map_err(unreadable)?.into_bytes_limit(BODY_BYTES_MAX).await.map_err(unreadable)?;
-    let json = serde_json::from_slice(&bytes)
+    Ok(body.take().map_err(unreadable)?.into_bytes_limit(BODY_BYTES_MAX).await.map_err(unreadable)?.into())
+}
+
+pub(super) fn parse<T: ParseFromJSON>(bytes: &[u8]) -> Result<T> {
+    typed(checked(bytes, T::schema_ref())?)
+}
+
+fn checked(bytes: &[u8], schema: MetaSchemaRef) -> Result<Value> {
+    let json = serde_json::from_slice(bytes)
         .map_err(|error| Code::MalformedBody.because(format!("The body is not JSON: {error}.")))?;
     check(&json, &schema, &Path::Root)?;
     Ok(json)

@@ -1,13 +1,27 @@
-//! Completes the OpenAPI document with what the shared extractors read, so that routes need not repeat it.
+//! Completes every operation with what all share, so that routes need not repeat it: its guard, and in the OpenAPI
+//! document its scope and the parameters that the shared extractors read.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
+use poem::EndpointExt;
 use poem::endpoint::BoxEndpoint;
 use poem::http::Method;
 use poem_openapi::OpenApi;
-use poem_openapi::registry::{MetaApi, MetaOperationParam, MetaParamIn, MetaSchemaRef, Registry};
+use poem_openapi::registry::{
+    MetaApi, MetaOAuthFlow, MetaOAuthFlows, MetaOAuthScope, MetaOperation, MetaOperationParam, MetaParamIn,
+    MetaSchemaRef, MetaSecurityScheme, Registry,
+};
 use poem_openapi::types::Type;
 use uuid::Uuid;
+
+use super::guard::{Guarded, Need};
+use crate::auth::Scopes;
+
+const OAUTH: &str = "clientCredentials";
+const BEARER: &str = "bearerToken";
+
+static SCOPE_WORDS: LazyLock<Vec<String>> = LazyLock::new(|| Scopes::words().collect());
 
 pub struct Contract<T>(pub T);
 
@@ -16,8 +30,13 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         let mut apis = T::meta();
         for path in apis.iter_mut().flat_map(|api| &mut api.paths) {
             for operation in &mut path.operations {
-                let declared = std::mem::take(&mut operation.params).into_iter().flat_map(spread);
-                operation.params = path_parameters(&path.path).chain(declared).collect();
+                let declared =
+                    std::mem::take(&mut operation.params).into_iter().filter(|p| p.in_type != MetaParamIn::Path);
+                operation.params = path_parameters(&path.path).chain(declared.flat_map(spread)).collect();
+                if let Some(scopes) = need(operation).scopes() {
+                    operation.security =
+                        vec![[(OAUTH, vec![word(&scopes.to_string())])].into(), [(BEARER, Vec::new())].into()];
+                }
             }
         }
         apis
@@ -25,10 +44,71 @@ impl<T: OpenApi> OpenApi for Contract<T> {
 
     fn register(registry: &mut Registry) {
         T::register(registry);
+        let scopes = SCOPE_WORDS.iter().map(|name| MetaOAuthScope { name, description: None }).collect();
+        let flow = MetaOAuthFlow {
+            authorization_url: None,
+            token_url: Some("/v1/login/oauth/access_token"),
+            refresh_url: None,
+            scopes,
+        };
+        let flows =
+            MetaOAuthFlows { implicit: None, password: None, client_credentials: Some(flow), authorization_code: None };
+        registry.create_security_scheme(
+            OAUTH,
+            MetaSecurityScheme { flows: Some(flows), ..scheme("oauth2", "The built-in issuer.") },
+        );
+        let bearer = scheme("http", "A token from either issuer. None is needed while authentication is off.");
+        registry.create_security_scheme(
+            BEARER,
+            MetaSecurityScheme { scheme: Some("bearer"), bearer_format: Some("JWT"), ..bearer },
+        );
     }
 
     fn add_routes(self, table: &mut HashMap<String, HashMap<Method, BoxEndpoint<'static>>>) {
-        self.0.add_routes(table);
+        let paths: Vec<_> = T::meta().into_iter().flat_map(|api| api.paths).collect();
+        let mut bare = HashMap::new();
+        self.0.add_routes(&mut bare);
+        for (route, endpoints) in bare {
+            let described = || {
+                paths
+                    .iter()
+                    .filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)))
+                    .flat_map(|path| &path.operations)
+            };
+            let guarded = endpoints.into_iter().map(|(method, endpoint)| {
+                let operation =
+                    described().find(|operation| operation.method == method).expect("every route is in the contract");
+                (method, Guarded(need(operation), endpoint).boxed())
+            });
+            table.insert(route.clone(), guarded.collect());
+        }
+    }
+}
+
+fn need(operation: &MetaOperation) -> Need {
+    Need::of(operation.tags.first().expect("every operation has a tag"), &operation.method)
+}
+
+/// The router and the document spell a path's variables differently.
+fn fixed_parts(path: &str) -> impl Iterator<Item = Option<&str>> {
+    path.split('/').map(|part| Some(part).filter(|part| !part.starts_with([':', '{'])))
+}
+
+fn word(scope: &str) -> &'static str {
+    SCOPE_WORDS.iter().find(|word| *word == scope).expect("an operation needs one scope")
+}
+
+fn scheme(ty: &'static str, description: &'static str) -> MetaSecurityScheme {
+    let description = Some(description);
+    MetaSecurityScheme {
+        ty,
+        description,
+        name: None,
+        key_in: None,
+        scheme: None,
+        bearer_format: None,
+        flows: None,
+        openid_connect_url: None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! What happens around every request: its id, the guards, its tenant, and the rendering and logging of errors.
+//! What happens around every request: its id, the first refusals, and the rendering and logging of errors.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use poem::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
 use poem::{Endpoint, IntoResponse, Request, Response};
+use poem_openapi::error::ParsePathError;
 use uuid::Uuid;
 
-use super::reply;
+use super::{Service, reply};
 use crate::error::{Code, Error, Result};
-use crate::tenancy::Tenant;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const REQUEST_ID_BYTES_MAX: usize = 256;
@@ -19,7 +19,7 @@ const REQUEST_TIME_MAX: Duration = Duration::from_secs(60);
 
 pub struct Edge<E> {
     pub inner: E,
-    pub tenant: Arc<Tenant>,
+    pub service: Arc<Service>,
 }
 
 impl<E: Endpoint> Endpoint for Edge<E> {
@@ -41,8 +41,11 @@ impl<E: Endpoint> Endpoint for Edge<E> {
 
 impl<E: Endpoint> Edge<E> {
     async fn serve(&self, mut request: Request) -> Result<Response> {
-        admit(&request)?;
-        request.set_data(self.tenant.clone());
+        if self.service.auth.is_none() {
+            refuse_foreign(&request)?;
+        }
+        refuse_nul(&request)?;
+        request.set_data(self.service.clone());
         match tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await {
             Ok(Ok(response)) => Ok(response.into_response()),
             Ok(Err(error)) => Err(error.downcast().unwrap_or_else(from_framework)),
@@ -51,14 +54,18 @@ impl<E: Endpoint> Edge<E> {
     }
 }
 
-fn admit(request: &Request) -> Result<()> {
-    // With no authentication, this is what keeps a web page from using the visitor's browser to reach the ledger.
+/// With no authentication, this is what keeps a web page from using the visitor's browser to reach the ledger.
+fn refuse_foreign(request: &Request) -> Result<()> {
     for name in [header::HOST, header::ORIGIN] {
         if request.headers().get(&name).is_some_and(|value| !is_loopback(value)) {
             return Err(Code::ForeignOrigin
                 .because(format!("Without authentication, the {name} header must name a loopback address.")));
         }
     }
+    Ok(())
+}
+
+fn refuse_nul(request: &Request) -> Result<()> {
     let has_nul = |text: &str| text.contains("%00");
     if let Some(pair) = request.uri().query().and_then(|query| query.split('&').find(|pair| has_nul(pair))) {
         return Err(Code::InvalidParameter
@@ -84,6 +91,7 @@ fn new_request_id() -> HeaderValue {
 
 fn from_framework(error: poem::Error) -> Error {
     match error.status() {
+        _ if error.is::<ParsePathError>() => Code::InvalidPathId.because("An id in the path is not a UUID."),
         StatusCode::NOT_FOUND => {
             Code::UnknownRoute.because(format!("There is no such route. {} lists them all.", super::DOCS_PATH))
         }

@@ -1,6 +1,7 @@
 //! Lists: their query parameters, both styles of paging, and the envelope. Every list is in the order of its ids.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 use base64::prelude::*;
 use poem::{Request, RequestBody};
@@ -8,11 +9,13 @@ use poem_openapi::registry::{MetaParamIn, MetaSchema, MetaSchemaRef};
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use poem_openapi::{ApiExtractor, ApiExtractorType, ExtractParamOptions, Object};
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{Condition, ConnectionTrait, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect, Select};
+use sea_orm::{
+    Condition, ConnectionTrait, DbBackend, EntityTrait, Order, QueryFilter, QueryOrder, QuerySelect, Select,
+};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Filter, at};
+use super::{Filter, Service};
 use crate::error::{Code, Result};
 use crate::store::{in_time, sql};
 use crate::tenancy::Tenant;
@@ -133,7 +136,7 @@ impl<L: Listed> Listing<L> {
         self.cursor.is_some_and(|cursor| cursor.direction == Heading::Prev)
     }
 
-    fn parse(tenant: &Tenant, parameters: &[(String, String)]) -> Result<Self> {
+    fn parse(backend: DbBackend, limit_max: u64, parameters: &[(String, String)]) -> Result<Self> {
         if parameters.len() > PARAMETERS_MAX {
             return Err(Code::InvalidParameter.because(format!("A list takes at most {PARAMETERS_MAX} parameters.")));
         }
@@ -145,7 +148,7 @@ impl<L: Listed> Listing<L> {
             Some(Ok(number @ 1..)) => Ok(number),
             _ => Err(Code::InvalidParameter.field(name, "must be a whole number from 1 up")),
         };
-        let limit_max = tenant.policy.page_size_max;
+
         let limit = positive("limit", Ord::min(LIMIT_DEFAULT, limit_max))?;
         if limit > limit_max {
             return Err(Code::LimitTooHigh.field("limit", format!("must be at most {limit_max}")));
@@ -161,7 +164,7 @@ impl<L: Listed> Listing<L> {
         });
         let mut conditions = Condition::all().add_option(dates(L::DATE_COLUMN, get("start_date"), get("end_date"))?);
         for (name, value) in parameters {
-            conditions = conditions.add_option(condition::<L>(tenant, name, value)?);
+            conditions = conditions.add_option(condition::<L>(backend, name, value)?);
         }
         Ok(Self {
             limit,
@@ -188,9 +191,9 @@ fn dates(column: &'static str, start: Option<&str>, end: Option<&str>) -> Result
     Ok(Some(Expr::col(column).between(start, end)))
 }
 
-fn condition<L: Listed>(tenant: &Tenant, name: &str, value: &str) -> Result<Option<Expr>> {
+fn condition<L: Listed>(backend: DbBackend, name: &str, value: &str) -> Result<Option<Expr>> {
     if let Some(key) = name.strip_prefix("metadata.").filter(|_| L::HAS_METADATA) {
-        return Ok(Some(sql::has_metadata(tenant.db().reader.get_database_backend(), key, value)));
+        return Ok(Some(sql::has_metadata(backend, key, value)));
     }
     match L::FILTERS.iter().find(|filter| name.split('[').next() == Some(filter.name)) {
         Some(filter) if filter.name != name => {
@@ -234,6 +237,12 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
     }
 
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
-        Ok(Self::parse(at::tenant(request)?, &request.params::<Vec<(String, String)>>()?)?)
+        let platform = &Service::of(request)?.platform;
+        let db = request.data::<Arc<Tenant>>().map_or(&platform.main.db, |tenant| tenant.db());
+        Ok(Self::parse(
+            db.reader.get_database_backend(),
+            platform.policy.page_size_max,
+            &request.params::<Vec<(String, String)>>()?,
+        )?)
     }
 }

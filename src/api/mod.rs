@@ -1,11 +1,14 @@
 //! HTTP: what all routes share, and the routes of transactions. The other routes are with their [`entities`].
 
+mod admin;
 mod at;
 mod body;
 mod contract;
 mod edge;
 mod filter;
+mod guard;
 mod listing;
+mod login;
 mod operations;
 mod probes;
 mod reply;
@@ -15,7 +18,7 @@ use std::sync::Arc;
 
 use poem::endpoint::make_sync;
 use poem::middleware::CatchPanic;
-use poem::{Endpoint, EndpointExt, IntoResponse, Route};
+use poem::{Endpoint, EndpointExt, FromRequest, IntoResponse, Request, RequestBody, Route};
 use poem_openapi::{OpenApiService, Tags};
 
 pub use at::At;
@@ -25,12 +28,33 @@ pub use listing::{Listed, Listing, Page, Paging};
 pub use reply::{Created, Reply};
 
 use self::contract::Contract;
+use crate::auth::Auth;
 use crate::entities::{account, asset, balance, ledger, organization};
 use crate::error::Error;
-use crate::tenancy::Tenant;
+use crate::tenancy::Platform;
 
 pub const DOCS_PATH: &str = "/docs";
 
+/// What every request is served with.
+pub struct Service {
+    pub platform: Arc<Platform>,
+    /// Without it, every request is the default tenant's.
+    pub auth: Option<Auth>,
+}
+
+impl Service {
+    fn of(request: &Request) -> Result<&Self, Error> {
+        request.data::<Arc<Self>>().map(Arc::as_ref).ok_or_else(|| Error::internal("the request has no service"))
+    }
+}
+
+impl<'a> FromRequest<'a> for &'a Service {
+    async fn from_request(request: &'a Request, _: &mut RequestBody) -> poem::Result<Self> {
+        Ok(Service::of(request)?)
+    }
+}
+
+/// An operation's tag decides who may call it. See [`guard`].
 #[derive(Tags)]
 pub enum Tag {
     Organizations,
@@ -40,6 +64,8 @@ pub enum Tag {
     Balances,
     Transactions,
     Operations,
+    Login,
+    Admin,
     Probes,
 }
 
@@ -51,6 +77,8 @@ type Routes = (
     balance::Routes,
     transactions::Routes,
     operations::Routes,
+    login::Routes,
+    admin::Routes,
     probes::Routes,
 );
 
@@ -63,6 +91,8 @@ fn service() -> OpenApiService<Contract<Routes>, ()> {
         balance::Routes,
         transactions::Routes,
         operations::Routes,
+        login::Routes,
+        admin::Routes,
         probes::Routes,
     );
     OpenApiService::new(Contract(routes), "Partida", env!("CARGO_PKG_VERSION"))
@@ -75,14 +105,14 @@ pub fn contract() -> String {
     service().spec() + "\n"
 }
 
-pub fn endpoint(tenant: Arc<Tenant>) -> impl Endpoint {
+pub fn endpoint(shared: Service) -> impl Endpoint {
     let service = service();
     let (docs, spec) = (service.swagger_ui_html(), service.spec_endpoint());
     let docs = make_sync(move |_| poem::web::Html(docs.clone()));
     let routes =
         Route::new().at(DOCS_PATH, poem::get(docs)).at("/openapi.json", poem::get(spec)).nest_no_strip("/", service);
     let on_panic = |_| reply::failure(&Error::internal("a handler panicked")).into_response();
-    edge::Edge { inner: routes.with(CatchPanic::new().with_handler(on_panic)), tenant }
+    edge::Edge { inner: routes.with(CatchPanic::new().with_handler(on_panic)), service: Arc::new(shared) }
 }
 
 #[cfg(test)]

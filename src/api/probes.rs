@@ -6,8 +6,8 @@ use poem_openapi::payload::{Json, PlainText};
 use poem_openapi::{ApiResponse, Enum, Object, OpenApi};
 use tokio::time::timeout;
 
-use super::{At, Tag};
-use crate::broker::BreakerState;
+use super::{Service, Tag};
+use crate::broker::{BreakerState, Brokers};
 use crate::error::{Error, Result};
 use crate::values::Time;
 
@@ -86,21 +86,14 @@ impl Routes {
     ///
     /// A broker that is down leaves it ready, since postings are then written directly.
     #[oai(path = "/readyz", method = "get", operation_id = "getReadiness")]
-    async fn ready(&self, at: At) -> Ready {
-        let journals = &at.tenant.journals;
+    async fn ready(&self, service: &Service) -> Ready {
+        let journals = &service.platform.main;
         let database = async { Some(journals.db.reader.ping().await.map_err(Error::from)) };
         let (database, redis) = tokio::join!(check(database), check(journals.live.ping()));
-        let rabbitmq = match journals.broker.as_ref().map(|broker| broker.status()) {
-            None => Check { status: CheckStatus::Skipped, reason: None, breaker_state: None },
-            Some((state, reason)) => {
-                let status = if state == BreakerState::Closed && reason.is_none() {
-                    CheckStatus::Up
-                } else {
-                    CheckStatus::Degraded
-                };
-                Check { status, reason, breaker_state: Some(state) }
-            }
-        };
+        let rabbitmq = journals
+            .brokers
+            .as_ref()
+            .map_or(Check { status: CheckStatus::Skipped, reason: None, breaker_state: None }, check_brokers);
         let is_ready = database.status != CheckStatus::Down && redis.status != CheckStatus::Down;
         let status = if is_ready { "healthy" } else { "unhealthy" }.into();
         let readiness =
@@ -117,4 +110,17 @@ async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
         Err(_) => (CheckStatus::Down, Some(format!("No answer in {PATIENCE:?}."))),
     };
     Check { status, reason, breaker_state: None }
+}
+
+/// This is public, so it names no tenant.
+fn check_brokers(brokers: &Brokers) -> Check {
+    let (breaker_state, reason) = match (brokers.pinned(), brokers.census()) {
+        (Some(broker), _) => broker.status(),
+        (None, (_, 0)) => (None, None),
+        (None, (open, failing)) => {
+            (None, Some(format!("{failing} of {open} tenants cannot publish; the log says why")))
+        }
+    };
+    let is_up = reason.is_none() && breaker_state.is_none_or(|state| state == BreakerState::Closed);
+    Check { status: if is_up { CheckStatus::Up } else { CheckStatus::Degraded }, reason, breaker_state }
 }

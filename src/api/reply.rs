@@ -55,10 +55,29 @@ impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
     }
 }
 
+/// A response with a secret in it, which no cache may keep.
+pub struct Confidential<R>(pub R);
+
+impl<R: IntoResponse> IntoResponse for Confidential<R> {
+    fn into_response(self) -> Response {
+        self.0.with_header(header::CACHE_CONTROL, "no-store").into_response()
+    }
+}
+
+impl<R: ApiResponse> ApiResponse for Confidential<R> {
+    fn meta() -> MetaResponses {
+        R::meta()
+    }
+
+    fn register(registry: &mut Registry) {
+        R::register(registry);
+    }
+}
+
 #[derive(Object)]
 #[oai(rename = "Error", rename_all = "camelCase", skip_serializing_if_is_none)]
 struct ErrorBody {
-    /// Stable. Four digits are Midaz's codes; those that start with `P` are Partida's own.
+    /// Stable. Those that start with `P` are Partida's own, and most others are Midaz's.
     code: String,
     title: String,
     message: String,
@@ -66,17 +85,28 @@ struct ErrorBody {
     fields: Option<BTreeMap<String, String>>,
     /// The transaction whose outcome is unknown, or that a repeated request has made already.
     transaction_id: Option<Uuid>,
+    /// From the token endpoint: the code again, where OAuth 2 clients look for it.
+    error: Option<String>,
 }
 
 pub fn failure(error: &Error) -> Response {
     let ((status, code, title), message) = (error.code.describe(), error.message.clone());
     let fields = error.field.clone().map(|field| [(field, message.clone())].into());
-    let body =
-        ErrorBody { code: code.into(), title: title.into(), message, fields, transaction_id: error.transaction_id };
+    let oauth = code.starts_with(char::is_lowercase).then(|| code.into());
+    let body = ErrorBody {
+        error: oauth,
+        code: code.into(),
+        title: title.into(),
+        message,
+        fields,
+        transaction_id: error.transaction_id,
+    };
     let mut response = json(status, body.to_json_string().into_bytes());
-    if matches!(status, 429 | 503) {
-        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-    }
+    match status {
+        401 => response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+        429 | 503 => response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1")),
+        _ => None,
+    };
     response
 }
 

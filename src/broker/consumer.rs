@@ -26,9 +26,9 @@ const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
-pub trait Handler: Send {
+pub trait Handler: Send + Sync {
     /// One verdict for each delivery. After an error the same deliveries come again.
-    fn handle(&mut self, deliveries: &[Delivery]) -> impl Future<Output = Result<Vec<Verdict>>> + Send;
+    fn handle(&self, deliveries: &[Delivery]) -> impl Future<Output = Result<Vec<Verdict>>> + Send;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,14 +39,14 @@ pub enum Verdict {
 
 impl Broker {
     /// Consumes the configured queue for good, and any other for as long as an epoch names it.
-    pub async fn consume<H: Handler>(&self, handler: impl Fn() -> H) {
+    pub(super) async fn consume(&self, handler: &impl Handler) {
         let (mut usage, mut running, mut consumers) =
             (self.usage.subscribe(), BTreeSet::new(), FuturesUnordered::new());
         loop {
             let named: Vec<_> = usage.borrow_and_update().keys().cloned().chain([self.queue().to_owned()]).collect();
             for queue in named {
                 if running.insert(queue.clone()) {
-                    consumers.push(self.consume_while_named(queue, handler()));
+                    consumers.push(self.consume_while_named(queue, handler));
                 }
             }
             tokio::select! {
@@ -56,11 +56,11 @@ impl Broker {
         }
     }
 
-    async fn consume_while_named(&self, queue: String, mut handler: impl Handler) -> String {
+    async fn consume_while_named(&self, queue: String, handler: &impl Handler) -> String {
         let (mut usage, mut pauses, mut last_complaint) = (self.usage.subscribe(), RETRIES.build(), String::new());
         let consume = async {
             loop {
-                let Err(error) = self.connect_and_consume(&queue, &mut handler).await;
+                let Err(error) = self.connect_and_consume(&queue, handler).await;
                 if std::mem::replace(&mut last_complaint, error.to_string()) != last_complaint {
                     tracing::warn!(queue, %error, "RabbitMQ: cannot consume; trying again");
                 }
@@ -79,7 +79,7 @@ impl Broker {
     async fn connect_and_consume(
         &self,
         queue: &str,
-        handler: &mut impl Handler,
+        handler: &impl Handler,
     ) -> anyhow::Result<std::convert::Infallible> {
         // Apart from the publisher's: a blocked connection could not acknowledge.
         let link = timeout(CONNECT_PATIENCE, Link::open(&self.settings.consumer, "consumer")).await??;
@@ -143,7 +143,7 @@ impl Broker {
 }
 
 /// Messages are held, never rejected: a rejection would count against the queue's delivery limit.
-async fn handle_until_done(handler: &mut impl Handler, deliveries: &[Delivery]) -> Vec<Verdict> {
+async fn handle_until_done(handler: &impl Handler, deliveries: &[Delivery]) -> Vec<Verdict> {
     let mut pauses = RETRIES.build();
     loop {
         match handler.handle(deliveries).await {

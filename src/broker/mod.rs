@@ -1,6 +1,7 @@
 //! RabbitMQ. A failure here is never a client's concern: the caller writes to the database instead.
 
 mod breaker;
+mod brokers;
 mod consumer;
 mod drain;
 mod link;
@@ -11,11 +12,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
 
 pub use breaker::{BreakerSettings, BreakerState};
+pub use brokers::Brokers;
 pub use consumer::{Handler, Verdict};
 pub use link::Outgoing;
 pub use topology::Topology;
@@ -25,7 +29,13 @@ use self::link::Link;
 
 /// After a call has timed out, others fail at once for this long, so that postings do not each wait their turn.
 const COOL_DOWN: Duration = Duration::from_secs(1);
+const RECONNECTS: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_max_delay(Duration::from_secs(5))
+    .with_jitter()
+    .without_max_times();
 
+#[derive(Clone)]
 pub struct BrokerSettings {
     pub producer: AMQPUri,
     pub consumer: AMQPUri,
@@ -33,7 +43,8 @@ pub struct BrokerSettings {
     /// Whether postings are published. The queue is consumed either way.
     pub is_async: bool,
     pub publish_timeout: Duration,
-    pub breaker: BreakerSettings,
+    /// Without one, the first failure sends postings to the database until the health check has reconnected.
+    pub breaker: Option<BreakerSettings>,
     pub health_check_interval: Duration,
     pub health_check_timeout: Duration,
     pub prefetch: u16,
@@ -42,14 +53,40 @@ pub struct BrokerSettings {
     pub bulk_wait: Duration,
 }
 
+impl BrokerSettings {
+    /// The same for one of many tenants, whose queue and key end in its id.
+    pub fn of_tenant(
+        &self,
+        id: Option<&str>,
+        own_broker: Option<AMQPUri>,
+        vhost: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let mut settings = Self { breaker: None, ..self.clone() };
+        if let Some(uri) = own_broker {
+            (settings.producer, settings.consumer) = (uri.clone(), uri);
+        }
+        if let Some(vhost) = vhost {
+            (settings.producer.vhost, settings.consumer.vhost) = (vhost.into(), vhost.into());
+        }
+        if let Some(id) = id {
+            for name in [&mut settings.topology.queue, &mut settings.topology.key] {
+                *name = ShortString::try_new(format!("{name}.{id}"))
+                    .map_err(|_| anyhow!("`{name}.{id}` is too long a name"))?;
+            }
+        }
+        Ok(settings)
+    }
+}
+
 /// The queues that open or closing epochs have used, each with whether it is being drained.
 pub type Usage = BTreeMap<String, bool>;
 
 pub struct Broker {
     settings: BrokerSettings,
-    breaker: Breaker,
+    breaker: Option<Breaker>,
     link: tokio::sync::Mutex<Option<Arc<Link>>>,
     trouble: Mutex<Option<Trouble>>,
+    publish_failed: Notify,
     usage: watch::Sender<Usage>,
     drained: tokio::sync::Mutex<drain::Drained>,
 }
@@ -59,17 +96,18 @@ struct Trouble {
     calm_at: Instant,
 }
 
-/// Leave from the breaker to publish once.
+/// Leave to publish once.
 pub struct Publisher<'a> {
     broker: &'a Broker,
     link: Arc<Link>,
-    permit: Permit<'a>,
+    permit: Option<Permit<'a>>,
 }
 
 impl Broker {
-    pub fn new(settings: BrokerSettings) -> Arc<Self> {
+    fn new(settings: BrokerSettings) -> Arc<Self> {
         Arc::new(Self {
-            breaker: Breaker::new(settings.breaker),
+            breaker: settings.breaker.map(Breaker::new),
+            publish_failed: Notify::new(),
             link: Default::default(),
             trouble: Mutex::new(Some(Trouble { reason: "not connected yet".into(), calm_at: Instant::now() })),
             usage: watch::Sender::default(),
@@ -84,44 +122,76 @@ impl Broker {
 
     /// `None` if postings are to be written directly just now.
     pub async fn publisher(&self) -> Option<Publisher<'_>> {
-        if !self.settings.is_async || self.is_draining(self.queue()) {
+        if self.is_draining(self.queue()) {
             return None;
         }
-        let permit = self.breaker.admit()?;
-        if self.trouble().as_ref().is_some_and(|trouble| Instant::now() < trouble.calm_at) {
-            permit.report(false);
-            return None;
+        let permit = match &self.breaker {
+            Some(breaker) => Some(breaker.admit()?),
+            None if self.trouble().is_some() => return None,
+            None => None,
+        };
+        let is_calm = self.trouble().as_ref().is_none_or(|trouble| Instant::now() >= trouble.calm_at);
+        if is_calm && let Some(link) = self.attempt("connect", self.settings.publish_timeout, self.link()).await {
+            return Some(Publisher { broker: self, link, permit });
         }
-        match self.attempt("connect", self.settings.publish_timeout, self.link()).await {
-            Some(link) => Some(Publisher { broker: self, link, permit }),
-            None => {
-                permit.report(false);
-                None
+        self.report(permit, false);
+        None
+    }
+
+    /// Never returns.
+    async fn run(&self, handler: impl Handler) {
+        // The first check declares the queue that the consumer needs.
+        let is_well = self.check_health().await;
+        tokio::join!(self.watch_health(is_well), self.consume(&handler));
+    }
+
+    async fn watch_health(&self, mut is_well: bool) {
+        let (interval, mut pauses) = (self.settings.health_check_interval, RECONNECTS.build());
+        loop {
+            match (&self.breaker, is_well) {
+                (Some(_), _) => sleep(interval).await,
+                (None, false) => sleep(pauses.next().unwrap_or(interval)).await,
+                (None, true) => {
+                    pauses = RECONNECTS.build();
+                    if timeout(interval, self.publish_failed.notified()).await.is_ok() {
+                        sleep(COOL_DOWN).await;
+                    }
+                }
             }
+            is_well = self.check_health().await;
         }
     }
 
-    /// Probes at once and then at intervals, for good. A broker that is well closes the breaker.
-    pub async fn watch_health(&self) {
-        loop {
-            let check =
-                async { self.link().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
-            if self.attempt("check health", self.settings.health_check_timeout, check).await.is_some() {
-                *self.trouble() = None;
-                self.breaker.close();
-            }
-            tokio::time::sleep(self.settings.health_check_interval).await;
+    /// A broker that is well closes the breaker.
+    async fn check_health(&self) -> bool {
+        let check = async { self.link().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
+        let is_well = self.attempt("check health", self.settings.health_check_timeout, check).await.is_some();
+        if is_well {
+            *self.trouble() = None;
+            self.breaker.iter().for_each(Breaker::close);
+        }
+        is_well
+    }
+
+    fn report(&self, permit: Option<Permit>, is_success: bool) {
+        match permit {
+            Some(permit) => permit.report(is_success),
+            None if is_success => {}
+            None => self.publish_failed.notify_one(),
         }
     }
 
     /// The breaker's state, and what keeps postings from the queue, if anything.
-    pub fn status(&self) -> (BreakerState, Option<String>) {
+    pub fn status(&self) -> (Option<BreakerState>, Option<String>) {
         let unusable =
             self.link.try_lock().ok().and_then(|link| link.as_ref()?.check().err()).map(|error| error.to_string());
-        (self.breaker.state(), self.trouble().as_ref().map(|trouble| trouble.reason.clone()).or(unusable))
+        (
+            self.breaker.as_ref().map(Breaker::state),
+            self.trouble().as_ref().map(|trouble| trouble.reason.clone()).or(unusable),
+        )
     }
 
-    pub fn set_usage(&self, usage: Usage) {
+    fn set_usage(&self, usage: Usage) {
         self.usage.send_if_modified(|current| std::mem::replace(current, usage.clone()) != usage);
     }
 
@@ -179,7 +249,7 @@ impl Publisher<'_> {
         if is_confirmed {
             *broker.trouble() = None;
         }
-        permit.report(is_confirmed);
+        broker.report(permit, is_confirmed);
         is_confirmed
     }
 }

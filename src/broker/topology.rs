@@ -16,6 +16,7 @@ const DECLARES_MAX: usize = 24;
 /// RabbitMQ 4.3 can lose confirmed messages if it is killed within half a second of creating their queue.
 const SETTLING: Duration = Duration::from_millis(600);
 
+#[derive(Clone)]
 pub struct Topology {
     pub exchange: ShortString,
     pub key: ShortString,

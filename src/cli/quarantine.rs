@@ -2,6 +2,7 @@ use std::io::Write;
 
 use anyhow::Context;
 use clap::Subcommand;
+use futures_util::future::try_join_all;
 use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
@@ -12,7 +13,7 @@ use crate::values::Time;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// One line for each message: id, time, ledger, reason
+    /// One line for each message: id, time, tenant, ledger, reason
     List,
     /// One message, with its body as JSON if it can be decoded
     Show {
@@ -23,23 +24,24 @@ pub enum Command {
     },
 }
 
-pub async fn run(db: &Database, command: Command) -> anyhow::Result<()> {
+pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()> {
     let (mut out, or_dash) = (std::io::stdout(), |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string()));
     match command {
         Command::List => {
-            let select =
-                Entity::find().select_only().columns([Column::Id, Column::CreatedAt, Column::LedgerId, Column::Reason]);
-            let rows: Vec<(Uuid, Time, _, String)> =
-                select.order_by_asc(Column::CreatedAt).into_tuple().all(&db.reader).await?;
-            rows.into_iter().try_for_each(|(id, time, ledger, reason)| {
-                writeln!(out, "{id}\t{time}\t{}\t{reason}", or_dash(ledger))
-            })?;
+            let columns = [Column::Id, Column::CreatedAt, Column::TenantId, Column::LedgerId, Column::Reason];
+            for db in databases {
+                let select = Entity::find().select_only().columns(columns).order_by_asc(Column::CreatedAt);
+                for (id, time, tenant, ledger, reason) in
+                    select.into_tuple::<(Uuid, Time, String, _, String)>().all(&db.reader).await?
+                {
+                    writeln!(out, "{id}\t{time}\t{tenant}\t{}\t{reason}", or_dash(ledger))?;
+                }
+            }
         }
         Command::Show { id, raw } => {
-            let row = Entity::find_by_id(id)
-                .one(&db.reader)
-                .await?
-                .with_context(|| format!("the quarantine has no message {id}"))?;
+            let found = try_join_all(databases.iter().map(|db| Entity::find_by_id(id).one(&db.reader))).await?;
+            let row =
+                found.into_iter().flatten().next().with_context(|| format!("the quarantine has no message {id}"))?;
             if raw {
                 return Ok(out.write_all(&row.body)?);
             }

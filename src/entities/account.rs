@@ -6,7 +6,7 @@ use super::crud::{self, Resource};
 use super::{Status, asset, balance};
 use crate::api::{At, Body, Created, Filter, Listed, Listing, Page, Reply, Tag};
 use crate::error::{Code, Result};
-use crate::tenancy::InLedger;
+use crate::tenancy::{InLedger, Tenant};
 use crate::values::{Metadata, Time};
 
 /// The type of an account that stands for the world outside the ledger.
@@ -144,7 +144,7 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction) -> Result<()> {
+    async fn accompany(&self, db: &DatabaseTransaction, _: &Tenant) -> Result<()> {
         balance::Entity::insert(balance::Model::default_of(self)).exec_without_returning(db).await?;
         Ok(())
     }

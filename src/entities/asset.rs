@@ -6,7 +6,7 @@ use super::crud::{self, Resource};
 use super::{Status, account};
 use crate::api::{At, Body, Created, Listed, Listing, Page, Reply, Tag};
 use crate::error::{Code, Result};
-use crate::tenancy::InLedger;
+use crate::tenancy::{InLedger, Tenant};
 use crate::values::{Metadata, Time};
 
 const TYPES: [&str; 4] = ["currency", "crypto", "commodity", "others"];
@@ -85,8 +85,8 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction) -> Result<()> {
-        crud::insert(db, &account::Model::external(self)).await
+    async fn accompany(&self, db: &DatabaseTransaction, tenant: &Tenant) -> Result<()> {
+        crud::insert(db, tenant, &account::Model::external(self)).await
     }
 }
 

@@ -37,7 +37,7 @@ pub trait Resource:
     ) -> impl Future<Output = Result<Self>> + Send;
 
     /// Inserts what comes with a new row.
-    fn accompany(&self, _: &DatabaseTransaction) -> impl Future<Output = Result<()>> + Send {
+    fn accompany(&self, _: &DatabaseTransaction, _: &Tenant) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
@@ -56,13 +56,13 @@ pub async fn create<R: Resource>(at: At, Body(new): Body<R::New>) -> Result<Crea
     let scope = R::Scope::of(&at, R::Scope::UNKNOWN).await?;
     let transaction = in_time(store::begin(&at.tenant.db().writer)).await?;
     let row = R::build(&transaction, &scope, new, Uuid::now_v7(), Time::now()).await?;
-    insert(&transaction, &row).await?;
+    insert(&transaction, &at.tenant, &row).await?;
     transaction.commit().await?;
     Ok(Reply::of(&row))
 }
 
 /// The database decides what is unique, so concurrent creates cannot both succeed.
-pub async fn insert<R: Resource>(transaction: &DatabaseTransaction, row: &R) -> Result<()> {
+pub async fn insert<R: Resource>(transaction: &DatabaseTransaction, tenant: &Tenant, row: &R) -> Result<()> {
     let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
     if let Err(error) = R::Table::insert(active).exec_without_returning(transaction).await {
         return Err(match (error.sql_err(), R::TAKEN) {
@@ -72,7 +72,7 @@ pub async fn insert<R: Resource>(transaction: &DatabaseTransaction, row: &R) -> 
             _ => error.into(),
         });
     }
-    row.accompany(transaction).await
+    row.accompany(transaction, tenant).await
 }
 
 pub async fn get<R: Resource>(at: At) -> Result<Reply<R>> {

@@ -7,7 +7,7 @@ use super::crud::{self, Resource};
 use crate::api::{At, Body, Created, Filter, Listed, Listing, Page, Reply, Tag};
 use crate::error::{Code, Result};
 use crate::store::tables::journal;
-use crate::tenancy::InOrganization;
+use crate::tenancy::{InOrganization, Tenant};
 use crate::values::{Metadata, Time};
 
 /// A set of books. Money never moves between ledgers.
@@ -74,8 +74,8 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction) -> Result<()> {
-        journal::Entity::insert(journal::Model::empty(self.id)).exec_without_returning(db).await?;
+    async fn accompany(&self, db: &DatabaseTransaction, tenant: &Tenant) -> Result<()> {
+        journal::Entity::insert(journal::Model::empty(tenant.id.clone(), self.id)).exec_without_returning(db).await?;
         Ok(())
     }
 }

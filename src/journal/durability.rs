@@ -42,7 +42,7 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
 async fn make_durable(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
     let pending = tail.after(epoch.marks().durable);
     let Some(head) = pending.last().map(|entry| entry.number) else { return Ok(()) };
-    if let Some(broker) = &journals.broker
+    if let Some(broker) = journals.brokers.as_ref().and_then(|brokers| brokers.for_posting(&epoch.journal.tenant_id))
         && let Some(publisher) = broker.publisher().await
         && declare_queue_use(journals, epoch, broker.queue()).await?
         && publisher.publish(message::pack(&epoch.journal, pending)).await

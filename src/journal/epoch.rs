@@ -69,13 +69,17 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Stan
 /// Records what the closed epoch left in the queue, then installs a fresh one.
 pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }: Closed) -> Result<()> {
     if let Some(queue) = &journal.queue {
-        let broker = journals.broker.as_ref().ok_or_else(|| {
+        let brokers = journals.brokers.as_ref().ok_or_else(|| {
             let id = journal.ledger_id;
             Code::Halted.because(format!(
                 "Ledger {id} may have postings in the queue `{queue}`. Set RABBITMQ_URL to record them."
             ))
         })?;
-        broker.drain(queue, since).await?;
+        let broker = brokers.for_drain(&journal.tenant_id);
+        broker
+            .ok_or_else(|| Error::unavailable("The ledger", "its tenant's broker cannot be opened"))?
+            .drain(queue, since)
+            .await?;
         let still_parked = parking::release(journals, &journal).await?;
         let quarantined = quarantine::last_entry(&journals.db, &journal).await?;
         durable = durable.max(quarantined.max(still_parked).unwrap_or_default());

@@ -33,9 +33,9 @@ pub use view::Unrecorded;
 use self::batch::Request;
 use self::live::Live;
 use self::lookup::Lookup;
-use crate::broker::Broker;
+use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
-use crate::recording::Recorder;
+use crate::recording::{Bulk, Recorder};
 use crate::store::{Database, Gatherer};
 
 /// Requests that wait for one ledger's sequencer.
@@ -49,14 +49,18 @@ pub struct Limits {
     pub tail_bytes: usize,
     /// Live state that goes unused for this long is let go.
     pub idle: Duration,
+    /// Rows of one table in one statement of the Bulk Recorder.
+    pub bulk_statement_rows: usize,
 }
 
 /// The journals of one database, and what they are kept in.
 pub struct Journals {
     pub db: Database,
-    pub live: Box<dyn Live>,
-    pub broker: Option<Arc<Broker>>,
+    pub live: Arc<dyn Live>,
+    pub brokers: Option<Brokers>,
     pub recorder: Gatherer<Recorder>,
+    /// Shared by the consumers of all queues.
+    pub bulk_recorder: Gatherer<Bulk>,
     pub limits: Limits,
     lookups: Gatherer<Lookup>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
@@ -65,16 +69,17 @@ pub struct Journals {
 }
 
 impl Journals {
-    pub fn start(db: Database, live: Box<dyn Live>, broker: Option<Arc<Broker>>, limits: Limits) -> Arc<Self> {
+    pub fn start(db: Database, live: Arc<dyn Live>, brokers: Option<Brokers>, limits: Limits) -> Arc<Self> {
         let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
         Arc::new(Self {
             recorder: Gatherer::start((0..writers).map(|_| Recorder::direct(&db))),
+            bulk_recorder: Gatherer::start([Bulk::new(&db, limits.bulk_statement_rows)]),
             lookups: Gatherer::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
             db,
             live,
-            broker,
+            brokers,
             limits,
         })
     }

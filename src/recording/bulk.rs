@@ -4,41 +4,42 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lapin::message::Delivery;
-use sea_orm::{EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 
 use super::message::{Label, Message};
-use super::{Outcome, Recorder, Run, parking, quarantine};
+use super::{Outcome, Run, parking, quarantine};
 use crate::broker::{Handler, Verdict};
 use crate::error::Result;
 use crate::journal::{Entry, Journals, Undecodable};
+use crate::store::in_time;
 use crate::store::sql::any_of;
 use crate::store::tables::journal;
-use crate::store::{Work, in_time};
 
+/// Records one tenant's queue, which can reach no other tenant's ledger.
+#[derive(Clone)]
 pub struct BulkRecorder {
-    journals: Arc<Journals>,
-    recorder: Recorder,
+    pub journals: Arc<Journals>,
+    pub tenant_id: String,
 }
 
 impl BulkRecorder {
-    pub fn new(journals: Arc<Journals>, statement_rows_max: usize) -> Self {
-        Self { recorder: Recorder { session: journals.db.write_session(), statement_rows_max }, journals }
-    }
-
     /// Fails with an error that is not transient if any message is poison.
-    async fn record(&mut self, messages: &[&Message]) -> Result<()> {
+    async fn record(&self, messages: &[&Message]) -> Result<()> {
         let db = &self.journals.db.reader;
         let ledgers = any_of(
             db.get_database_backend(),
             journal::Column::LedgerId,
             messages.iter().map(|message| message.ledger_id),
         );
-        let journals = in_time(journal::Entity::find().filter(ledgers).all(db)).await?;
+        let journals = in_time(
+            journal::Entity::find().filter(ledgers).filter(journal::Column::TenantId.eq(&self.tenant_id)).all(db),
+        )
+        .await?;
 
         let mut arrived = vec![BTreeMap::new(); journals.len()];
         for message in messages {
             let index = journals.iter().position(|journal| journal.ledger_id == message.ledger_id);
-            let index = index.ok_or_else(|| quarantine::poison("this database has no such ledger"))?;
+            let index = index.ok_or_else(|| quarantine::poison("this queue's tenant has no such ledger"))?;
             // Entries of a replaced epoch were never acknowledged.
             let is_new =
                 |entry: &&Arc<Entry>| message.epoch == journals[index].epoch && entry.number > journals[index].head;
@@ -49,7 +50,7 @@ impl BulkRecorder {
             let entries = Vec::from_iter(entries.into_values());
             runs.extend(entries.chunk_by(|a, b| b.follows(a.head())).map(|run| Run::of(journal, run.to_vec())));
         }
-        for (outcome, run) in self.recorder.answer(&runs).await?.into_iter().zip(&runs) {
+        for (outcome, run) in self.journals.bulk_recorder.ask(runs.clone()).await?.into_iter().zip(&runs) {
             match outcome {
                 Outcome::Recorded | Outcome::Closed => {}
                 Outcome::Early => parking::park(&self.journals.db, run).await?,
@@ -63,12 +64,19 @@ impl BulkRecorder {
     }
 
     async fn quarantine(&self, delivery: &Delivery, reason: String) -> Result<()> {
-        quarantine::put(&self.journals.db, Label::of(&delivery.properties), reason, delivery.data.clone()).await
+        quarantine::put(
+            &self.journals.db,
+            &self.tenant_id,
+            Label::of(&delivery.properties),
+            reason,
+            delivery.data.clone(),
+        )
+        .await
     }
 }
 
 impl Handler for BulkRecorder {
-    async fn handle(&mut self, deliveries: &[Delivery]) -> Result<Vec<Verdict>> {
+    async fn handle(&self, deliveries: &[Delivery]) -> Result<Vec<Verdict>> {
         let unpacked: Vec<_> = deliveries.iter().map(|delivery| Message::unpack(&delivery.data)).collect();
         let sound: Vec<_> = unpacked.iter().flatten().filter(|message| !message.entries.is_empty()).collect();
         let has_poison = match self.record(&sound).await {

@@ -86,6 +86,25 @@ impl Work for Recorder {
     }
 }
 
+/// A [`Recorder`] for the queue, to which the runs of one question are one database transaction.
+pub struct Bulk(Recorder);
+
+impl Bulk {
+    pub fn new(db: &Database, statement_rows_max: usize) -> Self {
+        Self(Recorder { session: db.write_session(), statement_rows_max })
+    }
+}
+
+impl Work for Bulk {
+    type Question = Vec<Run>;
+    type Answer = Vec<Outcome>;
+
+    async fn answer(&mut self, bulks: &[Vec<Run>]) -> Result<Vec<Vec<Outcome>>> {
+        let mut outcomes = self.0.answer(&bulks.concat()).await?.into_iter();
+        Ok(bulks.iter().map(|runs| outcomes.by_ref().take(runs.len()).collect()).collect())
+    }
+}
+
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
 /// A run that does not is fitted to the head and written again, and does not hold back the others.
 async fn record(db: &DatabaseConnection, runs: &[Run], rows_max: usize) -> Result<Vec<Outcome>> {

@@ -58,7 +58,7 @@ pub async fn release(journals: &Journals, journal: &journal::Model) -> Result<Op
         if let Some(reason) = reason {
             for row in rows.drain(..run.len()) {
                 let label = Label { ledger_id: journal.ledger_id, epoch: journal.epoch, last_entry: row.number };
-                quarantine::put(db, Some(label), reason.clone(), row.body).await?;
+                quarantine::put(db, &journal.tenant_id, Some(label), reason.clone(), row.body).await?;
             }
         }
         let done =

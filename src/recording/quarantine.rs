@@ -16,15 +16,24 @@ pub(super) fn poison(reason: impl std::fmt::Display) -> Error {
     Error::internal(reason)
 }
 
-pub(super) async fn put(db: &Database, label: Option<Label>, reason: String, body: Vec<u8>) -> Result<()> {
+pub(super) async fn put(
+    db: &Database,
+    tenant_id: &str,
+    label: Option<Label>,
+    reason: String,
+    body: Vec<u8>,
+) -> Result<()> {
     // The reason may quote the body, which may hold anything.
     let reason: String = reason.chars().map(|c| if c.is_control() { ' ' } else { c }).take(REASON_CHARS_MAX).collect();
     // Named after its content, so that a second delivery adds nothing.
-    let id = Uuid::from_slice(&blake3::hash(&body).as_bytes()[..16]).map_err(Error::internal)?;
-    tracing::error!(%id, reason, "quarantining a message");
+    let id =
+        Uuid::from_slice(&blake3::Hasher::new().update(tenant_id.as_bytes()).update(&body).finalize().as_bytes()[..16])
+            .map_err(Error::internal)?;
+    tracing::error!(%id, tenant = tenant_id, reason, "quarantining a message");
     let row = quarantine::Model {
         id,
         created_at: Time::now(),
+        tenant_id: tenant_id.into(),
         ledger_id: label.map(|label| label.ledger_id),
         epoch: label.map(|label| label.epoch),
         last_entry: label.map(|label| label.last_entry),
@@ -37,7 +46,10 @@ pub(super) async fn put(db: &Database, label: Option<Label>, reason: String, bod
 
 /// The highest entry of the journal's epoch that a quarantined message claims to hold.
 pub async fn last_entry(db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
-    let select =
-        quarantine::Entity::find().select_only().expr(Column::LastEntry.max()).filter(Column::Epoch.eq(journal.epoch));
+    let select = quarantine::Entity::find()
+        .select_only()
+        .expr(Column::LastEntry.max())
+        .filter(Column::Epoch.eq(journal.epoch))
+        .filter(Column::TenantId.eq(&journal.tenant_id));
     Ok(in_time(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
 }

@@ -79,7 +79,7 @@ pub struct Broker {
     /// Rows of one table in one statement. A larger journal entry is still written whole.
     #[config(env = "BULK_RECORDER_MAX_ROWS_PER_INSERT", default = 1000)]
     statement_rows_max: NonZeroU32,
-    /// The breaker opens after this many failures in a row...
+    /// With one tenant, a breaker opens after this many failures in a row...
     #[config(env = "RABBITMQ_CIRCUIT_BREAKER_CONSECUTIVE_FAILURES", default = 15)]
     consecutive_failures: NonZeroU32,
     /// ...or at this percentage of failures, among at least MIN_REQUESTS publishes in a window of INTERVAL seconds.
@@ -125,14 +125,14 @@ impl Broker {
             },
             is_async: self.is_async,
             publish_timeout: humantime::parse_duration(&self.publish_timeout).context("RABBITMQ_OPERATION_TIMEOUT")?,
-            breaker: BreakerSettings {
+            breaker: Some(BreakerSettings {
                 consecutive_failures: self.consecutive_failures.get(),
                 failure_percent: self.failure_percent,
                 calls_min: self.calls_min.get(),
                 window: seconds(self.window),
                 open_for: seconds(self.open_for),
                 probes: self.probes.get(),
-            },
+            }),
             health_check_interval: seconds(self.health_check_interval),
             health_check_timeout: seconds(self.health_check_timeout),
             // A bulk that could never fill would always wait out its time.
@@ -151,15 +151,10 @@ impl Broker {
     }
 
     fn producer(&self) -> anyhow::Result<Option<AMQPUri>> {
-        let mut uri: AMQPUri = match (&self.url, &self.host) {
-            // The parser's message would quote the password.
-            (Some(url), _) => {
-                url.parse().map_err(|_| anyhow!("RABBITMQ_URL must be like amqp://user:password@host:5672/vhost"))?
-            }
+        let uri = match (&self.url, &self.host) {
+            (Some(url), _) => amqp_uri("RABBITMQ_URL", url)?,
             (None, Some(host)) => {
-                let parsed = format!("{}://{}", &*self.scheme, &**host).parse();
-                let mut uri: AMQPUri =
-                    parsed.map_err(|_| anyhow!("RABBITMQ_URI must be amqp or amqps, and RABBITMQ_HOST a host"))?;
+                let mut uri = amqp_uri("RABBITMQ_URI with RABBITMQ_HOST", &format!("{}://{}", &*self.scheme, &**host))?;
                 (uri.authority.port, uri.vhost) =
                     (self.port.map_or(uri.authority.port, NonZeroU16::get), self.vhost.to_string());
                 log_in(&mut uri, &self.user, &self.password);
@@ -171,13 +166,21 @@ impl Broker {
             !self.demands_tls || uri.scheme == AMQPScheme::AMQPS,
             "RABBITMQ_TLS is true, so the scheme must be amqps"
         );
-        if uri.vhost.is_empty() {
-            uri.vhost = "/".into();
-        }
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        uri.query.connection_timeout.get_or_insert(CONNECT_TIMEOUT_MS);
         Ok(Some(uri))
     }
+}
+
+/// `name` says where the URL is from.
+pub fn amqp_uri(name: &str, text: &str) -> anyhow::Result<AMQPUri> {
+    // The parser's message would quote the password.
+    let mut uri: AMQPUri =
+        text.parse().map_err(|_| anyhow!("{name} must be like amqp://user:password@host:5672/vhost"))?;
+    if uri.vhost.is_empty() {
+        uri.vhost = "/".into();
+    }
+    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
+    uri.query.connection_timeout.get_or_insert(CONNECT_TIMEOUT_MS);
+    Ok(uri)
 }
 
 fn log_in(uri: &mut AMQPUri, user: &Option<Text>, password: &Option<Text>) {

@@ -1,6 +1,6 @@
 use std::num::{NonZeroU16, NonZeroU32};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use confique::Config;
 use sea_orm::sqlx::ConnectOptions;
 use sea_orm::sqlx::postgres::{PgConnectOptions, PgSslMode};
@@ -30,7 +30,7 @@ pub struct Database {
     name: Text,
     #[config(env = "DB_TRANSACTION_SSLMODE", default = "prefer")]
     ssl_mode: Text,
-    /// The pool for reads and entities. The write path has up to six connections more.
+    /// The pool for reads and entities. The write path has up to seven connections more.
     #[config(env = "DB_TRANSACTION_MAX_OPEN_CONNS", default = 10)]
     connections_max: NonZeroU32,
 }
@@ -48,20 +48,18 @@ impl Database {
     }
 
     pub(super) fn is_plaintext(&self) -> anyhow::Result<bool> {
-        let insists = |mode| matches!(mode, PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull);
-        Ok(self.postgres()?.is_some_and(|(_, options)| !insists(options.get_ssl_mode())))
+        Ok(self.postgres()?.is_some_and(|(_, is_plaintext)| is_plaintext))
     }
 
-    fn postgres(&self) -> anyhow::Result<Option<(Url, PgConnectOptions)>> {
-        let (name, url) = match (&self.url, &self.host) {
-            (Some(url), _) => ("DATABASE_URL", Url::parse(url)),
-            (None, Some(host)) => ("DB_TRANSACTION_HOST or DB_TRANSACTION_SSLMODE", self.url_of_parts(host)),
-            (None, None) => return Ok(None),
-        };
-        let url = url.map_err(|error| anyhow!("{name}: {error}"))?;
-        ensure!(matches!(url.scheme(), "postgres" | "postgresql"), "{name} must start with postgres://");
-        let options = PgConnectOptions::from_url(&url).map_err(|error| anyhow!("{name}: {error}"))?;
-        Ok(Some((url, options)))
+    fn postgres(&self) -> anyhow::Result<Option<(Url, bool)>> {
+        match (&self.url, &self.host) {
+            (Some(url), _) => postgres_url("DATABASE_URL", url).map(Some),
+            (None, Some(host)) => {
+                let url = self.url_of_parts(host).context("DB_TRANSACTION_HOST")?;
+                postgres_url("DB_TRANSACTION_SSLMODE", url.as_str()).map(Some)
+            }
+            (None, None) => Ok(None),
+        }
     }
 
     fn url_of_parts(&self, host: &str) -> Result<Url, url::ParseError> {
@@ -74,4 +72,12 @@ impl Database {
         let given = parts.into_iter().filter_map(|(name, value)| Some((name, &**value?)));
         Url::parse_with_params(&format!("postgres://{host}:{}", self.port), given)
     }
+}
+
+/// The URL, and whether it would do without TLS. `name` says where it is from.
+pub fn postgres_url(name: &str, text: &str) -> anyhow::Result<(Url, bool)> {
+    let url = Url::parse(text).map_err(|error| anyhow!("{name}: {error}"))?;
+    ensure!(matches!(url.scheme(), "postgres" | "postgresql"), "{name} must start with postgres://");
+    let mode = PgConnectOptions::from_url(&url).map_err(|error| anyhow!("{name}: {error}"))?.get_ssl_mode();
+    Ok((url, !matches!(mode, PgSslMode::Require | PgSslMode::VerifyCa | PgSslMode::VerifyFull)))
 }

@@ -1,5 +1,6 @@
 //! Settings, from the environment or from `.env`. The comments here are the ones in `.env.example`.
 
+mod access;
 mod broker;
 mod database;
 mod example;
@@ -8,31 +9,38 @@ mod redis;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
 use serde::Deserialize;
+use tokio::sync::Semaphore;
 use tracing::Level;
 
+pub use self::broker::amqp_uri;
+pub use self::database::postgres_url;
 pub use self::example::example;
-use crate::journal::Limits;
-use crate::tenancy::Policy;
+use crate::journal::{Limits, live};
+use crate::tenancy::{Policy, Secrets, Wiring};
 
 #[derive(Config)]
 pub struct Settings {
     /// Server
     #[config(nested)]
-    pub server: Server,
+    server: Server,
+    /// Tenants and authentication. With nothing set, there is one tenant and no token is needed.
+    #[config(nested)]
+    pub access: access::Access,
     /// Database. With nothing set, SQLite in DATA_DIR.
     #[config(nested)]
     pub database: database::Database,
     /// Redis, for more than one replica. It needs PostgreSQL. With nothing set, live state is in memory.
     #[config(nested)]
-    pub redis: redis::Redis,
+    redis: redis::Redis,
     /// RabbitMQ, for async mode. With nothing set, every posting is written directly.
     #[config(nested)]
-    pub broker: broker::Broker,
+    broker: broker::Broker,
     /// Midaz's settings for protection. One that asks for more than Partida gives stops the start.
     #[config(nested)]
     protection: Protection,
@@ -40,7 +48,7 @@ pub struct Settings {
 
 #[derive(Config)]
 pub struct Server {
-    /// Where to listen. It must be a loopback address, since there is no authentication. `:3002` means 127.0.0.1:3002.
+    /// Where to listen: without authentication, on loopback only. `:3002` means everywhere that is allowed.
     #[config(env = "SERVER_ADDRESS", default = "127.0.0.1:3002")]
     address: Text,
     /// error, warn, info, debug or trace.
@@ -68,12 +76,7 @@ pub struct Protection {
     /// `false` demands the same.
     #[config(env = "ALLOW_INSECURE_TLS", default = true)]
     allows_plaintext: bool,
-    /// Not supported.
-    #[config(env = "PLUGIN_AUTH_ENABLED", default = false)]
-    authorizer: bool,
-    /// Not supported.
-    #[config(env = "MULTI_TENANT_ENABLED", default = false)]
-    tenants: bool,
+
     /// Not supported.
     #[config(env = "REDIS_USE_GCP_IAM", default = false)]
     gcp_iam: bool,
@@ -105,18 +108,58 @@ impl Settings {
             "REDIS_URL or REDIS_HOST: Redis needs DATABASE_URL"
         );
         settings.protection.check()?;
+        settings.access.provider()?;
         settings.check_tls()?;
         Ok(settings)
     }
 
+    pub fn address(&self) -> anyhow::Result<SocketAddr> {
+        let (text, is_guarded) = (&*self.server.address, self.access.is_on());
+        let everywhere = if is_guarded { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{everywhere}:{port}"));
+        let found = text
+            .to_socket_addrs()
+            .map_err(|error| anyhow!("SERVER_ADDRESS: `{text}` is not a host and a port: {error}"))?;
+        let allowed = found.min().filter(|address| is_guarded || address.ip().is_loopback());
+        allowed.with_context(|| {
+            format!("SERVER_ADDRESS: `{text}` is not a loopback address, which needs AUTH_ENABLED=true")
+        })
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy {
+            has_many_tenants: self.access.has_many_tenants,
+            allowance: self.access.allowance(),
+            page_size_max: self.server.page_size_max.get().into(),
+            duplicate_window: Duration::from_secs(self.server.duplicate_window.into()),
+        }
+    }
+
+    pub fn wiring(&self) -> anyhow::Result<Wiring> {
+        let (tail_bytes, idle) = (usize::from(self.server.tail_mb.get()) << 20, seconds(self.server.idle));
+        let redis = self.redis.address()?.map(|address| live::Redis::new(address, idle)).transpose()?;
+        Ok(Wiring {
+            redis: redis.map(|redis| Arc::new(redis) as _),
+            broker: self.broker.settings()?,
+            broker_slots: self
+                .access
+                .has_many_tenants
+                .then(|| Semaphore::new(self.access.brokers_max.get().into()).into()),
+            limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
+            sync: self.redis.sync(),
+            secrets: Secrets {
+                folder: self.access.secrets_folder(),
+                demands_tls: self.protection.tls_demand().is_some(),
+            },
+        })
+    }
+
+    pub fn log_level(&self) -> anyhow::Result<Level> {
+        self.server.log_level.parse().map_err(|_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace"))
+    }
+
     fn check_tls(&self) -> anyhow::Result<()> {
-        let demand = match &self.protection {
-            Protection { deployment_mode, .. } if deployment_mode.eq_ignore_ascii_case("saas") => {
-                "DEPLOYMENT_MODE=saas"
-            }
-            Protection { allows_plaintext: false, .. } => "ALLOW_INSECURE_TLS=false",
-            _ => return Ok(()),
-        };
+        let Some(demand) = self.protection.tls_demand() else { return Ok(()) };
         let plaintext = [
             ("PostgreSQL", self.database.is_plaintext()?),
             ("Redis", self.redis.is_plaintext()?),
@@ -130,44 +173,15 @@ impl Settings {
 }
 
 impl Protection {
+    fn tls_demand(&self) -> Option<&str> {
+        let is_saas = self.deployment_mode.eq_ignore_ascii_case("saas");
+        is_saas.then_some("DEPLOYMENT_MODE=saas").or((!self.allows_plaintext).then_some("ALLOW_INSECURE_TLS=false"))
+    }
+
     fn check(&self) -> anyhow::Result<()> {
-        ensure!(!self.authorizer, "PLUGIN_AUTH_ENABLED: Partida has no authentication");
-        ensure!(!self.tenants, "MULTI_TENANT_ENABLED: Partida serves one tenant");
         ensure!(!self.gcp_iam, "REDIS_USE_GCP_IAM: Partida logs in to Redis with a password");
         ensure!(!self.audit_log, "AUDIT_LOG_ENABLED: Partida publishes no audit log");
         Ok(())
-    }
-}
-
-impl Server {
-    pub fn address(&self) -> anyhow::Result<SocketAddr> {
-        let text = self
-            .address
-            .strip_prefix(':')
-            .map_or(self.address.to_string(), |port| format!("{}:{port}", Ipv4Addr::LOCALHOST));
-        let address = text
-            .to_socket_addrs()
-            .map_err(|error| anyhow!("SERVER_ADDRESS: `{text}` is not a host and a port: {error}"))?
-            .min();
-        let loopback = address.filter(|address| address.ip().is_loopback());
-        loopback.with_context(|| {
-            format!("SERVER_ADDRESS: `{text}` is not a loopback address, and there is no authentication")
-        })
-    }
-
-    pub fn log_level(&self) -> anyhow::Result<Level> {
-        self.log_level.parse().map_err(|_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace"))
-    }
-
-    pub fn policy(&self) -> Policy {
-        Policy {
-            page_size_max: self.page_size_max.get().into(),
-            duplicate_window: Duration::from_secs(self.duplicate_window.into()),
-        }
-    }
-
-    pub fn limits(&self) -> Limits {
-        Limits { tail_bytes: usize::from(self.tail_mb.get()) << 20, idle: seconds(self.idle) }
     }
 }
 

@@ -50,6 +50,8 @@ impl Database {
     pub async fn connect(location: Location) -> anyhow::Result<Self> {
         let (reader, writer) = match &location {
             Location::Embedded { folder } => {
+                std::fs::create_dir_all(folder)
+                    .with_context(|| format!("DATA_DIR: cannot create {}", folder.display()))?;
                 let connect = |size| async move {
                     let file = folder.join(SQLITE_FILE);
                     let mut options = options("sqlite:", size);

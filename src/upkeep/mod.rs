@@ -3,6 +3,7 @@
 mod balance_sync;
 mod keeper;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
         loop {
             match in_use(journals).await {
                 Ok(rows) => {
-                    journals.broker.iter().for_each(|broker| broker.set_usage(usage(&rows)));
+                    journals.brokers.iter().for_each(|brokers| brokers.set_usage(usage(&rows)));
                     sender.send_replace(rows);
                 }
                 Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
@@ -69,10 +70,12 @@ async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
     Ok(in_time(select.all(&journals.db.reader)).await?.into())
 }
 
-fn usage(rows: &[journal::Model]) -> Usage {
-    let mut usage = Usage::new();
-    for (queue, state) in rows.iter().filter_map(|row| Some((row.queue.clone()?, row.state))) {
-        *usage.entry(queue).or_default() |= matches!(state, State::Closing | State::Reopened);
+/// By tenant.
+fn usage(rows: &[journal::Model]) -> BTreeMap<String, Usage> {
+    let mut usage = BTreeMap::<_, Usage>::new();
+    for (queue, row) in rows.iter().filter_map(|row| Some((row.queue.clone()?, row))) {
+        *usage.entry(row.tenant_id.clone()).or_default().entry(queue).or_default() |=
+            matches!(row.state, State::Closing | State::Reopened);
     }
     usage
 }

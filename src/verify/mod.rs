@@ -71,7 +71,7 @@ async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_ent
         replay.report.add(format!("it is halted: {}", first.halt_reason.as_deref().unwrap_or_default()));
     }
     let inspection = journals.live.inspect(&first).await?;
-    let live = if inspection.health.is_some() { journals.live.balances(ledger_id).await? } else { Vec::new() };
+    let live = if inspection.health.is_some() { journals.live.balances(&first).await? } else { Vec::new() };
     read_balances(db, ledger_id, replay).await?;
     let (journal, tail) = head_and_tail(journals, ledger_id).await?;
     if inspection.marks.recorded > journal.head {

@@ -141,7 +141,7 @@ async fn create<S: Sides>(
     Canonical(new, json): Canonical<NewTransaction<S>>,
 ) -> Result<Posted> {
     let (ledger, request) = (at.ledger().await?, [S::ROUTE.as_bytes(), &json].concat());
-    let window = Some(ledger.tenant.policy.duplicate_window).filter(|window| !window.is_zero());
+    let window = Some(ledger.tenant.policy().duplicate_window).filter(|window| !window.is_zero());
     let key = key.for_request(ledger.id, &request).or_else(|| Some(Key::implied(ledger.id, &request, window?)));
     post(&ledger, Command { action: Action::Transfer(new.into_transfer()?), key }).await
 }

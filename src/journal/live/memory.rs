@@ -121,7 +121,7 @@ impl Live for Memory {
         Ok(())
     }
 
-    async fn balances(&self, _: Uuid) -> Result<Vec<(BalanceNumber, Position)>> {
+    async fn balances(&self, _: &Journal) -> Result<Vec<(BalanceNumber, Position)>> {
         Ok(Vec::new())
     }
 

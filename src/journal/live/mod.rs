@@ -40,7 +40,7 @@ pub trait Live: Send + Sync {
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()>;
 
     /// The live balances that other processes can see.
-    async fn balances(&self, ledger_id: Uuid) -> Result<Vec<(BalanceNumber, Position)>>;
+    async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>>;
 
     /// Whether the store answers, or `None` if it is this process's own memory.
     async fn ping(&self) -> Option<Result<()>>;

@@ -12,6 +12,7 @@ use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, ch
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
 use crate::store::tables::journal::State;
+use crate::tenancy::DEFAULT_TENANT;
 
 const SOURCE: &str = include_str!("ledger.lua");
 /// Redis refuses this one up front when it is out of memory, so it never stops halfway.
@@ -33,7 +34,7 @@ impl Redis {
     }
 
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
-        let mut call = call(&STEADY, "inspect", journal.ledger_id, journal.epoch);
+        let mut call = call(&STEADY, "inspect", journal);
         let (durable, recorded, health): (_, _, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
         Ok(Inspection {
             marks: Marks { durable, recorded },
@@ -45,18 +46,11 @@ impl Redis {
 #[async_trait]
 impl Live for Redis {
     async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()> {
-        self.client
-            .run(
-                call(&STEADY, "install", journal.ledger_id, journal.epoch)
-                    .arg(journal.head)
-                    .arg(previous_epoch.to_string()),
-            )
-            .await
+        self.client.run(call(&STEADY, "install", journal).arg(journal.head).arg(previous_epoch.to_string())).await
     }
 
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
-        let mut call =
-            call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal.ledger_id, journal.epoch);
+        let mut call = call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal);
         call.arg(head).arg(marks.durable).arg(marks.recorded).arg(&self.replica);
         if let Some(Offer { entry, turn }) = offer {
             call.arg(millis(turn)).arg(entry.encoded());
@@ -86,31 +80,24 @@ impl Live for Redis {
     }
 
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
-        self.client
-            .run(call(&STEADY, "retire", journal.ledger_id, journal.epoch).arg(journal.head).arg(millis(idle)))
-            .await
+        self.client.run(call(&STEADY, "retire", journal).arg(journal.head).arg(millis(idle))).await
     }
 
     async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
         self.client
-            .run(
-                call(&STEADY, "claim_changed", journal.ledger_id, journal.epoch)
-                    .arg(count)
-                    .arg(millis(age))
-                    .arg(millis(self.cold_after)),
-            )
+            .run(call(&STEADY, "claim_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
             .await
     }
 
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
-        self.client.run(call(&STEADY, "synced", journal.ledger_id, journal.epoch).arg(versions)).await
+        self.client.run(call(&STEADY, "synced", journal).arg(versions)).await
     }
 
-    async fn balances(&self, ledger_id: Uuid) -> Result<Vec<(BalanceNumber, Position)>> {
+    async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>> {
         let (mut balances, mut cursor) = (Vec::new(), "0".to_owned());
         loop {
             let page: Vec<(BalanceNumber, String)>;
-            (cursor, page) = self.client.run(call(&STEADY, "balances", ledger_id, Uuid::nil()).arg(&cursor)).await?;
+            (cursor, page) = self.client.run(call(&STEADY, "balances", journal).arg(&cursor)).await?;
             for (number, position) in page {
                 balances.push((number, position.parse()?));
             }
@@ -121,17 +108,21 @@ impl Live for Redis {
     }
 
     async fn ping(&self) -> Option<Result<()>> {
-        Some(self.client.run(&call(&STEADY, "ping", Uuid::nil(), Uuid::nil())).await)
+        Some(self.client.run(STEADY.key("partida").arg("ping")).await)
     }
 }
 
 /// The braces are a hash tag, which keeps a ledger's keys on one node of a Cluster.
-fn call(script: &'static Script, function: &str, ledger_id: Uuid, epoch: Uuid) -> ScriptInvocation<'static> {
+fn call(script: &'static Script, function: &str, journal: &Journal) -> ScriptInvocation<'static> {
     let mut call = script.prepare_invoke();
+    let prefix = match journal.tenant_id.as_str() {
+        DEFAULT_TENANT => format!("partida:{{{}}}:", journal.ledger_id),
+        tenant => format!("partida:{tenant}:{{{}}}:", journal.ledger_id),
+    };
     for name in ["state", "tail", "balances", "changed", "cooling"] {
-        call.key(format!("partida:{{{ledger_id}}}:{name}"));
+        call.key([&prefix, name].concat());
     }
-    call.arg(function).arg(epoch.to_string());
+    call.arg(function).arg(journal.epoch.to_string());
     call
 }
 

@@ -13,6 +13,7 @@ pub struct Model {
     #[sea_orm(primary_key)]
     pub number: i32,
     pub ledger_id: Uuid,
+    pub tenant_id: String,
     /// The number and the hash of the last recorded entry, and the id and the time of its last posting.
     pub head: i64,
     pub hash: Vec<u8>,
@@ -46,10 +47,11 @@ pub enum State {
 super::stands_alone!();
 
 impl Model {
-    pub fn empty(ledger_id: Uuid) -> ActiveModel {
+    pub fn empty(tenant_id: String, ledger_id: Uuid) -> ActiveModel {
         let journal = Self {
             number: 0,
             ledger_id,
+            tenant_id,
             head: 0,
             hash: vec![0; blake3::OUT_LEN],
             last_id: Uuid::nil(),

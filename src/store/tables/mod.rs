@@ -122,6 +122,7 @@ pub mod quarantine {
         #[sea_orm(primary_key, auto_increment = false)]
         pub id: Uuid,
         pub created_at: Time,
+        pub tenant_id: String,
         pub ledger_id: Option<Uuid>,
         pub epoch: Option<Uuid>,
         pub last_entry: Option<i64>,

@@ -1,0 +1,183 @@
+//! The registry over HTTP. Administrators themselves are made on the command line only.
+
+use poem_openapi::param::Path;
+use poem_openapi::{ApiResponse, Object, OpenApi};
+use uuid::Uuid;
+
+use super::reply::Confidential;
+use super::{Body, Created, Listed, Listing, Page, Reply, Service, Tag};
+use crate::error::Result;
+use crate::store::Database;
+use crate::tenancy::registry::Standing::{self, Active, Deleted, Suspended};
+use crate::tenancy::registry::client::{self, Credentials};
+use crate::tenancy::registry::tenant::{self, NewTenant, Quota};
+
+#[derive(Object)]
+struct NewClient {
+    /// With spaces between. By default `*:read *:write`.
+    scope: Option<String>,
+}
+
+#[derive(ApiResponse)]
+enum Gone {
+    /// It is deleted.
+    #[oai(status = 204)]
+    Done,
+}
+
+impl Listed for tenant::Model {
+    const HAS_METADATA: bool = false;
+}
+
+impl Listed for client::Model {
+    const HAS_METADATA: bool = false;
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/admin", tag = "Tag::Admin")]
+impl Routes {
+    /// Create a tenant
+    ///
+    /// Also creates its first client, which may read and write everything.
+    #[oai(path = "/tenants", method = "post", operation_id = "createTenant")]
+    async fn create_tenant(
+        &self,
+        service: &Service,
+        body: Body<NewTenant>,
+    ) -> Result<Confidential<Created<Credentials>>> {
+        Ok(Confidential(Reply::of(&tenant::create(db(service), &service.platform.wiring.secrets, body.0).await?)))
+    }
+
+    /// List tenants
+    #[oai(path = "/tenants", method = "get", operation_id = "listTenants")]
+    async fn list_tenants(
+        &self,
+        service: &Service,
+        listing: Listing<tenant::Model>,
+    ) -> Result<Reply<Page<tenant::Model>>> {
+        Ok(Reply::of(&listing.page(&db(service).reader, tenant::all()).await?))
+    }
+
+    /// Get a tenant
+    #[oai(path = "/tenants/:tenant", method = "get", operation_id = "getTenant")]
+    async fn get_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
+        Ok(Reply::of(&tenant::get(&db(service).reader, &tenant).await?))
+    }
+
+    /// Set a tenant's quota
+    #[oai(path = "/tenants/:tenant/quota", method = "put", operation_id = "setTenantQuota")]
+    async fn set_quota(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        body: Body<Quota>,
+    ) -> Result<Reply<tenant::Model>> {
+        Ok(Reply::of(&applied(service, tenant::set_quota(db(service), &tenant, body.0)).await?))
+    }
+
+    /// Suspend a tenant
+    ///
+    /// Its requests get 403. What it has been answered is still recorded.
+    #[oai(path = "/tenants/:tenant/suspend", method = "post", operation_id = "suspendTenant")]
+    async fn suspend_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
+        set_tenant(service, &tenant, Suspended).await
+    }
+
+    /// Resume a tenant
+    #[oai(path = "/tenants/:tenant/resume", method = "post", operation_id = "resumeTenant")]
+    async fn resume_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
+        set_tenant(service, &tenant, Active).await
+    }
+
+    /// Delete a tenant
+    ///
+    /// Ends its access for good. Its books stay in the database.
+    #[oai(path = "/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
+    async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Gone> {
+        set_tenant(service, &tenant, Deleted).await.map(|_| Gone::Done)
+    }
+
+    /// Create a client
+    #[oai(path = "/tenants/:tenant/clients", method = "post", operation_id = "createClient")]
+    async fn create_client(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        body: Body<NewClient>,
+    ) -> Result<Confidential<Created<Credentials>>> {
+        Ok(Confidential(Reply::of(&client::create(db(service), Some(&tenant), body.0.scope.as_deref()).await?)))
+    }
+
+    /// List a tenant's clients
+    #[oai(path = "/tenants/:tenant/clients", method = "get", operation_id = "listClients")]
+    async fn list_clients(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        listing: Listing<client::Model>,
+    ) -> Result<Reply<Page<client::Model>>> {
+        let tenant = tenant::get(&db(service).reader, &tenant).await?;
+        Ok(Reply::of(&listing.page(&db(service).reader, client::all(Some(&tenant.id))).await?))
+    }
+
+    /// Give a client a new secret
+    ///
+    /// The old secret and its tokens stop working.
+    #[oai(path = "/tenants/:tenant/clients/:client_id/rotate", method = "post", operation_id = "rotateClientSecret")]
+    async fn rotate(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        client_id: Path<Uuid>,
+    ) -> Result<Confidential<Reply<Credentials>>> {
+        Ok(Confidential(Reply::of(&applied(service, client::rotate(db(service), Some(&tenant), *client_id)).await?)))
+    }
+
+    /// Suspend a client
+    #[oai(path = "/tenants/:tenant/clients/:client_id/suspend", method = "post", operation_id = "suspendClient")]
+    async fn suspend_client(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        client_id: Path<Uuid>,
+    ) -> Result<Reply<client::Model>> {
+        set_client(service, &tenant, *client_id, Suspended).await
+    }
+
+    /// Resume a client
+    #[oai(path = "/tenants/:tenant/clients/:client_id/resume", method = "post", operation_id = "resumeClient")]
+    async fn resume_client(
+        &self,
+        service: &Service,
+        tenant: Path<String>,
+        client_id: Path<Uuid>,
+    ) -> Result<Reply<client::Model>> {
+        set_client(service, &tenant, *client_id, Active).await
+    }
+
+    /// Revoke a client
+    #[oai(path = "/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
+    async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<Gone> {
+        set_client(service, &tenant, *client_id, Deleted).await.map(|_| Gone::Done)
+    }
+}
+
+fn db(service: &Service) -> &Database {
+    &service.platform.main.db
+}
+
+async fn set_tenant(service: &Service, id: &str, status: Standing) -> Result<Reply<tenant::Model>> {
+    Ok(Reply::of(&applied(service, tenant::set_status(db(service), id, status)).await?))
+}
+
+async fn set_client(service: &Service, tenant_id: &str, id: Uuid, status: Standing) -> Result<Reply<client::Model>> {
+    Ok(Reply::of(&applied(service, client::set_status(db(service), Some(tenant_id), id, status)).await?))
+}
+
+/// Makes a change hold on this replica at once. If that fails, it holds with the next refresh, as on the others.
+async fn applied<T>(service: &Service, change: impl Future<Output = Result<T>>) -> Result<T> {
+    let changed = change.await?;
+    service.platform.directory.refresh().await.ok();
+    Ok(changed)
+}

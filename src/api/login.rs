@@ -1,0 +1,126 @@
+//! The token endpoint, in the form that Midaz's SDKs send and in OAuth 2's.
+
+use base64::prelude::*;
+use poem::http::header;
+use poem::{Request, RequestBody};
+use poem_openapi::registry::{MetaMediaType, MetaRequest, Registry};
+use poem_openapi::types::Type;
+use poem_openapi::{ApiExtractor, ApiExtractorType, ExtractParamOptions, Object, OpenApi};
+use serde::Deserialize;
+
+use super::reply::Confidential;
+use super::{Body, Reply, Service, Tag, body};
+use crate::auth::Login;
+use crate::error::{Code, Result};
+
+const FORM: &str = "application/x-www-form-urlencoded";
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+struct TokenRequest {
+    /// Always `client_credentials`.
+    grant_type: String,
+    client_id: String,
+    client_secret: String,
+    /// For a token with less than the client has.
+    scope: Option<String>,
+}
+
+/// The id and the secret may come by HTTP Basic authentication instead.
+#[derive(Object, Deserialize)]
+struct OAuthTokenRequest {
+    grant_type: String,
+    client_id: Option<String>,
+    client_secret: Option<String>,
+    scope: Option<String>,
+}
+
+/// Each field is there in both spellings.
+#[derive(Object)]
+struct Token {
+    access_token: String,
+    token_type: String,
+    /// In seconds.
+    expires_in: u64,
+    scope: String,
+    #[oai(rename = "accessToken")]
+    midaz_access_token: String,
+    #[oai(rename = "tokenType")]
+    midaz_token_type: String,
+    #[oai(rename = "expiresIn")]
+    midaz_expires_in: u64,
+}
+
+pub struct Routes;
+
+#[OpenApi(tag = "Tag::Login")]
+impl Routes {
+    /// Get a token for client credentials
+    #[oai(path = "/v1/login/oauth/access_token", method = "post", operation_id = "createToken")]
+    async fn create(&self, service: &Service, login: Login) -> Result<Confidential<Reply<Token>>> {
+        let auth = service
+            .auth
+            .as_ref()
+            .ok_or_else(|| Code::BadRequest.because("Authentication is off, so no token is needed."))?;
+        let token = auth.issuer.issue(login).await?;
+        let (token_type, expires_in) = (|| "Bearer".into(), token.lifetime.as_secs());
+        Ok(Confidential(Reply::of(&Token {
+            access_token: token.text.clone(),
+            token_type: token_type(),
+            expires_in,
+            scope: token.scope,
+            midaz_access_token: token.text,
+            midaz_token_type: token_type(),
+            midaz_expires_in: expires_in,
+        })))
+    }
+}
+
+impl<'a> ApiExtractor<'a> for Login {
+    const TYPES: &'static [ApiExtractorType] = &[ApiExtractorType::RequestObject];
+    type ParamType = ();
+    type ParamRawType = ();
+
+    fn register(registry: &mut Registry) {
+        TokenRequest::register(registry);
+        OAuthTokenRequest::register(registry);
+    }
+
+    fn request_meta() -> Option<MetaRequest> {
+        let mut meta = Body::<TokenRequest>::request_meta()?;
+        meta.content.push(MetaMediaType { content_type: FORM, schema: OAuthTokenRequest::schema_ref() });
+        Some(meta)
+    }
+
+    async fn from_request(
+        request: &'a Request,
+        body: &mut RequestBody,
+        _: ExtractParamOptions<()>,
+    ) -> poem::Result<Self> {
+        let bytes = body::bytes(body).await?;
+        // Told by the body, since `curl -d` calls JSON a form.
+        let TokenRequest { grant_type, client_id, client_secret, scope } = match bytes.trim_ascii_start().first() {
+            Some(b'{') => body::parse(&bytes)?,
+            _ => from_form(request, &bytes)?,
+        };
+        if grant_type != "client_credentials" {
+            return Err(Code::UnsupportedGrant.because("The only grant type is `client_credentials`.").into());
+        }
+        Ok(Self { client_id, client_secret, scope })
+    }
+}
+
+fn from_form(request: &Request, bytes: &[u8]) -> Result<TokenRequest> {
+    let form: OAuthTokenRequest = serde_urlencoded::from_bytes(bytes)
+        .map_err(|error| Code::InvalidLogin.because(format!("The form is wrong: {error}.")))?;
+    let basic = || {
+        let (_, encoded) = request
+            .header(header::AUTHORIZATION)?
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+        let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+        text.split_once(':').map(|(id, secret)| (id.into(), secret.into()))
+    };
+    let (client_id, client_secret) = form.client_id.zip(form.client_secret).or_else(basic).unwrap_or_default();
+    Ok(TokenRequest { grant_type: form.grant_type, client_id, client_secret, scope: form.scope })
+}

@@ -1,0 +1,130 @@
+//! The built-in issuer: client credentials in, a token out.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{Grant, Scopes, decode, invalid};
+use crate::error::{Code, Error, Result};
+use crate::tenancy::Directory;
+use crate::tenancy::registry::Standing;
+
+/// Only replicas verify these tokens, so a shared key will do.
+pub const ALGORITHM: Algorithm = Algorithm::HS256;
+/// Both the issuer and the audience.
+const NAME: &str = "partida";
+/// For one client on one replica. A fleet that starts at once fits; a client that asks before each request does not.
+const TOKENS: Quota = Quota::per_second(NonZeroU32::new(10).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
+/// For all clients together, and apart from their own limits, so that wrong guesses lock nobody out.
+const FAILURES: Quota = Quota::per_second(NonZeroU32::new(20).unwrap());
+
+pub struct Issuer {
+    signing: EncodingKey,
+    verifying: DecodingKey,
+    lifetime: Duration,
+    directory: Arc<Directory>,
+    tokens: DefaultKeyedRateLimiter<Uuid>,
+    failures: DefaultDirectRateLimiter,
+}
+
+pub struct Login {
+    pub client_id: String,
+    pub client_secret: String,
+    /// Less than the client has.
+    pub scope: Option<String>,
+}
+
+pub struct Token {
+    pub text: String,
+    pub scope: String,
+    pub lifetime: Duration,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claims {
+    iss: String,
+    aud: String,
+    sub: Uuid,
+    iat: u64,
+    exp: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant_id: Option<String>,
+    scope: String,
+    generation: i32,
+}
+
+impl Issuer {
+    pub fn new(key: &[u8], lifetime: Duration, directory: Arc<Directory>) -> anyhow::Result<Self> {
+        let (signing, verifying) = (EncodingKey::from_secret(key)?, DecodingKey::from_secret(key)?);
+        Ok(Self {
+            signing,
+            verifying,
+            lifetime,
+            directory,
+            tokens: RateLimiter::keyed(TOKENS),
+            failures: RateLimiter::direct(FAILURES),
+        })
+    }
+
+    pub async fn issue(&self, login: Login) -> Result<Token> {
+        let too_many = || Code::OverQuota.because("Too many requests for a token. Keep a token until it expires.");
+        let id = login.client_id.parse().unwrap_or_default();
+        let client = self
+            .directory
+            .find(|known| known.client(id).filter(|client| client.has_secret(&login.client_secret)))
+            .await?;
+        let Some(client) = client else {
+            self.failures.check().map_err(|_| too_many())?;
+            return Err(Code::InvalidClient
+                .because("The client's id or secret is wrong, or the client is suspended or revoked."));
+        };
+        self.tokens.check_key(&id).map_err(|_| too_many())?;
+        if client
+            .tenant_id
+            .as_ref()
+            .and_then(|id| self.directory.tenant(id))
+            .is_some_and(|tenant| tenant.row.status != Standing::Active)
+        {
+            return Err(Code::TenantSuspended.because("This client's tenant is suspended or deleted."));
+        }
+        let held = Scopes::among(client.scope.split(' '));
+        let asked = login.scope.filter(|words| !words.is_empty()).map_or(Ok(held), |words| held.narrowed_to(&words));
+        let now = jsonwebtoken::get_current_timestamp();
+        let claims = Claims {
+            iss: NAME.into(),
+            aud: NAME.into(),
+            sub: id,
+            iat: now,
+            // `now` was rounded down.
+            exp: now + self.lifetime.as_secs() + 1,
+            tenant_id: client.tenant_id.clone(),
+            scope: asked.map_err(|problem| Code::InvalidScope.field("scope", problem))?.to_string(),
+            generation: client.generation,
+        };
+        let text = jsonwebtoken::encode(&Header::new(ALGORITHM), &claims, &self.signing).map_err(Error::internal)?;
+        Ok(Token { text, scope: claims.scope, lifetime: self.lifetime })
+    }
+
+    pub(super) fn verify(&self, token: &str) -> Result<Grant> {
+        let Claims { sub, exp, tenant_id, scope, generation, .. } =
+            decode(token, &self.verifying, ALGORITHM, NAME, NAME)?;
+        Ok(Grant {
+            tenant_id,
+            scopes: Scopes::among(scope.split(' ')),
+            expires_at: exp,
+            client: Some((sub, generation)),
+        })
+    }
+
+    pub(super) async fn check_client(&self, id: Uuid, generation: i32) -> Result<()> {
+        let current =
+            self.directory.find(|known| known.client(id).filter(|client| client.generation == generation)).await?;
+        current.map(drop).ok_or_else(|| invalid("its client is suspended or revoked, or has a new secret"))
+    }
+}

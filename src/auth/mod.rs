@@ -1,0 +1,112 @@
+//! Tokens. They are verified here, with no call to anyone on a request's way.
+
+mod issuer;
+mod provider;
+mod scopes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use moka::sync::Cache;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+pub use issuer::{Issuer, Login};
+pub use provider::{Provider, ProviderSettings};
+pub use scopes::Scopes;
+
+use crate::error::{Code, Error, Result};
+
+const TOKEN_BYTES_MAX: usize = 16 << 10;
+const CACHE_BYTES_MAX: u64 = 32 << 20;
+/// Bounds how long a token outlives the removal of its key from the identity provider.
+const CACHED_FOR: Duration = Duration::from_secs(60);
+
+pub struct Auth {
+    pub issuer: Issuer,
+    provider: Option<Provider>,
+    /// Only that a signature and its claims were good is cached. Expiry, the client and the tenant are checked each time.
+    verified: Cache<String, Arc<Grant>>,
+}
+
+/// What a token says.
+pub struct Grant {
+    pub tenant_id: Option<String>,
+    pub scopes: Scopes,
+    /// In seconds since 1970.
+    expires_at: u64,
+    /// With the generation of its secret, if the built-in issuer made the token.
+    client: Option<(Uuid, i32)>,
+}
+
+impl Auth {
+    pub fn new(issuer: Issuer, provider: Option<Provider>) -> Self {
+        let verified = Cache::builder().weigher(|token: &String, _| 256 + token.len() as u32);
+        Self { issuer, provider, verified: verified.max_capacity(CACHE_BYTES_MAX).time_to_live(CACHED_FOR).build() }
+    }
+
+    /// Takes the `Authorization` header, which is `Bearer <token>` or the bare token.
+    pub async fn authenticate(&self, header: Option<&str>) -> Result<Arc<Grant>> {
+        let header = header.filter(|header| !header.is_empty());
+        let header = header.ok_or_else(|| Code::MissingToken.because("Send a token in the Authorization header."))?;
+        let token = header
+            .split_once(' ')
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or(header, |parts| parts.1.trim());
+        let grant = match self.verified.get(token) {
+            Some(grant) => grant,
+            None => Box::pin(self.verify(token)).await?,
+        };
+        if jsonwebtoken::get_current_timestamp() >= grant.expires_at {
+            return Err(invalid("it has expired"));
+        }
+        if let Some((client_id, generation)) = grant.client {
+            self.issuer.check_client(client_id, generation).await?;
+        }
+        Ok(grant)
+    }
+
+    async fn verify(&self, token: &str) -> Result<Arc<Grant>> {
+        if token.len() > TOKEN_BYTES_MAX {
+            return Err(invalid("it is too long"));
+        }
+        let header = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is not a signed JWT"))?;
+        let grant = Arc::new(match (header.alg, &self.provider) {
+            (issuer::ALGORITHM, _) => self.issuer.verify(token)?,
+            (_, Some(provider)) => provider.verify(token, &header).await?,
+            (_, None) => return Err(invalid("its algorithm is not accepted")),
+        });
+        self.verified.insert(token.into(), grant.clone());
+        Ok(grant)
+    }
+}
+
+/// Checks the signature, the issuer, the audience and `nbf`. All but `nbf` must be there, and so must `exp`.
+fn decode<T: DeserializeOwned>(
+    token: &str,
+    key: &DecodingKey,
+    algorithm: Algorithm,
+    issuer: &str,
+    audience: &str,
+) -> Result<T> {
+    use jsonwebtoken::errors::ErrorKind;
+    let mut validation = Validation::new(algorithm);
+    validation.set_issuer(&[issuer]);
+    validation.set_audience(&[audience]);
+    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    validation.validate_nbf = true;
+    jsonwebtoken::decode(token, key, &validation).map(|data| data.claims).map_err(|error| match error.kind() {
+        ErrorKind::ExpiredSignature => invalid("it has expired"),
+        ErrorKind::ImmatureSignature => invalid("it is not valid yet"),
+        ErrorKind::InvalidIssuer => invalid("its issuer is not accepted"),
+        ErrorKind::InvalidAudience => invalid("it is for another audience"),
+        ErrorKind::MissingRequiredClaim(claim) => invalid(&format!("it has no `{claim}`")),
+        ErrorKind::Json(_) => invalid("a claim is missing or of the wrong type"),
+        _ => invalid("its signature or its algorithm is wrong"),
+    })
+}
+
+fn invalid(reason: &str) -> Error {
+    Code::InvalidToken.because(format!("The token is refused: {reason}."))
+}

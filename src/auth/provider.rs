@@ -1,0 +1,131 @@
+//! An outside identity provider, known by the public keys that it publishes.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use jsonwebtoken::jwk::{Jwk, JwkSet, PublicKeyUse};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{Mutex, watch};
+use tokio::time::Instant;
+use url::Url;
+
+use super::{Grant, Scopes, decode, invalid};
+use crate::error::{Code, Error, Result};
+
+/// Older keys are fetched again, which is how a removed key stops working.
+const FRESH_FOR: Duration = Duration::from_secs(60);
+/// While the provider is away, the last keys serve for this long.
+const USABLE_FOR: Duration = Duration::from_secs(6 * 3600);
+/// Tokens with made-up key ids cannot make us fetch more often.
+const FETCH_INTERVAL_MIN: Duration = Duration::from_secs(1);
+const FETCH_PATIENCE: Duration = Duration::from_secs(3);
+const KEYS_BYTES_MAX: usize = 1 << 20;
+
+pub struct ProviderSettings {
+    pub jwks_url: Url,
+    pub issuer: String,
+    pub audience: String,
+}
+
+pub struct Provider {
+    settings: ProviderSettings,
+    http: reqwest::Client,
+    /// With when they were fetched.
+    keys: watch::Sender<Option<(JwkSet, Instant)>>,
+    /// When the last fetch ended, well or not.
+    tried: Mutex<Option<Instant>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Claims {
+    exp: u64,
+    tenant_id: Option<Value>,
+    /// Words in a string, or in an array.
+    #[serde(default)]
+    scope: Value,
+    #[serde(default)]
+    scp: Value,
+}
+
+impl Provider {
+    pub fn new(settings: ProviderSettings) -> anyhow::Result<Self> {
+        let http =
+            reqwest::Client::builder().timeout(FETCH_PATIENCE).redirect(reqwest::redirect::Policy::none()).build()?;
+        Ok(Self { settings, http, keys: watch::Sender::default(), tried: Mutex::default() })
+    }
+
+    pub(super) async fn verify(&self, token: &str, header: &Header) -> Result<Grant> {
+        // Anyone can read the published keys, so none of them may serve as a shared secret.
+        if header.alg.family() == AlgorithmFamily::Hmac {
+            return Err(invalid("its algorithm is not accepted"));
+        }
+        let key = self.key(header).await?;
+        let claims: Claims = decode(token, &key, header.alg, &self.settings.issuer, &self.settings.audience)?;
+        let tenant_id = match claims.tenant_id {
+            None => None,
+            Some(Value::String(id)) => Some(id),
+            Some(_) => return Err(Code::InvalidTenant.because("The token's `tenantId` is not a string.")),
+        };
+        let lists = [&claims.scope, &claims.scp]
+            .into_iter()
+            .flat_map(|claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
+        let scopes = Scopes::among(lists.filter_map(Value::as_str).flat_map(str::split_whitespace));
+        Ok(Grant { tenant_id, scopes, expires_at: claims.exp, client: None })
+    }
+
+    async fn key(&self, header: &Header) -> Result<DecodingKey> {
+        if let Some(key) = self.known_key(header, FRESH_FOR) {
+            return Ok(key);
+        }
+        // One who has a key that will do does not queue behind another's fetch.
+        let mut tried = match (self.tried.try_lock(), self.known_key(header, USABLE_FOR)) {
+            (Ok(tried), _) => tried,
+            (Err(_), Some(key)) => return Ok(key),
+            (Err(_), None) => self.tried.lock().await,
+        };
+        if tried.is_none_or(|last| last.elapsed() >= FETCH_INTERVAL_MIN) {
+            *tried = Some(Instant::now());
+            match self.fetch().await {
+                Ok(keys) => _ = self.keys.send_replace(Some((keys, Instant::now()))),
+                Err(error) => tracing::warn!("cannot fetch the keys at AUTH_JWKS_URL: {error:#}"),
+            }
+            *tried = Some(Instant::now());
+        }
+        self.known_key(header, USABLE_FOR).ok_or_else(|| match &*self.keys.borrow() {
+            Some((_, fetched)) if fetched.elapsed() < FRESH_FOR => {
+                invalid("its key is not among the identity provider's")
+            }
+            _ => Error::unavailable("The identity provider", "its keys cannot be fetched"),
+        })
+    }
+
+    fn known_key(&self, header: &Header, age_max: Duration) -> Option<DecodingKey> {
+        let keys = self.keys.borrow();
+        let (keys, _) = keys.as_ref().filter(|(_, fetched)| fetched.elapsed() < age_max)?;
+        let fits = |key: &&Jwk| {
+            (header.kid.is_none() || key.common.key_id == header.kid)
+                && key.common.key_algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+                && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
+        };
+        keys.keys
+            .iter()
+            .filter(fits)
+            .filter_map(|key| DecodingKey::from_jwk(key).ok())
+            .find(|key| key.family() == header.alg.family())
+    }
+
+    async fn fetch(&self) -> anyhow::Result<JwkSet> {
+        let mut response =
+            self.http.get(self.settings.jwks_url.clone()).send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(response.status().is_success(), "it answered {}", response.status());
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+            body.extend_from_slice(&chunk);
+            ensure!(body.len() <= KEYS_BYTES_MAX, "its answer is over {KEYS_BYTES_MAX} bytes");
+        }
+        Ok(serde_json::from_slice(&body)?)
+    }
+}

@@ -1,0 +1,96 @@
+//! What a token may do: `<resource>:read`, `<resource>:write`, the same with `*` for every resource, or `tenants:admin`.
+
+use std::fmt::{self, Display};
+
+/// The API's tags, in lower case.
+const RESOURCES: [&str; 7] =
+    ["organizations", "ledgers", "assets", "accounts", "balances", "transactions", "operations"];
+const ADMIN_WORD: &str = "tenants:admin";
+/// A resource's two bits. `*` takes the bits of resources to come, too.
+const VERBS: [(&str, u64); 2] = [("read", 0b01), ("write", 0b10)];
+const EVERY_RESOURCE: u64 = 0x1555_5555_5555_5555;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scopes(u64);
+
+impl Scopes {
+    pub const TENANT: Self = Self(EVERY_RESOURCE * 0b11);
+    pub const ADMIN: Self = Self(1 << 63);
+
+    pub fn of_word(word: &str) -> Option<Self> {
+        if word == ADMIN_WORD {
+            return Some(Self::ADMIN);
+        }
+        let (resource, verb) = word.split_once(':')?;
+        let resources = if resource == "*" {
+            EVERY_RESOURCE
+        } else {
+            1 << (2 * RESOURCES.iter().position(|known| *known == resource)?)
+        };
+        Some(Self(resources * VERBS.iter().find(|known| known.0 == verb)?.1))
+    }
+
+    /// Ignores words that mean nothing here, as an identity provider's tokens have some.
+    pub fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(words.into_iter().filter_map(Self::of_word).fold(0, |all, one| all | one.0))
+    }
+
+    /// The scopes that the words name, all of which must be within these.
+    pub fn narrowed_to(self, words: &str) -> Result<Self, String> {
+        match words.split_whitespace().find(|word| !Self::of_word(word).is_some_and(|scope| self.allows(scope))) {
+            Some(word) => Err(format!("has `{word:.100}`, which is not a scope within `{self}`")),
+            None if words.trim().is_empty() => Err("is empty".into()),
+            None => Ok(Self::among(words.split_whitespace())),
+        }
+    }
+
+    pub fn allows(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
+    }
+
+    /// Every word, the wider first.
+    pub fn words() -> impl Iterator<Item = String> {
+        let words =
+            ["*"].into_iter().chain(RESOURCES).flat_map(|resource| VERBS.map(|(verb, _)| format!("{resource}:{verb}")));
+        words.chain([ADMIN_WORD.into()])
+    }
+}
+
+impl Display for Scopes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut said = Self::default();
+        let words = Self::words().filter(|word| {
+            let scope = Self::among([word.as_str()]);
+            let is_needed = self.allows(scope) && !said.allows(scope);
+            said.0 |= if is_needed { scope.0 } else { 0 };
+            is_needed
+        });
+        f.write_str(&Vec::from_iter(words).join(" "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scope_gives_only_what_it_names() {
+        for held in Scopes::words() {
+            for wanted in Scopes::words() {
+                let is_wider = held.strip_prefix('*').is_some_and(|verb| wanted.ends_with(verb));
+                assert_eq!(
+                    Scopes::among([&*held]).allows(Scopes::among([&*wanted])),
+                    held == wanted || is_wider,
+                    "{held} for {wanted}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn narrowing_never_widens() {
+        let narrowed = |words| Scopes::TENANT.narrowed_to(words).map(|scopes| scopes.to_string()).ok();
+        assert_eq!(narrowed("assets:read ledgers:write *:read").as_deref(), Some("*:read ledgers:write"));
+        assert_eq!([narrowed("tenants:admin"), narrowed("ledger:read"), narrowed(" ")], [None, None, None]);
+    }
+}

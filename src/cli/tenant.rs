@@ -1,0 +1,151 @@
+//! The registry on the command line. Running servers follow within a second or two.
+
+use clap::{Args, Subcommand};
+use poem_openapi::types::ToJSON;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use serde_json::Value;
+use uuid::Uuid;
+
+use crate::store::Database;
+use crate::tenancy::Secrets;
+use crate::tenancy::registry::Standing::{Active, Deleted, Suspended};
+use crate::tenancy::registry::tenant::{NewTenant, Quota};
+use crate::tenancy::registry::{client, tenant};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Command,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+/// A tenant is named by its id or its name.
+#[derive(Subcommand)]
+enum Command {
+    /// Create a tenant and its first client, and print the client's secret
+    Create(NewTenant),
+    /// List the tenants
+    List,
+    /// Refuse a tenant's requests until it is resumed
+    Suspend { tenant: String },
+    /// Serve a suspended tenant again
+    Resume { tenant: String },
+    /// End a tenant's access for good, and keep its books
+    Delete { tenant: String },
+    /// Set a tenant's quota. A limit that is left out goes back to the default
+    Quota {
+        tenant: String,
+        #[command(flatten)]
+        quota: Quota,
+    },
+    /// Manage the programs that may get tokens
+    #[command(subcommand)]
+    Client(ClientCommand),
+}
+
+#[derive(Subcommand)]
+enum ClientCommand {
+    /// Create a client, and print its secret
+    Create {
+        #[command(flatten)]
+        owner: Owner,
+        /// Such as "*:read transactions:write". By default everything
+        #[arg(long)]
+        scope: Option<String>,
+    },
+    /// List clients
+    List(Owner),
+    /// Give a client a new secret. The old one and its tokens stop working
+    Rotate { client: Uuid },
+    /// Refuse a client and its tokens until it is resumed
+    Suspend { client: Uuid },
+    /// Accept a suspended client again
+    Resume { client: Uuid },
+    /// End a client and its tokens for good
+    Revoke { client: Uuid },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+struct Owner {
+    tenant: Option<String>,
+    /// For the admin API, in place of a tenant
+    #[arg(long)]
+    admin: bool,
+}
+
+impl Options {
+    /// The commands that may be the first on an empty database.
+    pub fn creates(&self) -> bool {
+        matches!(self.command, Command::Create(_) | Command::Client(ClientCommand::Create { .. }))
+    }
+}
+
+pub async fn run(db: &Database, secrets: &Secrets, options: Options) -> anyhow::Result<()> {
+    let set = async |tenant: String, status| {
+        anyhow::Ok(tenant::set_status(db, &id_of(db, tenant).await?, status).await?.to_json())
+    };
+    let result = match options.command {
+        Command::Create(new) => tenant::create(db, secrets, new).await?.to_json(),
+        Command::List => tenant::all().order_by_asc(tenant::Column::Name).all(&db.reader).await?.to_json(),
+        Command::Suspend { tenant } => set(tenant, Suspended).await?,
+        Command::Resume { tenant } => set(tenant, Active).await?,
+        Command::Delete { tenant } => set(tenant, Deleted).await?,
+        Command::Quota { tenant, quota } => tenant::set_quota(db, &id_of(db, tenant).await?, quota).await?.to_json(),
+        Command::Client(command) => on_client(db, command).await?,
+    };
+    match result.unwrap_or_default() {
+        result if options.json => println!("{result:#}"),
+        Value::Array(items) => println!("{}", Vec::from_iter(items.iter().map(lines)).join("\n\n")),
+        one => println!("{}", lines(&one)),
+    }
+    Ok(())
+}
+
+async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {
+    let named = async |owner: Owner| match owner.tenant {
+        Some(tenant) => id_of(db, tenant).await.map(Some),
+        None => Ok(None),
+    };
+    let owner = async |id| {
+        anyhow::Ok(client::Entity::find_by_id(id).one(&db.reader).await?.and_then(|client| client.tenant_id))
+    };
+    let set =
+        async |id, status| anyhow::Ok(client::set_status(db, owner(id).await?.as_deref(), id, status).await?.to_json());
+    Ok(match command {
+        ClientCommand::Create { owner, scope } => {
+            client::create(db, named(owner).await?.as_deref(), scope.as_deref()).await?.to_json()
+        }
+        ClientCommand::List(owner) => client::all(named(owner).await?.as_deref())
+            .order_by_asc(client::Column::Id)
+            .all(&db.reader)
+            .await?
+            .to_json(),
+        ClientCommand::Rotate { client } => {
+            client::rotate(db, owner(client).await?.as_deref(), client).await?.to_json()
+        }
+        ClientCommand::Suspend { client } => set(client, Suspended).await?,
+        ClientCommand::Resume { client } => set(client, Active).await?,
+        ClientCommand::Revoke { client } => set(client, Deleted).await?,
+    })
+}
+
+/// An id wins over another tenant's name.
+async fn id_of(db: &Database, id_or_name: String) -> anyhow::Result<String> {
+    match (
+        tenant::get(&db.reader, &id_or_name).await,
+        tenant::all().filter(tenant::Column::Name.eq(id_or_name)).one(&db.reader).await?,
+    ) {
+        (Ok(tenant), _) | (_, Some(tenant)) => Ok(tenant.id),
+        (Err(error), None) => Err(error.into()),
+    }
+}
+
+fn lines(object: &Value) -> String {
+    let line = |(name, value): (&String, &Value)| {
+        format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
+    };
+    Vec::from_iter(object.as_object().into_iter().flatten().map(line)).join("\n")
+}

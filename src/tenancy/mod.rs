@@ -1,0 +1,19 @@
+//! Tenants: who they are, where their data is, and how much they may ask.
+
+mod directory;
+mod platform;
+mod quota;
+pub mod registry;
+mod scope;
+mod secrets;
+mod shard;
+
+pub use directory::Directory;
+pub use platform::{Platform, Policy};
+pub use quota::Allowance;
+pub use scope::{InLedger, InOrganization, Tenant};
+pub use secrets::Secrets;
+pub use shard::Wiring;
+
+/// The tenant that the first migration creates. Unless there are many, it is the only one served.
+pub const DEFAULT_TENANT: &str = "default";

@@ -1,0 +1,166 @@
+//! The running installation: its databases, and the way from a tenant's id to its data.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use moka::sync::Cache;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+use super::quota::InFlight;
+use super::registry::Standing;
+use super::{Allowance, DEFAULT_TENANT, Directory, Tenant, Wiring};
+use crate::error::{Code, Error, Result};
+use crate::journal::Journals;
+use crate::store::Location;
+use crate::store::tables::LedgerNumber;
+
+/// A change to the registry holds on every replica after about this long.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a request waits for its tenant's own database to be opened.
+const OPEN_PATIENCE: Duration = Duration::from_secs(5);
+const LEDGERS_CACHED_MAX: u64 = 100_000;
+const LEDGERS_CACHED_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub struct Policy {
+    pub has_many_tenants: bool,
+    pub allowance: Allowance,
+    pub page_size_max: u64,
+    /// How long a request without a key keeps an equal one from posting. Zero turns that off.
+    pub duplicate_window: Duration,
+}
+
+pub struct Platform {
+    pub main: Arc<Journals>,
+    pub directory: Arc<Directory>,
+    pub policy: Policy,
+    pub wiring: Arc<Wiring>,
+    /// By tenant, organization and ledger. That a ledger does not exist is never cached.
+    pub(super) ledgers: Cache<(String, Uuid, Uuid), LedgerNumber>,
+    /// By the name of the secret. Dropping an entry stops serving its database.
+    own_databases: Mutex<HashMap<String, (Opened, DropGuard)>>,
+    stop: CancellationToken,
+    tasks: TaskTracker,
+}
+
+type Opened = watch::Receiver<Option<Arc<Journals>>>;
+
+impl Platform {
+    /// Also returns the main database's background work, which ends early only if the server cannot go on.
+    pub async fn start(
+        location: Location,
+        wiring: Wiring,
+        policy: Policy,
+    ) -> anyhow::Result<(Arc<Self>, JoinHandle<anyhow::Result<()>>)> {
+        let shard = wiring.open(location).await?;
+        let directory = Directory::load(shard.db.clone(), policy.allowance).await?;
+        let platform = Arc::new(Self {
+            main: wiring.journals(shard.db.clone(), wiring.brokers(&directory, true)),
+            directory,
+            policy,
+            wiring: Arc::new(wiring),
+            ledgers: Cache::builder().max_capacity(LEDGERS_CACHED_MAX).time_to_live(LEDGERS_CACHED_FOR).build(),
+            own_databases: Mutex::default(),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        });
+        tokio::spawn(platform.stop.clone().run_until_cancelled_owned(platform.clone().follow_registry()));
+        let this = platform.clone();
+        let work =
+            platform.tasks.spawn(async move { shard.run(&this.wiring, this.main.clone(), this.stop.clone()).await });
+        Ok((platform, work))
+    }
+
+    pub async fn stop(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Lets one request of a tenant in, if the tenant is active and within its quota.
+    pub async fn admit(self: &Arc<Self>, id: &str) -> Result<(Arc<Tenant>, InFlight)> {
+        let known = match self.policy.has_many_tenants || id == DEFAULT_TENANT {
+            true => self.directory.find(|directory| directory.tenant(id)).await?,
+            false => None,
+        };
+        let known = known.ok_or_else(|| Code::UnknownTenant.because("The token's tenant is not served here."))?;
+        if known.row.status != Standing::Active {
+            return Err(Code::TenantSuspended.because("This tenant is suspended or deleted."));
+        }
+        let in_flight = known.meter.admit()?;
+        let journals = match &known.row.database_secret {
+            None => self.main.clone(),
+            Some(name) => {
+                let opened = timeout(OPEN_PATIENCE, async {
+                    self.own_database(name).wait_for(Option::is_some).await.ok()?.clone()
+                })
+                .await;
+                opened
+                    .ok()
+                    .flatten()
+                    .ok_or_else(|| Error::unavailable("The database", format!("{name} is not open")))?
+            }
+        };
+        Ok((Arc::new(Tenant { id: id.into(), journals, platform: self.clone() }), in_flight))
+    }
+
+    /// Tenants' own databases are opened without waiting for a request, since they may have a backlog.
+    async fn follow_registry(self: Arc<Self>) {
+        loop {
+            if self.policy.has_many_tenants {
+                let names = self.directory.databases();
+                names.iter().for_each(|name| _ = self.own_database(name));
+                self.own_databases
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .retain(|name, _| names.contains(name));
+            }
+            sleep(REFRESH_INTERVAL).await;
+            if let Err(error) = self.directory.refresh().await {
+                tracing::debug!(%error, "cannot read the registry");
+            }
+        }
+    }
+
+    fn own_database(self: &Arc<Self>, name: &str) -> Opened {
+        let mut databases = self.own_databases.lock().unwrap_or_else(PoisonError::into_inner);
+        let serve = || {
+            let ((sender, opened), stop) = (watch::channel(None), self.stop.child_token());
+            self.tasks.spawn(self.clone().serve_own_database(name.into(), sender, stop.clone()));
+            (opened, stop.drop_guard())
+        };
+        databases.entry(name.into()).or_insert_with(serve).0.clone()
+    }
+
+    /// A failure here is that tenant's alone, and is tried again.
+    async fn serve_own_database(
+        self: Arc<Self>,
+        name: String,
+        opened: watch::Sender<Option<Arc<Journals>>>,
+        stop: CancellationToken,
+    ) {
+        let mut pauses = ExponentialBuilder::new().with_max_delay(OPEN_PATIENCE).without_max_times().build();
+        let serve = || async {
+            let open = self.wiring.open(self.wiring.secrets.database(&name)?);
+            let Some(shard) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
+            let journals = self.wiring.journals(shard.db.clone(), self.wiring.brokers(&self.directory, false));
+            opened.send_replace(Some(journals.clone()));
+            shard.run(&self.wiring, journals, stop.clone()).await
+        };
+        while let Err(error) = serve().await {
+            opened.send_replace(None);
+            tracing::error!(secret = name, "cannot serve a tenant's own database: {error:#}");
+            stop.run_until_cancelled(sleep(pauses.next().unwrap_or_default())).await;
+            if stop.is_cancelled() {
+                return;
+            }
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Tenants and their clients, in the main database. The command line and the admin API both change them through here.
+//!
+//! Every change takes the next revision under one row's lock, so revisions commit in order and a replica that has
+//! seen one has missed none before it.
+
+pub mod client;
+pub mod tenant;
+
+use poem_openapi::Enum;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter};
+
+use crate::error::{Error, Result};
+use crate::store::{self, Database, in_time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, EnumIter, DeriveActiveEnum)]
+#[oai(rename_all = "lowercase")]
+#[sea_orm(rs_type = "String", db_type = "Text", rename_all = "lowercase")]
+pub enum Standing {
+    Active,
+    Suspended,
+    /// For good. The id is never used again.
+    Deleted,
+}
+
+mod head {
+    use sea_orm::entity::prelude::*;
+
+    /// The table has one row.
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "registry")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub revision: i64,
+        pub signing_key: Option<Vec<u8>>,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub(super) async fn revision(db: &Database) -> Result<i64> {
+    Ok(read_head(db).await?.revision)
+}
+
+/// The built-in issuer's key. The first replica to ask makes it.
+pub async fn signing_key(db: &Database) -> Result<Vec<u8>> {
+    let make = head::Entity::update_many().col_expr(head::Column::SigningKey, random::<64>()?.to_vec().into());
+    make.filter(head::Column::SigningKey.is_null()).exec(&db.writer).await?;
+    read_head(db).await?.signing_key.ok_or_else(|| Error::internal("the registry has no signing key"))
+}
+
+async fn read_head(db: &Database) -> Result<head::Model> {
+    in_time(head::Entity::find().one(&db.reader)).await?.ok_or_else(|| Error::internal("the registry has no row"))
+}
+
+/// Starts a change. Returns its revision, which each row that it writes must carry.
+async fn revise(db: &Database) -> Result<(DatabaseTransaction, i64)> {
+    let transaction = in_time(store::begin(&db.writer)).await?;
+    let next = head::Entity::update_many().col_expr(head::Column::Revision, Expr::col(head::Column::Revision).add(1));
+    let head = in_time(next.exec_with_returning(&transaction)).await?.pop();
+    Ok((transaction, head.ok_or_else(|| Error::internal("the registry has no row"))?.revision))
+}
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).map_err(Error::internal)?;
+    Ok(bytes)
+}

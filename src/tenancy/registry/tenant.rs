@@ -1,0 +1,183 @@
+use clap::Args;
+use poem_openapi::Object;
+use sea_orm::entity::prelude::*;
+use sea_orm::{IntoActiveModel, Set, SqlErr};
+
+use super::client::{self, Credentials};
+use super::{Standing, revise};
+use crate::error::{Code, Result};
+use crate::store::{Database, in_time};
+use crate::tenancy::{DEFAULT_TENANT, Secrets};
+use crate::values::Time;
+
+const ID_BYTES_MAX: usize = 64;
+
+/// A customer of the platform. It sees and delays only itself.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "tenants")]
+#[oai(rename = "Tenant", rename_all = "camelCase", skip_serializing_if_is_none)]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: String,
+    pub name: String,
+    pub status: Standing,
+    pub database_secret: Option<String>,
+    pub broker_secret: Option<String>,
+    pub broker_vhost: Option<String>,
+    pub requests_per_second: Option<i32>,
+    pub requests_in_flight: Option<i32>,
+    pub created_at: Time,
+    #[oai(skip)]
+    pub revision: i64,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Args, Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewTenant {
+    /// Unique among the tenants that are not deleted
+    #[oai(validator(max_length = 256))]
+    name: String,
+    /// The `tenantId` claim of its tokens: up to 64 letters, digits, `_` and `-`. By default a new UUID
+    #[arg(long)]
+    id: Option<String>,
+    /// The name of the secret that holds the URL of a PostgreSQL database of its own
+    #[arg(long, value_name = "NAME")]
+    database_secret: Option<String>,
+    /// The name of the secret that holds the URL of a RabbitMQ of its own
+    #[arg(long, value_name = "NAME")]
+    broker_secret: Option<String>,
+    /// A vhost of its own, which must exist, on the shared RabbitMQ
+    #[arg(long, value_name = "VHOST")]
+    #[oai(validator(max_length = 255))]
+    broker_vhost: Option<String>,
+    #[command(flatten)]
+    #[oai(flatten)]
+    quota: Quota,
+}
+
+/// On each replica. A limit that is left out is the installation's default.
+#[derive(Args, Object)]
+#[oai(rename_all = "camelCase")]
+pub struct Quota {
+    /// Requests a second, on each replica
+    #[arg(long, value_name = "COUNT")]
+    requests_per_second: Option<i32>,
+    /// Requests being served at once, on each replica
+    #[arg(long, value_name = "COUNT")]
+    requests_in_flight: Option<i32>,
+}
+
+/// Creates a tenant with one client that may read and write everything.
+pub async fn create(db: &Database, secrets: &Secrets, new: NewTenant) -> Result<Credentials> {
+    new.check(secrets)?;
+    let (transaction, revision) = revise(db).await?;
+    let tenant = Model {
+        id: new.id.unwrap_or_else(|| Uuid::now_v7().to_string()),
+        name: new.name,
+        status: Standing::Active,
+        database_secret: new.database_secret,
+        broker_secret: new.broker_secret,
+        broker_vhost: new.broker_vhost,
+        requests_per_second: new.quota.requests_per_second,
+        requests_in_flight: new.quota.requests_in_flight,
+        created_at: Time::now(),
+        revision,
+    };
+    Entity::insert(tenant.clone().into_active_model()).exec_without_returning(&transaction).await.map_err(|error| {
+        match error.sql_err() {
+            Some(SqlErr::UniqueConstraintViolation(_)) => {
+                Code::TenantTaken.because("Another tenant has this name or this id.")
+            }
+            _ => error.into(),
+        }
+    })?;
+    let credentials = client::insert(&transaction, revision, Some(tenant.id), None).await?;
+    transaction.commit().await?;
+    Ok(credentials)
+}
+
+impl NewTenant {
+    fn check(&self, secrets: &Secrets) -> Result<()> {
+        if self.name.is_empty() || self.name.chars().count() > 256 || self.name.contains(char::is_control) {
+            return Err(Code::InvalidField.field("name", "must be 1 to 256 printable characters"));
+        }
+        if self.id.as_ref().is_some_and(|id| !is_id(id)) {
+            let problem = format!(
+                "must be up to {ID_BYTES_MAX} letters, digits, `_` and `-`, and start with a letter or a digit"
+            );
+            return Err(Code::InvalidField.field("id", problem));
+        }
+        if self
+            .broker_vhost
+            .as_ref()
+            .is_some_and(|vhost| self.broker_secret.is_some() || !(1..=255).contains(&vhost.len()))
+        {
+            return Err(
+                Code::InvalidField.field("brokerVhost", "must be 1 to 255 bytes, and cannot go with `brokerSecret`")
+            );
+        }
+        if let Some(name) = &self.database_secret {
+            secrets
+                .database(name)
+                .map_err(|error| Code::InvalidField.field("databaseSecret", format!("is not usable: {error}")))?;
+        }
+        if let Some(name) = &self.broker_secret {
+            secrets
+                .broker(name)
+                .map_err(|error| Code::InvalidField.field("brokerSecret", format!("is not usable: {error}")))?;
+        }
+        self.quota.check()
+    }
+}
+
+impl Quota {
+    fn check(&self) -> Result<()> {
+        let limits = [("requestsPerSecond", self.requests_per_second), ("requestsInFlight", self.requests_in_flight)];
+        match limits.into_iter().find(|(_, limit)| limit.is_some_and(|limit| limit < 1)) {
+            Some((field, _)) => Err(Code::InvalidField.field(field, "must be at least 1")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// It goes into the names of queues and of Redis keys.
+fn is_id(text: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    text.len() <= ID_BYTES_MAX
+        && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.bytes().all(is_allowed)
+}
+
+pub fn all() -> Select<Entity> {
+    Entity::find().filter(Column::Status.ne(Standing::Deleted))
+}
+
+pub async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Model> {
+    in_time(all().filter(Column::Id.eq(id)).one(db))
+        .await?
+        .ok_or_else(|| Code::NotFound.because(format!("There is no tenant `{id:.100}`.")))
+}
+
+/// Deleting a tenant ends its access and keeps its books.
+pub async fn set_status(db: &Database, id: &str, status: Standing) -> Result<Model> {
+    if (id, status) == (DEFAULT_TENANT, Standing::Deleted) {
+        return Err(Code::BadRequest.because("The default tenant can be suspended, but not deleted."));
+    }
+    update(db, id, ActiveModel { status: Set(status), ..Default::default() }).await
+}
+
+pub async fn set_quota(db: &Database, id: &str, quota: Quota) -> Result<Model> {
+    quota.check()?;
+    let (requests_per_second, requests_in_flight) = (Set(quota.requests_per_second), Set(quota.requests_in_flight));
+    update(db, id, ActiveModel { requests_per_second, requests_in_flight, ..Default::default() }).await
+}
+
+async fn update(db: &Database, id: &str, changes: ActiveModel) -> Result<Model> {
+    let (transaction, revision) = revise(db).await?;
+    let id = Set(get(&transaction, id).await?.id);
+    let updated = ActiveModel { id, revision: Set(revision), ..changes }.update(&transaction).await?;
+    transaction.commit().await?;
+    Ok(updated)
+}

@@ -1,0 +1,94 @@
+//! Whose data a request may reach. Queries start from one of these scopes, and only a [`Tenant`] leads to the others.
+
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait, Select};
+use uuid::Uuid;
+
+use super::Platform;
+use crate::entities::{ledger, organization};
+use crate::error::{Code, Result};
+use crate::journal::Journals;
+use crate::store::tables::{LedgerNumber, journal};
+use crate::store::{Database, in_time};
+
+/// Only [`Platform`] makes one, for a request that it has admitted.
+pub struct Tenant {
+    pub id: String,
+    pub journals: Arc<Journals>,
+    pub(super) platform: Arc<Platform>,
+}
+
+/// An organization that is known to be the tenant's.
+pub struct InOrganization {
+    pub id: Uuid,
+}
+
+/// A ledger that is known to be the tenant's.
+#[derive(Clone)]
+pub struct InLedger {
+    pub tenant: Arc<Tenant>,
+    pub organization_id: Uuid,
+    pub id: Uuid,
+    pub number: LedgerNumber,
+}
+
+impl Tenant {
+    pub fn db(&self) -> &Database {
+        &self.journals.db
+    }
+
+    pub fn policy(&self) -> &super::Policy {
+        &self.platform.policy
+    }
+
+    pub async fn organization(&self, id: Uuid, missing: Code) -> Result<InOrganization> {
+        match in_time(self.own_organization(id).count(&self.db().reader)).await? {
+            0 => Err(missing.because(format!("There is no organization {id}."))),
+            _ => Ok(InOrganization { id }),
+        }
+    }
+
+    pub async fn ledger(self: &Arc<Self>, organization_id: Uuid, id: Uuid, missing: Code) -> Result<InLedger> {
+        let (cache, key) = (&self.platform.ledgers, (self.id.clone(), organization_id, id));
+        let number = match cache.get(&key) {
+            Some(number) => number,
+            None => {
+                let found = Box::pin(self.find_ledger(organization_id, id)).await?;
+                let number = found
+                    .ok_or_else(|| missing.because(format!("Organization {organization_id} has no ledger {id}.")))?;
+                cache.insert(key, number);
+                number
+            }
+        };
+        Ok(InLedger { tenant: self.clone(), organization_id, id, number })
+    }
+
+    async fn find_ledger(&self, organization_id: Uuid, id: Uuid) -> Result<Option<LedgerNumber>> {
+        let organization = self.own_organization(organization_id).select_only().column(organization::Column::Id);
+        let ledger = ledger::Entity::find_by_id(id).select_only().column(ledger::Column::Id);
+        let ledger = ledger
+            .filter(ledger::Column::DeletedAt.is_null())
+            .filter(ledger::Column::OrganizationId.in_subquery(organization.into_query()));
+        let number = journal::Entity::find().select_only().column(journal::Column::Number);
+        in_time(
+            number
+                .filter(journal::Column::LedgerId.in_subquery(ledger.into_query()))
+                .into_tuple()
+                .one(&self.db().reader),
+        )
+        .await
+    }
+
+    fn own_organization(&self, id: Uuid) -> Select<organization::Entity> {
+        organization::Entity::find_by_id(id)
+            .filter(organization::Column::TenantId.eq(&self.id))
+            .filter(organization::Column::DeletedAt.is_null())
+    }
+}
+
+impl InLedger {
+    pub fn reader(&self) -> &sea_orm::DatabaseConnection {
+        &self.tenant.db().reader
+    }
+}

@@ -1,0 +1,97 @@
+//! One database being served: the main one, or a tenant's own.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{DEFAULT_TENANT, Directory, Secrets};
+use crate::broker::{BrokerSettings, Brokers};
+use crate::journal::live::{self, Live};
+use crate::journal::{Journals, Limits};
+use crate::recording::bulk::BulkRecorder;
+use crate::store::{Database, Location, Lock};
+use crate::upkeep::{self, SyncSettings};
+
+/// For recording what is left at a stop. The next start recovers anything more.
+const STOP_PATIENCE: Duration = Duration::from_secs(12);
+
+/// What every database of an installation is served with.
+pub struct Wiring {
+    pub redis: Option<Arc<dyn Live>>,
+    pub broker: Option<BrokerSettings>,
+    /// One for each tenant that may publish at a time. `None` if there is only one tenant.
+    pub broker_slots: Option<Arc<Semaphore>>,
+    pub limits: Limits,
+    pub sync: SyncSettings,
+    pub secrets: Secrets,
+}
+
+/// A database that is locked and migrated.
+pub struct Shard {
+    pub db: Database,
+    lock: Lock,
+}
+
+impl Wiring {
+    pub(super) async fn open(&self, location: Location) -> anyhow::Result<Shard> {
+        let lock = Lock::take(&location, self.redis.is_some()).await?;
+        let db = Database::connect(location).await?;
+        db.migrate().await?;
+        Ok(Shard { db, lock })
+    }
+
+    pub fn journals(&self, db: Database, brokers: Option<Brokers>) -> Arc<Journals> {
+        let live = self.redis.clone().unwrap_or_else(|| Arc::new(live::Memory::default()));
+        Journals::start(db, live, brokers, self.limits)
+    }
+
+    pub(super) fn brokers(&self, directory: &Arc<Directory>, is_main: bool) -> Option<Brokers> {
+        let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
+        let pinned = (is_main && self.broker_slots.is_none()).then(|| (DEFAULT_TENANT.into(), shared.clone()));
+        let is_async = shared.is_async;
+        let plan = move |id: &str| {
+            let tenant =
+                directory.tenant(id).ok_or_else(|| anyhow::anyhow!("this replica does not know the tenant yet"))?;
+            let own = tenant.row.broker_secret.as_ref().map(|name| secrets.broker(name)).transpose()?;
+            shared.of_tenant(Some(id).filter(|id| *id != DEFAULT_TENANT), own, tenant.row.broker_vhost.as_deref())
+        };
+        let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
+        Some(Brokers::new(pinned, Box::new(plan), is_async, slots, self.limits.idle))
+    }
+}
+
+impl Shard {
+    /// Does the background work until `stop`, and then finishes what the journals have taken on.
+    pub(super) async fn run(
+        mut self,
+        wiring: &Wiring,
+        journals: Arc<Journals>,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        let mut background = JoinSet::new();
+        background.spawn(upkeep::run(journals.clone(), wiring.sync));
+        background.spawn(consume(journals.clone()));
+        let result = tokio::select! {
+            () = stop.cancelled() => Ok(()),
+            taken = self.lock.keep() => Err(taken),
+            Some(ended) = background.join_next() => Err(anyhow::anyhow!("background work stopped: {ended:?}")),
+        };
+        let finish = async {
+            journals.finish().await;
+            background.shutdown().await;
+            if wiring.redis.is_none() && result.is_ok() { upkeep::finish(&journals, wiring.sync).await } else { Ok(()) }
+        };
+        if !matches!(tokio::time::timeout(STOP_PATIENCE, finish).await, Ok(Ok(()))) {
+            tracing::warn!("stopping before everything is recorded; the next start will recover it");
+        }
+        result
+    }
+}
+
+async fn consume(journals: Arc<Journals>) {
+    let Some(brokers) = &journals.brokers else { return std::future::pending().await };
+    brokers.run(|tenant_id| BulkRecorder { journals: journals.clone(), tenant_id: tenant_id.into() }).await
+}
