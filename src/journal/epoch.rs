@@ -4,6 +4,8 @@
 //! idle -> open -> closing -> open        open, closing -> halted -> reopened -> open        open -> idle
 //! ```
 
+use std::time::Duration;
+
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, Set};
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -14,6 +16,8 @@ use crate::error::{Code, Error, Result};
 use crate::recording::{parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
 use crate::store::{self, in_time};
+
+const CHANGE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub enum Standing {
     /// The live state has the row's epoch and can be trusted.
@@ -76,10 +80,12 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
             ))
         })?;
         let broker = brokers.for_drain(&journal.tenant_id);
-        broker
-            .ok_or_else(|| Error::unavailable("The ledger", "its tenant's broker cannot be opened"))?
-            .drain(queue, since)
-            .await?;
+        let broker = broker.ok_or_else(|| Error::unavailable("The ledger", "its tenant's broker cannot be opened"))?;
+        tokio::select! {
+            drained = broker.drain(queue, since) => drained?,
+            // The consumers are then back for good, and this drain would never end.
+            moved_on = await_change(journals, &journal) => return moved_on,
+        }
         let still_parked = parking::release(journals, &journal).await?;
         let quarantined = quarantine::last_entry(&journals.db, &journal).await?;
         durable = durable.max(quarantined.max(still_parked).unwrap_or_default());
@@ -90,6 +96,17 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
         halt(journals, &journal, durable, &reason).await?.map_or(Ok(()), Err)?;
     }
     in_time(install(journals, &journal)).await
+}
+
+/// Returns once another replica has moved the journal on.
+async fn await_change(journals: &Journals, closed: &journal::Model) -> Result<()> {
+    loop {
+        tokio::time::sleep(CHANGE_POLL_INTERVAL).await;
+        let row = journal::Model::of(&journals.db.reader, closed.ledger_id).await?;
+        if (row.epoch, row.state) != (closed.epoch, closed.state) {
+            return Ok(());
+        }
+    }
 }
 
 async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
@@ -114,7 +131,7 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
 }
 
 /// Ends the epoch of a ledger that has nothing unrecorded, and frees its live state.
-pub async fn retire(journals: &Journals, journal: &journal::Model, idle: std::time::Duration) -> Result<()> {
+pub async fn retire(journals: &Journals, journal: &journal::Model, idle: Duration) -> Result<()> {
     if journals.live.retire(journal, idle).await? {
         let idle =
             ActiveModel { epoch: Set(Uuid::new_v4()), state: Set(State::Idle), queue: Set(None), ..Default::default() };

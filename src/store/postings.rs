@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, ExprTrait, JoinType, TableRef};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryTrait, sea_query::IntoIden};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::sql::any_of;
+use super::sql::{any_of, probe_for_each};
 use super::tables::{LedgerNumber, operation, posting};
 use crate::entities::balance;
 use crate::error::{Error, Result};
@@ -164,20 +164,19 @@ async fn operations(
 ) -> Result<BTreeMap<Uuid, operation::Model>> {
     let mut operations = BTreeMap::new();
     for places in places.chunks(LIST_MAX) {
-        let ranges = places.iter().map(|&(balance, id)| {
-            sea_orm::sea_query::IntoValueTuple::into_value_tuple((balance, id, last_operation_id(id)))
-        });
+        let ranges = places.iter().map(|&(balance, id)| (balance, id, last_operation_id(id)));
         let place = |column| Expr::col(("place", column));
         let within = Expr::col(operation::Column::Balance)
             .eq(place("column1"))
             .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
-        let mut select = operation::Entity::find();
-        QueryTrait::query(&mut select).join(
-            JoinType::InnerJoin,
-            TableRef::ValuesList(ranges.collect(), "place".into_iden()),
-            within,
+        let backend = db.get_database_backend();
+        let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
+        operations.extend(
+            super::in_time(operation::Entity::find().from_raw_sql(select).all(db))
+                .await?
+                .into_iter()
+                .map(|row| (row.id, row)),
         );
-        operations.extend(super::in_time(select.all(db)).await?.into_iter().map(|row| (row.id, row)));
     }
     Ok(operations)
 }
