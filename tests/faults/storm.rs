@@ -1,7 +1,8 @@
 //! Two replicas under load, a seeded schedule of faults, and a check of everything the clients saw.
 //!
 //! By default each kind of fault strikes once alone and then a few overlap. `FAULT_COUNT` and `FAULT_POSTINGS` set the
-//! least that a run must reach, and `FAULT_SEED` chooses the schedule.
+//! least that a run must reach, and `FAULT_SEED` chooses the schedule. More `FAULT_CLIENTS` make larger batches,
+//! and so a long run shorter.
 
 mod checker;
 mod clients;
@@ -51,7 +52,7 @@ async fn storm(mode: Mode, default_fault_count: u64) {
         crowd.stop();
         slowest
     };
-    let ((resume, slowest), ()) = tokio::join!(faults, crowd.work(seed));
+    let ((resume, slowest), ()) = tokio::join!(faults, crowd.work(seed, variable("FAULT_CLIENTS", 64)));
     let seen = crowd.finish().await;
     site.installation.verify().await;
 
@@ -70,11 +71,11 @@ async fn storm(mode: Mode, default_fault_count: u64) {
 
 /// Spreads the rounds evenly over the postings, and returns the round that was slowest to recover from.
 async fn strike<'a>(site: &mut Site, crowd: &Crowd, rounds: &'a [Round], postings: u64) -> (Duration, &'a Round) {
-    let mut slowest = (Duration::ZERO, &rounds[0]);
+    let (start, mut slowest) = (Instant::now(), (Duration::ZERO, &rounds[0]));
     for (number, round) in (1..).zip(rounds) {
         let due = (postings * number / rounds.len() as u64).max(crowd.postings() + POSTINGS_BETWEEN_ROUNDS_MIN);
         until("the clients post", async || crowd.postings() >= due).await;
-        println!("round {number}, after {} postings: {round:?}", crowd.postings());
+        println!("round {number}, at {:.1?} and {} postings: {round:?}", start.elapsed(), crowd.postings());
         site.suffer(round).await;
 
         let back = Instant::now();

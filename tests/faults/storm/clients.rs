@@ -11,7 +11,6 @@ use tokio::task::JoinSet;
 use super::ledger::{ACCOUNTS, Ledger, Outcome, Tally};
 use super::order::{Action, Order};
 
-const CLIENTS: u64 = 64;
 /// Low enough that about one payment in fifteen finds too little money.
 const OPENING_BALANCE: i64 = 300;
 const AMOUNT_MAX: i64 = 40;
@@ -37,9 +36,9 @@ impl Crowd {
     }
 
     /// Returns after [`stop`](Self::stop), and panics as soon as a client does.
-    pub async fn work(&self, seed: u64) {
+    pub async fn work(&self, seed: u64, count: u64) {
         let (mut clients, mut seeds) = (JoinSet::new(), Rng::with_seed(seed));
-        for number in 0..CLIENTS {
+        for number in 0..count {
             // One ledger is busy and the other quiet.
             let ledger = self.ledgers[usize::from(number % 8 == 0)].clone();
             let (mut client, is_stopped) =

@@ -7,7 +7,8 @@ use harness::client::{Reply, Request};
 /// Short, so that clients leave a frozen replica with requests still in it. It doubles each time it runs out.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(4);
-const PAUSE: Duration = Duration::from_millis(50);
+/// Grows with each retry, so that failing requests do not take the processor from a service that is starting.
+const PAUSE: Duration = Duration::from_millis(30);
 const GIVE_UP: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
@@ -47,6 +48,6 @@ pub async fn insist(request: impl Fn(usize) -> Request) -> Answer {
             timeout = LONGEST_TIMEOUT.min(timeout * 2);
         }
         retries += 1;
-        tokio::time::sleep(PAUSE).await;
+        tokio::time::sleep(PAUSE * retries.min(10) as u32).await;
     }
 }
