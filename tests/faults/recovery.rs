@@ -71,8 +71,8 @@ async fn a_gap_with_the_tail_gone_halts_the_ledger_until_it_is_reopened() {
     rig.while_down(async |rig| rig.flush_redis().await).await;
     rig.recording.resume().await;
 
-    assert_halted(&rig.a, "queue").await;
-    assert_halted(&rig.b, "queue").await;
+    assert_halted(&rig.a, "could be recorded").await;
+    assert_halted(&rig.b, "could be recorded").await;
     reopen(&rig.installation, &rig.b).await;
     rig.assert_paid(1).await;
 }
