@@ -1,11 +1,13 @@
-//! Talking to a server: plain requests, a ready-made ledger, and waiting.
+//! Talking to a server: plain requests, a ready-made ledger, logging in, and waiting.
 
 mod book;
+mod credentials;
 mod http;
 
 use std::time::{Duration, Instant};
 
 pub use book::{Book, EXTERNAL, split, transfer};
+pub use credentials::{Credentials, TOKEN_PATH};
 pub use http::{Address, Client, Reply, Request};
 
 /// Only a failing test waits this long, so it is generous.

@@ -20,7 +20,11 @@ pub struct Book {
 
 impl Book {
     pub async fn open(server: &Server) -> Self {
-        let client = server.client();
+        Self::open_as(&server.client()).await
+    }
+
+    /// Opens it as the tenant whose token the client has.
+    pub async fn open_as(client: &Client) -> Self {
         let organization = json!({"legalName": "Acme", "legalDocument": "1"});
         let organization = client.post("/v1/organizations", organization).await.created();
         let ledgers = format!("/v1/organizations/{organization}/ledgers");
@@ -32,7 +36,7 @@ impl Book {
 
     /// The same ledger, through another server.
     pub fn on(&self, server: &Server) -> Self {
-        Self { client: server.client().under(self.prefix()), ..self.clone() }
+        Self { client: self.client.via(server), ..self.clone() }
     }
 
     /// Creates an account and returns its id.

@@ -11,6 +11,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::PATIENCE;
+use crate::server::Server;
 
 /// Where a server listens now. It is empty while the server is down, because its old port may be someone else's.
 #[derive(Clone, Default)]
@@ -31,6 +32,7 @@ pub struct Client {
     http: reqwest::Client,
     address: Address,
     prefix: String,
+    token: Option<String>,
 }
 
 impl Client {
@@ -39,12 +41,22 @@ impl Client {
         #[allow(deprecated, reason = "ring is the one TLS stack of this workspace")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().expect("an HTTP client");
-        Self { http, address, prefix: String::new() }
+        Self { http, address, prefix: String::new(), token: None }
     }
 
     /// A client whose paths start with `prefix`.
     pub fn under(&self, prefix: &str) -> Self {
         Self { prefix: prefix.into(), ..self.clone() }
+    }
+
+    /// A client that sends `token` with every request.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self.clone() }
+    }
+
+    /// The same prefix and token, through another server.
+    pub fn via(&self, server: &Server) -> Self {
+        Self { prefix: self.prefix.clone(), token: self.token.clone(), ..server.client() }
     }
 
     pub fn prefix(&self) -> &str {
@@ -93,6 +105,12 @@ impl Request {
         self.header("Content-Type", "application/json")
     }
 
+    /// `fields` is already encoded.
+    pub fn form(mut self, fields: &str) -> Self {
+        self.body = Some(fields.into());
+        self.header("Content-Type", "application/x-www-form-urlencoded")
+    }
+
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }
@@ -102,6 +120,9 @@ impl Request {
         let url = self.client.address.get().context("the server is down")?;
         let request = format!("{} {}", self.method, self.path);
         let mut builder = self.client.http.request(self.method, url + &self.path).timeout(self.timeout);
+        if let Some(token) = self.client.token {
+            builder = builder.bearer_auth(token);
+        }
         for (name, value) in self.headers {
             builder = builder.header(name, value);
         }

@@ -123,6 +123,12 @@ impl Installation {
         finish(command).await
     }
 
+    /// Runs `partida tenant`, which must succeed, and returns its JSON. `arguments` are split at spaces.
+    pub async fn registry(&self, arguments: &str) -> serde_json::Value {
+        let arguments: Vec<_> = ["tenant"].into_iter().chain(arguments.split(' ')).chain(["--json"]).collect();
+        serde_json::from_str(&self.run(&arguments).await.success()).expect("the command prints JSON")
+    }
+
     /// Asserts that `partida verify` finds nothing wrong.
     pub async fn verify(&self) {
         self.run(&["verify"]).await.success();
