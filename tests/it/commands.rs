@@ -12,7 +12,7 @@ on_shapes!([Embedded, Postgres]: migrate_prepares_an_empty_database);
 #[tokio::test]
 async fn help_lists_the_subcommands() {
     let help = Installation::embedded().run(&["--help"]).await.success();
-    for subcommand in ["serve", "migrate", "verify", "reopen", "quarantine", "openapi", "bench"] {
+    for subcommand in ["serve", "migrate", "verify", "reopen", "quarantine", "tenant", "openapi", "bench"] {
         assert!(help.lines().any(|line| line.trim_start().starts_with(subcommand)), "{subcommand} is not in\n{help}");
     }
 }

@@ -34,4 +34,5 @@ mod readme;
 mod replicas;
 mod reverts;
 mod settings;
+mod tenants;
 mod transfers;

@@ -144,7 +144,8 @@ async fn a_poison_message_is_quarantined_while_others_pass() -> Result<()> {
     assert_eq!(stored(&bank, &payment).await["status"]["code"], "APPROVED");
 
     let reason = installation.sql("SELECT reason FROM quarantine").await;
-    let id = line.split_whitespace().next().expect("an id");
+    let columns: Vec<_> = line.split('\t').collect();
+    let [id, _time, "default", "-", _reason] = columns[..] else { panic!("wrong columns: {line}") };
     let shown = installation.run(&["quarantine", "show", id]).await.success();
     assert!(!reason.is_empty() && line.contains(&reason) && shown.contains(&reason), "{line}\n{shown}");
 

@@ -39,8 +39,6 @@ async fn a_setting_that_cannot_be_honoured_stops_the_start() {
     let installation = Installation::new(Shape::Postgres).await;
     for (name, value) in [
         ("SERVER_ADDRESS", "0.0.0.0:0"),
-        ("PLUGIN_AUTH_ENABLED", "true"),
-        ("MULTI_TENANT_ENABLED", "true"),
         ("REDIS_USE_GCP_IAM", "true"),
         ("DEPLOYMENT_MODE", "saas"),
         ("ALLOW_INSECURE_TLS", "false"),
@@ -53,6 +51,29 @@ async fn a_setting_that_cannot_be_honoured_stops_the_start() {
     missing.set_path("no_such_database");
     missing.set_password(Some(PASSWORD)).expect("a URL with a host");
     assert_stops(&installation, "DATABASE_URL", missing.as_str(), "database").await;
+}
+
+#[tokio::test]
+async fn authentication_that_is_half_set_up_stops_the_start() {
+    let open = Installation::embedded();
+    assert_stops(&open.with("PLUGIN_AUTH_ENABLED", true), "PLUGIN_AUTH_HOST", "127.0.0.1", "PLUGIN_AUTH_HOST").await;
+    let provider =
+        open.with_all([("AUTH_JWKS_URL", "http://127.0.0.1/keys"), ("AUTH_ISSUER", "a"), ("AUTH_AUDIENCE", "b")]);
+    assert_stops(&provider, "AUTH_ENABLED", "false", "AUTH_JWKS_URL has no effect").await;
+    for (name, value) in [("AUTH_ISSUER", ""), ("AUTH_AUDIENCE", ""), ("AUTH_JWKS_URL", "http://provider.invalid/keys")]
+    {
+        assert_stops(&provider.with("AUTH_ENABLED", true), name, value, name).await;
+    }
+}
+
+#[tokio::test]
+async fn a_database_that_is_not_utf8_stops_the_start() {
+    let installation = Installation::new(Shape::Postgres).await;
+    let mut url = Url::parse(installation.setting("DATABASE_URL")).expect("a URL");
+    let name = format!("{}_latin1", &url.path()[1..]);
+    installation.sql(&format!("CREATE DATABASE {name} ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0")).await;
+    url.set_path(&name);
+    assert_stops(&installation, "DATABASE_URL", url.as_str(), "must be UTF8").await;
 }
 
 #[tokio::test]

@@ -1,0 +1,50 @@
+//! A tenant with a PostgreSQL database of its own.
+
+use std::fs;
+
+use harness::client::{Book, Credentials, until};
+use harness::proxy::Proxy;
+use harness::server::{Installation, Shape};
+
+use super::{customer, platform};
+
+on_shapes!([Embedded, Redis]: a_tenants_own_database_holds_its_books_and_fails_alone);
+
+async fn a_tenants_own_database_holds_its_books_and_fails_alone(shape: Shape) {
+    let own = Installation::new(Shape::Postgres).await;
+    let proxy = Proxy::to(own.setting("DATABASE_URL")).await;
+    let main = platform(shape).await.with("TENANT_SECRETS_DIR", ".");
+    fs::write(main.folder().join("ACME_DB"), proxy.url()).expect("a file");
+    let credentials = Credentials::of_new_tenant(&main, "acme --database-secret ACME_DB").await;
+    main.run(&["migrate"]).await.success();
+    assert_eq!(own.sql("SELECT count(*) FROM postings").await, "0");
+    let registry = main.sql("SELECT * FROM tenants").await;
+    assert!(registry.contains("ACME_DB") && !registry.contains("127.0.0.1"), "{registry}");
+
+    let mut server = main.start().await;
+    let book = Book::open_as(&credentials.login(&server).await).await;
+    book.account("wallet").await;
+    book.fund("wallet", 70).await.created();
+    let (_, other) = customer(&server, "other").await;
+    other.fund("wallet", 1).await.created();
+    for (database, book, amount) in [(&own, &book, "70"), (&main, &other, "1")] {
+        let rows = database.sql("SELECT (SELECT count(*) FROM organizations), amount FROM postings").await;
+        assert_eq!((rows, book.available("wallet").await), (format!("1|{amount}"), amount.into()));
+    }
+
+    proxy.cut();
+    let payment = book.fund("wallet", 7).key("in the outage");
+    assert_eq!(payment.clone().await.status, 503);
+    other.fund("wallet", 2).await.created();
+    server.restart().await;
+    other.fund("wallet", 3).await.created();
+    server.client().get("/readyz").await.expect(200);
+
+    proxy.mend();
+    until("the tenant is served again", async || payment.clone().await.status == 201).await;
+    assert_eq!(book.available("wallet").await, "77");
+    main.verify().await;
+    own.sql("UPDATE postings SET amount = '1'").await;
+    let outcome = main.run(&["verify"]).await;
+    assert!(outcome.status.code() == Some(1) && outcome.stdout.contains(&book.ledger), "{outcome}");
+}
