@@ -55,6 +55,25 @@ async fn a_database_restored_behind_redis_halts_the_ledger_until_it_is_reopened(
     reopen(&installation, &book).await;
 }
 
+/// The ledger's first posting opens an epoch, so the restored row names another epoch than Redis has.
+#[tokio::test]
+async fn a_database_that_loses_a_whole_epoch_halts_the_ledger() {
+    let _turn = crate::turn().await;
+    let (mut postgres, redis) = tokio::join!(Service::start(Kind::Postgres, &[]), Service::start(Kind::Redis, &[]));
+    let installation = Installation::from_settings([("DATABASE_URL", postgres.url()), ("REDIS_URL", redis.url())]);
+    let mut server = installation.start().await;
+    let book = open_book(&server).await;
+    postgres.snapshot().await;
+    book.fund("alice", 100).await.created();
+    server.kill();
+    // As if the server had died before it could tell Redis that the posting was recorded.
+    redis.control(&format!("HSET partida:{{{}}}:state recorded 0 durable 0", book.ledger)).await;
+    postgres.restore().await;
+    server.restart().await;
+
+    assert_halted(&book, "could be recorded").await;
+}
+
 #[tokio::test]
 async fn the_gap_left_by_a_quarantined_entry_is_filled_from_the_tail() {
     let mut rig = Rig::start(Mode::Async).await;

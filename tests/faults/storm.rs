@@ -31,20 +31,26 @@ const POSTINGS_BETWEEN_ROUNDS_MIN: u64 = 200;
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn sync_mode_keeps_its_promises() {
-    storm(Mode::Sync, 12).await;
+    storm(Mode::Sync, false, 12).await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn async_mode_keeps_its_promises() {
-    storm(Mode::Async, 20).await;
+    storm(Mode::Async, false, 20).await;
 }
 
-async fn storm(mode: Mode, default_fault_count: u64) {
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn several_tenants_keep_their_promises() {
+    storm(Mode::Async, true, 14).await;
+}
+
+async fn storm(mode: Mode, has_tenants: bool, default_fault_count: u64) {
     let _turn = crate::turn().await;
     let (seed, postings) = (variable("FAULT_SEED", 1), variable("FAULT_POSTINGS", 5000));
     let rounds = schedule::draw(seed, mode, variable("FAULT_COUNT", default_fault_count) as usize);
-    let mut site = Site::start(mode).await;
-    let crowd = Crowd::open(&site.replicas).await;
+    let mut site = Site::start(mode, has_tenants).await;
+    let owners = if has_tenants { site.tenants().await } else { vec![site.replicas[0].client(); 2] };
+    let crowd = Crowd::open(&owners, &site.replicas).await;
 
     let start = Instant::now();
     let faults = async {

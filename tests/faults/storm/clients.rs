@@ -19,14 +19,15 @@ const AMOUNT_MAX: i64 = 40;
 const ROUTES: [&[usize]; 2] = [&[0, 1], &[1, 0]];
 
 pub struct Crowd {
-    /// Two, because the ledgers of a database share writes and drains.
-    ledgers: [Arc<Ledger>; 2],
+    /// Several, because the ledgers of a database share writes and drains.
+    ledgers: Vec<Arc<Ledger>>,
     is_stopped: Arc<AtomicBool>,
 }
 
 impl Crowd {
-    pub async fn open(replicas: &[Server; 2]) -> Self {
-        let ledgers = [Ledger::open(replicas).await, Ledger::open(replicas).await].map(Arc::new);
+    /// One ledger for each of `owners`.
+    pub async fn open(owners: &[harness::client::Client], replicas: &[Server; 2]) -> Self {
+        let ledgers = join_all(owners.iter().map(async |owner| Arc::new(Ledger::open(owner, replicas).await))).await;
         for ledger in &ledgers {
             for account in 0..ACCOUNTS {
                 ledger.place(&Order::new(Action::Fund, account, account, OPENING_BALANCE), &[0]).await;
@@ -39,8 +40,8 @@ impl Crowd {
     pub async fn work(&self, seed: u64, count: u64) {
         let (mut clients, mut seeds) = (JoinSet::new(), Rng::with_seed(seed));
         for number in 0..count {
-            // One ledger is busy and the other quiet.
-            let ledger = self.ledgers[usize::from(number % 8 == 0)].clone();
+            // The first ledger is busy and the others quiet.
+            let ledger = self.ledgers.get(number as usize % 8).unwrap_or(&self.ledgers[0]).clone();
             let (mut client, is_stopped) =
                 (Client { ledger, rng: seeds.fork(), past: Vec::new() }, self.is_stopped.clone());
             clients.spawn(async move {

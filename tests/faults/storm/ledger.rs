@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use harness::client::{Book, Reply, Request, until};
+use harness::client::{Book, Client, Reply, Request, until};
 use harness::server::Server;
 use serde_json::Value;
 
@@ -38,8 +38,8 @@ pub enum Outcome {
 }
 
 impl Ledger {
-    pub async fn open(replicas: &[Server; 2]) -> Self {
-        let book = Book::open(&replicas[0]).await;
+    pub async fn open(owner: &Client, replicas: &[Server; 2]) -> Self {
+        let book = Book::open_as(owner).await;
         for account in 0..ACCOUNTS {
             book.account(&alias(account)).await;
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use harness::client::{Client, Credentials};
 use harness::server::{Installation, Server};
 use harness::services::{Kind, Service};
 use tokio::time::sleep;
@@ -31,7 +32,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub async fn start(mode: Mode) -> Self {
+    pub async fn start(mode: Mode, has_tenants: bool) -> Self {
         // Frequent checkpoints keep the replay after a crash short.
         let postgres = Service::start(Kind::Postgres, &["max_wal_size=256MB", "shared_buffers=512MB"]).await;
         let redis = WatchedRedis::start().await;
@@ -45,9 +46,24 @@ impl Site {
             let broker = broker.insert(Service::start(Kind::RabbitMq, &[]).await);
             installation = installation.with_queue_at(broker.url()).with_all(BROKER_SETTINGS);
         }
+        if has_tenants {
+            installation.sql("CREATE DATABASE apart").await;
+            let apart = format!("{}/apart", postgres.url().rsplit_once('/').expect("a database").0);
+            installation = installation.with("MULTI_TENANT_ENABLED", true).with("TENANT_SECRET_APART", apart);
+        }
         let replicas = [installation.start().await, installation.start().await];
         let recording = Recording::control(&installation).await;
         Self { replicas, installation, recording, postgres, redis, deposed_redis: None, broker }
+    }
+
+    /// Two tenants in the main database and one in a database of its own, each with a queue of its own.
+    pub async fn tenants(&self) -> Vec<Client> {
+        let mut clients = Vec::new();
+        for arguments in ["busy", "quiet", "apart --database-secret APART"] {
+            clients
+                .push(Credentials::of_new_tenant(&self.installation, arguments).await.login(&self.replicas[0]).await);
+        }
+        clients
     }
 
     /// Returns when every service and replica is back.
