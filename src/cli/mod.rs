@@ -113,3 +113,9 @@ fn load() -> anyhow::Result<Settings> {
     tracing_subscriber::registry().with(output.with_target(false)).with(targets).init();
     Ok(settings)
 }
+
+#[cfg(test)]
+#[test]
+fn the_commands_are_well_formed() {
+    <Arguments as clap::CommandFactory>::command().debug_assert();
+}

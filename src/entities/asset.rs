@@ -62,10 +62,10 @@ impl Resource for Model {
             return Err(Code::InvalidAssetType.field("type", format!("must be one of {}", TYPES.join(", "))));
         }
         if !new.code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return Err(Code::CodeNotLetters.field("code", "must have only the letters A to Z"));
+            return Err(Code::NotLetters.field("code", "must have only the letters A to Z"));
         }
         if !new.code.bytes().all(|byte| byte.is_ascii_uppercase()) {
-            return Err(Code::CodeNotUpperCase.field("code", "must be in upper case"));
+            return Err(Code::NotUpperCase.field("code", "must be in upper case"));
         }
         if new.r#type == "currency" && iso_currency::Currency::from_code(&new.code).is_none() {
             return Err(Code::UnknownCurrency.field("code", "is not an ISO 4217 currency"));

@@ -76,7 +76,7 @@ impl Ledger {
                 .await?;
             anyhow::Ok(text(&page["items"][0], "available")?.parse::<u64>()?)
         };
-        let balances = stream::iter(0..self.pairs).map(|number| available(number)).buffer_unordered(SETUP_CONNECTIONS);
+        let balances = stream::iter(0..self.pairs).map(available).buffer_unordered(SETUP_CONNECTIONS);
         balances.try_fold(0u64, async |total, one| Ok(total.saturating_add(one))).await
     }
 }

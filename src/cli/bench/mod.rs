@@ -61,8 +61,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let create = async |_| {
         Ledger::create(if options.tenants.is_some() { api.new_tenant().await? } else { api.clone() }, pairs).await
     };
-    let ledgers: Vec<_> =
-        stream::iter(0..count).map(|number| create(number)).buffered(SETUP_LEDGERS).try_collect().await?;
+    let ledgers: Vec<_> = stream::iter(0..count).map(create).buffered(SETUP_LEDGERS).try_collect().await?;
 
     eprintln!("Posting for {} s over {} connections...", options.duration, options.connections);
     let (start, payers) = (Instant::now(), if options.hot { 1 } else { pairs });

@@ -25,9 +25,9 @@ local function incarnation()
 end
 
 local function trusted_state()
-  local epoch, installed_on, head, durable, recorded, trimmed, used_at, turn, turn_ends = unpack(
-    redis.call("HMGET", STATE, "epoch", "incarnation", "head", "durable", "recorded", "trimmed", "used_at", "turn", "turn_ends")
-  )
+  local fields = { "epoch", "incarnation", "head", "durable", "recorded", "trimmed", "used_at", "turn", "turn_ends" }
+  local epoch, installed_on, head, durable, recorded, trimmed, used_at, turn, turn_ends =
+    unpack(redis.call("HMGET", STATE, unpack(fields)))
   if installed_on ~= incarnation() or epoch ~= EPOCH then
     return nil
   end
@@ -126,7 +126,8 @@ end
 
 function functions.retire(recorded, idle)
   local state = trusted_state()
-  if not state or state.head ~= tonumber(recorded) or state.idle < tonumber(idle) or redis.call("EXISTS", CHANGED) == 1 then
+  local is_done = state and state.head == tonumber(recorded) and redis.call("EXISTS", CHANGED) == 0
+  if not is_done or state.idle < tonumber(idle) then
     return 0
   end
   redis.call("UNLINK", unpack(KEYS))

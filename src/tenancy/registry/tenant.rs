@@ -59,6 +59,7 @@ pub struct NewTenant {
 
 /// On each replica. A limit that is left out is the installation's default.
 #[derive(Args, Object)]
+#[group(skip)]
 #[oai(rename_all = "camelCase")]
 pub struct Quota {
     /// Requests a second, on each replica

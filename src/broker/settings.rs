@@ -1,0 +1,50 @@
+use std::time::Duration;
+
+use anyhow::anyhow;
+use lapin::types::ShortString;
+use lapin::uri::AMQPUri;
+
+use super::{BreakerSettings, Topology};
+
+#[derive(Clone)]
+pub struct BrokerSettings {
+    pub producer: AMQPUri,
+    pub consumer: AMQPUri,
+    pub topology: Topology,
+    /// Whether postings are published. The queue is consumed either way.
+    pub is_async: bool,
+    pub publish_timeout: Duration,
+    /// Without one, the first failure sends postings to the database until the health check has reconnected.
+    pub breaker: Option<BreakerSettings>,
+    pub health_check_interval: Duration,
+    pub health_check_timeout: Duration,
+    pub prefetch: u16,
+    /// Messages that a consumer handles together, and how long the first of them waits for the others.
+    pub bulk_size: usize,
+    pub bulk_wait: Duration,
+}
+
+impl BrokerSettings {
+    /// The same for one of many tenants, whose queue and key end in its id.
+    pub fn of_tenant(
+        &self,
+        id: Option<&str>,
+        own_broker: Option<AMQPUri>,
+        vhost: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        let mut settings = Self { breaker: None, ..self.clone() };
+        if let Some(uri) = own_broker {
+            (settings.producer, settings.consumer) = (uri.clone(), uri);
+        }
+        if let Some(vhost) = vhost {
+            (settings.producer.vhost, settings.consumer.vhost) = (vhost.into(), vhost.into());
+        }
+        if let Some(id) = id {
+            for name in [&mut settings.topology.queue, &mut settings.topology.key] {
+                *name = ShortString::try_new(format!("{name}.{id}"))
+                    .map_err(|_| anyhow!("`{name}.{id}` is too long a name"))?;
+            }
+        }
+        Ok(settings)
+    }
+}
