@@ -1,5 +1,8 @@
 //! One connection, with a channel that publishes under confirms.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{bail, ensure};
 use lapin::options::{BasicConsumeOptions, BasicPublishOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
@@ -9,6 +12,7 @@ use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProper
 
 const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
+const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Outgoing {
     pub body: Vec<u8>,
@@ -16,7 +20,7 @@ pub struct Outgoing {
 }
 
 pub struct Link {
-    pub connection: Connection,
+    pub connection: Arc<Connection>,
     confirming: Channel,
 }
 
@@ -38,7 +42,7 @@ impl Link {
         let connection = Connection::connect_uri(uri.clone(), properties).await?;
         let confirming = connection.create_channel().await?;
         confirming.confirm_select(Default::default()).await?;
-        Ok(Self { connection, confirming })
+        Ok(Self { connection: connection.into(), confirming })
     }
 
     pub fn is_connected(&self) -> bool {
@@ -98,6 +102,19 @@ impl Link {
             .basic_consume(queue.into(), "".into(), BasicConsumeOptions::default(), FieldTable::default())
             .await?;
         Ok(Subscription { channel, deliveries })
+    }
+}
+
+/// lapin closes a connection when nothing uses it any more, but a `basic_consume` that is abandoned halfway uses it
+/// for ever. That consumer would keep every later drain from ending.
+impl Drop for Link {
+    fn drop(&mut self) {
+        let connection = self.connection.clone();
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            runtime.spawn(async move {
+                tokio::time::timeout(CLOSE_PATIENCE, connection.close(REPLY_SUCCESS, "".into())).await
+            });
+        }
     }
 }
 
