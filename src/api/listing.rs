@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::{Filter, Service};
 use crate::error::{Code, Result};
 use crate::store::{in_time, sql};
-use crate::tenancy::Tenant;
+use crate::tenancy::{InFlight, Tenant};
 use crate::values::Time;
 
 const LIMIT_DEFAULT: u64 = 10;
@@ -83,6 +83,7 @@ pub struct Listing<L> {
     cursor: Option<Cursor>,
     is_descending: bool,
     pub conditions: Condition,
+    _turn: InFlight,
     listed: PhantomData<fn() -> L>,
 }
 
@@ -172,6 +173,7 @@ impl<L: Listed> Listing<L> {
             cursor: cursor.transpose()?,
             is_descending,
             conditions,
+            _turn: None,
             listed: PhantomData,
         })
     }
@@ -238,11 +240,10 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
 
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
         let platform = &Service::of(request)?.platform;
-        let db = request.data::<Arc<Tenant>>().map_or(&platform.main.db, |tenant| tenant.db());
-        Ok(Self::parse(
-            db.reader.get_database_backend(),
-            platform.policy.page_size_max,
-            &request.params::<Vec<(String, String)>>()?,
-        )?)
+        let tenant = request.data::<Arc<Tenant>>();
+        let backend = tenant.map_or(&platform.main.db, |tenant| tenant.db()).reader.get_database_backend();
+        let listing = Self::parse(backend, platform.policy.page_size_max, &request.params::<Vec<(String, String)>>()?)?;
+        let Some(tenant) = tenant else { return Ok(listing) };
+        Ok(Self { _turn: tenant.await_list_turn().await, ..listing })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, bail, ensure};
+use sea_orm::EntityTrait;
 use uuid::Uuid;
 
 use crate::error::Code;
@@ -28,7 +29,7 @@ pub async fn migrated(settings: &Settings) -> anyhow::Result<Database> {
 
 /// One database that fails does not keep the others from being migrated.
 pub async fn migrate_all(settings: &Settings) -> anyhow::Result<()> {
-    let (names, mut failed) = (own_names(&migrated(settings).await?).await?, 0);
+    let (names, mut failed) = (own_names(settings, &migrated(settings).await?).await?, 0);
     for name in &names {
         if let Err(error) = async { own(settings, name).await?.migrate().await }.await {
             eprintln!("{name}: {error:#}");
@@ -42,7 +43,7 @@ pub async fn migrate_all(settings: &Settings) -> anyhow::Result<()> {
 
 pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
     let mut databases = vec![existing(settings).await?];
-    for name in own_names(&databases[0]).await? {
+    for name in own_names(settings, &databases[0]).await? {
         databases.push(own(settings, &name).await?);
     }
     Ok(databases)
@@ -55,7 +56,7 @@ pub async fn of_ledger(settings: &Settings, ledger_id: Uuid) -> anyhow::Result<D
         result => anyhow::Ok(result.map(|_| Some(db))?),
     };
     let main = existing(settings).await?;
-    let names = own_names(&main).await?;
+    let names = own_names(settings, &main).await?;
     if let Some(db) = having(main).await? {
         return Ok(db);
     }
@@ -69,8 +70,8 @@ pub async fn of_ledger(settings: &Settings, ledger_id: Uuid) -> anyhow::Result<D
     bail!("there is no ledger {ledger_id}")
 }
 
-async fn own_names(main: &Database) -> anyhow::Result<BTreeSet<String>> {
-    Ok(tenant::all().all(&main.reader).await?.into_iter().filter_map(|tenant| tenant.database_secret).collect())
+async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
+    Ok(settings.wiring()?.secrets.databases(tenant::Entity::find().all(&main.reader).await?))
 }
 
 async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {

@@ -100,6 +100,9 @@ impl Journals {
         ledger_id: Uuid,
         request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
     ) -> Result<T> {
+        if self.tasks.is_closed() {
+            return Err(Error::unavailable("The ledger", "its database is no longer served"));
+        }
         let sequencer = self.sequencers.get_with(ledger_id, || {
             let (sender, requests) = mpsc::channel(WAITING_MAX);
             self.tasks.spawn(sequencer::run(self.clone(), ledger_id, requests));

@@ -149,6 +149,7 @@ impl Settings {
             sync: self.redis.sync(),
             secrets: Secrets {
                 folder: self.access.secrets_folder(),
+                main_database: self.database.location()?,
                 demands_tls: self.protection.tls_demand().is_some(),
             },
         })

@@ -1,9 +1,10 @@
 //! This replica's copy of the registry.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
 
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -11,18 +12,22 @@ use uuid::Uuid;
 use super::quota::{Allowance, Meter};
 use super::registry::{self, Standing, client, tenant};
 use crate::error::Result;
-use crate::store::{Database, in_time};
+use crate::store::{Database, Session, in_time};
+
+/// An older copy is not believed, so that a suspension holds on a replica that cannot read the registry too.
+const AGE_MAX: Duration = Duration::from_secs(4);
 
 pub struct Directory {
-    db: Database,
     default_allowance: Allowance,
     known: RwLock<Known>,
-    /// When the last refresh that succeeded began, and the revision that it reached.
-    refreshed: Mutex<Option<(Instant, i64)>>,
+    /// Apart from the pool, so that a tenant's load cannot delay its own suspension.
+    session: Mutex<Session>,
 }
 
 #[derive(Default)]
 struct Known {
+    /// When the last refresh that succeeded began, and the revision that it reached.
+    refreshed: Option<(Instant, i64)>,
     tenants: HashMap<String, Arc<KnownTenant>>,
     clients: HashMap<Uuid, Arc<client::Model>>,
 }
@@ -33,8 +38,8 @@ pub struct KnownTenant {
 }
 
 impl Directory {
-    pub async fn load(db: Database, default_allowance: Allowance) -> Result<Arc<Self>> {
-        let directory = Self { db, default_allowance, known: RwLock::default(), refreshed: Mutex::default() };
+    pub async fn load(db: &Database, default_allowance: Allowance) -> Result<Arc<Self>> {
+        let directory = Self { default_allowance, known: RwLock::default(), session: db.read_session().into() };
         directory.refresh().await?;
         Ok(Arc::new(directory))
     }
@@ -42,22 +47,29 @@ impl Directory {
     /// Catches up with every change made before the call. Callers who wait together share one read.
     pub async fn refresh(&self) -> Result<()> {
         let asked = Instant::now();
-        let mut refreshed = in_time(async { Ok::<_, crate::error::Error>(self.refreshed.lock().await) }).await?;
-        if refreshed.is_some_and(|(began, _)| began > asked) {
-            return Ok(());
-        }
-        let (began, seen, revision) =
-            (Instant::now(), refreshed.map(|(_, revision)| revision), registry::revision(&self.db).await?);
+        in_time(async {
+            let mut session = self.session.lock().await;
+            let refreshed = self.known().refreshed;
+            if refreshed.is_some_and(|(began, _)| began > asked) {
+                return Ok(());
+            }
+            session.run(|db| self.read(db, refreshed.map(|(_, revision)| revision))).await
+        })
+        .await
+    }
+
+    async fn read(&self, db: DatabaseConnection, seen: Option<i64>) -> Result<()> {
+        let (began, revision) = (Instant::now(), registry::revision(&db).await?);
         if seen != Some(revision) {
             // A lower revision means that the database was restored.
-            self.read_after(seen.filter(|&seen| seen < revision)).await?;
+            self.read_after(&db, seen.filter(|&seen| seen < revision)).await?;
         }
-        *refreshed = Some((began, revision));
+        self.known.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
         Ok(())
     }
 
-    async fn read_after(&self, seen: Option<i64>) -> Result<()> {
-        let (db, after) = (&self.db.reader, seen.unwrap_or(-1));
+    async fn read_after(&self, db: &DatabaseConnection, seen: Option<i64>) -> Result<()> {
+        let after = seen.unwrap_or(-1);
         let clients = in_time(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
         let tenants = in_time(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
@@ -77,7 +89,8 @@ impl Directory {
 
     /// Asks the database before it gives up, so that what was just created elsewhere works at once.
     pub async fn find<T>(&self, look: impl Fn(&Self) -> Option<T>) -> Result<Option<T>> {
-        if let Some(found) = look(self) {
+        let is_fresh = self.known().refreshed.is_some_and(|(began, _)| began.elapsed() < AGE_MAX);
+        if let Some(found) = look(self).filter(|_| is_fresh) {
             return Ok(Some(found));
         }
         Box::pin(self.refresh()).await?;
@@ -93,11 +106,14 @@ impl Directory {
         self.known().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
     }
 
-    /// The names of the secrets of the tenants' own databases.
-    pub fn databases(&self) -> BTreeSet<String> {
-        let known = self.known();
-        let tenants = known.tenants.values().filter(|tenant| tenant.row.status != Standing::Deleted);
-        tenants.filter_map(|tenant| tenant.row.database_secret.clone()).collect()
+    /// The tenants that have a database of their own.
+    pub fn apart(&self) -> Vec<tenant::Model> {
+        self.known()
+            .tenants
+            .values()
+            .filter(|tenant| tenant.row.database_secret.is_some())
+            .map(|tenant| tenant.row.clone())
+            .collect()
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {

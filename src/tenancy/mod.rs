@@ -10,7 +10,7 @@ mod shard;
 
 pub use directory::Directory;
 pub use platform::{Platform, Policy};
-pub use quota::Allowance;
+pub use quota::{Allowance, InFlight};
 pub use scope::{InLedger, InOrganization, Tenant};
 pub use secrets::Secrets;
 pub use shard::Wiring;

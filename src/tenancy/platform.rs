@@ -60,7 +60,7 @@ impl Platform {
         policy: Policy,
     ) -> anyhow::Result<(Arc<Self>, JoinHandle<anyhow::Result<()>>)> {
         let shard = wiring.open(location).await?;
-        let directory = Directory::load(shard.db.clone(), policy.allowance).await?;
+        let directory = Directory::load(&shard.db, policy.allowance).await?;
         let platform = Arc::new(Self {
             main: wiring.journals(shard.db.clone(), wiring.brokers(&directory, true)),
             directory,
@@ -108,14 +108,17 @@ impl Platform {
                     .ok_or_else(|| Error::unavailable("The database", format!("{name} is not open")))?
             }
         };
-        Ok((Arc::new(Tenant { id: id.into(), journals, platform: self.clone() }), in_flight))
+        Ok((
+            Arc::new(Tenant { id: id.into(), journals, meter: known.meter.clone(), platform: self.clone() }),
+            in_flight,
+        ))
     }
 
     /// Tenants' own databases are opened without waiting for a request, since they may have a backlog.
     async fn follow_registry(self: Arc<Self>) {
         loop {
             if self.policy.has_many_tenants {
-                let names = self.directory.databases();
+                let names = self.wiring.secrets.databases(self.directory.apart());
                 names.iter().for_each(|name| _ = self.own_database(name));
                 self.own_databases
                     .lock()
@@ -124,7 +127,7 @@ impl Platform {
             }
             sleep(REFRESH_INTERVAL).await;
             if let Err(error) = self.directory.refresh().await {
-                tracing::debug!(%error, "cannot read the registry");
+                tracing::warn!(%error, "cannot read the registry");
             }
         }
     }
@@ -150,6 +153,9 @@ impl Platform {
         let serve = || async {
             let open = self.wiring.open(self.wiring.secrets.database(&name)?);
             let Some(shard) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
+            let owners =
+                self.directory.apart().into_iter().filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
+            shard.check_owners(owners.map(|tenant| tenant.id)).await?;
             let journals = self.wiring.journals(shard.db.clone(), self.wiring.brokers(&self.directory, false));
             opened.send_replace(Some(journals.clone()));
             shard.run(&self.wiring, journals, stop.clone()).await

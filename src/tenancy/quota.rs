@@ -9,6 +9,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::registry::tenant;
 use crate::error::{Code, Result};
 
+/// A list or a count can be slow, and the pool that it runs on is every tenant's. More than these wait their turn.
+const LISTS_AT_ONCE: usize = 2;
+
 /// `None` is no limit.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Allowance {
@@ -30,6 +33,7 @@ pub struct Meter {
     pub(super) allowance: Allowance,
     rate: Option<DefaultDirectRateLimiter>,
     in_flight: Option<Arc<Semaphore>>,
+    lists: Option<Arc<Semaphore>>,
 }
 
 /// A request is in flight until this is dropped.
@@ -41,7 +45,12 @@ impl Meter {
             allowance,
             rate: allowance.per_second.map(|count| RateLimiter::direct(Quota::per_second(count))),
             in_flight: allowance.in_flight.map(|count| Arc::new(Semaphore::new(count.get() as usize))),
+            lists: allowance.in_flight.map(|_| Arc::new(Semaphore::new(LISTS_AT_ONCE))),
         }
+    }
+
+    pub(super) async fn await_list_turn(&self) -> InFlight {
+        self.lists.clone()?.acquire_owned().await.ok()
     }
 
     pub(super) fn admit(&self) -> Result<InFlight> {

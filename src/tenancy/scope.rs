@@ -6,6 +6,7 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect
 use uuid::Uuid;
 
 use super::Platform;
+use super::quota::{InFlight, Meter};
 use crate::entities::{ledger, organization};
 use crate::error::{Code, Result};
 use crate::journal::Journals;
@@ -16,6 +17,7 @@ use crate::store::{Database, in_time};
 pub struct Tenant {
     pub id: String,
     pub journals: Arc<Journals>,
+    pub(super) meter: Arc<Meter>,
     pub(super) platform: Arc<Platform>,
 }
 
@@ -36,6 +38,10 @@ pub struct InLedger {
 impl Tenant {
     pub fn db(&self) -> &Database {
         &self.journals.db
+    }
+
+    pub async fn await_list_turn(&self) -> InFlight {
+        self.meter.await_list_turn().await
     }
 
     pub fn policy(&self) -> &super::Policy {

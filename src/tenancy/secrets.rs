@@ -1,10 +1,13 @@
 //! The URLs of tenants' own services. The registry holds only their names, so no password is ever in the database.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use lapin::uri::AMQPUri;
+use url::Url;
 
+use super::registry::{Standing, tenant};
 use crate::settings;
 use crate::store::Location;
 
@@ -16,12 +19,27 @@ const CONNECTIONS_MAX: u32 = 5;
 pub struct Secrets {
     pub folder: Option<PathBuf>,
     pub demands_tls: bool,
+    pub main_database: Location,
 }
 
 impl Secrets {
+    /// The secrets of the databases to serve. A deleted tenant's may have postings still to be recorded, so it is
+    /// served until the operator takes the secret away.
+    pub fn databases(&self, tenants: Vec<tenant::Model>) -> BTreeSet<String> {
+        let served = |tenant: tenant::Model| {
+            tenant.database_secret.filter(|name| tenant.status != Standing::Deleted || self.read(name).is_ok())
+        };
+        tenants.into_iter().filter_map(served).collect()
+    }
+
     pub fn database(&self, name: &str) -> anyhow::Result<Location> {
         let (url, is_plaintext) = settings::postgres_url(&format!("the secret {name}"), &self.read(name)?)?;
         self.check_tls(name, is_plaintext)?;
+        if let Location::Postgres { url: main, .. } = &self.main_database {
+            let place =
+                |url: &Url| (url.host_str().map(String::from), url.port().unwrap_or(5432), url.path().to_owned());
+            ensure!(place(main) != place(&url), "the secret {name} names the main database");
+        }
         Ok(Location::Postgres { url, connections_max: CONNECTIONS_MAX })
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,8 @@ use crate::broker::{BrokerSettings, Brokers};
 use crate::journal::live::{self, Live};
 use crate::journal::{Journals, Limits};
 use crate::recording::bulk::BulkRecorder;
-use crate::store::{Database, Location, Lock};
+use crate::store::tables::journal;
+use crate::store::{Database, Location, Lock, in_time};
 use crate::upkeep::{self, SyncSettings};
 
 /// For recording what is left at a stop. The next start recovers anything more.
@@ -64,6 +66,15 @@ impl Wiring {
 }
 
 impl Shard {
+    /// A copy of another database has that one's journals. Serving them would take their queues and their live state.
+    pub(super) async fn check_owners(&self, tenant_ids: impl Iterator<Item = String>) -> anyhow::Result<()> {
+        let foreign = journal::Entity::find().filter(journal::Column::TenantId.is_not_in(tenant_ids));
+        match in_time(foreign.one(&self.db.reader)).await? {
+            Some(row) => anyhow::bail!("it has ledgers of the tenant `{}`, whose database it is not", row.tenant_id),
+            None => Ok(()),
+        }
+    }
+
     /// Does the background work until `stop`, and then finishes what the journals have taken on.
     pub(super) async fn run(
         mut self,

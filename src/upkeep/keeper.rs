@@ -41,24 +41,38 @@ pub async fn run(journals: &Journals, mut roster: Roster) {
             .filter(|journal| !matches!(journal.state, State::Idle | State::Halted))
             .map(|journal| {
                 let before = seen.get(&journal.epoch).copied().unwrap_or_default();
-                async move { (journal.epoch, visit(journals, journal, before).await) }
+                async move { (journal, visit(journals, journal, before).await) }
             })
             .collect();
         let (visits, mut lost): (Vec<_>, _) =
-            (stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await, Vec::new());
+            (stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await, HashMap::<_, Vec<_>>::new());
         seen.clear();
-        for (epoch, visit) in visits {
+        for (journal, visit) in visits {
             match visit {
-                Ok(Visit::Healthy(now)) => _ = seen.insert(epoch, now),
-                Ok(Visit::Lost(closed)) => lost.push(closed),
+                Ok(Visit::Healthy(now)) => _ = seen.insert(journal.epoch, now),
+                Ok(Visit::Lost(closed)) => lost.entry(&journal.tenant_id).or_default().push(closed),
                 Err(error) => complain(error),
             }
         }
         // All are closed before any is reopened, so that one drain serves them all.
-        let reopen = |closed| async { epoch::reopen(journals, closed).await.unwrap_or_else(complain) };
-        stream::iter(lost).for_each_concurrent(CONCURRENCY, reopen).await;
+        let reopens = Vec::from_iter(lost.into_values().map(|closed| reopen_all(journals, closed)));
+        stream::iter(reopens)
+            .buffer_unordered(CONCURRENCY)
+            .for_each(async |result| result.unwrap_or_else(complain))
+            .await;
         tokio::time::sleep(INTERVAL).await;
     }
+}
+
+/// One tenant's ledgers. If its broker hangs, the round waits for it once and not for each of them.
+async fn reopen_all(journals: &Journals, ledgers: Vec<Closed>) -> Result<()> {
+    for closed in ledgers {
+        match epoch::reopen(journals, closed).await {
+            Err(error) if error.is_transient() => return Err(error),
+            result => result.unwrap_or_else(complain),
+        }
+    }
+    Ok(())
 }
 
 async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<Visit> {

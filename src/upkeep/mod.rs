@@ -73,7 +73,9 @@ async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
 /// By tenant.
 fn usage(rows: &[journal::Model]) -> BTreeMap<String, Usage> {
     let mut usage = BTreeMap::<_, Usage>::new();
-    for (queue, row) in rows.iter().filter_map(|row| Some((row.queue.clone()?, row))) {
+    for (queue, row) in
+        rows.iter().filter(|row| row.state != State::Halted).filter_map(|row| Some((row.queue.clone()?, row)))
+    {
         *usage.entry(row.tenant_id.clone()).or_default().entry(queue).or_default() |=
             matches!(row.state, State::Closing | State::Reopened);
     }

@@ -182,11 +182,7 @@ async fn deliver_late(rig: &Rig, path: &Proxy) {
         rig.recording.resume().await;
         path.mend();
     });
-    if late.status == 201 {
-        assert_eq!(available(answer(rig.b.balances("alice")).await), "70", "an acknowledged payment is missing");
-    } else {
-        assert_eq!(late.status, 503, "{late}");
-    }
+    assert_eq!(late.status, 503, "a closed epoch acknowledged a payment: {late}");
     answer(tagged_payment(rig, 30)).await.created();
     rig.assert_paid(30).await;
 }

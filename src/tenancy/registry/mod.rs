@@ -8,7 +8,9 @@ pub mod tenant;
 
 use poem_openapi::Enum;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter};
+use sea_orm::{
+    ColumnTrait, DatabaseConnection, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter,
+};
 
 use crate::error::{Error, Result};
 use crate::store::{self, Database, in_time};
@@ -38,7 +40,7 @@ mod head {
     crate::store::tables::stands_alone!();
 }
 
-pub(super) async fn revision(db: &Database) -> Result<i64> {
+pub(super) async fn revision(db: &DatabaseConnection) -> Result<i64> {
     Ok(read_head(db).await?.revision)
 }
 
@@ -46,11 +48,11 @@ pub(super) async fn revision(db: &Database) -> Result<i64> {
 pub async fn signing_key(db: &Database) -> Result<Vec<u8>> {
     let make = head::Entity::update_many().col_expr(head::Column::SigningKey, random::<64>()?.to_vec().into());
     make.filter(head::Column::SigningKey.is_null()).exec(&db.writer).await?;
-    read_head(db).await?.signing_key.ok_or_else(|| Error::internal("the registry has no signing key"))
+    read_head(&db.reader).await?.signing_key.ok_or_else(|| Error::internal("the registry has no signing key"))
 }
 
-async fn read_head(db: &Database) -> Result<head::Model> {
-    in_time(head::Entity::find().one(&db.reader)).await?.ok_or_else(|| Error::internal("the registry has no row"))
+async fn read_head(db: &DatabaseConnection) -> Result<head::Model> {
+    in_time(head::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
 }
 
 /// Starts a change. Returns its revision, which each row that it writes must carry.

@@ -48,3 +48,18 @@ async fn a_tenants_own_database_holds_its_books_and_fails_alone(shape: Shape) {
     let outcome = main.run(&["verify"]).await;
     assert!(outcome.status.code() == Some(1) && outcome.stdout.contains(&book.ledger), "{outcome}");
 }
+
+#[tokio::test]
+async fn a_database_with_other_tenants_ledgers_is_not_a_tenants_own() {
+    let copy = Installation::new(Shape::Postgres).await;
+    Book::open(&copy.start().await).await;
+    let main = platform(Shape::Postgres).await;
+    let secrets =
+        [("TENANT_SECRET_MAIN", main.setting("DATABASE_URL")), ("TENANT_SECRET_COPY", copy.setting("DATABASE_URL"))];
+    let server = main.with_all(secrets).start().await;
+
+    let outcome = server.installation().run(&["tenant", "create", "twin", "--database-secret", "MAIN"]).await;
+    assert!(outcome.stderr.contains("names the main database"), "{outcome}");
+    Credentials::of_new_tenant(server.installation(), "heir --database-secret COPY").await;
+    until("the copy is refused", async || server.log().contains("ledgers of the tenant `default`")).await;
+}
