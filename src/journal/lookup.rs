@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, Query, UnionType};
+use sea_orm::sea_query::{Expr, ExprTrait, Query, UnionType};
 use sea_orm::{ColumnTrait, ConnectionTrait, DatabaseConnection, EntityTrait, QueryFilter};
 use uuid::Uuid;
 
@@ -17,7 +17,7 @@ use super::{Journals, epoch};
 use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{Action, Address, Transaction};
-use crate::store::sql::any_of;
+use crate::store::sql::{any_of, probe_for_each};
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{LedgerNumber, posting};
 use crate::store::{Session, Work, balances, in_time, postings};
@@ -90,13 +90,15 @@ fn uncached<'a>(view: &mut View, addresses: impl Iterator<Item = &'a Address>) -
 }
 
 async fn load_balances(db: &DatabaseConnection, view: &mut View, addresses: &[Address]) -> Result<()> {
-    let aliases = addresses.iter().map(|address| address.alias.clone());
-    let keys = BTreeSet::from_iter(addresses.iter().map(|address| address.key.clone()));
-    let select = balance::Entity::find()
-        .filter(balance::Column::LedgerId.eq(view.epoch.journal.ledger_id))
-        .filter(balance::Column::DeletedAt.is_null())
-        .filter(any_of(db.get_database_backend(), balance::Column::Alias, aliases))
-        .filter(any_of(db.get_database_backend(), balance::Column::Key, keys));
+    let (wanted, named) = (addresses.iter().map(|at| (at.alias.clone(), at.key.clone())), |column| ("wanted", column));
+    let matches = balance::Column::LedgerId
+        .eq(view.epoch.journal.ledger_id)
+        .and(balance::Column::DeletedAt.is_null())
+        .and(Expr::col(balance::Column::Alias).equals(named("column1")))
+        .and(Expr::col(balance::Column::Key).equals(named("column2")));
+    let found = probe_for_each(db.get_database_backend(), "wanted", wanted, balance::Entity, matches);
+    let numbers = Query::select().column(balance::Column::Number).from_subquery(found, "found").take();
+    let select = balance::Entity::find().filter(balance::Column::Number.in_subquery(numbers));
     balances::read(db, select).await?.into_iter().for_each(|(_, balance)| view.cache(balance));
     Ok(())
 }
@@ -136,7 +138,7 @@ impl Work for Lookup {
             match key {
                 Some(key) => {
                     let latest = answer.claimants.entry(key).or_default();
-                    *latest = id.max(*latest);
+                    *latest = Ord::max(id, *latest);
                 }
                 None => answer.open = head.map(|head| (id, head)),
             }

@@ -66,8 +66,11 @@ impl Database {
                 (connect(SQLITE_READERS).await?, writer)
             }
             Location::Postgres { url, connections_max } => {
-                // A cached plan from when a table was empty would scan it once it is large.
-                let options = postgres_options(url, *connections_max, &[("plan_cache_mode", "force_custom_plan")]);
+                // A plan cached when a table was empty would scan it once it is large. And for a ledger that the
+                // statistics do not know yet, a bitmap scan would read and sort all its rows for one page.
+                const PLANNER: &[(&str, &str)] =
+                    &[("plan_cache_mode", "force_custom_plan"), ("enable_bitmapscan", "off")];
+                let options = postgres_options(url, *connections_max, PLANNER);
                 let pool = sea_orm::Database::connect(options).await.context("cannot connect to PostgreSQL")?;
                 let encoding =
                     pool.query_one_raw(Statement::from_string(DbBackend::Postgres, "SHOW server_encoding")).await?;

@@ -28,7 +28,7 @@ pub fn has_metadata(backend: DbBackend, key: &str, value: &str) -> Expr {
 }
 
 /// The rows of `table` that meet `condition` for any of `values`, whose columns are `alias.column1` and so on.
-/// Each value is one probe of an index: left to choose, PostgreSQL would scan the table for a join on a range.
+/// Each value is one probe of an index: left to choose, PostgreSQL may scan a whole table or ledger instead.
 pub fn probe_for_each(
     backend: DbBackend,
     alias: &'static str,
