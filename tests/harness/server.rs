@@ -3,5 +3,5 @@
 mod installation;
 mod process;
 
-pub use installation::{Installation, Shape};
+pub use installation::{EVENT_EXCHANGES, Installation, Shape};
 pub use process::{Outcome, Server, binary, finish};

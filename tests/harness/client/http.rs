@@ -72,6 +72,18 @@ impl Client {
         self.request(Method::POST, path).body(body.to_string())
     }
 
+    pub fn patch(&self, path: &str, body: impl ToString) -> Request {
+        self.request(Method::PATCH, path).body(body.to_string())
+    }
+
+    pub fn put(&self, path: &str, body: impl ToString) -> Request {
+        self.request(Method::PUT, path).body(body.to_string())
+    }
+
+    pub fn delete(&self, path: &str) -> Request {
+        self.request(Method::DELETE, path)
+    }
+
     pub fn request(&self, method: Method, path: &str) -> Request {
         let path = format!("{}{path}", self.prefix);
         Request { client: self.clone(), method, path, headers: Vec::new(), body: None, timeout: PATIENCE }

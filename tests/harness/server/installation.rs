@@ -1,6 +1,7 @@
 //! An installation is a set of settings and the data that they point at.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
@@ -8,10 +9,19 @@ use std::sync::Arc;
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use super::process::Role;
 use super::{Outcome, Server, binary, finish};
 
 /// Three installations of two replicas, at 15 connections each, fit PostgreSQL's default limit of 100.
 static POSTGRES_SEATS: Semaphore = Semaphore::const_new(3);
+
+/// The settings that name the exchanges of transactions, overdrafts, entities and messages.
+pub const EVENT_EXCHANGES: [&str; 4] = [
+    "RABBITMQ_TRANSACTION_EVENTS_EXCHANGE",
+    "RABBITMQ_OVERDRAFT_EVENTS_EXCHANGE",
+    "RABBITMQ_ENTITY_EVENTS_EXCHANGE",
+    "RABBITMQ_MESSAGES_EXCHANGE",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
@@ -90,12 +100,20 @@ impl Installation {
 
     pub fn with_queue_at(&self, broker_url: &str) -> Self {
         let name = unique_name();
-        self.with_all([
-            ("RABBITMQ_URL", broker_url),
+        self.with_broker_at(broker_url).with_all([
             ("RABBITMQ_TRANSACTION_ASYNC", "true"),
             ("RABBITMQ_TRANSACTION_BALANCE_OPERATION_KEY", &name),
             ("RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE", &name),
         ])
+    }
+
+    /// Events go to the test broker, on exchanges that nothing else uses. The mode stays as it is.
+    pub fn with_broker(&self) -> Self {
+        self.with_broker_at(&test_service("TEST_RABBITMQ_URL"))
+    }
+
+    pub fn with_broker_at(&self, broker_url: &str) -> Self {
+        self.with("RABBITMQ_URL", broker_url).with_all(EVENT_EXCHANGES.map(|setting| (setting, unique_name())))
     }
 
     pub fn setting(&self, name: &str) -> &str {
@@ -113,12 +131,18 @@ impl Installation {
 
     /// A server that listens, or how it exited instead.
     pub async fn try_start(&self) -> Result<Server, Outcome> {
-        Server::start(self.clone()).await
+        Server::start(self.clone(), Role::Api).await
+    }
+
+    /// A running `partida forward`. It has no API, and so no URL.
+    pub async fn forward(&self) -> Server {
+        let started = Server::start(self.clone(), Role::Forwarder).await;
+        started.unwrap_or_else(|outcome| panic!("the forwarder did not start: {outcome}"))
     }
 
     /// Runs a subcommand of `partida` to its end.
     pub async fn run(&self, arguments: &[&str]) -> Outcome {
-        let mut command = self.command();
+        let mut command = self.command(binary());
         command.args(arguments);
         finish(command).await
     }
@@ -156,8 +180,8 @@ impl Installation {
     }
 
     /// The environment is cleared so that the developer's own settings cannot reach a test.
-    pub(super) fn command(&self) -> Command {
-        let mut command = Command::new(binary());
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
         command.env_clear().envs(&self.settings).current_dir(self.folder());
         command
     }

@@ -58,19 +58,26 @@ pub async fn finish(command: Command) -> Outcome {
     Outcome { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Role {
+    Api,
+    Forwarder,
+}
+
 /// A running `partida`. It is killed when dropped, and shows the end of its log if the test is failing.
 pub struct Server {
     child: Child,
     output: TempDir,
     address: Address,
     installation: Installation,
+    role: Role,
 }
 
 impl Server {
-    pub(super) async fn start(installation: Installation) -> Result<Self, Outcome> {
+    pub(super) async fn start(installation: Installation, role: Role) -> Result<Self, Outcome> {
         let output = TempDir::with_prefix("partida-log-").expect("a temporary folder");
-        let child = spawn(&installation, &output);
-        let mut server = Self { child, output, address: Address::default(), installation };
+        let child = spawn(&installation, role, &output);
+        let mut server = Self { child, output, address: Address::default(), installation, role };
         server.listening().await.map(|()| server)
     }
 
@@ -139,7 +146,7 @@ impl Server {
     pub async fn try_restart_as(&mut self, installation: &Installation) -> Result<(), Outcome> {
         self.kill();
         self.installation = installation.clone();
-        self.child = spawn(installation, &self.output);
+        self.child = spawn(installation, self.role, &self.output);
         self.listening().await
     }
 
@@ -149,11 +156,14 @@ impl Server {
                 return Some(Err(self.outcome(status)));
             }
             let stdout = self.stdout();
+            if let Role::Forwarder = self.role {
+                return stdout.contains("Partida is forwarding events").then_some(Ok(None));
+            }
             let (url, _) = stdout.split_once("Partida is listening on ")?.1.split_once('\n')?;
-            Some(Ok(url.to_owned()))
+            Some(Ok(Some(url.to_owned())))
         });
         let url = url.await?;
-        self.address.set(Some(url));
+        self.address.set(url);
         Ok(())
     }
 
@@ -188,8 +198,12 @@ impl Drop for Server {
     }
 }
 
-fn spawn(installation: &Installation, output: &TempDir) -> Child {
+fn spawn(installation: &Installation, role: Role, output: &TempDir) -> Child {
     let stdout = File::create(output.path().join("stdout")).expect("a file for the output");
     let stderr = File::options().create(true).append(true).open(output.path().join("stderr")).expect("a log file");
-    installation.command().stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().expect("the binary runs")
+    let mut command = installation.command(binary());
+    if let Role::Forwarder = role {
+        command.arg("forward");
+    }
+    command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().expect("the binary runs")
 }
