@@ -2,12 +2,14 @@
 
 mod book;
 mod credentials;
+mod feed;
 mod http;
 
 use std::time::{Duration, Instant};
 
 pub use book::{Book, EXTERNAL, split, transfer};
 pub use credentials::{Credentials, TOKEN_PATH};
+pub use feed::{Feed, first_deliveries};
 pub use http::{Address, Client, Reply, Request};
 
 /// Only a failing test waits this long, so it is generous.

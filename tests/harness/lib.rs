@@ -6,3 +6,4 @@ pub mod proxy;
 pub mod receiver;
 pub mod server;
 pub mod services;
+pub mod tap;

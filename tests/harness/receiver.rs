@@ -33,6 +33,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn event_id(&self) -> String {
+        self.headers["webhook-id"].to_str().expect("an id is text").to_owned()
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).expect("the body is JSON")
     }

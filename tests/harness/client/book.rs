@@ -44,6 +44,11 @@ impl Book {
         self.post("/accounts", json!({"assetCode": "USD", "type": "deposit", "alias": alias})).await.created()
     }
 
+    /// The path of an account's first balance.
+    pub async fn balance_path(&self, alias: &str) -> String {
+        format!("/balances/{}", self.balances(alias).await.expect(200)["items"][0]["id"].as_str().expect("a balance"))
+    }
+
     pub fn fund(&self, alias: &str, value: impl ToString) -> Request {
         self.pay(EXTERNAL, alias, value)
     }

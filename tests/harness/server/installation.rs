@@ -116,6 +116,11 @@ impl Installation {
         self.with("RABBITMQ_URL", broker_url).with_all(EVENT_EXCHANGES.map(|setting| (setting, unique_name())))
     }
 
+    /// Webhooks may call the test's own receivers.
+    pub fn with_loopback_webhooks(&self) -> Self {
+        self.with("WEBHOOK_ALLOWED_NETWORKS", "127.0.0.1/32")
+    }
+
     pub fn setting(&self, name: &str) -> &str {
         self.settings.get(name).unwrap_or_else(|| panic!("{name} is not set"))
     }
@@ -192,6 +197,6 @@ fn test_service(variable: &str) -> String {
         .unwrap_or_else(|_| panic!("{variable} is not set: use tests/run, which starts the services the tests need"))
 }
 
-fn unique_name() -> String {
+pub(crate) fn unique_name() -> String {
     format!("partida_{:016x}", fastrand::u64(..))
 }
