@@ -1,0 +1,31 @@
+{{/* What differs between the bundled services. `data` is on the volume, and `scratch` is whatever else they write. */}}
+{{- define "partida.bundled" -}}
+postgres:
+  port: 5432
+  data: /var/lib/postgresql/data
+  scratch: [/var/run/postgresql, /tmp]
+  env:
+    - {name: POSTGRES_USER, value: partida}
+    - {name: POSTGRES_PASSWORD, valueFrom: {{ include "partida.password" (list . "postgres") }}}
+    - {name: PGDATA, value: /var/lib/postgresql/data/partida}
+redis:
+  port: 6379
+  data: /data
+  env:
+    - {name: REDIS_PASSWORD, valueFrom: {{ include "partida.password" (list . "redis") }}}
+  {{- /* Half of the limit, so that Redis refuses writes before the kernel kills it. */}}
+  {{- $half := printf "%dmb" (div (include "partida.mebibytes" .Values.redis.memory) 2) }}
+  args: [redis-server, --requirepass, $(REDIS_PASSWORD), --appendonly, "yes", --maxmemory, {{ $half }}, --maxmemory-policy, noeviction]
+rabbitmq:
+  port: 5672
+  {{- /* The Erlang cookie stays off the volume, whose group permissions Erlang would refuse. */}}
+  data: /var/lib/rabbitmq/mnesia
+  scratch: [/var/lib/rabbitmq, /var/log/rabbitmq, /tmp]
+  env:
+    - {name: RABBITMQ_DEFAULT_USER, value: partida}
+    - {name: RABBITMQ_DEFAULT_PASS, valueFrom: {{ include "partida.password" (list . "rabbitmq") }}}
+{{- end }}
+
+{{- define "partida.mebibytes" -}}
+{{ mul (regexFind "[0-9]+" .) (get (dict "Mi" 1 "Gi" 1024 "Ti" 1048576) (regexFind "[MGT]i" .)) }}
+{{- end }}
