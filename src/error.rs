@@ -3,16 +3,20 @@
 use std::fmt::{self, Display};
 
 use sea_orm::{DbErr, RuntimeErr, sqlx};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! catalogue {
     ($($name:ident = $status:literal $code:literal $title:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        /// A batch stores its refusals under these names.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Code { $($name),* }
 
         impl Code {
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
             /// The HTTP status, the code and the title.
             pub const fn describe(self) -> (u16, &'static str, &'static str) {
                 match self { $(Self::$name => ($status, $code, $title)),* }
@@ -30,6 +34,7 @@ catalogue! {
     MetadataKeyTooLong = 400 "0050" "Metadata Key Too Long",
     MetadataValueTooLong = 400 "0051" "Metadata Value Too Long",
     NestedMetadata = 400 "0067" "Nested Metadata",
+    TooDeep = 400 "0144" "Nested Too Deeply",
     TooManyKeys = 400 "0145" "Too Many Keys",
     BadRequest = 400 "P400" "Bad Request",
     ForeignOrigin = 403 "P403" "Foreign Host Or Origin",
@@ -57,6 +62,9 @@ catalogue! {
     InvalidParameter = 400 "0082" "Invalid Query Parameter",
     OneDateOnly = 400 "0083" "Incomplete Date Range",
     InvalidDate = 400 "0131" "Invalid Date",
+    FutureHistory = 400 "0140" "Date In The Future",
+    MissingDate = 400 "0142" "Missing Date",
+    CursorExpired = 410 "P008" "Cursor Expired",
 
     NotFound = 404 "0007" "Not Found",
     UnknownAlias = 404 "0085" "Alias Not Found",
@@ -77,6 +85,58 @@ catalogue! {
     LedgerNameTaken = 409 "0002" "Ledger Name Taken",
     AssetTaken = 409 "0003" "Asset Name Or Code Taken",
     AliasTaken = 409 "0020" "Alias Taken",
+    SegmentNameTaken = 409 "0015" "Segment Name Taken",
+    KeyValueTaken = 409 "0108" "Key Value Taken",
+    Taken = 409 "P009" "Already There",
+    InUse = 409 "P006" "Still In Use",
+    OwnAncestor = 400 "0091" "Own Parent",
+    AccountNotEmpty = 400 "0012" "Account Not Empty",
+    ExternalAccount = 400 "0074" "External Account Is Read-Only",
+    UnregisteredType = 400 "0066" "Account Type Not Registered",
+    UnknownAccountType = 404 "0109" "Account Type Not Found",
+    InvalidKeyValue = 400 "0120" "Invalid Key Value",
+    InvalidIndexEntity = 400 "0138" "Invalid Entity Name",
+    UnknownSetting = 400 "0147" "Unknown Setting",
+    InvalidSetting = 400 "0148" "Invalid Setting",
+    MisplacedSetting = 400 "0149" "Setting Outside Its Group",
+    ForbiddenTarget = 400 "P007" "Webhook Target Not Allowed",
+
+    BalanceNotEmpty = 400 "0093" "Balance Not Empty",
+    ExternalBalance = 400 "0124" "Additional Balance On An External Account",
+    ReservedKey = 400 "0170" "Reserved Balance Key",
+    InvalidDirection = 400 "0171" "Invalid Direction",
+    InvalidBalanceSettings = 400 "0172" "Invalid Balance Settings",
+    BalanceKeyTaken = 409 "0123" "Balance Key Taken",
+    NoBalanceThen = 404 "0141" "No Balance At That Date",
+    InternalPosting = 422 "0168" "Internal Balance Takes No Postings",
+    InternalDelete = 422 "0169" "Internal Balance Cannot Be Deleted",
+    InternalUpdate = 422 "0175" "Internal Balance Cannot Be Changed",
+    LimitBelowDebt = 422 "0173" "Limit Below Overdraft Used",
+
+    UnknownOperationRoute = 404 "0101" "Operation Route Not Found",
+    UnknownTransactionRoute = 404 "0105" "Transaction Route Not Found",
+    InvalidRouteType = 400 "0103" "Invalid Operation Type",
+    TooFewRoutes = 400 "0104" "Too Few Operation Routes",
+    TooManyRoutes = 400 "0158" "Too Many Operation Routes",
+    InvalidRuleType = 400 "0111" "Invalid Rule Type",
+    InvalidRule = 400 "0112" "Invalid Account Rule",
+    RouteNotAnId = 400 "0115" "Route Is Not An Id",
+    NoSourceRoute = 400 "0153" "No Source Route",
+    NoDestinationRoute = 400 "0154" "No Destination Route",
+    RouteLinked = 422 "0107" "Operation Route Still Linked",
+    MissingRoute = 422 "0114" "No Transaction Route",
+    RoutesDiffer = 422 "0116" "Routes Differ",
+    OffRoute = 422 "0117" "Leg Is Off The Route",
+    AliasOffRoute = 422 "0118" "Alias Not Allowed By The Route",
+    TypeOffRoute = 422 "0119" "Account Type Not Allowed By The Route",
+    OneWayRoute = 422 "0150" "Route Cannot Be Reverted",
+    NoRouteForAction = 422 "0157" "No Routes For The Action",
+    ActionNotAllowed = 422 "0162" "Action Not Allowed For The Route",
+    HoldActionsIncomplete = 422 "0163" "Hold, Commit And Cancel Go Together",
+    MissingDirectAction = 422 "0164" "Direct Action Missing",
+    RevertNotAllowed = 422 "0165" "Revert On A One-Way Route",
+    MissingRubric = 422 "0166" "Rubric Missing",
+    MissingOverdraftRubric = 422 "0176" "Overdraft Rubric Missing",
 
     AmbiguousLeg = 400 "0072" "Ambiguous Leg",
     TotalsDiffer = 400 "0073" "Totals Differ",
@@ -93,6 +153,14 @@ catalogue! {
     WrongStatus = 422 "0099" "Wrong Transaction Status",
     NotPositive = 422 "0125" "Value Not Positive",
     OutOfRange = 422 "P002" "Amount Out Of Range",
+    OverLimit = 422 "0167" "Over The Overdraft Limit",
+    HoldExpired = 422 "P010" "Hold Expired",
+    ConditionFailed = 422 "P011" "Condition Not Met",
+    TooMuch = 422 "P012" "More Than Is Left",
+    TooFine = 422 "P013" "Finer Than The Asset's Scale",
+    PeriodClosed = 422 "P014" "Period Closed",
+    InvalidScript = 400 "0048" "Invalid DSL File",
+    EmptyScript = 400 "0049" "Empty DSL File",
 
     Busy = 429 "P429" "Ledger Busy",
     Internal = 500 "P500" "Internal Error",
@@ -103,7 +171,7 @@ catalogue! {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), field: None, transaction_id: None, cause: None }
+        Error { code: self, message: message.into(), field: None, transaction_id: None, position: None, cause: None }
     }
 
     /// A refusal of one field. `problem` continues a sentence that starts with the field's name.
@@ -112,26 +180,31 @@ impl Code {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error {
     pub code: Code,
     pub message: String,
     pub field: Option<String>,
     pub transaction_id: Option<Uuid>,
+    /// Of the item that an atomic batch was refused for.
+    pub position: Option<u16>,
     /// For the log. Clients do not see it.
-    pub cause: Option<String>,
+    pub cause: Option<Box<str>>,
 }
 
 impl Error {
     /// A failure of something that the service relies on, which may pass.
     pub fn unavailable(service: &str, cause: impl Display) -> Self {
         let error = Code::Unavailable.because(format!("{service} is unavailable. Try again."));
-        Self { cause: Some(cause.to_string()), ..error }
+        Self { cause: Some(cause.to_string().into()), ..error }
     }
 
     /// A failure that trying again will not cure.
     pub fn internal(cause: impl Display) -> Self {
-        Self { cause: Some(cause.to_string()), ..Code::Internal.because("The server failed. Its log has the cause.") }
+        Self {
+            cause: Some(cause.to_string().into()),
+            ..Code::Internal.because("The server failed. Its log has the cause.")
+        }
     }
 
     /// This failure, as told to a client whose posting it may or may not have stopped.
@@ -141,7 +214,7 @@ impl Error {
              Send the same request with the same X-Idempotency key to find out; it will not post twice."
         );
         let error = Code::OutcomeUnknown.because(message);
-        Self { transaction_id: Some(transaction_id), cause: Some(self.to_string()), ..error }
+        Self { transaction_id: Some(transaction_id), cause: Some(self.to_string().into()), ..error }
     }
 
     pub fn is_transient(&self) -> bool {

@@ -1,11 +1,12 @@
 //! The registry over HTTP. Administrators themselves are made on the command line only.
 
 use poem_openapi::param::Path;
-use poem_openapi::{ApiResponse, Object, OpenApi};
+use poem_openapi::payload::PlainText;
+use poem_openapi::{Object, OpenApi};
 use uuid::Uuid;
 
 use super::reply::Confidential;
-use super::{Body, Created, Listed, Listing, Page, Reply, Service, Tag};
+use super::{Body, Created, Gone, Listed, Listing, Page, Reply, Service, Tag};
 use crate::error::Result;
 use crate::store::Database;
 use crate::tenancy::registry::Standing::{self, Active, Deleted, Suspended};
@@ -13,16 +14,10 @@ use crate::tenancy::registry::client::{self, Credentials};
 use crate::tenancy::registry::tenant::{self, NewTenant, Quota};
 
 #[derive(Object)]
+#[oai(rename = "NewApiClient")]
 struct NewClient {
     /// With spaces between. By default `*:read *:write`.
     scope: Option<String>,
-}
-
-#[derive(ApiResponse)]
-enum Gone {
-    /// It is deleted.
-    #[oai(status = 204)]
-    Done,
 }
 
 impl Listed for tenant::Model {
@@ -35,12 +30,20 @@ impl Listed for client::Model {
 
 pub struct Routes;
 
-#[OpenApi(prefix_path = "/v1/admin", tag = "Tag::Admin")]
+#[OpenApi(tag = "Tag::Admin")]
 impl Routes {
+    /// Get the server's metrics
+    ///
+    /// In Prometheus's text format. While authentication is off, no token is needed.
+    #[oai(path = "/metrics", method = "get", operation_id = "getMetrics")]
+    async fn metrics(&self) -> Result<PlainText<String>> {
+        Ok(PlainText(crate::telemetry::render()))
+    }
+
     /// Create a tenant
     ///
     /// Also creates its first client, which may read and write everything.
-    #[oai(path = "/tenants", method = "post", operation_id = "createTenant")]
+    #[oai(path = "/v1/admin/tenants", method = "post", operation_id = "createTenant")]
     async fn create_tenant(
         &self,
         service: &Service,
@@ -50,23 +53,24 @@ impl Routes {
     }
 
     /// List tenants
-    #[oai(path = "/tenants", method = "get", operation_id = "listTenants")]
+    #[oai(path = "/v1/admin/tenants", method = "get", operation_id = "listTenants")]
     async fn list_tenants(
         &self,
         service: &Service,
         listing: Listing<tenant::Model>,
     ) -> Result<Reply<Page<tenant::Model>>> {
-        Ok(Reply::of(&listing.page(&db(service).reader, tenant::all()).await?))
+        let rows = listing.rows(&db(service).reader, tenant::all(), None).await?;
+        Ok(Reply::of(&listing.numbered(rows)))
     }
 
     /// Get a tenant
-    #[oai(path = "/tenants/:tenant", method = "get", operation_id = "getTenant")]
+    #[oai(path = "/v1/admin/tenants/:tenant", method = "get", operation_id = "getTenant")]
     async fn get_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
         Ok(Reply::of(&tenant::get(&db(service).reader, &tenant).await?))
     }
 
     /// Set a tenant's quota
-    #[oai(path = "/tenants/:tenant/quota", method = "put", operation_id = "setTenantQuota")]
+    #[oai(path = "/v1/admin/tenants/:tenant/quota", method = "put", operation_id = "setTenantQuota")]
     async fn set_quota(
         &self,
         service: &Service,
@@ -79,13 +83,13 @@ impl Routes {
     /// Suspend a tenant
     ///
     /// Its requests get 403. What it has been answered is still recorded.
-    #[oai(path = "/tenants/:tenant/suspend", method = "post", operation_id = "suspendTenant")]
+    #[oai(path = "/v1/admin/tenants/:tenant/suspend", method = "post", operation_id = "suspendTenant")]
     async fn suspend_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
         set_tenant(service, &tenant, Suspended).await
     }
 
     /// Resume a tenant
-    #[oai(path = "/tenants/:tenant/resume", method = "post", operation_id = "resumeTenant")]
+    #[oai(path = "/v1/admin/tenants/:tenant/resume", method = "post", operation_id = "resumeTenant")]
     async fn resume_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
         set_tenant(service, &tenant, Active).await
     }
@@ -93,13 +97,13 @@ impl Routes {
     /// Delete a tenant
     ///
     /// Ends its access for good. Its books stay in the database.
-    #[oai(path = "/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
+    #[oai(path = "/v1/admin/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
     async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Gone> {
         set_tenant(service, &tenant, Deleted).await.map(|_| Gone::Done)
     }
 
     /// Create a client
-    #[oai(path = "/tenants/:tenant/clients", method = "post", operation_id = "createClient")]
+    #[oai(path = "/v1/admin/tenants/:tenant/clients", method = "post", operation_id = "createClient")]
     async fn create_client(
         &self,
         service: &Service,
@@ -110,7 +114,7 @@ impl Routes {
     }
 
     /// List a tenant's clients
-    #[oai(path = "/tenants/:tenant/clients", method = "get", operation_id = "listClients")]
+    #[oai(path = "/v1/admin/tenants/:tenant/clients", method = "get", operation_id = "listClients")]
     async fn list_clients(
         &self,
         service: &Service,
@@ -118,13 +122,18 @@ impl Routes {
         listing: Listing<client::Model>,
     ) -> Result<Reply<Page<client::Model>>> {
         let tenant = tenant::get(&db(service).reader, &tenant).await?;
-        Ok(Reply::of(&listing.page(&db(service).reader, client::all(Some(&tenant.id))).await?))
+        let rows = listing.rows(&db(service).reader, client::all(Some(&tenant.id)), None).await?;
+        Ok(Reply::of(&listing.numbered(rows)))
     }
 
     /// Give a client a new secret
     ///
     /// The old secret and its tokens stop working.
-    #[oai(path = "/tenants/:tenant/clients/:client_id/rotate", method = "post", operation_id = "rotateClientSecret")]
+    #[oai(
+        path = "/v1/admin/tenants/:tenant/clients/:client_id/rotate",
+        method = "post",
+        operation_id = "rotateClientSecret"
+    )]
     async fn rotate(
         &self,
         service: &Service,
@@ -135,7 +144,11 @@ impl Routes {
     }
 
     /// Suspend a client
-    #[oai(path = "/tenants/:tenant/clients/:client_id/suspend", method = "post", operation_id = "suspendClient")]
+    #[oai(
+        path = "/v1/admin/tenants/:tenant/clients/:client_id/suspend",
+        method = "post",
+        operation_id = "suspendClient"
+    )]
     async fn suspend_client(
         &self,
         service: &Service,
@@ -146,7 +159,7 @@ impl Routes {
     }
 
     /// Resume a client
-    #[oai(path = "/tenants/:tenant/clients/:client_id/resume", method = "post", operation_id = "resumeClient")]
+    #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id/resume", method = "post", operation_id = "resumeClient")]
     async fn resume_client(
         &self,
         service: &Service,
@@ -157,7 +170,7 @@ impl Routes {
     }
 
     /// Revoke a client
-    #[oai(path = "/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
+    #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
     async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<Gone> {
         set_client(service, &tenant, *client_id, Deleted).await.map(|_| Gone::Done)
     }

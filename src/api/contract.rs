@@ -13,15 +13,26 @@ use poem_openapi::registry::{
     MetaSchemaRef, MetaSecurityScheme, Registry,
 };
 use poem_openapi::types::Type;
+use serde_json::json;
 use uuid::Uuid;
 
 use super::guard::{Guarded, Need};
+use super::transactions::example;
 use crate::auth::Scopes;
+use crate::error::Code;
 
 const OAUTH: &str = "clientCredentials";
 const BEARER: &str = "bearerToken";
 
 static SCOPE_WORDS: LazyLock<Vec<String>> = LazyLock::new(|| Scopes::words().collect());
+
+static CODES: LazyLock<String> = LazyLock::new(|| {
+    let codes = Code::ALL
+        .iter()
+        .map(|code| code.describe())
+        .map(|(status, code, title)| format!("- `{code}` ({status}): {title}"));
+    format!("Stable, but more may be added.\n\n{}", Vec::from_iter(codes).join("\n"))
+});
 
 pub struct Contract<T>(pub T);
 
@@ -44,6 +55,7 @@ impl<T: OpenApi> OpenApi for Contract<T> {
 
     fn register(registry: &mut Registry) {
         T::register(registry);
+        suit_generators(registry);
         let scopes = SCOPE_WORDS.iter().map(|name| MetaOAuthScope { name, description: None }).collect();
         let flow = MetaOAuthFlow {
             authorization_url: None,
@@ -78,11 +90,52 @@ impl<T: OpenApi> OpenApi for Contract<T> {
             let guarded = endpoints.into_iter().map(|(method, endpoint)| {
                 let operation =
                     described().find(|operation| operation.method == method).expect("every route is in the contract");
-                (method, Guarded(need(operation), endpoint).boxed())
+                (
+                    method,
+                    Guarded { need: need(operation), name: operation.operation_id.unwrap_or_default(), endpoint }
+                        .boxed(),
+                )
             });
             table.insert(route.clone(), guarded.collect());
         }
     }
+}
+
+/// Leaves out what generators of clients stumble on, and adds what their users look for.
+fn suit_generators(registry: &mut Registry) {
+    let examples = [
+        ("NewAsset", json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})),
+        ("NewAccount", json!({"alias": "@wallet", "assetCode": "USD", "type": "deposit"})),
+        ("NewTransaction_Transfer", example()),
+        ("NewBatch", json!({"atomic": true, "transactions": [example()]})),
+    ];
+    for (name, schema) in &mut registry.schemas {
+        schema.title = None;
+        schema.example = examples.iter().find(|example| example.0 == name).map(|example| example.1.clone());
+        // In Go they would get the names of the fields that they repeat.
+        let is_shown = |field: &str| name != "Token" || !field.contains(char::is_uppercase);
+        schema.properties.retain(|(field, _)| is_shown(field));
+        schema.required.retain(|field| is_shown(field));
+        for (field, property) in &mut schema.properties {
+            if let MetaSchemaRef::Inline(property) = property {
+                property.all_of.truncate(1);
+                property.title = None;
+                if (name.as_str(), *field) == ("Error", "code") {
+                    property.description = Some(&CODES);
+                }
+            }
+        }
+    }
+}
+
+/// Gives the schemas of generic types the names that one would have chosen.
+pub fn rename_generics(document: &str) -> String {
+    let named = [("_Transfer", "NewTransaction"), ("_Inflow", "NewInflow"), ("_Outflow", "NewOutflow")];
+    let text =
+        named.iter().fold(document.to_owned(), |text, (of, name)| text.replace(&format!("NewTransaction{of}"), name));
+    let mut parts = text.split("Page_");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |done, part| done + &part.replacen('"', "Page\"", 1))
 }
 
 fn need(operation: &MetaOperation) -> Need {

@@ -2,20 +2,29 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use poem::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
 use poem::{Endpoint, IntoResponse, Request, Response};
-use poem_openapi::error::ParsePathError;
+use poem_openapi::error::{ParseParamError, ParsePathError};
 use uuid::Uuid;
 
 use super::{Service, reply};
 use crate::error::{Code, Error, Result};
+use crate::telemetry;
+use crate::tenancy::Tenant;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const REQUEST_ID_BYTES_MAX: usize = 256;
 /// A backstop for slow uploads. Calls to other services give up long before.
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(60);
+
+/// What the guard has learnt of a request, for its metrics and its line in the log.
+#[derive(Clone)]
+pub struct Served {
+    pub operation: &'static str,
+    pub tenant: Option<Arc<Tenant>>,
+}
 
 pub struct Edge<E> {
     pub inner: E,
@@ -26,32 +35,49 @@ impl<E: Endpoint> Endpoint for Edge<E> {
     type Output = Response;
 
     async fn call(&self, request: Request) -> poem::Result<Response> {
-        let sent = request.headers().get(REQUEST_ID).filter(|id| (1..=REQUEST_ID_BYTES_MAX).contains(&id.len()));
-        let request_id = sent.cloned().unwrap_or_else(new_request_id);
-        let mut response = self.serve(request).await.unwrap_or_else(|error| {
-            if error.cause.is_some() {
-                tracing::error!(?request_id, code = error.code.describe().1, "{error}");
+        let (began, request_id) = (Instant::now(), sent_request_id(&request).cloned().unwrap_or_else(new_request_id));
+        let (mut response, served, cause) = match self.serve(request).await {
+            Ok(mut response) => {
+                let served = response.extensions_mut().remove();
+                (response, served, None)
             }
-            reply::failure(&error)
-        });
+            Err(error) => {
+                let (served, error) = (error.data().cloned(), error.downcast().unwrap_or_else(from_framework));
+                (reply::failure(&error), served, error.cause.is_some().then_some(error))
+            }
+        };
+        let Served { operation, tenant } = served.unwrap_or(Served { operation: "other", tenant: None });
+        let (status, tenant) = (response.status().as_u16(), tenant.as_ref().map(|tenant| tenant.id.as_str()));
+        telemetry::served(operation, status, began.elapsed());
+        let id = request_id.to_str().unwrap_or_default();
+        match cause {
+            Some(error) => {
+                tracing::error!(request_id = id, tenant, operation, status, code = error.code.describe().1, "{error}")
+            }
+            None => tracing::debug!(request_id = id, tenant, operation, status, "served"),
+        }
         response.headers_mut().insert(REQUEST_ID, request_id);
+        if self.service.leaving.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
         Ok(response)
     }
 }
 
 impl<E: Endpoint> Edge<E> {
-    async fn serve(&self, mut request: Request) -> Result<Response> {
+    async fn serve(&self, mut request: Request) -> poem::Result<Response> {
         if self.service.auth.is_none() {
             refuse_foreign(&request)?;
         }
         refuse_nul(&request)?;
         request.set_data(self.service.clone());
-        match tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await {
-            Ok(Ok(response)) => Ok(response.into_response()),
-            Ok(Err(error)) => Err(error.downcast().unwrap_or_else(from_framework)),
-            Err(_) => Err(Error::unavailable("The service", "the request took too long")),
-        }
+        let answer = tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await;
+        Ok(answer.map_err(|_| Error::unavailable("The service", "the request took too long"))??.into_response())
     }
+}
+
+pub fn sent_request_id(request: &Request) -> Option<&HeaderValue> {
+    request.headers().get(REQUEST_ID).filter(|id| (1..=REQUEST_ID_BYTES_MAX).contains(&id.len()))
 }
 
 /// With no authentication, this is what keeps a web page from using the visitor's browser to reach the ledger.
@@ -90,8 +116,12 @@ fn new_request_id() -> HeaderValue {
 }
 
 fn from_framework(error: poem::Error) -> Error {
+    if let Some(ParseParamError { name, .. }) = error.downcast_ref() {
+        return Code::InvalidParameter.field(name, "is missing, or is not of the form that the API's docs give");
+    }
     match error.status() {
         _ if error.is::<ParsePathError>() => Code::InvalidPathId.because("An id in the path is not a UUID."),
+
         StatusCode::NOT_FOUND => {
             Code::UnknownRoute.because(format!("There is no such route. {} lists them all.", super::DOCS_PATH))
         }

@@ -5,10 +5,13 @@ use std::time::Duration;
 use poem::endpoint::BoxEndpoint;
 use poem::http::{Method, header};
 use poem::{Endpoint, Request, Response};
+use tracing::Instrument;
 
 use super::Service;
+use super::edge::Served;
 use crate::auth::Scopes;
 use crate::error::{Code, Error, Result};
+use crate::telemetry;
 use crate::tenancy::DEFAULT_TENANT;
 
 /// A refusal for going over a limit waits this long. Otherwise a client that tries again at once would get more of the
@@ -29,9 +32,13 @@ impl Need {
         match tag {
             "Probes" | "Login" => Self::Nothing,
             "Admin" => Self::Admin,
-            _ => Self::Tenant(
-                Scopes::of_word(&format!("{}:{verb}", tag.to_lowercase())).expect("every other tag is a resource"),
-            ),
+            _ => {
+                let words = tag
+                    .chars()
+                    .flat_map(|letter| letter.is_uppercase().then_some('-').into_iter().chain(letter.to_lowercase()));
+                let scope = format!("{}:{verb}", String::from_iter(words.skip(1)));
+                Self::Tenant(Scopes::of_word(&scope).expect("every other tag is a resource"))
+            }
         }
     }
 
@@ -44,31 +51,42 @@ impl Need {
     }
 }
 
-pub struct Guarded(pub Need, pub BoxEndpoint<'static>);
+pub struct Guarded {
+    pub need: Need,
+    /// The operation's id.
+    pub name: &'static str,
+    pub endpoint: BoxEndpoint<'static>,
+}
 
 impl Endpoint for Guarded {
     type Output = Response;
 
     async fn call(&self, request: Request) -> poem::Result<Response> {
-        let result = self.serve(request).await;
-        if result
-            .as_ref()
-            .err()
-            .and_then(poem::Error::downcast_ref)
-            .is_some_and(|error: &Error| error.code == Code::OverQuota)
-        {
-            tokio::time::sleep(OVER_QUOTA_DELAY).await;
+        let mut served = Served { operation: self.name, tenant: None };
+        let span = telemetry::request_span(self.name, request.headers());
+        match self.serve(request, &mut served).instrument(span).await {
+            Ok(mut response) => {
+                response.set_data(served);
+                Ok(response)
+            }
+            Err(mut error) => {
+                if error.downcast_ref().is_some_and(|error: &Error| error.code == Code::OverQuota) {
+                    tokio::time::sleep(OVER_QUOTA_DELAY).await;
+                }
+                error.set_data(served);
+                Err(error)
+            }
         }
-        result
     }
 }
 
 impl Guarded {
-    async fn serve(&self, mut request: Request) -> poem::Result<Response> {
-        let Self(need, operation) = self;
+    async fn serve(&self, mut request: Request, served: &mut Served) -> poem::Result<Response> {
+        let Self { need, endpoint: operation, .. } = self;
         let service = Service::of(&request)?;
         let (tenant, _in_flight) = match (need, &service.auth) {
             (Need::Nothing, _) => return operation.call(request).await,
+            (Need::Admin, None) if self.name == "getMetrics" => return operation.call(request).await,
             (Need::Admin, None) => {
                 return Err(Code::TooLittleScope.because("The admin API is off, since authentication is.").into());
             }
@@ -82,6 +100,7 @@ impl Guarded {
                 }
             }
         };
+        served.tenant = Some(tenant.clone());
         request.set_data(tenant);
         operation.call(request).await
     }

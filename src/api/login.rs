@@ -35,7 +35,7 @@ struct OAuthTokenRequest {
     scope: Option<String>,
 }
 
-/// Each field is there in both spellings.
+/// For Midaz's SDKs, the first three are also there as `accessToken`, `tokenType` and `expiresIn`.
 #[derive(Object)]
 struct Token {
     access_token: String,
@@ -97,7 +97,7 @@ impl<'a> ApiExtractor<'a> for Login {
         body: &mut RequestBody,
         _: ExtractParamOptions<()>,
     ) -> poem::Result<Self> {
-        let bytes = body::bytes(body).await?;
+        let bytes = body::bytes(body, body::BODY_BYTES_MAX).await?;
         // Told by the body, since `curl -d` calls JSON a form.
         let TokenRequest { grant_type, client_id, client_secret, scope } = match bytes.trim_ascii_start().first() {
             Some(b'{') => body::parse(&bytes)?,

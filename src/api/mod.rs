@@ -5,14 +5,18 @@ mod at;
 mod body;
 mod contract;
 mod edge;
+mod events;
 mod filter;
 mod guard;
 mod listing;
 mod login;
 mod operations;
+mod page;
 mod probes;
 mod reply;
-mod transactions;
+mod reports;
+mod schema;
+pub mod transactions;
 
 use std::sync::Arc;
 
@@ -20,16 +24,21 @@ use poem::endpoint::make_sync;
 use poem::middleware::CatchPanic;
 use poem::{Endpoint, EndpointExt, FromRequest, IntoResponse, Request, RequestBody, Route};
 use poem_openapi::{OpenApiService, Tags};
+use tokio_util::sync::CancellationToken;
 
 pub use at::At;
 pub use body::Body;
 pub use filter::Filter;
-pub use listing::{Listed, Listing, Page, Paging};
-pub use reply::{Created, Reply};
+pub use listing::{Counted, Listed, Listing, Paging};
+pub use page::Page;
+pub use reply::{Confidential, Count, Created, Gone, Reply};
 
 use self::contract::Contract;
 use crate::auth::Auth;
-use crate::entities::{account, asset, balance, ledger, organization};
+use crate::entities::{
+    account, account_type, asset, asset_rate, balance, ledger, metadata_index, operation_route, organization, period,
+    portfolio, segment, transaction_route, webhook,
+};
 use crate::error::Error;
 use crate::tenancy::Platform;
 
@@ -40,6 +49,8 @@ pub struct Service {
     pub platform: Arc<Platform>,
     /// Without it, every request is the default tenant's.
     pub auth: Option<Auth>,
+    /// The server is about to stop, and wants to be sent no more.
+    pub leaving: CancellationToken,
 }
 
 impl Service {
@@ -60,54 +71,55 @@ pub enum Tag {
     Organizations,
     Ledgers,
     Assets,
+    AssetRates,
+    Portfolios,
+    Segments,
+    AccountTypes,
     Accounts,
     Balances,
+    OperationRoutes,
+    TransactionRoutes,
     Transactions,
     Operations,
+    Periods,
+    Reports,
+    Events,
+    Webhooks,
+    Settings,
     Login,
     Admin,
     Probes,
 }
 
-type Routes = (
-    organization::Routes,
-    ledger::Routes,
-    asset::Routes,
-    account::Routes,
-    balance::Routes,
-    transactions::Routes,
-    operations::Routes,
-    login::Routes,
-    admin::Routes,
-    probes::Routes,
+/// In groups, since a tuple of routes can have only sixteen.
+macro_rules! routes {
+    ($(($($module:ident),*)),*) => {
+        type Routes = ($(($($module::Routes),*)),*);
+        const ROUTES: Routes = ($(($($module::Routes),*)),*);
+    };
+}
+
+routes!(
+    (organization, ledger, asset, asset_rate, portfolio, segment, account_type, account, balance),
+    (operation_route, transaction_route, transactions, operations, period, reports),
+    (events, webhook, metadata_index, login, admin, probes)
 );
 
 fn service() -> OpenApiService<Contract<Routes>, ()> {
-    let routes = (
-        organization::Routes,
-        ledger::Routes,
-        asset::Routes,
-        account::Routes,
-        balance::Routes,
-        transactions::Routes,
-        operations::Routes,
-        login::Routes,
-        admin::Routes,
-        probes::Routes,
-    );
-    OpenApiService::new(Contract(routes), "Partida", env!("CARGO_PKG_VERSION"))
+    OpenApiService::new(Contract(ROUTES), "Partida", env!("CARGO_PKG_VERSION"))
         .description(env!("CARGO_PKG_DESCRIPTION"))
         .license(env!("CARGO_PKG_LICENSE"))
 }
 
 /// The OpenAPI document.
 pub fn contract() -> String {
-    service().spec() + "\n"
+    contract::rename_generics(&service().spec()) + "\n"
 }
 
 pub fn endpoint(shared: Service) -> impl Endpoint {
     let service = service();
-    let (docs, spec) = (service.swagger_ui_html(), service.spec_endpoint());
+    let (docs, spec) = (contract::rename_generics(&service.swagger_ui_html()), contract());
+    let spec = make_sync(move |_| spec.clone().with_content_type("application/json"));
     let docs = make_sync(move |_| poem::web::Html(docs.clone()));
     let routes =
         Route::new().at(DOCS_PATH, poem::get(docs)).at("/openapi.json", poem::get(spec)).nest_no_strip("/", service);

@@ -61,7 +61,7 @@ enum Ready {
     /// Postings are served.
     #[oai(status = 200)]
     Yes(Json<Readiness>),
-    /// The database or Redis is down.
+    /// The database or Redis is down, or the server is about to stop.
     #[oai(status = 503)]
     No(Json<Readiness>),
 }
@@ -94,7 +94,9 @@ impl Routes {
             .brokers
             .as_ref()
             .map_or(Check { status: CheckStatus::Skipped, reason: None, breaker_state: None }, check_brokers);
-        let is_ready = database.status != CheckStatus::Down && redis.status != CheckStatus::Down;
+        let is_ready = !service.leaving.is_cancelled()
+            && database.status != CheckStatus::Down
+            && redis.status != CheckStatus::Down;
         let status = if is_ready { "healthy" } else { "unhealthy" }.into();
         let readiness =
             Json(Readiness { status, version: VERSION.into(), checks: Checks { database, redis, rabbitmq } });

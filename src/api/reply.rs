@@ -55,6 +55,20 @@ impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
     }
 }
 
+#[derive(ApiResponse)]
+pub enum Gone {
+    /// It is done.
+    #[oai(status = 204)]
+    Done,
+}
+
+#[derive(ApiResponse)]
+pub enum Count {
+    /// The count is in the header.
+    #[oai(status = 204)]
+    Is(#[oai(header = "X-Total-Count")] u64),
+}
+
 /// A response with a secret in it, which no cache may keep.
 pub struct Confidential<R>(pub R);
 
@@ -76,8 +90,7 @@ impl<R: ApiResponse> ApiResponse for Confidential<R> {
 
 #[derive(Object)]
 #[oai(rename = "Error", rename_all = "camelCase", skip_serializing_if_is_none)]
-struct ErrorBody {
-    /// Stable. Those that start with `P` are Partida's own, and most others are Midaz's.
+pub struct ErrorBody {
     code: String,
     title: String,
     message: String,
@@ -85,23 +98,36 @@ struct ErrorBody {
     fields: Option<BTreeMap<String, String>>,
     /// The transaction whose outcome is unknown, or that a repeated request has made already.
     transaction_id: Option<Uuid>,
+    /// Of the transaction that an atomic batch was refused for, from 0.
+    position: Option<u16>,
     /// From the token endpoint: the code again, where OAuth 2 clients look for it.
     error: Option<String>,
 }
 
+impl ErrorBody {
+    pub fn of(error: &Error) -> Self {
+        let (_, code, title) = error.code.describe();
+        Self {
+            error: code.starts_with(char::is_lowercase).then(|| code.into()),
+            code: code.into(),
+            title: title.into(),
+            message: error.message.clone(),
+            fields: error.field.clone().map(|field| [(field, error.message.clone())].into()),
+            transaction_id: error.transaction_id,
+            position: error.position,
+        }
+    }
+}
+
+impl Serialize for ErrorBody {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.to_json().serialize(serializer)
+    }
+}
+
 pub fn failure(error: &Error) -> Response {
-    let ((status, code, title), message) = (error.code.describe(), error.message.clone());
-    let fields = error.field.clone().map(|field| [(field, message.clone())].into());
-    let oauth = code.starts_with(char::is_lowercase).then(|| code.into());
-    let body = ErrorBody {
-        error: oauth,
-        code: code.into(),
-        title: title.into(),
-        message,
-        fields,
-        transaction_id: error.transaction_id,
-    };
-    let mut response = json(status, body.to_json_string().into_bytes());
+    let status = error.code.describe().0;
+    let mut response = json(status, ErrorBody::of(error).to_json_string().into_bytes());
     match status {
         401 => response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
         429 | 503 => response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1")),

@@ -2,9 +2,27 @@
 
 use std::fmt::{self, Display};
 
-/// The API's tags, in lower case.
-const RESOURCES: [&str; 7] =
-    ["organizations", "ledgers", "assets", "accounts", "balances", "transactions", "operations"];
+/// The API's tags, in lower case and with hyphens.
+const RESOURCES: [&str; 18] = [
+    "organizations",
+    "ledgers",
+    "assets",
+    "asset-rates",
+    "portfolios",
+    "segments",
+    "account-types",
+    "accounts",
+    "balances",
+    "operation-routes",
+    "transaction-routes",
+    "transactions",
+    "operations",
+    "periods",
+    "reports",
+    "events",
+    "webhooks",
+    "settings",
+];
 const ADMIN_WORD: &str = "tenants:admin";
 /// A resource's two bits. `*` takes the bits of resources to come, too.
 const VERBS: [(&str, u64); 2] = [("read", 0b01), ("write", 0b10)];

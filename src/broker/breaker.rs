@@ -21,9 +21,9 @@ pub struct BreakerSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Enum)]
 #[oai(rename_all = "kebab-case")]
 pub enum BreakerState {
-    Closed,
-    Open,
-    HalfOpen,
+    Closed = 0,
+    HalfOpen = 1,
+    Open = 2,
 }
 
 pub struct Breaker {

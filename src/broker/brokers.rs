@@ -12,7 +12,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{Broker, BrokerSettings, Handler, Usage};
 
 /// Where a tenant's queue is.
-type Plan = Box<dyn Fn(&str) -> anyhow::Result<BrokerSettings> + Send + Sync>;
+pub type Plan = Box<dyn Fn(&str) -> anyhow::Result<BrokerSettings> + Send + Sync>;
 type Start = (String, Arc<Broker>, CancellationToken);
 
 pub struct Brokers {
@@ -54,6 +54,10 @@ impl Brokers {
 
     pub fn pinned(&self) -> Option<&Broker> {
         self.pinned.as_ref().map(|(_, broker)| &**broker)
+    }
+
+    pub fn is_async(&self) -> bool {
+        self.is_async
     }
 
     /// `None` in sync mode, or if too many other tenants have theirs open.

@@ -20,11 +20,7 @@ const IDLE: Duration = Duration::from_millis(100);
 /// Messages that were left go back to the queue after this, so that a newer server can have them.
 const LEFT_FOR: Duration = Duration::from_secs(60);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
-const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(50))
-    .with_max_delay(Duration::from_secs(1))
-    .with_jitter()
-    .without_max_times();
+const RETRIES: ExponentialBuilder = crate::backoff(50, 1000);
 
 pub trait Handler: Send + Sync {
     /// One verdict for each delivery. After an error the same deliveries come again.

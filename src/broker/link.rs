@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use lapin::options::{BasicConsumeOptions, BasicPublishOptions, QueueDeclareOptions};
+use lapin::options::{BasicConsumeOptions, BasicPublishOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPSoftError};
 use lapin::types::{FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind};
+use lapin::{
+    BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind, ExchangeKind,
+};
 
-const PERSISTENT: u8 = 2;
+pub const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -81,6 +83,19 @@ impl Link {
             }
         }
         Ok(())
+    }
+
+    /// Uses an exchange that is there, whatever its kind, so that no right to configure is needed.
+    pub async fn ensure_exchange(&self, name: &ShortString, kind: ExchangeKind) -> lapin::Result<()> {
+        let declare = async |passive| {
+            let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
+            let channel = self.connection.create_channel().await?;
+            channel.exchange_declare(name.clone(), kind.clone(), options, FieldTable::default()).await
+        };
+        match declare(true).await {
+            Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => declare(false).await,
+            result => result,
+        }
     }
 
     /// `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.

@@ -18,22 +18,19 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use breaker::{BreakerSettings, BreakerState};
-pub use brokers::Brokers;
+pub use brokers::{Brokers, Plan};
 pub use consumer::{Handler, Verdict};
-pub use link::Outgoing;
+pub use link::{Link, Outgoing, PERSISTENT};
 pub use settings::BrokerSettings;
 pub use topology::Topology;
 
 use self::breaker::{Breaker, Permit};
-use self::link::Link;
+use crate::telemetry::{Level, Share};
 
 /// After a call has timed out, others fail at once for this long, so that postings do not each wait their turn.
 const COOL_DOWN: Duration = Duration::from_secs(1);
-const RECONNECTS: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(200))
-    .with_max_delay(Duration::from_secs(5))
-    .with_jitter()
-    .without_max_times();
+const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
+const RECONNECTS: ExponentialBuilder = crate::backoff(200, 5000);
 
 /// The queues that open or closing epochs have used, each with whether it is being drained.
 pub type Usage = BTreeMap<String, bool>;
@@ -99,7 +96,22 @@ impl Broker {
     async fn run(&self, handler: impl Handler) {
         // The first check declares the queue that the consumer needs.
         let is_well = self.check_health().await;
-        tokio::join!(self.watch_health(is_well), self.consume(&handler));
+        tokio::join!(self.watch_health(is_well), self.consume(&handler), self.measure());
+    }
+
+    /// Keeps the metrics up. It asks only through a connection that is there.
+    async fn measure(&self) {
+        let mut backlog = Share::of(Level::QueueBacklog);
+        loop {
+            sleep(MEASURE_INTERVAL).await;
+            self.breaker.iter().for_each(|breaker| Level::BreakerState.set(breaker.state() as u8 as f64));
+            let link = self.link.try_lock().ok().and_then(|link| link.clone()).filter(|link| link.check().is_ok());
+            if let Some(link) = link
+                && let Ok(Ok(Some(count))) = timeout(MEASURE_INTERVAL, link.count(self.queue())).await
+            {
+                backlog.set(count.ready.into());
+            }
+        }
     }
 
     async fn watch_health(&self, mut is_well: bool) {

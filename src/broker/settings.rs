@@ -11,6 +11,8 @@ pub struct BrokerSettings {
     pub producer: AMQPUri,
     pub consumer: AMQPUri,
     pub topology: Topology,
+    /// Ends the names of the exchanges of events.
+    pub exchange_suffix: String,
     /// Whether postings are published. The queue is consumed either way.
     pub is_async: bool,
     pub publish_timeout: Duration,
@@ -33,6 +35,10 @@ impl BrokerSettings {
         vhost: Option<&str>,
     ) -> anyhow::Result<Self> {
         let mut settings = Self { breaker: None, ..self.clone() };
+        if let Some(id) = id.filter(|_| own_broker.is_none() && vhost.is_none_or(|vhost| vhost == self.producer.vhost))
+        {
+            settings.exchange_suffix = format!(".{id}");
+        }
         if let Some(uri) = own_broker {
             (settings.producer, settings.consumer) = (uri.clone(), uri);
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use lapin::ExchangeKind;
-use lapin::options::{ExchangeDeclareOptions, QueueDeclareOptions};
+use lapin::options::QueueDeclareOptions;
 use lapin::protocol::AMQPSoftError;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
@@ -27,15 +27,7 @@ impl Topology {
     pub(super) async fn ensure(&self, link: &Link) -> anyhow::Result<()> {
         let is_new = link.count(self.queue.as_str()).await?.is_none();
         self.ensure_queue(link).await?;
-        let declare_exchange = async |passive| {
-            let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
-            let channel = link.connection.create_channel().await?;
-            channel.exchange_declare(self.exchange.clone(), ExchangeKind::Direct, options, FieldTable::default()).await
-        };
-        match declare_exchange(true).await {
-            Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => declare_exchange(false).await?,
-            result => result?,
-        }
+        link.ensure_exchange(&self.exchange, ExchangeKind::Direct).await?;
         let (queue, exchange, key) = (self.queue.clone(), self.exchange.clone(), self.key.clone());
         link.connection
             .create_channel()

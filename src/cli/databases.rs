@@ -70,11 +70,19 @@ pub async fn of_ledger(settings: &Settings, ledger_id: Uuid) -> anyhow::Result<D
     bail!("there is no ledger {ledger_id}")
 }
 
+/// Where a tenant's books are, created and migrated if need be.
+pub async fn of_tenant(settings: &Settings, id: &str) -> anyhow::Result<Database> {
+    let main = migrated(settings).await?;
+    let Some(name) = tenant::get(&main.reader, id).await?.database_secret else { return Ok(main) };
+    let db = own(settings, &name).await?;
+    db.migrate().await.map(|()| db)
+}
+
 async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
-    Ok(settings.wiring()?.secrets.databases(tenant::Entity::find().all(&main.reader).await?))
+    Ok(settings.secrets()?.databases(tenant::Entity::find().all(&main.reader).await?))
 }
 
 async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
-    let connect = async { Database::connect(settings.wiring()?.secrets.database(name)?).await };
+    let connect = async { Database::connect(settings.secrets()?.database(name)?).await };
     connect.await.with_context(|| format!("cannot open the tenant database {name}"))
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod archive;
 mod bench;
 mod databases;
 mod quarantine;
@@ -7,17 +8,20 @@ mod serve;
 mod tenant;
 mod verify;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
-use tracing::Level;
-use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::prelude::*;
+use opentelemetry_sdk::trace::SdkTracerProvider;
 use uuid::Uuid;
 
 use crate::journal::epoch;
 use crate::settings::{self, Settings};
+use crate::telemetry;
+
+/// Of traces. It sends the last of them at the exit.
+static EXPORTER: OnceLock<SdkTracerProvider> = OnceLock::new();
 
 /// A double-entry ledger service. Settings come from the environment or from .env.
 #[derive(Parser)]
@@ -31,6 +35,8 @@ struct Arguments {
 enum Command {
     /// Serve the API (the default)
     Serve,
+    /// Only deliver events, beside servers that have FORWARDER_ENABLED=false
+    Forward,
     /// Bring every database's schema up to date, which serving also does
     Migrate,
     /// Manage tenants and their clients, also while the server runs
@@ -41,6 +47,11 @@ enum Command {
         #[arg(long, value_name = "ID")]
         ledger: Option<Uuid>,
     },
+    /// Write a whole ledger to a file, also while it is being served
+    Export(archive::Export),
+    /// Bring data in from a file
+    #[command(subcommand)]
+    Import(Import),
     /// Let a halted ledger go on from what its database has, accepting the loss
     Reopen { ledger_id: Uuid },
     /// Look at messages from the queue that could not be recorded
@@ -54,13 +65,21 @@ enum Command {
     Settings,
 }
 
+#[derive(Subcommand)]
+enum Import {
+    /// A whole ledger that `partida export` wrote
+    Ledger(archive::Import),
+}
+
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
     let run = || {
         Settings::read_dotenv()?;
         #[allow(deprecated, reason = "sea-orm brings ring, and one TLS provider is enough")]
         rustls::crypto::ring::default_provider().install_default().ok();
-        tokio::runtime::Runtime::new()?.block_on(run(command))
+        let result = tokio::runtime::Runtime::new()?.block_on(run(command));
+        EXPORTER.get().map(SdkTracerProvider::shutdown);
+        result
     };
     match run() {
         Ok(()) => ExitCode::SUCCESS,
@@ -75,6 +94,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     let print = |text: String| Ok(std::io::stdout().write_all(text.as_bytes())?);
     match command {
         Command::Serve => serve::run(load()?).await,
+        Command::Forward => serve::forward(load()?).await,
         Command::Migrate => databases::migrate_all(&load()?).await,
         Command::Tenant(options) => {
             let settings = load()?;
@@ -83,9 +103,11 @@ async fn run(command: Command) -> anyhow::Result<()> {
             } else {
                 databases::existing(&settings).await?
             };
-            tenant::run(&db, &settings.wiring()?.secrets, options).await
+            tenant::run(&db, &settings.secrets()?, options).await
         }
         Command::Verify { ledger } => verify::run(&load()?, ledger).await,
+        Command::Export(options) => archive::export(&load()?, options).await,
+        Command::Import(Import::Ledger(options)) => archive::import(&load()?, options).await,
         Command::Reopen { ledger_id } => {
             let reason =
                 epoch::accept_loss(&databases::of_ledger(&load()?, ledger_id).await?.writer, ledger_id).await?;
@@ -101,16 +123,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
 /// Reads the settings and starts the log.
 fn load() -> anyhow::Result<Settings> {
     let settings = Settings::load()?;
-    let level = settings.log_level()?;
-    // At finer levels other crates log statements with their values. lapin's errors are logged here with their
-    // meaning, and sqlx would quote the parameters of a URL that it does not know, passwords too.
-    let targets = Targets::new()
-        .with_target("partida", level)
-        .with_targets(["lapin", "sqlx_postgres::options"].map(|name| (name, LevelFilter::OFF)))
-        .with_default(level.min(Level::WARN));
-    let output =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(output.with_target(false)).with(targets).init();
+    if let Some(exporter) = telemetry::start(settings.telemetry.log()?)? {
+        EXPORTER.get_or_init(|| exporter);
+    }
     Ok(settings)
 }
 

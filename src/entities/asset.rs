@@ -1,13 +1,5 @@
-use poem_openapi::{Object, OpenApi};
-use sea_orm::DatabaseTransaction;
-use sea_orm::entity::prelude::*;
-
-use super::crud::{self, Resource};
-use super::{Status, account};
-use crate::api::{At, Body, Created, Listed, Listing, Page, Reply, Tag};
-use crate::error::{Code, Result};
-use crate::tenancy::{InLedger, Tenant};
-use crate::values::{Metadata, Time};
+use super::account;
+use super::prelude::*;
 
 const TYPES: [&str; 4] = ["currency", "crypto", "commodity", "others"];
 
@@ -23,6 +15,8 @@ pub struct Model {
     pub name: String,
     pub r#type: String,
     pub code: String,
+    #[oai(skip_serializing_if_is_none)]
+    pub scale: Option<i16>,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
@@ -35,6 +29,7 @@ pub struct Model {
 crate::store::tables::stands_alone!();
 
 #[derive(Object)]
+
 pub struct NewAsset {
     #[oai(validator(max_length = 256))]
     name: String,
@@ -43,8 +38,20 @@ pub struct NewAsset {
     /// Upper-case letters. A currency's code is from ISO 4217.
     #[oai(validator(max_length = 100))]
     code: String,
+    /// The decimals that its amounts may have. Shares are then rounded to them. It cannot be changed.
+    #[oai(validator(minimum(value = "0"), maximum(value = "30")))]
+    scale: Option<i16>,
     status: Option<Status>,
     metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct AssetPatch {
+    #[oai(validator(max_length = 256))]
+    name: Option<String>,
+    status: Option<Status>,
+    metadata: MaybeUndefined<Metadata>,
 }
 
 impl Listed for Model {}
@@ -57,16 +64,11 @@ impl Resource for Model {
     const NOUN: &str = "asset";
     const TAKEN: Option<(Code, &str)> = Some((Code::AssetTaken, "name or code"));
 
-    async fn build(_: &DatabaseTransaction, ledger: &InLedger, new: NewAsset, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(_: &Change, ledger: &InLedger, new: NewAsset, id: Uuid, now: Time) -> Result<Self> {
         if !TYPES.contains(&new.r#type.as_str()) {
             return Err(Code::InvalidAssetType.field("type", format!("must be one of {}", TYPES.join(", "))));
         }
-        if !new.code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-            return Err(Code::NotLetters.field("code", "must have only the letters A to Z"));
-        }
-        if !new.code.bytes().all(|byte| byte.is_ascii_uppercase()) {
-            return Err(Code::NotUpperCase.field("code", "must be in upper case"));
-        }
+        check_code("code", &new.code)?;
         if new.r#type == "currency" && iso_currency::Currency::from_code(&new.code).is_none() {
             return Err(Code::UnknownCurrency.field("code", "is not an ISO 4217 currency"));
         }
@@ -77,6 +79,7 @@ impl Resource for Model {
             name: new.name,
             r#type: new.r#type,
             code: new.code,
+            scale: new.scale,
             status: Status::or_active(new.status),
             metadata: Metadata::stored(new.metadata),
             created_at: now,
@@ -85,9 +88,37 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction, tenant: &Tenant) -> Result<()> {
-        crud::insert(db, tenant, &account::Model::external(self)).await
+    async fn accompany(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        crud::insert(change, ledger, &account::Model::external(self)).await
     }
+
+    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        let holders = || account::Column::AssetCode.eq(&self.code);
+        let others = holders().and(account::Column::Type.ne(account::EXTERNAL));
+        crud::unused_by::<account::Model>(change, ledger, others, Code::InUse).await?;
+        for external in crud::all::<account::Model>(ledger).filter(holders()).all(&change.db).await? {
+            crud::remove(change, ledger, external).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Patch<Model> for AssetPatch {
+    async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
+        reword(&mut row.name, self.name);
+        row.status.replace(self.status);
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+pub(super) fn check_code(field: &str, code: &str) -> Result<()> {
+    if !code.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        return Err(Code::NotLetters.field(field, "must have only the letters A to Z"));
+    }
+    if !code.bytes().all(|byte| byte.is_ascii_uppercase()) {
+        return Err(Code::NotUpperCase.field(field, "must be in upper case"));
+    }
+    Ok(())
 }
 
 pub struct Routes;
@@ -112,5 +143,37 @@ impl Routes {
     #[oai(path = "/:organization_id/ledgers/:ledger_id/assets/:asset_id", method = "get", operation_id = "getAsset")]
     async fn get(&self, at: At) -> Result<Reply<Model>> {
         crud::get(at).await
+    }
+
+    /// Count assets
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/assets/metrics/count",
+        method = "head",
+        operation_id = "countAssets"
+    )]
+    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(at, listing).await
+    }
+
+    /// Change an asset
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/assets/:asset_id",
+        method = "patch",
+        operation_id = "updateAsset"
+    )]
+    async fn update(&self, at: At, body: Body<AssetPatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete an asset
+    ///
+    /// Its external accounts go with it. No other account may hold it.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/assets/:asset_id",
+        method = "delete",
+        operation_id = "deleteAsset"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
     }
 }

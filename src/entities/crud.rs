@@ -1,35 +1,39 @@
-//! Create, get and list, once for every entity.
-
-use std::sync::Arc;
+//! Create, get, list, count, patch and delete, with their metadata and their events, once for every entity.
 
 use poem_openapi::types::{ParseFromJSON, ToJSON};
-use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::sea_query::{Expr, ExprTrait, ValueType};
 use sea_orm::{
-    ConnectionTrait, DatabaseTransaction, EntityTrait, FromQueryResult, ModelTrait, QueryFilter, Select, SqlErr,
+    ConnectionTrait, DbErr, EntityName, EntityTrait, FromQueryResult, Iterable, ModelTrait, QueryFilter, Select, SqlErr,
 };
 use uuid::Uuid;
 
-use crate::api::{At, Body, Created, Listed, Listing, Page, Reply};
-use crate::error::{Code, Result};
-use crate::store::{self, in_time};
-use crate::tenancy::{InLedger, InOrganization, Tenant};
-use crate::values::Time;
+use super::change::{Change, Company};
+use super::scope::Scope;
+use crate::api::{At, Body, Count, Counted, Created, Gone, Listed, Listing, Page, Reply};
+use crate::error::{Code, Error, Result};
+use crate::store::search::id_of;
+use crate::store::tags::Shelf;
+use crate::store::{in_time, sql};
+use crate::values::{Metadata, Time};
 
-/// A row that is also its own response. Its table has the columns `id`, `created_at`, `deleted_at` and `metadata`.
+/// A row that is also its own response. Its table has the columns `id`, `created_at`, `updated_at` and `deleted_at`.
 pub trait Resource:
-    Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + Sync
+    Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + PartialEq + Sync
 {
     type Table: EntityTrait<Model = Self, ActiveModel: From<Self> + Send>;
     type Scope: Scope;
     type New: Send;
 
     const NOUN: &str;
+    const MISSING: Code = Code::NotFound;
     /// The refusal for a row that a unique index does not admit, and the fields that must be unique.
     const TAKEN: Option<(Code, &str)> = None;
+    const COMPANY: Company = Company::Shared;
+    const IS_ANNOUNCED: bool = true;
 
     /// Checks a body and makes a row of it.
     fn build(
-        db: &DatabaseTransaction,
+        change: &Change,
         scope: &Self::Scope,
         new: Self::New,
         id: Uuid,
@@ -37,98 +41,165 @@ pub trait Resource:
     ) -> impl Future<Output = Result<Self>> + Send;
 
     /// Inserts what comes with a new row.
-    fn accompany(&self, _: &DatabaseTransaction, _: &Tenant) -> impl Future<Output = Result<()>> + Send {
+    fn accompany(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Fills in what responses have from other tables.
+    fn complete(_: &impl ConnectionTrait, _: &mut [Self]) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    /// Refuses a delete, or removes what goes with the row.
+    fn vacate(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
 
-/// What the first ids of a path name.
-pub trait Scope: Sized + Sync + Send {
-    const IDS: usize;
-    /// The refusal to create something in a scope that does not exist.
-    const UNKNOWN: Code;
-
-    fn of(at: &At, missing: Code) -> impl Future<Output = Result<Self>> + Send;
-    fn owns(&self) -> Expr;
+/// A body that changes an `R`.
+pub trait Patch<R: Resource>: Send {
+    fn apply(self, row: &mut R, change: &Change, scope: &R::Scope) -> impl Future<Output = Result<()>> + Send;
 }
 
 pub async fn create<R: Resource>(at: At, Body(new): Body<R::New>) -> Result<Created<R>> {
-    let scope = R::Scope::of(&at, R::Scope::UNKNOWN).await?;
-    let transaction = in_time(store::begin(&at.tenant.db().writer)).await?;
-    let row = R::build(&transaction, &scope, new, Uuid::now_v7(), Time::now()).await?;
-    insert(&transaction, &at.tenant, &row).await?;
-    transaction.commit().await?;
-    Ok(Reply::of(&row))
+    Ok(Reply::of(&create_row(at, new).await?))
 }
 
-/// The database decides what is unique, so concurrent creates cannot both succeed.
-pub async fn insert<R: Resource>(transaction: &DatabaseTransaction, tenant: &Tenant, row: &R) -> Result<()> {
-    let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
-    if let Err(error) = R::Table::insert(active).exec_without_returning(transaction).await {
-        return Err(match (error.sql_err(), R::TAKEN) {
-            (Some(SqlErr::UniqueConstraintViolation(_)), Some((code, what))) => {
-                code.because(format!("Another {} has this {what}.", R::NOUN))
-            }
-            _ => error.into(),
-        });
-    }
-    row.accompany(transaction, tenant).await
+pub async fn create_row<R: Resource>(at: At, new: R::New) -> Result<R> {
+    let scope = R::Scope::of(&at, R::Scope::UNKNOWN).await?;
+    let mut change = Change::begin(&scope, R::COMPANY).await?;
+    let row = R::build(&change, &scope, new, Uuid::now_v7(), Time::now()).await?;
+    insert(&mut change, &scope, &row).await?;
+    change.commit().await.map(|()| row)
 }
 
 pub async fn get<R: Resource>(at: At) -> Result<Reply<R>> {
     let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
-    let found = find::<R>(&at.tenant.db().reader, &scope, Expr::col("id").eq(id)).await?;
-    Ok(Reply::of(&found.ok_or_else(|| Code::NotFound.because(format!("There is no {} {id} here.", R::NOUN)))?))
+    Ok(Reply::of(&by_id(&at.tenant.db().reader, &scope, id).await?))
 }
 
 pub async fn list<R: Resource>(at: At, listing: Listing<R>) -> Result<Reply<Page<R>>> {
+    list_where(&R::Scope::of(&at, Code::NotFound).await?, listing, Expr::value(true)).await
+}
+
+pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, condition: Expr) -> Result<Reply<Page<R>>> {
+    let db = &scope.tenant().db().reader;
+    let mut rows = listing.rows(db, all::<R>(scope).filter(condition), Some(&shelf::<R>(scope))).await?;
+    R::complete(db, &mut rows).await?;
+    Ok(Reply::of(&listing.wrap(rows, id_of)))
+}
+
+pub async fn count<R: Resource>(at: At, listing: Listing<Counted<R>>) -> Result<Count> {
     let scope = R::Scope::of(&at, Code::NotFound).await?;
-    Ok(Reply::of(&listing.page(&at.tenant.db().reader, all::<R>(&scope)).await?))
+    listing.count(&at.tenant.db().reader, all::<R>(&scope), &shelf::<R>(&scope), Vec::new()).await
+}
+
+pub async fn update<R: Resource>(at: At, Body(patch): Body<impl Patch<R>>) -> Result<Reply<R>> {
+    Ok(Reply::of(&update_row(at, patch).await?))
+}
+
+pub async fn update_row<R: Resource>(at: At, patch: impl Patch<R>) -> Result<R> {
+    let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
+    let mut change = Change::begin(&scope, Company::Alone).await?;
+    let old: R = by_id(&change.db, &scope, id).await?;
+    let mut row = old.clone();
+    patch.apply(&mut row, &change, &scope).await?;
+    replace(&mut change, &scope, &old, &mut row).await?;
+    change.commit().await.map(|()| row)
+}
+
+pub async fn delete<R: Resource>(at: At) -> Result<Gone> {
+    let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
+    let mut change = Change::begin(&scope, Company::Alone).await?;
+    let row: R = by_id(&change.db, &scope, id).await?;
+    remove(&mut change, &scope, row).await?;
+    change.commit().await.map(|()| Gone::Done)
+}
+
+/// The database decides what is unique, so concurrent creates cannot both succeed.
+pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R) -> Result<()> {
+    let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
+    R::Table::insert(active).exec_without_returning(&change.db).await.map_err(taken::<R>)?;
+    shelf::<R>(scope).retag(&change.db, id_of(row), [&None, &metadata(row)]).await?;
+    announce(change, "created", row);
+    row.accompany(change, scope).await
+}
+
+/// Does nothing if nothing differs.
+pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R, row: &mut R) -> Result<()> {
+    if row != old {
+        save(change, row, "updated_at").await?;
+        shelf::<R>(scope).retag(&change.db, id_of(row), [&metadata(old), &metadata(row)]).await?;
+        announce(change, "updated", row);
+    }
+    Ok(())
+}
+
+pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row: R) -> Result<()> {
+    row.vacate(change, scope).await?;
+    save(change, &mut row, "deleted_at").await?;
+    shelf::<R>(scope).retag(&change.db, id_of(&row), [&metadata(&row), &None]).await?;
+    announce(change, "deleted", &row);
+    Ok(())
+}
+
+pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id: Uuid) -> Result<R> {
+    let found = find(db, scope, Expr::col("id").eq(id)).await?;
+    found.ok_or_else(|| R::MISSING.because(format!("There is no {} {id} here.", R::NOUN)))
+}
+
+/// The row that a field of a body names.
+pub async fn named<R: Resource>(change: &Change, scope: &R::Scope, id: Uuid, field: &str, missing: Code) -> Result<R> {
+    let found = find(&change.db, scope, Expr::col("id").eq(id)).await?;
+    found.ok_or_else(|| missing.field(field, format!("names no {} here", R::NOUN)))
+}
+
+/// Refuses a delete while any row meets the condition.
+pub async fn unused_by<R: Resource>(change: &Change, scope: &R::Scope, condition: Expr, refusal: Code) -> Result<()> {
+    match find::<R>(&change.db, scope, condition).await? {
+        Some(user) => Err(refusal.because(format!("It cannot be deleted while {} {} uses it.", R::NOUN, id_of(&user)))),
+        None => Ok(()),
+    }
 }
 
 pub async fn find<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, condition: Expr) -> Result<Option<R>> {
-    in_time(all::<R>(scope).filter(condition).one(db)).await
+    let mut found = in_time(all::<R>(scope).filter(condition).one(db)).await?;
+    R::complete(db, found.as_mut_slice()).await.map(|()| found)
 }
 
-fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
+pub fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
     R::Table::find().filter(scope.owns()).filter(Expr::col("deleted_at").is_null())
 }
 
-impl Scope for Arc<Tenant> {
-    const IDS: usize = 0;
-    const UNKNOWN: Code = Code::NotFound;
+/// Writes the whole row, with the present time in one of its columns.
+async fn save<R: Resource>(change: &Change, row: &mut R, stamped: &str) -> Result<()> {
+    sql::column::<R::Table>(stamped).into_iter().for_each(|column| row.set(column, Time::now().into()));
+    let columns = <R::Table as EntityTrait>::Column::iter();
+    let update =
+        columns.fold(R::Table::update_many(), |update, column| update.col_expr(column, row.get(column).into()));
+    update.filter(Expr::col("id").eq(id_of(row))).exec(&change.db).await.map(drop).map_err(taken::<R>)
+}
 
-    async fn of(at: &At, _: Code) -> Result<Self> {
-        Ok(at.tenant.clone())
-    }
-
-    fn owns(&self) -> Expr {
-        Expr::col("tenant_id").eq(&self.id)
+fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
+    if R::IS_ANNOUNCED {
+        change.announce(R::NOUN, action, row.to_json());
     }
 }
 
-impl Scope for InOrganization {
-    const IDS: usize = 1;
-    const UNKNOWN: Code = Code::UnknownOrganization;
-
-    async fn of(at: &At, missing: Code) -> Result<Self> {
-        at.tenant.organization(at.id(0)?, missing).await
-    }
-
-    fn owns(&self) -> Expr {
-        Expr::col("organization_id").eq(self.id)
-    }
+fn shelf<R: Resource>(scope: &R::Scope) -> Shelf {
+    Shelf(R::Table::default().table_name(), scope.owner())
 }
 
-impl Scope for InLedger {
-    const IDS: usize = 2;
-    const UNKNOWN: Code = Code::UnknownLedger;
+pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {
+    let value = row.get(sql::column::<M::Entity>("metadata")?);
+    <Metadata as ValueType>::try_from(value).ok()
+}
 
-    async fn of(at: &At, missing: Code) -> Result<Self> {
-        at.tenant.ledger(at.id(0)?, at.id(1)?, missing).await
-    }
-
-    fn owns(&self) -> Expr {
-        Expr::col("ledger_id").eq(self.id)
+fn taken<R: Resource>(error: DbErr) -> Error {
+    match (error.sql_err(), R::TAKEN) {
+        (Some(SqlErr::UniqueConstraintViolation(_)), Some((code, what))) => {
+            code.because(format!("Another {} has this {what}.", R::NOUN))
+        }
+        _ => error.into(),
     }
 }

@@ -1,14 +1,13 @@
-use poem_openapi::{Object, OpenApi};
-use sea_orm::DatabaseTransaction;
-use sea_orm::entity::prelude::*;
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Serialize};
 
-use super::Status;
-use super::crud::{self, Resource};
-use crate::api::{At, Body, Created, Filter, Listed, Listing, Page, Reply, Tag};
-use crate::error::{Code, Result};
+use super::prelude::*;
+use super::{balance, period};
+use crate::outbox::stream;
+use crate::posting::LedgerRules;
+use crate::store::balances;
 use crate::store::tables::journal;
-use crate::tenancy::{InOrganization, Tenant};
-use crate::values::{Metadata, Time};
+use crate::tenancy::InOrganization;
 
 /// A set of books. Money never moves between ledgers.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -23,6 +22,7 @@ pub struct Model {
     #[oai(skip)]
     pub folded_name: String,
     pub status: Status,
+    pub settings: LedgerSettings,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
     pub created_at: Time,
@@ -33,13 +33,54 @@ pub struct Model {
 
 crate::store::tables::stands_alone!();
 
+#[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct LedgerSettings {
+    pub accounting: Accounting,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize)]
+#[oai(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+pub struct Accounting {
+    /// A new account's type must be registered, or `external`.
+    pub validate_account_type: bool,
+    /// Every transaction must follow a transaction route.
+    validate_routes: bool,
+}
+
+/// A setting that is absent stays as it is, and one that is null goes back to false.
+#[derive(Object)]
+struct LedgerSettingsPatch {
+    #[oai(nullable)]
+    accounting: MaybeUndefined<AccountingPatch>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+struct AccountingPatch {
+    #[oai(nullable)]
+    validate_account_type: MaybeUndefined<bool>,
+    #[oai(nullable)]
+    validate_routes: MaybeUndefined<bool>,
+}
+
 #[derive(Object)]
 pub struct NewLedger {
     /// Unique in the organization, ignoring case.
     #[oai(validator(max_length = 256))]
     name: String,
     status: Option<Status>,
+    settings: Option<LedgerSettingsPatch>,
     metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct LedgerPatch {
+    #[oai(validator(max_length = 256))]
+    name: Option<String>,
+    status: Option<Status>,
+    metadata: MaybeUndefined<Metadata>,
 }
 
 impl Listed for Model {
@@ -54,19 +95,14 @@ impl Resource for Model {
     const NOUN: &str = "ledger";
     const TAKEN: Option<(Code, &str)> = Some((Code::LedgerNameTaken, "name"));
 
-    async fn build(
-        _: &DatabaseTransaction,
-        organization: &InOrganization,
-        new: NewLedger,
-        id: Uuid,
-        now: Time,
-    ) -> Result<Self> {
+    async fn build(_: &Change, organization: &InOrganization, new: NewLedger, id: Uuid, now: Time) -> Result<Self> {
         Ok(Self {
             id,
             organization_id: organization.id,
             folded_name: new.name.to_lowercase(),
             name: new.name,
             status: Status::or_active(new.status),
+            settings: new.settings.map(|sent| sent.merged_with(&LedgerSettings::default())).unwrap_or_default(),
             metadata: Metadata::stored(new.metadata),
             created_at: now,
             updated_at: now,
@@ -74,10 +110,72 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction, tenant: &Tenant) -> Result<()> {
-        journal::Entity::insert(journal::Model::empty(tenant.id.clone(), self.id)).exec_without_returning(db).await?;
+    async fn accompany(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
+        self.open_journal(&change.db, &change.tenant.id).await
+    }
+
+    async fn vacate(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
+        change.hold(self.id).await?;
+        if balances::has_money(&change.db, balance::of_ledger(self.id)).await? {
+            return Err(
+                Code::InUse.because(format!("Ledger {} cannot be deleted while there is money in it.", self.id))
+            );
+        }
+        change.tenant.forget_ledger(self.organization_id, self.id);
         Ok(())
     }
+}
+
+impl Patch<Model> for LedgerPatch {
+    async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
+        reword(&mut row.name, self.name);
+        row.folded_name = row.name.to_lowercase();
+        row.status.replace(self.status);
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+impl Patch<Model> for LedgerSettingsPatch {
+    async fn apply(self, row: &mut Model, change: &Change, _: &InOrganization) -> Result<()> {
+        row.settings = self.merged_with(&row.settings);
+        change.hold(row.id).await.map(drop)
+    }
+}
+
+impl LedgerSettingsPatch {
+    fn merged_with(self, old: &LedgerSettings) -> LedgerSettings {
+        let flag =
+            |sent: MaybeUndefined<bool>, old| if sent.is_undefined() { old } else { sent.take().unwrap_or_default() };
+        let accounting = match self.accounting {
+            MaybeUndefined::Undefined => old.accounting.clone(),
+            MaybeUndefined::Null => Accounting::default(),
+            MaybeUndefined::Value(sent) => Accounting {
+                validate_account_type: flag(sent.validate_account_type, old.accounting.validate_account_type),
+                validate_routes: flag(sent.validate_routes, old.accounting.validate_routes),
+            },
+        };
+        LedgerSettings { accounting }
+    }
+}
+
+impl Model {
+    pub async fn of(db: &impl ConnectionTrait, id: Uuid) -> Result<Self> {
+        in_time(Entity::find_by_id(id).one(db))
+            .await?
+            .ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))
+    }
+
+    /// Gives a new ledger its journal and its stream of events.
+    pub async fn open_journal(&self, db: &impl ConnectionTrait, tenant_id: &str) -> Result<()> {
+        journal::Entity::insert(journal::Model::empty(tenant_id.into(), self.id)).exec_without_returning(db).await?;
+        stream::open(db, self.id, tenant_id, Some(self.organization_id)).await
+    }
+}
+
+pub async fn rules(db: &impl ConnectionTrait, id: Uuid) -> Result<LedgerRules> {
+    let (ledger, closed_through) = (Model::of(db, id).await?, period::last_closed(db, id).await?);
+    let validates_routes = ledger.settings.accounting.validate_routes;
+    Ok(LedgerRules { is_deleted: ledger.deleted_at.is_some(), validates_routes, closed_through })
 }
 
 pub struct Routes;
@@ -100,5 +198,42 @@ impl Routes {
     #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "get", operation_id = "getLedger")]
     async fn get(&self, at: At) -> Result<Reply<Model>> {
         crud::get(at).await
+    }
+
+    /// Count ledgers
+    #[oai(path = "/:organization_id/ledgers/metrics/count", method = "head", operation_id = "countLedgers")]
+    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(at, listing).await
+    }
+
+    /// Change a ledger
+    #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "patch", operation_id = "updateLedger")]
+    async fn update(&self, at: At, body: Body<LedgerPatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete a ledger
+    ///
+    /// It must hold no money.
+    #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "delete", operation_id = "deleteLedger")]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
+    }
+
+    /// Get a ledger's settings
+    #[oai(path = "/:organization_id/ledgers/:ledger_id/settings", method = "get", operation_id = "getLedgerSettings")]
+    async fn settings(&self, at: At) -> Result<Reply<LedgerSettings>> {
+        let ledger = at.ledger().await?;
+        Ok(Reply::of(&Model::of(ledger.reader(), ledger.id).await?.settings))
+    }
+
+    /// Change a ledger's settings
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/settings",
+        method = "patch",
+        operation_id = "updateLedgerSettings"
+    )]
+    async fn update_settings(&self, at: At, body: Body<LedgerSettingsPatch>) -> Result<Reply<LedgerSettings>> {
+        Ok(Reply::of(&crud::update_row(at, body.0).await?.settings))
     }
 }

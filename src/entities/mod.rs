@@ -1,11 +1,23 @@
 //! What clients create and look up. Each file has one entity: its row, its bodies, its rules and its routes.
 
 pub mod account;
+pub mod account_type;
 pub mod asset;
+pub mod asset_rate;
 pub mod balance;
-mod crud;
+pub mod change;
+pub mod crud;
 pub mod ledger;
+pub mod metadata_index;
+pub mod operation_route;
 pub mod organization;
+pub mod period;
+pub mod portfolio;
+mod prelude;
+pub mod scope;
+pub mod segment;
+pub mod transaction_route;
+pub mod webhook;
 
 use poem_openapi::Object;
 use sea_orm::FromJsonQueryResult;
@@ -25,4 +37,20 @@ impl Status {
         let Self { code, description } = sent.unwrap_or(Self { code: String::new(), description: None });
         Self { code: if code.is_empty() { "ACTIVE".into() } else { code }, description }
     }
+
+    /// In a PATCH, a status is replaced whole.
+    fn replace(&mut self, sent: Option<Self>) {
+        match sent {
+            Some(Self { code, description: None }) if code.is_empty() => {}
+            // A description alone must not make a stopped account active.
+            Some(Self { code, description }) if code.is_empty() => self.description = description,
+            Some(sent) => *self = sent,
+            None => {}
+        }
+    }
+}
+
+/// In a PATCH, an empty text changes nothing.
+pub fn reword(text: &mut String, sent: Option<String>) {
+    *text = sent.filter(|sent| !sent.is_empty()).unwrap_or(std::mem::take(text));
 }

@@ -1,16 +1,14 @@
 use std::sync::Arc;
 
-use poem_openapi::{Object, OpenApi};
-use sea_orm::entity::prelude::*;
-use sea_orm::{DatabaseTransaction, FromJsonQueryResult};
+use sea_orm::{FromJsonQueryResult, QueryOrder};
 use serde::{Deserialize, Serialize};
 
-use super::Status;
-use super::crud::{self, Resource};
-use crate::api::{At, Body, Created, Filter, Listed, Listing, Page, Reply, Tag};
-use crate::error::{Code, Result};
-use crate::tenancy::Tenant;
-use crate::values::{Metadata, Time};
+use super::ledger;
+use super::prelude::*;
+use crate::tenancy::{InOrganization, Tenant};
+
+/// Of parents above an organization.
+const DEPTH_MAX: usize = 100;
 
 /// A legal entity that keeps ledgers.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -55,6 +53,8 @@ pub struct Address {
     /// ISO 3166-1 alpha-2, in upper case. Any address needs one.
     #[oai(default, validator(max_length = 256))]
     country: String,
+    #[oai(skip_serializing_if_is_none, validator(max_length = 256))]
+    description: Option<String>,
 }
 
 #[derive(Object)]
@@ -70,6 +70,20 @@ pub struct NewOrganization {
     address: Option<Address>,
     status: Option<Status>,
     metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct OrganizationPatch {
+    #[oai(validator(max_length = 256))]
+    legal_name: Option<String>,
+    #[oai(validator(max_length = 256))]
+    doing_business_as: Option<String>,
+    #[oai(nullable)]
+    parent_organization_id: MaybeUndefined<Uuid>,
+    address: Option<Address>,
+    status: Option<Status>,
+    metadata: MaybeUndefined<Metadata>,
 }
 
 impl Listed for Model {
@@ -88,22 +102,10 @@ impl Resource for Model {
 
     const NOUN: &str = "organization";
 
-    async fn build(
-        db: &DatabaseTransaction,
-        tenant: &Arc<Tenant>,
-        new: NewOrganization,
-        id: Uuid,
-        now: Time,
-    ) -> Result<Self> {
+    async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewOrganization, id: Uuid, now: Time) -> Result<Self> {
         let address = new.address.unwrap_or_default();
-        if address != Address::default() && isocountry::CountryCode::for_alpha2(&address.country).is_err() {
-            return Err(Code::InvalidCountry.field("address.country", "must be an upper-case ISO 3166-1 alpha-2 code"));
-        }
-        if let Some(parent) = new.parent_organization_id
-            && crud::find::<Self>(db, tenant, Column::Id.eq(parent)).await?.is_none()
-        {
-            return Err(Code::UnknownParentOrganization.field("parentOrganizationId", "names no organization"));
-        }
+        address.check()?;
+        check_parent(change, tenant, id, new.parent_organization_id).await?;
         Ok(Self {
             id,
             tenant_id: tenant.id.clone(),
@@ -119,6 +121,57 @@ impl Resource for Model {
             deleted_at: None,
         })
     }
+
+    async fn vacate(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
+        crud::unused_by::<Self>(change, tenant, Column::ParentOrganizationId.eq(self.id), Code::InUse).await?;
+        let organization = InOrganization { tenant: tenant.clone(), id: self.id };
+        for ledger in crud::all::<ledger::Model>(&organization).order_by_asc(ledger::Column::Id).all(&change.db).await?
+        {
+            crud::remove(change, &organization, ledger).await?;
+        }
+        Ok(())
+    }
+}
+
+impl Patch<Model> for OrganizationPatch {
+    async fn apply(self, row: &mut Model, change: &Change, tenant: &Arc<Tenant>) -> Result<()> {
+        reword(&mut row.legal_name, self.legal_name);
+        row.doing_business_as = self.doing_business_as.or(row.doing_business_as.take());
+        row.status.replace(self.status);
+        if let Some(address) = self.address.filter(|address| *address != Address::default()) {
+            row.address = address.check().map(|()| address)?;
+        }
+        check_parent(change, tenant, row.id, self.parent_organization_id.value().copied()).await?;
+        self.parent_organization_id.update_to(&mut row.parent_organization_id);
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+impl Address {
+    fn check(&self) -> Result<()> {
+        if *self != Self::default() && isocountry::CountryCode::for_alpha2(&self.country).is_err() {
+            return Err(Code::InvalidCountry.field("address.country", "must be an upper-case ISO 3166-1 alpha-2 code"));
+        }
+        Ok(())
+    }
+}
+
+async fn check_parent(change: &Change, tenant: &Arc<Tenant>, id: Uuid, mut parent: Option<Uuid>) -> Result<()> {
+    const FIELD: &str = "parentOrganizationId";
+    for _ in 0..=DEPTH_MAX {
+        parent = match parent {
+            None => return Ok(()),
+            Some(above) if above == id => {
+                return Err(Code::OwnAncestor.field(FIELD, "is this organization, or one below it"));
+            }
+            Some(above) => {
+                crud::named::<Model>(change, tenant, above, FIELD, Code::UnknownParentOrganization)
+                    .await?
+                    .parent_organization_id
+            }
+        };
+    }
+    Err(Code::InvalidField.field(FIELD, format!("has more than {DEPTH_MAX} organizations above it")))
 }
 
 pub struct Routes;
@@ -141,5 +194,25 @@ impl Routes {
     #[oai(path = "/organizations/:organization_id", method = "get", operation_id = "getOrganization")]
     async fn get(&self, at: At) -> Result<Reply<Model>> {
         crud::get(at).await
+    }
+
+    /// Count organizations
+    #[oai(path = "/organizations/metrics/count", method = "head", operation_id = "countOrganizations")]
+    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(at, listing).await
+    }
+
+    /// Change an organization
+    #[oai(path = "/organizations/:organization_id", method = "patch", operation_id = "updateOrganization")]
+    async fn update(&self, at: At, body: Body<OrganizationPatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete an organization
+    ///
+    /// Its ledgers go with it, so none of them may hold money.
+    #[oai(path = "/organizations/:organization_id", method = "delete", operation_id = "deleteOrganization")]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
     }
 }

@@ -1,108 +1,21 @@
-//! Decides a batch of requests one after another, each seeing those before it. No I/O.
+//! Decides the waiting requests one after another, each seeing those before it. No I/O.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::Entry;
 use super::lookup::Facts;
-use super::view::{Index, Unrecorded, View};
+use super::request::{Command, Decision, Key, Order, Receipt, Receipts, Request};
+use super::view::{Index, View};
 use crate::error::{Code, Error, Result};
-use crate::posting::{self, Action, Address, Balance, Books, Claim, Position, Posting, Stamp, Transaction};
+use crate::posting::{
+    self, Address, Balance, Books, Claim, Extra, Kind, LedgerRules, LegRoute, Position, Posting, Stamp, Transaction,
+};
 use crate::values::Time;
 
-/// An entry takes no more postings once it has this weight, which keeps it far below any broker's message limit.
+/// An entry takes no more requests once it has this weight, which keeps it far below any broker's message limit.
 const ENTRY_BYTES_MAX: usize = 1 << 20;
-
-pub struct Command {
-    pub action: Action,
-    pub key: Option<Key>,
-}
-
-/// What makes a command happen at most once.
-pub struct Key {
-    digest_of_request: Uuid,
-    pub(super) digest: Uuid,
-    lifetime: Option<Duration>,
-    is_given: bool,
-}
-
-impl Key {
-    /// The client's own key. `request` is the route and the body, in a canonical form.
-    pub fn given(ledger_id: Uuid, key: &[u8], request: &[u8], lifetime: Option<Duration>) -> Self {
-        Self {
-            digest: digest(&[b"key", ledger_id.as_bytes(), key]),
-            digest_of_request: digest(&[request]),
-            lifetime,
-            is_given: true,
-        }
-    }
-
-    /// Stands in for a key that was not sent, so that an equal request within the window is refused.
-    pub fn implied(ledger_id: Uuid, request: &[u8], window: Duration) -> Self {
-        let digest_of_request = digest(&[request]);
-        let digest = digest(&[b"req", ledger_id.as_bytes(), digest_of_request.as_bytes()]);
-        Self { digest, digest_of_request, lifetime: Some(window), is_given: false }
-    }
-}
-
-fn digest(parts: &[&[u8]]) -> Uuid {
-    let (mut hasher, mut bytes) = (blake3::Hasher::new(), [0; 16]);
-    parts.iter().fold(&mut hasher, |hasher, part| hasher.update(part)).finalize_xof().fill(&mut bytes);
-    Uuid::from_bytes(bytes)
-}
-
-pub struct Receipt {
-    pub posting: Arc<Posting>,
-    /// The posting that opened the transaction: the hold if this one settles it, else this one.
-    pub opening: Arc<Posting>,
-    pub is_replay: bool,
-}
-
-pub enum Request {
-    Post(Box<Command>, oneshot::Sender<Result<Receipt>>),
-    Read(oneshot::Sender<Result<Unrecorded>>),
-}
-
-/// `None` for a read, which is answered with the tail.
-pub type Decision = Option<Result<Receipt>>;
-
-impl Request {
-    pub fn command(&self) -> Option<&Command> {
-        match self {
-            Self::Post(command, _) => Some(command),
-            Self::Read(_) => None,
-        }
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        match self {
-            Self::Post(_, reply) => reply.is_closed(),
-            Self::Read(reply) => reply.is_closed(),
-        }
-    }
-
-    pub fn answer(self, decision: Decision, tail: &Unrecorded) {
-        match (self, decision) {
-            (Self::Post(_, reply), Some(decision)) => drop(reply.send(decision)),
-            (Self::Read(reply), _) => drop(reply.send(Ok(tail.clone()))),
-            (Self::Post(..), None) => unreachable!("every command is decided"),
-        }
-    }
-
-    /// Answers that the decision could not be made durable, or that there was none.
-    pub fn fail(self, decision: Decision, error: &Error) {
-        match (self, decision) {
-            (Self::Post(_, reply), Some(Ok(receipt))) => {
-                drop(reply.send(Err(error.leaves_unknown(receipt.opening.id))))
-            }
-            (Self::Post(_, reply), _) => drop(reply.send(Err(error.clone()))),
-            (Self::Read(reply), _) => drop(reply.send(Err(error.clone()))),
-        }
-    }
-}
 
 pub struct Decided {
     /// For the first requests of the batch. Any others did not fit the entry and wait for the next.
@@ -112,11 +25,12 @@ pub struct Decided {
 
 /// With `is_full`, repeats are still answered but nothing new is posted.
 pub fn decide(view: &View, facts: &Facts, requests: &[Request], is_full: bool) -> Decided {
-    let mut draft = Draft { view, facts, is_full, index: Index::default(), postings: Vec::new(), weight: 0 };
-    let (now, mut stamp, mut decisions) = (Time::now(), view.head.stamp, Vec::with_capacity(requests.len()));
+    let (now, stamp) = (Time::now(), view.head.stamp);
+    let mut draft =
+        Draft { view, facts, is_full, now, stamp, index: Index::default(), postings: Vec::new(), weight: 0 };
+    let mut decisions = Vec::with_capacity(requests.len());
     for request in requests {
-        stamp = stamp.next(now, fastrand::u128(..));
-        decisions.push(request.command().map(|command| draft.post(command, stamp)));
+        decisions.push(request.command().map(|command| draft.carry_out(command)));
         if draft.weight >= ENTRY_BYTES_MAX {
             break;
         }
@@ -130,35 +44,103 @@ struct Draft<'a> {
     view: &'a View,
     facts: &'a Facts,
     is_full: bool,
+    now: Time,
+    stamp: Stamp,
     index: Index,
     postings: Vec<Arc<Posting>>,
     weight: usize,
 }
 
 impl Draft<'_> {
-    fn post(&mut self, Command { action, key }: &Command, stamp: Stamp) -> Result<Receipt> {
-        if let Some(first) = key.as_ref().map_or(Ok(None), |key| self.repeat_of(key, stamp.time))? {
+    fn carry_out(&mut self, command: &Command) -> Result<Receipts> {
+        let key = command.batch_key();
+        if let Some(batch) = self.repeat_of(key)? {
+            return batch.outcomes().iter().map(|outcome| self.outcome_again(outcome)).collect();
+        }
+        let before = self.postings.len();
+        let receipts = self.post_all(command);
+        match &receipts {
+            _ if self.postings.len() == before => {}
+            Ok(receipts) if !command.is_dry => key.into_iter().for_each(|key| self.remember(key, receipts)),
+            _ => self.take_back(before),
+        }
+        receipts
+    }
+
+    fn post_all(&mut self, command: &Command) -> Result<Receipts> {
+        let posts =
+            (0..).zip(&command.orders).map(|(position, order)| match (self.post(order, command), &command.batch) {
+                (Err(error), None) => Err(error),
+                // Only a refusal is the item's own. Anything else is for the client to try again.
+                (Err(error), Some(_)) if error.code == Code::Busy || error.cause.is_some() => Err(error),
+                (Err(error), Some(batch)) if batch.is_atomic => Err(Error { position: Some(position), ..error }),
+                (result, _) => Ok(result),
+            });
+        posts.collect()
+    }
+
+    fn post(&mut self, Order { action, key }: &Order, command: &Command) -> Result<Receipt> {
+        let key = key.as_ref();
+        if let Some(first) = self.repeat_of(key)? {
             return self.receipt(first, true);
         }
         if self.is_full {
             return Err(Code::Busy.because("The ledger's postings are not being recorded as fast as they come."));
         }
-        let claim = key.as_ref().map(|key| Claim {
-            key: key.digest,
-            fingerprint: key.digest_of_request,
-            expires_at: key.lifetime.and_then(|lifetime| stamp.time.checked_add(lifetime)),
-        });
-        let posting = Arc::new(Posting { claim, ..posting::decide(action, self, stamp)? });
-        self.weight += posting.weight();
-        self.index.add(&posting);
-        self.postings.push(posting.clone());
+        let stamp = self.next_stamp();
+        let mut posting = posting::decide(action.as_ref().map_err(Error::clone)?, self, stamp)?;
+        if let Some(id) = &command.request_id {
+            posting.extra.get_or_insert_default().request_id = Some(id.clone());
+        }
+        let posting = self.add(posting, key);
         self.receipt(posting, false)
     }
 
+    /// Keeps a batch's answer under its key.
+    fn remember(&mut self, key: &Key, receipts: &Receipts) {
+        let outcomes = receipts.iter().map(|receipt| receipt.as_ref().map(|it| it.posting.id).map_err(Error::clone));
+        let extra = Some(Box::new(Extra { outcomes: outcomes.collect(), ..Extra::default() }));
+        let batch = Posting { extra, ..Posting::blank(Kind::Batch, self.next_stamp()) };
+        self.add(batch, Some(key));
+    }
+
+    fn outcome_again(&self, outcome: &Result<Uuid>) -> Result<Result<Receipt>> {
+        match outcome {
+            Ok(id) => self.receipt(self.opening(*id)?, true).map(Ok),
+            Err(refusal) => Ok(Err(refusal.clone())),
+        }
+    }
+
+    fn add(&mut self, mut posting: Posting, key: Option<&Key>) -> Arc<Posting> {
+        posting.claim = key.map(|key| Claim {
+            key: key.digest,
+            fingerprint: key.digest_of_request,
+            expires_at: key.lifetime.and_then(|lifetime| posting.recorded_at.checked_add(lifetime)),
+        });
+        let posting = Arc::new(posting);
+        self.weight += posting.weight();
+        self.index.add(&posting);
+        self.postings.push(posting.clone());
+        posting
+    }
+
+    fn take_back(&mut self, kept: usize) {
+        self.weight -= self.postings.drain(kept..).map(|posting| posting.weight()).sum::<usize>();
+        self.index = Index::default();
+        self.postings.iter().for_each(|posting| self.index.add(posting));
+    }
+
+    fn next_stamp(&mut self) -> Stamp {
+        self.stamp = self.stamp.next(self.now, fastrand::u128(..));
+        self.stamp
+    }
+
     /// The posting that this key has made already, if the request is the same one.
-    fn repeat_of(&self, key: &Key, now: Time) -> Result<Option<Arc<Posting>>> {
-        let Some(first) = self.layers().find_map(|layer| layer.claims.get(&key.digest)) else { return Ok(None) };
-        let id = first.transaction_id();
+    fn repeat_of(&self, key: Option<&Key>) -> Result<Option<Arc<Posting>>> {
+        let first = key.and_then(|key| self.layers().find_map(|layer| layer.claims.get(&key.digest)));
+        let Some((key, first)) = key.zip(first) else { return Ok(None) };
+        let id = first.outcomes().iter().flatten().next().copied().unwrap_or(first.transaction_id());
+        let now = self.now.max(self.stamp.time);
         let message = match first.claim.filter(|claim| claim.expires_at.is_none_or(|expiry| now < expiry)) {
             None => return Ok(None),
             Some(_) if !key.is_given => format!(
@@ -166,21 +148,18 @@ impl Draft<'_> {
                  To post it again, send an X-Idempotency key."
             ),
             Some(claim) if claim.fingerprint == key.digest_of_request => return Ok(Some(first.clone())),
-            Some(_) => format!("This X-Idempotency key was used for another request, which posted transaction {id}."),
+            Some(_) => format!("This idempotency key was used for another request, which posted transaction {id}."),
         };
         Err(Error { transaction_id: Some(id), ..Code::Repeated.because(message) })
     }
 
     fn receipt(&self, posting: Arc<Posting>, is_replay: bool) -> Result<Receipt> {
-        let opening = match posting.kind.settles() {
-            true => {
-                self.transaction(posting.transaction_id())
-                    .ok_or_else(|| Error::internal("a settlement has no hold"))?
-                    .opening
-            }
-            false => posting.clone(),
-        };
+        let opening = if posting.kind.settles() { self.opening(posting.transaction_id())? } else { posting.clone() };
         Ok(Receipt { posting, opening, is_replay })
+    }
+
+    fn opening(&self, id: Uuid) -> Result<Arc<Posting>> {
+        Ok(self.transaction(id).ok_or_else(|| Error::internal(format!("transaction {id} is missing")))?.opening)
     }
 
     fn layers(&self) -> impl Iterator<Item = &Index> {
@@ -189,8 +168,12 @@ impl Draft<'_> {
 }
 
 impl Books for Draft<'_> {
+    fn rules(&self) -> LedgerRules {
+        self.view.rules.ledger.unwrap_or_default()
+    }
+
     fn balance(&self, address: &Address) -> Option<&Balance> {
-        self.view.balance(address)
+        self.view.rules.balance(address)
     }
 
     fn position(&self, balance: &Balance) -> Position {
@@ -201,5 +184,9 @@ impl Books for Draft<'_> {
 
     fn transaction(&self, id: Uuid) -> Option<Transaction> {
         Transaction::assemble(id, self.layers().flat_map(|layer| layer.about(id)))
+    }
+
+    fn route(&self, id: Uuid) -> Option<&[LegRoute]> {
+        self.view.rules.routes.get(&id).map(Vec::as_slice)
     }
 }

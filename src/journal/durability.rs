@@ -5,14 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sea_orm::{ColumnTrait, ExprTrait, QueryFilter, Set};
 use tokio::sync::mpsc;
+use tracing::{Instrument, Span};
 
-use super::batch::{Decision, Request};
+use super::request::{Decision, Request};
 use super::view::{Epoch, Unrecorded};
 use super::{Journals, lookup};
-use crate::error::{Error, Result};
-use crate::recording::{Outcome, Run, message};
+use crate::error::Result;
+use crate::recording::{Run, message};
 use crate::store::in_time;
 use crate::store::tables::journal;
+use crate::telemetry::{self, Incident};
 
 /// A batch that has its place in the journal.
 pub struct Sealed {
@@ -27,7 +29,9 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
     while sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
         for batches in waiting.chunk_by_mut(|a, b| Arc::ptr_eq(&a.epoch, &b.epoch)) {
             let last = &batches[batches.len() - 1];
-            let result = make_durable(&journals, &last.epoch, &last.tail).await;
+            let commands = batches.iter().flat_map(|batch| &batch.answers).filter_map(|(request, _)| request.command());
+            let span = telemetry::batch_span("make durable", commands.map(|command| &command.span));
+            let result = make_durable(&journals, &last.epoch, &last.tail).instrument(span).await;
             for Sealed { tail, answers, .. } in batches {
                 answers.drain(..).for_each(|(request, decision)| match &result {
                     Ok(()) => request.answer(decision, tail),
@@ -45,17 +49,29 @@ async fn make_durable(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> 
     if let Some(broker) = journals.brokers.as_ref().and_then(|brokers| brokers.for_posting(&epoch.journal.tenant_id))
         && let Some(publisher) = broker.publisher().await
         && declare_queue_use(journals, epoch, broker.queue()).await?
-        && publisher.publish(message::pack(&epoch.journal, pending)).await
+        && async { publisher.publish(message::pack(&epoch.journal, pending)).await }.instrument(step("publish")).await
     {
         // The drain of a closed epoch may have finished before this message arrived.
         lookup::fence(journals, epoch, Vec::new()).await?;
         epoch.mark_durable(head);
         return Ok(());
     }
-    let run = Run::of(&epoch.journal, tail.after(epoch.marks().recorded).to_vec());
-    match journals.recorder.ask(run).await? {
-        Outcome::Recorded => epoch.mark_recorded(head),
-        refusal => return Err(Error::unavailable("The ledger", format!("entry {head} was not recorded: {refusal}"))),
+    if journals.brokers.as_ref().is_some_and(|brokers| brokers.is_async()) {
+        Incident::Fallback.count();
+    }
+    record(journals, epoch, tail).instrument(step("record")).await
+}
+
+fn step(name: &'static str) -> Span {
+    telemetry::batch_span(name, [&Span::current()].into_iter())
+}
+
+/// Writes the tail directly.
+pub async fn record(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
+    let entries = tail.after(epoch.marks().recorded);
+    if let Some(last) = entries.last() {
+        journals.recorder.ask(Run::of(&epoch.journal, entries.to_vec())).await?.require()?;
+        epoch.mark_recorded(last.number);
     }
     Ok(())
 }

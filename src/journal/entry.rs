@@ -11,7 +11,7 @@ use crate::posting::{Position, Posting, Stamp, audit};
 use crate::store::tables::journal;
 
 /// Leads everything that is encoded. It rises whenever an older server could not read the result.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const HASH_CONTEXT: &[u8] = b"partida journal entry 1";
 
 pub type Hash = ByteArray<{ blake3::OUT_LEN }>;

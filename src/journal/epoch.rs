@@ -63,6 +63,7 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Stan
         (State::Open, None) => {
             let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
             let journal = in_time(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
+            crate::telemetry::Incident::Recovery.count();
             tracing::warn!(ledger = %journal.ledger_id, "the live state is lost; recovering from the database");
             closed(journal, marks.durable)
         }

@@ -1,67 +1,82 @@
 //! What a batch needs from the database.
 //!
 //! Every batch reads the journal's row and the claims on its keys, in one statement that ledgers share. Cold
-//! balances and the subjects of commits, cancels and reverts are read before it, and only when there are some.
+//! rules and the subjects of commits, cancels and reverts are read before it, and only when there are some.
 //! Recorded facts never change and the tail covers all after the view's base, so these reads need no common snapshot.
 
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, ExprTrait, Query, UnionType};
-use sea_orm::{ColumnTrait, ConnectionTrait, DatabaseConnection, EntityTrait, QueryFilter};
+use sea_orm::sea_query::{Expr, Query, UnionType};
+use sea_orm::{ConnectionTrait, DatabaseConnection};
 use uuid::Uuid;
 
-use super::batch::Request;
+use super::request::{Command, Request};
 use super::view::{Epoch, Index, View};
 use super::{Journals, epoch};
-use crate::entities::balance;
 use crate::error::{Error, Result};
-use crate::posting::{Action, Address, Transaction};
-use crate::store::sql::{any_of, probe_for_each};
+use crate::posting::{Action, Kind, Posting, Transaction};
+use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{LedgerNumber, posting};
-use crate::store::{Session, Work, balances, in_time, postings};
-
-/// Values in one statement's list, well within what SQLite can bind.
-const LIST_MAX: usize = 8000;
+use crate::store::{Session, Work, in_time, postings};
 
 pub struct Facts {
     /// The database had this head when it last answered, with the view's epoch still open.
     pub recorded: i64,
     pub postings: Index,
-    /// Subjects that nobody knew. If one turns up in another replica's entry, its balances must be looked up.
-    pub unknown: Vec<Uuid>,
+    /// Subjects that nobody knew.
+    unknown: Vec<Uuid>,
+    /// The batches whose postings have been looked up.
+    batches: Vec<Uuid>,
+}
+
+impl Facts {
+    /// Whether another replica's entry has brought a subject or a batch since, for which there is more to look up.
+    pub fn are_outdated(&self, view: &View, requests: &[Request]) -> bool {
+        self.unknown.iter().any(|&id| Transaction::assemble(id, view.tail.about(id)).is_some())
+            || batches(&view.tail, requests).any(|batch| !self.batches.contains(&batch.id))
+    }
 }
 
 pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request]) -> Result<Facts> {
     let (db, ledger) = (&journals.db.reader, view.epoch.journal.number);
     let commands = || requests.iter().filter_map(Request::command);
-    let (mut found, mut unknown, mut cold) = (Index::default(), Vec::new(), BTreeSet::new());
+    let (mut found, mut subjects, mut unknown) = (Index::default(), Vec::new(), Vec::new());
 
-    let subjects: Vec<_> = commands().filter_map(|command| command.action.subject()).collect();
-    postings::about(db, ledger, &subjects).await?.iter().for_each(|posting| found.add(posting));
-    for id in subjects {
+    let ids: Vec<_> = commands().flat_map(Command::actions).filter_map(Action::subject).collect();
+    postings::about(db, ledger, &ids).await?.iter().for_each(|posting| found.add(posting));
+    for id in ids {
         match Transaction::assemble(id, found.about(id).iter().chain(view.tail.about(id))) {
-            Some(subject) => cold.extend(uncached(view, subject.opening.legs.iter().map(|leg| &leg.balance.address))),
+            Some(subject) => subjects.push(subject.opening),
             None => unknown.push(id),
         }
     }
-    for command in commands() {
-        if let Action::Transfer(transfer) = &command.action {
-            cold.extend(uncached(view, transfer.legs.iter().map(|leg| &leg.balance)));
-        }
-    }
-    for addresses in Vec::from_iter(cold).chunks(LIST_MAX) {
-        load_balances(db, view, addresses).await?;
+    let transfers: Vec<_> = commands().flat_map(Command::actions).filter_map(Action::transfer).collect();
+    if !(transfers.is_empty() && subjects.is_empty()) {
+        let mut addresses: Vec<_> =
+            transfers.iter().flat_map(|new| &new.legs).map(|leg| &leg.balance.address).collect();
+        addresses.extend(subjects.iter().flat_map(|old| old.parts()).map(|leg| &leg.balance.address));
+        let mut labels: Vec<_> = transfers.iter().map(|new| (&new.labels, false)).collect();
+        labels.extend(subjects.iter().map(|old| (&old.labels, old.kind == Kind::Hold)));
+        view.rules.load(db, view.epoch.journal.ledger_id, &addresses, &labels).await?;
     }
 
-    let keys = commands().filter_map(|command| command.key.as_ref()).map(|key| key.digest).collect();
+    let keys = commands().flat_map(Command::keys).map(|key| key.digest).collect();
     let (recorded, claimants) = fence(journals, &view.epoch, keys).await?;
-    let claimants = postings::rows_by(db, ledger, posting::Column::Id, &claimants).await?;
     // The claims of subjects may have been superseded; those found by key are the latest.
     found.claims.clear();
-    postings::complete(db, claimants).await?.iter().for_each(|posting| found.add(posting));
-    Ok(Facts { recorded, postings: found, unknown })
+    postings::by_id(db, ledger, &claimants).await?.iter().for_each(|posting| found.add(posting));
+
+    let repeated: Vec<_> = batches(&view.tail, requests).chain(batches(&found, requests)).cloned().collect();
+    let items: Vec<_> = repeated.iter().flat_map(|batch| batch.outcomes()).flatten().copied().collect();
+    postings::by_id(db, ledger, &items).await?.iter().for_each(|posting| found.add_unclaimed(posting));
+    Ok(Facts { recorded, postings: found, unknown, batches: repeated.iter().map(|batch| batch.id).collect() })
+}
+
+/// The postings that hold the keys of the batches among the requests.
+fn batches<'a>(index: &'a Index, requests: &'a [Request]) -> impl Iterator<Item = &'a Arc<Posting>> {
+    requests.iter().filter_map(|request| index.claims.get(&request.command()?.batch_key()?.digest))
 }
 
 /// Fails unless the epoch is still open. Returns the recorded head, and the latest posting to claim each key.
@@ -83,24 +98,6 @@ pub async fn fence(journals: &Journals, epoch: &Epoch, keys: Vec<Uuid>) -> Resul
 
 fn closed() -> Error {
     Error::unavailable("The ledger", "its epoch was closed")
-}
-
-fn uncached<'a>(view: &mut View, addresses: impl Iterator<Item = &'a Address>) -> impl Iterator<Item = Address> {
-    addresses.filter(|address| !view.touch(address)).cloned()
-}
-
-async fn load_balances(db: &DatabaseConnection, view: &mut View, addresses: &[Address]) -> Result<()> {
-    let (wanted, named) = (addresses.iter().map(|at| (at.alias.clone(), at.key.clone())), |column| ("wanted", column));
-    let matches = balance::Column::LedgerId
-        .eq(view.epoch.journal.ledger_id)
-        .and(balance::Column::DeletedAt.is_null())
-        .and(Expr::col(balance::Column::Alias).equals(named("column1")))
-        .and(Expr::col(balance::Column::Key).equals(named("column2")));
-    let found = probe_for_each(db.get_database_backend(), "wanted", wanted, balance::Entity, matches);
-    let numbers = Query::select().column(balance::Column::Number).from_subquery(found, "found").take();
-    let select = balance::Entity::find().filter(balance::Column::Number.in_subquery(numbers));
-    balances::read(db, select).await?.into_iter().for_each(|(_, balance)| view.cache(balance));
-    Ok(())
 }
 
 pub struct Lookup(pub Session);

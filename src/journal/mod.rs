@@ -8,13 +8,17 @@
 //! 3. [`durability`] records the entry, or has the broker confirm it, and answers the whole batch.
 //!
 //! The third overlaps the next batch's first two. When the live state is lost, [`epoch`] starts it anew.
+//! A change to the rules takes its place among the postings as a [`barrier`].
 
+mod barrier;
 mod batch;
+mod cache;
 mod durability;
 mod entry;
 pub mod epoch;
 pub mod live;
 mod lookup;
+mod request;
 mod sequencer;
 mod view;
 
@@ -26,13 +30,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-pub use batch::{Command, Key, Receipt};
 pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
+pub use request::{Batch, Command, Key, Order, Receipt, Receipts, digest};
 pub use view::Unrecorded;
 
-use self::batch::Request;
 use self::live::Live;
 use self::lookup::Lookup;
+use self::request::Request;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
 use crate::recording::{Bulk, Recorder};
@@ -85,7 +89,7 @@ impl Journals {
     }
 
     /// Returns once the posting, or what its refusal rests on, is durable. Dropping the call leaves nothing half done.
-    pub async fn post(self: &Arc<Self>, ledger_id: Uuid, command: Command) -> Result<Receipt> {
+    pub async fn post(self: &Arc<Self>, ledger_id: Uuid, command: Command) -> Result<Receipts> {
         self.ask(ledger_id, |reply| Request::Post(Box::new(command), reply)).await
     }
 

@@ -9,17 +9,19 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::batch::{self, Decided, Request};
+use super::batch::{self, Decided};
+use super::cache::Rules;
 use super::durability::{self, Sealed};
 use super::live::{Appended, Offer};
+use super::request::Request;
 use super::view::View;
 use super::{Entry, Journals, epoch, lookup};
 use crate::error::{Error, Result};
-use crate::posting::Transaction;
+
 use crate::store::in_time;
 use crate::store::tables::entry;
 
-/// Requests in one batch.
+/// A batch takes no more requests once it has this many orders.
 const BATCH_MAX: usize = 512;
 /// Batches that wait to be made durable.
 const SEALED_MAX: usize = 1024;
@@ -30,11 +32,7 @@ const ROOM_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a replica that lost a race asks to have the next append to itself. It grows with the time that deciding takes.
 const TURN_MIN: Duration = Duration::from_millis(5);
 const TURN_MAX: Duration = Duration::from_millis(500);
-const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(5))
-    .with_max_delay(Duration::from_millis(200))
-    .with_jitter()
-    .without_max_times();
+const RETRIES: ExponentialBuilder = crate::backoff(5, 200);
 
 pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::Receiver<Request>) {
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
@@ -79,9 +77,17 @@ impl Sequencer {
     /// Takes the requests that it has dealt with out of `waiting`. If it fails, it answers them itself.
     async fn sequence(&mut self, waiting: &mut Vec<Request>) -> Option<Sealed> {
         let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
+        let mut orders = 0;
+        let fitting = waiting.iter().take_while(|request| {
+            let has_room = orders < BATCH_MAX;
+            orders += request.command().map_or(1, |command| command.orders.len());
+            has_room
+        });
+        let count = fitting.count();
         let (decisions, error) = loop {
-            match self.attempt(waiting, deadline).await {
-                Ok((view, Decided { decisions, .. })) => {
+            match self.attempt(&waiting[..count], deadline).await {
+                Ok((view, Decided { decisions, entry })) => {
+                    entry.iter().for_each(|entry| crate::telemetry::decided(entry.postings.len()));
                     let (epoch, tail) = (view.epoch.clone(), view.unrecorded());
                     self.view = Some(view);
                     return Some(Sealed {
@@ -119,7 +125,7 @@ impl Sequencer {
                 self.catch_up(&mut view, facts.recorded).await?;
                 is_current = true;
             }
-            if facts.unknown.iter().any(|&id| Transaction::assemble(id, view.tail.about(id)).is_some()) {
+            if self.pass_barrier(&mut view).await? || facts.are_outdated(&view, requests) {
                 facts = lookup::look_up(&self.journals, &mut view, requests).await?;
                 continue;
             }
@@ -152,6 +158,15 @@ impl Sequencer {
         let mut view = View::new(epoch::open(&self.journals, self.ledger_id).await?)?;
         self.catch_up(&mut view, 0).await?;
         Ok(view)
+    }
+
+    /// Waits for the change that a barrier stands for to end, by recording it. Returns whether there was one.
+    async fn pass_barrier(&self, view: &mut View) -> Result<bool> {
+        if view.has_barrier {
+            durability::record(&self.journals, &view.epoch, &view.unrecorded()).await?;
+            view.rules = Rules::default();
+        }
+        Ok(std::mem::take(&mut view.has_barrier))
     }
 
     /// Learns the current head, which must be `recorded` or later.

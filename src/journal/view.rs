@@ -1,22 +1,19 @@
-//! What one sequencer knows of its ledger in one epoch: the tail, and the balances it has used.
+//! What one sequencer knows of its ledger in one epoch: the tail, and the rules it has read.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use lru::LruCache;
+
 use uuid::Uuid;
 
+use super::cache::Rules;
 use super::live::Marks;
 use super::{Entry, Head};
 use crate::error::{Error, Result};
-use crate::posting::{Address, Balance, BalanceNumber, Position, Posting};
+use crate::posting::{Balance, BalanceNumber, Kind, Position, Posting};
 use crate::store::tables::journal;
-
-/// Of one ledger. At about 500 bytes each, a busy ledger's cache stays near 25 MB.
-const BALANCES_CACHED_MAX: usize = 50_000;
 
 pub struct View {
     pub epoch: Arc<Epoch>,
@@ -24,10 +21,11 @@ pub struct View {
     /// The tail holds every entry after this one, and the database has it and all before.
     pub base: i64,
     pub tail: Index,
+    pub rules: Rules,
+    /// The tail has a barrier that `rules` do not yet reflect.
+    pub has_barrier: bool,
     entries: VecDeque<Arc<Entry>>,
     weight: usize,
-    /// Their positions are right as of `base` or later.
-    balances: LruCache<Address, Balance, RandomState>,
 }
 
 /// An open epoch, as shared by the two halves of a sequencer.
@@ -66,7 +64,8 @@ impl View {
             tail: Index::default(),
             entries: VecDeque::new(),
             weight: 0,
-            balances: LruCache::unbounded_with_hasher(RandomState::default()),
+            rules: Rules::default(),
+            has_barrier: false,
         })
     }
 
@@ -75,6 +74,7 @@ impl View {
             return Err(Error::unavailable("The journal", format!("entry {} does not fit the chain", entry.number)));
         }
         entry.postings.iter().for_each(|posting| self.tail.add(posting));
+        self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
         self.head = entry.head();
         self.weight += entry.weight();
         self.entries.push_back(entry);
@@ -86,19 +86,12 @@ impl View {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.number <= recorded) {
             for posting in &entry.postings {
                 self.tail.remove(posting);
-                for (_, leg, operation) in posting.moves() {
-                    let cached = self.balances.peek_mut(&leg.balance.address);
-                    if let Some(cached) = cached.filter(|cached| cached.identity.number == leg.balance.number) {
-                        cached.position = cached.position.latest(operation.after);
-                    }
-                }
+                self.rules.absorb(posting);
             }
             self.weight -= entry.weight();
             self.base = entry.number;
         }
-        while self.balances.len() > BALANCES_CACHED_MAX {
-            self.balances.pop_lru();
-        }
+        self.rules.shrink();
     }
 
     /// Whether the entries after `recorded` take about this many bytes, or more.
@@ -109,19 +102,6 @@ impl View {
 
     pub fn unrecorded(&self) -> Unrecorded {
         Unrecorded(self.entries.iter().cloned().collect())
-    }
-
-    pub fn balance(&self, address: &Address) -> Option<&Balance> {
-        self.balances.peek(address)
-    }
-
-    /// Whether the balance is cached. If so it stays until the next trim, and counts as recently used.
-    pub fn touch(&mut self, address: &Address) -> bool {
-        self.balances.get(address).is_some()
-    }
-
-    pub fn cache(&mut self, balance: Balance) {
-        self.balances.put(balance.identity.address.clone(), balance);
     }
 }
 
@@ -138,6 +118,10 @@ impl Index {
     pub fn add(&mut self, posting: &Arc<Posting>) {
         self.claims.extend(posting.claim.map(|claim| (claim.key, posting.clone())));
         self.positions.extend(posting.moves().map(|(_, leg, operation)| (leg.balance.number, operation.after)));
+        self.add_unclaimed(posting);
+    }
+
+    pub fn add_unclaimed(&mut self, posting: &Arc<Posting>) {
         for id in posting.subject.into_iter().chain([posting.id]) {
             self.about.entry(id).or_default().push(posting.clone());
         }

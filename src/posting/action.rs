@@ -1,8 +1,9 @@
 //! What a client asks for, and the checks that need no books.
 
+use poem_openapi::Object;
 use uuid::Uuid;
 
-use super::{Address, Direction, Labels, Leg};
+use super::{Address, Direction, Kind, Labels, Leg, Message};
 use crate::error::{Code, Result};
 use crate::values::{Amount, Time};
 
@@ -12,17 +13,23 @@ pub const LEGS_MAX: usize = 1000;
 #[derive(Clone, Debug)]
 pub enum Action {
     Transfer(Transfer),
-    Commit(Uuid),
+    /// With an amount, the rest is released.
+    Commit(Uuid, Option<Amount>),
     Cancel(Uuid),
-    Revert(Uuid),
+    /// Without an amount, all that is not refunded yet.
+    Revert(Uuid, Option<Amount>),
 }
 
 impl Action {
+    pub fn transfer(&self) -> Option<&Transfer> {
+        if let Self::Transfer(transfer) = self { Some(transfer) } else { None }
+    }
+
     /// The transaction that the action is about.
     pub fn subject(&self) -> Option<Uuid> {
         match self {
             Self::Transfer(_) => None,
-            Self::Commit(id) | Self::Cancel(id) | Self::Revert(id) => Some(*id),
+            Self::Commit(id, _) | Self::Cancel(id) | Self::Revert(id, _) => Some(*id),
         }
     }
 }
@@ -32,10 +39,31 @@ impl Action {
 pub struct Transfer {
     pub asset: String,
     pub amount: Amount,
-    pub is_pending: bool,
+    pub kind: Kind,
     pub effective_at: Option<Time>,
+    pub expires_at: Option<Time>,
     pub labels: Labels,
-    pub legs: Vec<Leg<Address>>,
+    pub legs: Vec<Leg<Wanted>>,
+    pub messages: Vec<Message>,
+}
+
+/// What a client says of a leg, apart from its labels.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub address: Address,
+    pub portion: Portion,
+    pub conditions: Option<Box<Conditions>>,
+}
+
+/// The transaction is refused unless all of these hold for the leg's balance.
+#[derive(Clone, Debug, Object)]
+pub struct Conditions {
+    /// Its version before the transaction.
+    pub version: Option<i64>,
+    /// The least that it has afterwards: what is available, less the overdraft used.
+    pub floor: Option<Amount>,
+    /// The most that it has afterwards.
+    pub ceiling: Option<Amount>,
 }
 
 /// How a client sizes a leg.
@@ -49,8 +77,8 @@ pub enum Portion {
 }
 
 impl Portion {
-    /// Turns both sides into legs with amounts. A leg that comes to zero is left out.
-    pub fn split(total: Amount, sides: [Vec<(Address, Portion, Labels)>; 2]) -> Result<Vec<Leg<Address>>> {
+    /// Turns both sides into legs with amounts. A leg that comes to zero is left out, unless it has conditions.
+    pub fn split(total: Amount, sides: [Vec<(Wanted, Labels)>; 2]) -> Result<Vec<Leg<Wanted>>> {
         let [sources, destinations] = &sides;
         if total <= Amount::ZERO {
             return Err(Code::NotPositive.field("send.value", "must be above zero"));
@@ -58,15 +86,20 @@ impl Portion {
         if sources.len() + destinations.len() > LEGS_MAX {
             return Err(Code::InvalidField.field("send", format!("must have at most {LEGS_MAX} legs in all")));
         }
-        if let Some(((address, ..), _)) = sources.iter().zip(destinations).find(|(from, to)| from.0 == to.0) {
+        if let Some(((Wanted { address, .. }, _), _)) =
+            sources.iter().zip(destinations).find(|(from, to)| from.0.address == to.0.address)
+        {
             return Err(Code::SameBalance.because(format!("{address} would pay itself.")));
         }
         let mut legs = Vec::with_capacity(sources.len() + destinations.len());
         let names = [(Direction::Debit, "send.source.from"), (Direction::Credit, "send.distribute.to")];
         for (wanted, (side, field)) in sides.into_iter().zip(names) {
-            let amounts = amounts(total, wanted.iter().map(|leg| leg.1), field)?;
-            let sized = wanted.into_iter().zip(amounts).filter(|(_, amount)| *amount != Amount::ZERO);
-            legs.extend(sized.map(|((balance, _, labels), amount)| Leg { balance, side, amount, labels }));
+            let amounts = amounts(total, wanted.iter().map(|leg| leg.0.portion), field)?;
+            let sized = wanted
+                .into_iter()
+                .zip(amounts)
+                .filter(|((wanted, _), amount)| *amount != Amount::ZERO || wanted.conditions.is_some());
+            legs.extend(sized.map(|((wanted, labels), amount)| Leg::new(wanted, side, amount, labels)));
         }
         Ok(legs)
     }

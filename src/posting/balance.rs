@@ -15,6 +15,9 @@ use crate::values::Amount;
 /// The key of the balance that every account starts with.
 pub const DEFAULT_KEY: &str = "default";
 
+/// The key of the balance that mirrors what an account's other balances owe.
+pub const MIRROR_KEY: &str = "overdraft";
+
 /// A balance's compact key within one database. It is never shown, hashed or exported.
 pub type BalanceNumber = i64;
 
@@ -44,6 +47,16 @@ pub struct Address {
     pub key: String,
 }
 
+impl Address {
+    pub fn is_mirror(&self) -> bool {
+        self.key == MIRROR_KEY
+    }
+
+    pub fn mirror(&self) -> Self {
+        Self { alias: self.alias.clone(), key: MIRROR_KEY.into() }
+    }
+}
+
 impl Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.key.as_str() {
@@ -54,7 +67,7 @@ impl Display for Address {
 }
 
 /// The part of a balance that never changes.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
     pub number: BalanceNumber,
     pub id: Uuid,
@@ -69,9 +82,23 @@ pub struct Identity {
 pub struct Balance {
     pub identity: Arc<Identity>,
     pub asset: String,
+    /// Of the asset.
+    pub scale: Option<u8>,
+    pub account_type: String,
+    pub overdraft: Overdraft,
+    /// It may owe, or once could, so its account has a mirror.
+    pub is_mirrored: bool,
     pub may_send: bool,
     pub may_receive: bool,
     pub position: Position,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Overdraft {
+    #[default]
+    None,
+    UpTo(Amount),
+    Unlimited,
 }
 
 /// A balance's figures after as many operations as `version` says.
@@ -87,6 +114,24 @@ impl Position {
     /// The later of two positions of one balance.
     pub fn latest(self, other: Self) -> Self {
         if other.version > self.version { other } else { self }
+    }
+
+    /// What is available, or below zero what is owed.
+    pub fn net(self) -> Amount {
+        if self.overdraft_used > Amount::ZERO { -self.overdraft_used } else { self.available }
+    }
+
+    /// This position with the difference between two others added. Funds and debt are netted, as they always are.
+    pub fn moved(self, from: Self, to: Self) -> Option<Self> {
+        let net = Amount::checked_sum([self.net(), -from.net(), to.net()])?;
+        let can_owe = [self, from, to].iter().any(|position| position.overdraft_used > Amount::ZERO);
+        let overdraft_used = if can_owe { (-net).max(Amount::ZERO) } else { Amount::ZERO };
+        Some(Self {
+            version: self.version.checked_add(to.version - from.version)?,
+            available: net.checked_add(overdraft_used)?,
+            on_hold: Amount::checked_sum([self.on_hold, -from.on_hold, to.on_hold])?,
+            overdraft_used,
+        })
     }
 
     /// What the balance adds to its asset's books. These sum to zero over a ledger.

@@ -5,16 +5,21 @@
 
 mod action;
 mod balance;
+mod follow;
+mod operate;
 mod record;
+mod route;
 mod rules;
 mod stamp;
 #[cfg(test)]
 pub mod tests;
 mod transaction;
 
-pub use action::{Action, Portion, Transfer};
-pub use balance::{Address, Balance, BalanceNumber, DEFAULT_KEY, Direction, Identity, Position};
-pub use record::{Claim, Kind, Labels, Leg, Operation, OperationType, Posting};
-pub use rules::{Books, audit, decide};
-pub use stamp::{Stamp, last_operation_id, posting_id_of};
+pub use action::{Action, Conditions, Portion, Transfer, Wanted};
+pub use balance::{Address, Balance, BalanceNumber, DEFAULT_KEY, Direction, Identity, MIRROR_KEY, Overdraft, Position};
+pub use operate::audit;
+pub use record::{Claim, Extra, Kind, Labels, Leg, Message, Operation, OperationType, Posting};
+pub use route::{AccountRule, AccountingEntries, AccountingEntry, LegRoute, RouteType, Rubric, route_id};
+pub use rules::{Books, LedgerRules, decide};
+pub use stamp::{Stamp, event_id, ids_at, last_operation_id, posting_id_of};
 pub use transaction::{Status, Transaction};

@@ -7,7 +7,8 @@ use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Direction, Identity, Position, Stamp, stamp};
+use super::{Direction, Identity, Position, Rubric, Stamp, stamp};
+use crate::error::Result;
 use crate::values::{Amount, Metadata, Time};
 
 /// One step of a transaction, decided and final.
@@ -21,11 +22,37 @@ pub struct Posting {
     pub amount: Amount,
     pub recorded_at: Time,
     pub effective_at: Time,
-    /// Sources, then destinations, each in the order sent.
+    /// Sources, then destinations, each in the order sent. Then one on a mirror for each change to a debt.
     pub legs: Vec<Leg>,
     pub operations: Vec<Operation>,
     pub labels: Labels,
     pub claim: Option<Claim>,
+    #[serde(default)]
+    pub extra: Option<Box<Extra>>,
+    /// The database keeps these apart, and only for a time. A posting that is read from it has none.
+    #[serde(default)]
+    pub messages: Vec<Message>,
+}
+
+/// What few postings have.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Extra {
+    /// Of a hold.
+    pub expires_at: Option<Time>,
+    /// The client's `X-Request-Id`, for the headers of events.
+    pub request_id: Option<String>,
+    /// Of a batch: each item's posting, or its refusal.
+    pub outcomes: Vec<Result<Uuid>>,
+}
+
+/// The caller's own, to be forwarded if its transaction goes through.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub topic: String,
+    /// JSON.
+    pub payload: String,
+    pub metadata: Option<Metadata>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, EnumIter, DeriveActiveEnum)]
@@ -36,11 +63,26 @@ pub enum Kind {
     Commit = 2,
     Cancel = 3,
     Revert = 4,
+    /// An annotation, which moves nothing.
+    Note = 5,
+    Block = 6,
+    Unblock = 7,
+    /// Has no legs. The rules may have changed here.
+    Barrier = 8,
+    /// Has no legs. It holds the key of a batch, whose postings come before it.
+    Batch = 9,
 }
 
 impl Kind {
-    /// These end a hold and go by its id. Every other posting is a transaction of its own.
+    /// These end a hold and go by its id.
     pub const SETTLING: [Self; 2] = [Self::Commit, Self::Cancel];
+
+    /// Every other kind opens a transaction.
+    pub const UNLISTED: [Self; 4] = [Self::Commit, Self::Cancel, Self::Barrier, Self::Batch];
+
+    pub fn opens(self) -> bool {
+        !Self::UNLISTED.contains(&self)
+    }
 
     pub fn settles(self) -> bool {
         Self::SETTLING.contains(&self)
@@ -54,6 +96,15 @@ pub struct Leg<B = Arc<Identity>> {
     pub side: Direction,
     pub amount: Amount,
     pub labels: Labels,
+    /// What a commit of part of a hold gives back to this source.
+    #[serde(default)]
+    pub released: Amount,
+}
+
+impl<B> Leg<B> {
+    pub fn new(balance: B, side: Direction, amount: Amount, labels: Labels) -> Self {
+        Self { balance, side, amount, labels, released: Amount::ZERO }
+    }
 }
 
 /// One change to the balance of one leg.
@@ -65,6 +116,8 @@ pub struct Operation {
     pub amount: Amount,
     pub before: Position,
     pub after: Position,
+    #[serde(default)]
+    pub rubric: Option<Rubric>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Enum, EnumIter, DeriveActiveEnum)]
@@ -76,6 +129,9 @@ pub enum OperationType {
     Credit = 1,
     OnHold = 2,
     Release = 3,
+    Block = 4,
+    Unblock = 5,
+    Overdraft = 6,
 }
 
 /// The caller's words about a transaction or a leg. They move no money, and the hash leaves them out.
@@ -99,6 +155,38 @@ pub struct Claim {
 }
 
 impl Posting {
+    /// A posting with nothing in it yet.
+    pub fn blank(kind: Kind, stamp: Stamp) -> Self {
+        Self {
+            id: stamp.id,
+            kind,
+            subject: None,
+            asset: String::new(),
+            amount: Amount::ZERO,
+            recorded_at: stamp.time,
+            effective_at: stamp.time,
+            legs: Vec::new(),
+            operations: Vec::new(),
+            labels: Labels::default(),
+            claim: None,
+            extra: None,
+            messages: Vec::new(),
+        }
+    }
+
+    /// The legs that the client named, which are all but those on mirrors.
+    pub fn parts(&self) -> impl Iterator<Item = &Leg> + Clone {
+        self.legs.iter().filter(|leg| !leg.balance.address.is_mirror())
+    }
+
+    pub fn expires_at(&self) -> Option<Time> {
+        self.extra.as_ref()?.expires_at
+    }
+
+    pub fn outcomes(&self) -> &[Result<Uuid>] {
+        self.extra.as_ref().map_or(&[], |extra| &extra.outcomes)
+    }
+
     pub fn stamp(&self) -> Stamp {
         Stamp { id: self.id, time: self.recorded_at }
     }
@@ -121,7 +209,16 @@ impl Posting {
             let address = &leg.balance.address;
             size_of::<Leg>() + size_of::<Operation>() + address.alias.len() + address.key.len() + leg.labels.weight()
         });
-        size_of::<Self>() + self.labels.weight() + legs.sum::<usize>()
+        let rubrics =
+            self.operations.iter().flat_map(|operation| &operation.rubric).map(|rubric| rubric.description.len());
+        let messages = self
+            .messages
+            .iter()
+            .map(|message| message.payload.len() + message.metadata.as_ref().map_or(0, Metadata::weight));
+        size_of::<Self>()
+            + self.labels.weight()
+            + size_of_val(self.outcomes())
+            + legs.chain(rubrics).chain(messages).sum::<usize>()
     }
 }
 

@@ -1,121 +1,162 @@
 //! From an action and the books to a posting or a refusal. Checks read downward in order of precedence.
 
-use std::sync::Arc;
-
 use uuid::Uuid;
 
 use super::Direction::{Credit, Debit};
+use super::operate::{self, audit};
 use super::{
-    Action, Address, Balance, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Position, Posting,
-    Stamp, Status, Transaction, Transfer,
+    Action, Address, Balance, Conditions, Extra, Identity, Kind, Labels, Leg, LegRoute, Operation, Overdraft, Portion,
+    Position, Posting, Stamp, Transaction, Transfer, follow, route,
 };
 use crate::error::{Code, Error, Result};
-use crate::values::Amount;
+use crate::values::{Amount, Time};
 
 /// A ledger as it stands just before the posting.
 pub trait Books {
+    fn rules(&self) -> LedgerRules;
     /// The balance's rules. Its own `position` may be behind; [`Books::position`] is not.
     fn balance(&self, address: &Address) -> Option<&Balance>;
     fn position(&self, balance: &Balance) -> Position;
     fn transaction(&self, id: Uuid) -> Option<Transaction>;
+    /// The operation routes of a transaction route.
+    fn route(&self, id: Uuid) -> Option<&[LegRoute]>;
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LedgerRules {
+    pub is_deleted: bool,
+    pub validates_routes: bool,
+    pub closed_through: Option<Time>,
 }
 
 pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posting> {
-    let mut posting = match action {
-        Action::Transfer(transfer) => open(transfer, books, stamp)?,
-        Action::Commit(id) => settle(Kind::Commit, &subject(*id, books)?, stamp)?,
-        Action::Cancel(id) => settle(Kind::Cancel, &subject(*id, books)?, stamp)?,
-        Action::Revert(id) => revert(&subject(*id, books)?, stamp)?,
+    let rules = books.rules();
+    if rules.is_deleted {
+        return Err(Code::NotFound.because("This ledger has been deleted."));
+    }
+    let unknown = |id| Code::NotFound.because(format!("This ledger has no transaction {id}."));
+    let subject = |id| books.transaction(id).ok_or_else(|| unknown(id));
+    let (mut posting, hold) = match *action {
+        Action::Transfer(ref transfer) => (open(transfer, books, stamp)?, None),
+        Action::Revert(id, amount) => (follow::revert(&subject(id)?, amount, books, stamp)?, None),
+        Action::Commit(id, amount) => {
+            let hold = subject(id)?;
+            (follow::commit(&hold, amount, books, stamp)?, Some(hold.opening))
+        }
+        Action::Cancel(id) => {
+            let hold = subject(id)?;
+            (follow::cancel(&hold, stamp)?, Some(hold.opening))
+        }
     };
-    if !posting.kind.settles() {
+    if let Some(end) = rules.closed_through.filter(|&end| posting.effective_at <= end) {
+        return Err(
+            Code::PeriodClosed.field("transactionDate", format!("must be after {end}, where the books are closed"))
+        );
+    }
+    // A hold ends in the style in which it began, and no change to its route can strand its funds.
+    let routes = match &hold {
+        Some(hold) if operate::is_double_entry(hold) => {
+            Some(route::route_id(&hold.labels).ok().and_then(|id| books.route(id)).unwrap_or_default())
+        }
+        None if rules.validates_routes => Some(route::check(&posting, books)?),
+        _ => None,
+    };
+    if posting.kind != Kind::Cancel {
         posting.legs.iter().try_for_each(|leg| admit(leg, &posting, books))?;
     }
-    posting.operations = operate(&posting, books)?;
+    move_money(&mut posting, routes.is_some(), books)?;
+    if let Some(routes) = routes {
+        route::give_rubrics(&mut posting, routes)?;
+    }
     audit(&posting).map_err(Error::internal)?;
     Ok(posting)
 }
 
 fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting> {
-    match transfer.effective_at {
-        Some(date) if date > stamp.time => return Err(Code::FutureDate.field("transactionDate", "is in the future")),
-        Some(_) if transfer.is_pending => {
+    let is_hold = transfer.kind == Kind::Hold;
+    match (transfer.effective_at, transfer.expires_at) {
+        (Some(date), _) if date > stamp.time => {
+            return Err(Code::FutureDate.field("transactionDate", "is in the future"));
+        }
+        (Some(_), _) if is_hold => {
             return Err(Code::DatedHold.field("transactionDate", "cannot be given for a pending transaction"));
+        }
+        (_, Some(_)) if !is_hold => return Err(Code::InvalidField.field("expiresAt", "needs a pending transaction")),
+        (_, Some(end)) if end <= stamp.time => {
+            return Err(Code::InvalidField.field("expiresAt", "must be in the future"));
         }
         _ => {}
     }
     let legs = transfer.legs.iter().map(|leg| {
-        let balance = books.balance(&leg.balance).ok_or_else(|| unknown(&leg.balance))?.identity.clone();
-        Ok(Leg { balance, side: leg.side, amount: leg.amount, labels: leg.labels.clone() })
+        let address = &leg.balance.address;
+        if address.is_mirror() {
+            return Err(Code::InternalPosting.because(format!("{address} only mirrors the account's debt.")));
+        }
+        let balance = books.balance(address).ok_or_else(|| unknown(address))?;
+        Ok(Leg::new(balance.identity.clone(), leg.side, leg.amount, leg.labels.clone()))
     });
+    let mut legs = legs.collect::<Result<Vec<_>>>()?;
+    let first = current(&legs[0].balance, books)?;
+    if let Some(scale) = first.scale.filter(|_| first.asset == transfer.asset) {
+        round(transfer, &mut legs, scale)?;
+    }
+    for (wanted, leg) in transfer.legs.iter().zip(&legs) {
+        wanted.balance.conditions.iter().try_for_each(|conditions| meet(conditions, &leg.balance, &legs, books))?;
+    }
+    legs.retain(|leg| leg.amount > Amount::ZERO);
     Ok(Posting {
-        id: stamp.id,
-        kind: if transfer.is_pending { Kind::Hold } else { Kind::Direct },
-        subject: None,
         asset: transfer.asset.clone(),
         amount: transfer.amount,
-        recorded_at: stamp.time,
         effective_at: transfer.effective_at.unwrap_or(stamp.time),
-        legs: legs.collect::<Result<_>>()?,
-        operations: Vec::new(),
+        legs,
         labels: transfer.labels.clone(),
-        claim: None,
+        extra: transfer.expires_at.map(|end| Box::new(Extra { expires_at: Some(end), ..Extra::default() })),
+        messages: transfer.messages.clone(),
+        ..Posting::blank(transfer.kind, stamp)
     })
 }
 
-fn settle(kind: Kind, hold: &Transaction, stamp: Stamp) -> Result<Posting> {
-    require(hold, Status::Pending, "committed or cancelled")?;
-    Ok(follow(&hold.opening, kind, stamp))
-}
-
-fn revert(paid: &Transaction, stamp: Stamp) -> Result<Posting> {
-    let id = paid.opening.id;
-    if paid.is_reverted {
-        return Err(Code::AlreadyReverted.because(format!("Transaction {id} has been reverted already.")));
-    }
-    if paid.opening.kind == Kind::Revert {
-        return Err(Code::IsReversal.because(format!("Transaction {id} is a reversal, which cannot be reverted.")));
-    }
-    require(paid, Status::Approved, "reverted")?;
-    let mut reversal = follow(&paid.opening, Kind::Revert, stamp);
-    reversal.labels = paid.opening.labels.clone();
-    for leg in &mut reversal.legs {
-        leg.side = leg.side.opposite();
-        leg.labels.metadata = None;
-    }
-    reversal.legs.sort_by_key(|leg| leg.side == Credit);
-    Ok(reversal)
-}
-
-fn follow(opening: &Posting, kind: Kind, stamp: Stamp) -> Posting {
-    Posting {
-        id: stamp.id,
-        kind,
-        subject: Some(opening.id),
-        asset: opening.asset.clone(),
-        amount: opening.amount,
-        recorded_at: stamp.time,
-        effective_at: stamp.time,
-        legs: opening.legs.clone(),
-        operations: Vec::new(),
-        labels: Labels::default(),
-        claim: None,
-    }
-}
-
-fn subject(id: Uuid, books: &impl Books) -> Result<Transaction> {
-    books.transaction(id).ok_or_else(|| Code::NotFound.because(format!("This ledger has no transaction {id}.")))
-}
-
-fn require(transaction: &Transaction, wanted: Status, verb: &str) -> Result<()> {
-    let (id, status) = (transaction.opening.id, transaction.status());
-    if status != wanted {
-        let message = format!("Transaction {id} is {status:?}; it must be {wanted:?} to be {verb}.");
-        return Err(Code::WrongStatus.because(message));
+/// Amounts that were sent must fit the scale. Shares are rounded to it, and still add up to the total.
+fn round(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
+    let sent = transfer.legs.iter().filter(|leg| matches!(leg.balance.portion, Portion::Amount(_)));
+    sent.map(|leg| leg.amount).chain([transfer.amount]).try_for_each(|amount| fit(amount, &transfer.asset, scale))?;
+    for side in legs.chunk_by_mut(|a, b| a.side == b.side) {
+        if side.iter().any(|leg| leg.amount.decimals() > scale) {
+            let rounded = transfer.amount.apportion(&Vec::from_iter(side.iter().map(|leg| leg.amount)), scale);
+            side.iter_mut().zip(rounded).for_each(|(leg, amount)| leg.amount = amount);
+        }
     }
     Ok(())
 }
 
-/// Whether a balance may take part in a new transaction. Settling a hold does not ask again.
+pub(super) fn fit(amount: Amount, asset: &str, scale: u8) -> Result<()> {
+    if amount.decimals() > scale {
+        return Err(Code::TooFine.because(format!("{asset} has {scale} decimals, so {amount} cannot be posted.")));
+    }
+    Ok(())
+}
+
+/// The result is what all legs on the balance make of it. For a hold, that is as if it were committed at once.
+fn meet(conditions: &Conditions, identity: &Identity, legs: &[Leg], books: &impl Books) -> Result<()> {
+    let before = books.position(current(identity, books)?);
+    let changes = legs.iter().filter(|leg| leg.balance.number == identity.number).map(operate::change);
+    let after = Amount::checked_sum(changes.chain([before.net()])).ok_or_else(|| operate::too_large(identity))?;
+    let problem = match *conditions {
+        Conditions { version: Some(version), .. } if version != before.version => {
+            format!("is at version {}, not {version}", before.version)
+        }
+        Conditions { floor: Some(floor), .. } if after < floor => {
+            format!("would have {after}, below the floor of {floor}")
+        }
+        Conditions { ceiling: Some(top), .. } if after > top => {
+            format!("would have {after}, above the ceiling of {top}")
+        }
+        _ => return Ok(()),
+    };
+    Err(Code::ConditionFailed.because(format!("{} {problem}.", identity.address)))
+}
+
+/// Whether a balance may take part. A cancel does not ask.
 fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
     let (balance, address) = (current(&leg.balance, books)?, &leg.balance.address);
     if balance.asset != posting.asset {
@@ -134,88 +175,45 @@ fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
     Ok(())
 }
 
-/// Applies the legs in the order of their addresses, checking funds after each. Nothing is netted.
-fn operate(posting: &Posting, books: &impl Books) -> Result<Vec<Operation>> {
-    let mut legs: Vec<(i16, &Leg)> = (0..).zip(&posting.legs).collect();
-    legs.sort_by_key(|(_, leg)| &leg.balance.address);
-    let mut operations: Vec<Operation> = Vec::with_capacity(legs.len());
-    for (index, leg) in legs {
-        let Some((kind, direction)) = operation_for(posting.kind, leg.side) else { continue };
-        let before = match operations.last() {
-            Some(last) if posting.legs[last.leg as usize].balance.number == leg.balance.number => last.after,
-            _ => books.position(current(&leg.balance, books)?),
-        };
-        let after = advance(before, posting.kind, leg).ok_or_else(|| {
-            Code::OutOfRange.because(format!("{} would pass the largest balance there is.", leg.balance.address))
-        })?;
-        if after.available < Amount::ZERO && !leg.balance.is_external {
-            let (address, asset) = (&leg.balance.address, &posting.asset);
+/// Makes the operations, checking funds after each: nothing is netted. Then mirrors each change to a debt.
+fn move_money(posting: &mut Posting, is_double_entry: bool, books: &impl Books) -> Result<()> {
+    let position = |_, leg: &Leg| Ok(books.position(current(&leg.balance, books)?));
+    posting.operations = operate::operate(posting, 0, is_double_entry, position)?;
+    posting.moves().try_for_each(|(_, leg, operation)| afford(leg, operation, &posting.asset, books))?;
+
+    let mirrors = operate::debts(posting).map(|(leg, side, amount)| {
+        let mirror =
+            books.balance(&leg.balance.address.mirror()).ok_or_else(|| Error::internal("a debt has no mirror"))?;
+        let labels = Labels { route_id: leg.labels.route_id, ..Labels::default() };
+        Ok(Leg::new(mirror.identity.clone(), side, amount, labels))
+    });
+    let (mirrors, first) = (mirrors.collect::<Result<Vec<_>>>()?, posting.legs.len());
+    posting.legs.extend(mirrors);
+    posting.operations.extend(operate::operate(posting, first, is_double_entry, position)?);
+    Ok(())
+}
+
+fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, books: &impl Books) -> Result<()> {
+    if leg.balance.is_external || after.available >= Amount::ZERO && after.overdraft_used <= before.overdraft_used {
+        return Ok(());
+    }
+    let (address, debt) = (&leg.balance.address, after.overdraft_used);
+    match current(&leg.balance, books)?.overdraft {
+        Overdraft::UpTo(limit) if debt > limit => {
+            Err(Code::OverLimit.because(format!("{address} would owe {debt} {asset}, and its limit is {limit}.")))
+        }
+        Overdraft::UpTo(_) | Overdraft::Unlimited if after.available >= Amount::ZERO => Ok(()),
+        _ => {
             let message = format!("{address} has {} {asset} available and needs {}.", before.available, leg.amount);
-            return Err(Code::InsufficientFunds.because(message));
-        }
-        operations.push(Operation { leg: index, kind, direction, amount: leg.amount, before, after });
-    }
-    Ok(operations)
-}
-
-fn operation_for(kind: Kind, side: Direction) -> Option<(OperationType, Direction)> {
-    match (kind, side) {
-        (Kind::Hold, Debit) => Some((OperationType::OnHold, Debit)),
-        (Kind::Cancel, Debit) => Some((OperationType::Release, Credit)),
-        (Kind::Hold | Kind::Cancel, Credit) => None,
-        (_, Debit) => Some((OperationType::Debit, Debit)),
-        (_, Credit) => Some((OperationType::Credit, Credit)),
-    }
-}
-
-fn advance(before: Position, kind: Kind, leg: &Leg) -> Option<Position> {
-    let (amount, zero, direction) = (leg.amount, Amount::ZERO, leg.balance.direction);
-    let change = if leg.side == direction { amount } else { -amount };
-    // A hold takes funds away at once, but what it would add waits for the commit.
-    let (when_held, when_committed) = if change < zero { (change, zero) } else { (zero, change) };
-    let (available, on_hold) = match (kind, leg.side) {
-        (Kind::Hold, Debit) => (when_held, amount),
-        (Kind::Commit, Debit) => (when_committed, -amount),
-        (Kind::Cancel, Debit) => (-when_held, -amount),
-        _ => (change, zero),
-    };
-    let after = Position {
-        version: before.version + 1,
-        available: before.available.checked_add(available)?,
-        on_hold: before.on_hold.checked_add(on_hold)?,
-        ..before
-    };
-    // Bounding the two together means that a hold can always be cancelled.
-    after.worth(direction).map(|_| after)
-}
-
-/// Checks a posting against itself: each operation follows from its leg, and debits equal credits.
-pub fn audit(posting: &Posting) -> Result<(), &'static str> {
-    let side = |side| Amount::checked_sum(posting.legs.iter().filter(|leg| leg.side == side).map(|leg| leg.amount));
-    if side(Debit) != Some(posting.amount) || side(Credit) != Some(posting.amount) {
-        return Err("its debits and credits do not both equal its amount");
-    }
-    let mut operated = vec![false; posting.legs.len()];
-    for operation in &posting.operations {
-        let leg = posting.legs.get(operation.leg as usize).ok_or("an operation belongs to no leg")?;
-        if operation_for(posting.kind, leg.side) != Some((operation.kind, operation.direction))
-            || operation.amount != leg.amount
-            || std::mem::replace(&mut operated[operation.leg as usize], true)
-        {
-            return Err("an operation does not match its leg");
-        }
-        if advance(operation.before, posting.kind, leg) != Some(operation.after) {
-            return Err("an operation's balances do not differ by its amount");
+            Err(Code::InsufficientFunds.because(message))
         }
     }
-    let expected = posting.legs.iter().map(|leg| operation_for(posting.kind, leg.side).is_some());
-    if expected.eq(operated) { Ok(()) } else { Err("a leg lacks its operation") }
 }
 
-/// The balance that a leg names, unless another has taken its address since.
-fn current<'a>(identity: &Identity, books: &'a impl Books) -> Result<&'a Balance> {
-    let is_same = |found: &Arc<Identity>| found.number == identity.number;
-    books.balance(&identity.address).filter(|found| is_same(&found.identity)).ok_or_else(|| unknown(&identity.address))
+/// The balance that a leg names, unless it was deleted or another has taken its address since.
+pub(super) fn current<'a>(identity: &Identity, books: &'a impl Books) -> Result<&'a Balance> {
+    let found = books.balance(&identity.address).filter(|found| found.identity.number == identity.number);
+    found.ok_or_else(|| unknown(&identity.address))
 }
 
 fn unknown(address: &Address) -> Error {

@@ -37,6 +37,17 @@ pub fn last_operation_id(posting: Uuid) -> Uuid {
     Uuid::from_u128(posting.as_u128() | OPERATION_MASK)
 }
 
+/// The id of a posting's event. Operations take the lower half of the bits, and events the upper.
+pub fn event_id(posting: Uuid, index: usize) -> Uuid {
+    operation_id(posting, index + (1 << (OPERATION_BITS - 1)))
+}
+
+/// The lowest and the highest id that can have been made in the millisecond of `time`.
+pub fn ids_at(time: Time) -> [Uuid; 2] {
+    let first = u128::from(time.0.timestamp_millis().max(0).unsigned_abs()) << 80;
+    [first, first | ((1 << 80) - 1)].map(Uuid::from_u128)
+}
+
 pub fn posting_id_of(operation: Uuid) -> Uuid {
     Uuid::from_u128(operation.as_u128() & !OPERATION_MASK)
 }

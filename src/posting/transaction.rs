@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use poem_openapi::Enum;
@@ -5,13 +6,14 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{Kind, Posting};
+use crate::values::Amount;
 
 /// A posting and the later ones about it. Its status follows from them; no status is ever stored.
 #[derive(Clone, Debug)]
 pub struct Transaction {
     pub opening: Arc<Posting>,
     pub settlement: Option<Arc<Posting>>,
-    pub is_reverted: bool,
+    pub refunds: Vec<Arc<Posting>>,
 }
 
 /// `CREATED` appears only in the answer to a posting, and until an asynchronous posting is recorded.
@@ -23,27 +25,43 @@ pub enum Status {
     Approved,
     Pending,
     Canceled,
+    Noted,
 }
 
 impl Transaction {
     /// Picks a transaction out of postings, which may repeat and may be about anything.
     pub fn assemble<'a>(id: Uuid, postings: impl IntoIterator<Item = &'a Arc<Posting>>) -> Option<Self> {
-        let (mut opening, mut settlement, mut is_reverted) = (None, None, false);
+        let (mut opening, mut settlement, mut refunds) = (None, None, BTreeMap::new());
         for posting in postings {
-            match (posting.transaction_id() == id, posting.kind.settles()) {
-                (true, false) => opening = Some(posting),
-                (true, true) => settlement = Some(posting),
-                (false, _) => is_reverted |= posting.subject == Some(id),
+            match posting.kind {
+                kind if posting.id == id && kind.opens() => opening = Some(posting),
+                _ if posting.subject != Some(id) => {}
+                Kind::Revert => _ = refunds.insert(posting.id, posting.clone()),
+                _ => settlement = Some(posting),
             }
         }
-        Some(Self { opening: opening?.clone(), settlement: settlement.cloned(), is_reverted })
+        Some(Self {
+            opening: opening?.clone(),
+            settlement: settlement.cloned(),
+            refunds: refunds.into_values().collect(),
+        })
+    }
+
+    /// The posting that has the amounts that were paid, or would be.
+    pub fn payment(&self) -> &Posting {
+        self.settlement.as_ref().filter(|settlement| settlement.kind == Kind::Commit).unwrap_or(&self.opening)
+    }
+
+    pub fn refunded(&self) -> Amount {
+        Amount::checked_sum(self.refunds.iter().map(|refund| refund.amount)).unwrap_or(self.payment().amount)
     }
 
     pub fn status(&self) -> Status {
         match self.settlement.as_ref().unwrap_or(&self.opening).kind {
-            Kind::Direct | Kind::Commit | Kind::Revert => Status::Approved,
             Kind::Hold => Status::Pending,
             Kind::Cancel => Status::Canceled,
+            Kind::Note => Status::Noted,
+            _ => Status::Approved,
         }
     }
 }

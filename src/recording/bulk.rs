@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use lapin::message::Delivery;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use tracing::Instrument;
 
 use super::message::{Label, Message};
 use super::{Outcome, Run, parking, quarantine};
 use crate::broker::{Handler, Verdict};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{Entry, Journals, Undecodable};
 use crate::store::in_time;
 use crate::store::sql::any_of;
 use crate::store::tables::journal;
+use crate::telemetry;
 
 /// Records one tenant's queue, which can reach no other tenant's ledger.
 #[derive(Clone)]
@@ -39,7 +41,7 @@ impl BulkRecorder {
         let mut arrived = vec![BTreeMap::new(); journals.len()];
         for message in messages {
             let index = journals.iter().position(|journal| journal.ledger_id == message.ledger_id);
-            let index = index.ok_or_else(|| quarantine::poison("this queue's tenant has no such ledger"))?;
+            let index = index.ok_or_else(|| Error::internal("this queue's tenant has no such ledger"))?;
             // Entries of a replaced epoch were never acknowledged.
             let is_new =
                 |entry: &&Arc<Entry>| message.epoch == journals[index].epoch && entry.number > journals[index].head;
@@ -54,7 +56,7 @@ impl BulkRecorder {
             match outcome {
                 Outcome::Recorded | Outcome::Closed => {}
                 Outcome::Early => parking::park(&self.journals.db, run).await?,
-                Outcome::Forked => return Err(quarantine::poison(outcome)),
+                Outcome::Forked => return Err(Error::internal(outcome)),
             }
         }
         for journal in parking::having_any(&self.journals.db, &journals).await? {
@@ -79,7 +81,8 @@ impl Handler for BulkRecorder {
     async fn handle(&self, deliveries: &[Delivery]) -> Result<Vec<Verdict>> {
         let unpacked: Vec<_> = deliveries.iter().map(|delivery| Message::unpack(&delivery.data)).collect();
         let sound: Vec<_> = unpacked.iter().flatten().filter(|message| !message.entries.is_empty()).collect();
-        let has_poison = match self.record(&sound).await {
+        let span = telemetry::record_span(deliveries.iter().map(|delivery| &delivery.properties));
+        let has_poison = match self.record(&sound).instrument(span).await {
             Err(error) if error.is_transient() => return Err(error),
             result => result.is_err(),
         };
@@ -88,7 +91,7 @@ impl Handler for BulkRecorder {
             match message {
                 Ok(message) if has_poison && !message.entries.is_empty() => match self.record(&[message]).await {
                     Err(error) if !error.is_transient() => {
-                        self.quarantine(delivery, error.cause.unwrap_or(error.message)).await?
+                        self.quarantine(delivery, error.cause.map_or(error.message, String::from)).await?
                     }
                     result => result?,
                 },

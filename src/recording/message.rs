@@ -60,6 +60,7 @@ fn outgoing(ledger_id: Uuid, epoch: Uuid, entries: &[Arc<Entry>]) -> Outgoing {
     {
         headers.insert(name.into(), AMQPValue::LongString(value.into()));
     }
+    crate::telemetry::inject(&mut headers);
     let encoded: Vec<_> = entries.iter().map(|entry| Bytes::new(entry.encoded())).collect();
     let properties =
         BasicProperties::default().with_content_type("application/vnd.msgpack".into()).with_headers(headers);

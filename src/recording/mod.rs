@@ -3,14 +3,14 @@
 pub mod bulk;
 pub mod message;
 pub mod parking;
+mod plain;
 mod postgres;
 pub mod quarantine;
 mod rows;
-mod sqlite;
 
 use std::sync::Arc;
 
-use sea_orm::{DatabaseConnection, DbBackend, EntityTrait, QueryFilter};
+use sea_orm::{DatabaseConnection, DatabaseTransaction, DbBackend, EntityTrait, QueryFilter};
 use uuid::Uuid;
 
 use self::rows::Rows;
@@ -18,7 +18,9 @@ use crate::error::{Error, Result};
 use crate::journal::{Entry, Head};
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{Database, Session, Work, in_time};
+use crate::store::{self, Bell, Database, Session, Work, in_time};
+
+use crate::telemetry;
 
 /// Rows in one statement of a direct write. Only a backlog comes near it.
 const DIRECT_ROWS_MAX: usize = 20_000;
@@ -29,13 +31,14 @@ const TRIES_MAX: usize = 64;
 #[derive(Clone)]
 pub struct Run {
     ledger: LedgerNumber,
+    ledger_id: Uuid,
     epoch: Uuid,
     entries: Vec<Arc<Entry>>,
 }
 
 impl Run {
     pub fn of(journal: &journal::Model, entries: Vec<Arc<Entry>>) -> Self {
-        Self { ledger: journal.number, epoch: journal.epoch, entries }
+        Self { ledger: journal.number, ledger_id: journal.ledger_id, epoch: journal.epoch, entries }
     }
 
     /// Drops what the journal has already. Returns the outcome if there is then nothing to write.
@@ -65,14 +68,30 @@ pub enum Outcome {
     Forked,
 }
 
+impl Outcome {
+    pub fn require(self) -> Result<()> {
+        match self {
+            Self::Recorded => Ok(()),
+            refusal => Err(Error::unavailable("The ledger", format!("an entry was not recorded: {refusal}"))),
+        }
+    }
+}
+
+/// For a transaction that has locked the run's journal, and has found the run to follow its head.
+pub async fn write_within(transaction: &DatabaseTransaction, run: Run) -> Result<()> {
+    in_time(plain::write(transaction, Rows::of([&run].into_iter(), DIRECT_ROWS_MAX))).await.map(drop)
+}
+
 pub struct Recorder {
+    /// Is told of every ledger whose head has moved.
+    bell: Bell,
     session: Session,
     statement_rows_max: usize,
 }
 
 impl Recorder {
     pub fn direct(db: &Database) -> Self {
-        Self { session: db.write_session(), statement_rows_max: DIRECT_ROWS_MAX }
+        Self { bell: db.bell.clone(), session: db.write_session(), statement_rows_max: DIRECT_ROWS_MAX }
     }
 }
 
@@ -82,7 +101,12 @@ impl Work for Recorder {
 
     async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
         let rows_max = self.statement_rows_max;
-        self.session.run(|db| async move { record(&db, runs, rows_max).await }).await
+        let outcomes = self.session.run(|db| async move { record(&db, runs, rows_max).await }).await?;
+        for run in runs {
+            self.bell.ring(run.ledger_id);
+            run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
+        }
+        Ok(outcomes)
     }
 }
 
@@ -91,7 +115,7 @@ pub struct Bulk(Recorder);
 
 impl Bulk {
     pub fn new(db: &Database, statement_rows_max: usize) -> Self {
-        Self(Recorder { session: db.write_session(), statement_rows_max })
+        Self(Recorder { statement_rows_max, ..Recorder::direct(db) })
     }
 }
 
@@ -117,7 +141,11 @@ async fn record(db: &DatabaseConnection, runs: &[Run], rows_max: usize) -> Resul
         let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
         let heads = match db.get_database_backend() {
             DbBackend::Postgres => postgres::write(db.get_postgres_connection_pool(), statements).await?,
-            _ => sqlite::write(db, statements).await?,
+            _ => {
+                let transaction = store::begin(db).await?;
+                let heads = plain::write(&transaction, statements).await?;
+                transaction.commit().await.map(|()| heads)?
+            }
         };
         let is_written =
             |run: &Run| run.entries.last().is_some_and(|last| heads.contains(&(run.ledger, run.epoch, last.number)));

@@ -1,18 +1,16 @@
 //! On PostgreSQL a write is one prepared statement, with one array for each column.
 
-use std::sync::{Arc, LazyLock};
-
 use chrono::{DateTime, Utc};
 use sea_orm::sea_query::ValueType;
 use sea_orm::sqlx::postgres::{PgArguments, PgHasArrayType};
 use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Encode, PgExecutor, PgPool, Postgres, Type};
-use sea_orm::{ColumnTrait, ColumnType, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
+use sea_orm::{ColumnTrait, ColumnType, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
 use uuid::Uuid;
 
 use super::rows::{Moved, Rows, Step};
 use crate::error::{Error, Result};
 use crate::store::in_time;
-use crate::store::tables::{entry, operation, posting};
+use crate::store::tables::tag;
 
 const MOVE_HEADS: &str = "UPDATE journals \
     SET head = step.head, hash = step.hash, last_id = step.last_id, recorded_at = step.recorded_at \
@@ -20,24 +18,7 @@ const MOVE_HEADS: &str = "UPDATE journals \
     WHERE journals.number = step.ledger AND journals.epoch = step.epoch AND journals.hash = step.previous \
     RETURNING journals.number, journals.epoch, journals.head";
 
-static STATEMENT: LazyLock<Arc<str>> = LazyLock::new(|| {
-    let mut parameters = 8..;
-    let entries = insert::<entry::Entity>(&mut parameters);
-    let postings = insert::<posting::Entity>(&mut parameters);
-    let operations = insert::<operation::Entity>(&mut parameters);
-    format!("WITH moved AS ({MOVE_HEADS}), e AS ({entries}), p AS ({postings}), o AS ({operations}) TABLE moved").into()
-});
-
-fn insert<E: EntityTrait>(parameters: &mut impl Iterator<Item = usize>) -> String {
-    let columns: Vec<_> = E::Column::iter().map(|column| column.as_str()).collect();
-    let arrays: Vec<_> = parameters.take(columns.len()).map(|number| format!("unnest(${number})")).collect();
-    let (table, columns, arrays) = (E::default().table_name(), columns.join(", "), arrays.join(", "));
-    // In a select list the arrays are read side by side. In FROM each would first be copied into a table.
-    format!(
-        "INSERT INTO {table} ({columns}) SELECT * FROM (SELECT {arrays}) AS new ({columns}) \
-         WHERE ledger = ANY (ARRAY (SELECT number FROM moved))"
-    )
-}
+const IS_MOVED: &str = "ledger = ANY (ARRAY (SELECT number FROM moved))";
 
 pub async fn write(pool: &PgPool, mut statements: Vec<Rows>) -> Result<Vec<Moved>> {
     if statements.len() == 1 {
@@ -52,18 +33,43 @@ pub async fn write(pool: &PgPool, mut statements: Vec<Rows>) -> Result<Vec<Moved
 }
 
 async fn execute(executor: impl PgExecutor<'_>, rows: Rows) -> Result<Vec<Moved>> {
-    let mut arrays = Arrays::default();
-    arrays.add_steps(&rows.steps)?;
-    arrays.add_table(&rows.entries)?;
-    arrays.add_table(&rows.postings)?;
-    arrays.add_table(&rows.operations)?;
-    in_time(sqlx::query_as_with(AssertSqlSafe(STATEMENT.clone()), arrays.0).fetch_all(executor)).await
+    let mut statement = Statement { sql: format!("WITH moved AS ({MOVE_HEADS})"), arguments: PgArguments::default() };
+    statement.add_steps(&rows.steps)?;
+    statement.insert(&rows.entries)?;
+    statement.insert(&rows.postings)?;
+    statement.insert(&rows.operations)?;
+    statement.insert(&rows.tags)?;
+    statement.insert(&rows.messages)?;
+    statement.insert(&rows.expiries)?;
+    statement.delete(&rows.stale_tags)?;
+    let Statement { sql, arguments } = statement;
+    in_time(sqlx::query_as_with(AssertSqlSafe(sql + " TABLE moved"), arguments).fetch_all(executor)).await
 }
 
-#[derive(Default)]
-struct Arrays(PgArguments);
+/// A table without rows is left out, so there are a few variants.
+struct Statement {
+    sql: String,
+    arguments: PgArguments,
+}
 
-impl Arrays {
+impl Statement {
+    fn insert<M: ModelTrait>(&mut self, rows: &[M]) -> Result<()> {
+        if let Some((columns, rows)) = self.add_table(rows)? {
+            let table = M::Entity::default().table_name();
+            self.sql += &format!(", into_{table} AS (INSERT INTO {table} ({columns}) {rows})");
+        }
+        Ok(())
+    }
+
+    fn delete(&mut self, tags: &[tag::Model]) -> Result<()> {
+        if let Some((_, rows)) = self.add_table(tags)? {
+            self.sql += &format!(
+                ", stale AS (DELETE FROM tags USING ({rows}) AS old WHERE tags.digest = old.digest AND tags.id = old.id)"
+            );
+        }
+        Ok(())
+    }
+
     fn add_steps(&mut self, steps: &[Step]) -> Result<()> {
         self.add(steps.iter().map(|step| step.ledger))?;
         self.add(steps.iter().map(|step| step.epoch))?;
@@ -74,8 +80,15 @@ impl Arrays {
         self.add(steps.iter().map(|step| step.to.stamp.time.0))
     }
 
-    fn add_table<M: ModelTrait>(&mut self, rows: &[M]) -> Result<()> {
-        <M::Entity as EntityTrait>::Column::iter().try_for_each(|column| {
+    /// Returns the names of the columns, and a query for the rows whose ledger's head has moved.
+    fn add_table<M: ModelTrait>(&mut self, rows: &[M]) -> Result<Option<(String, String)>> {
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        let (mut names, mut arrays) = (Vec::new(), Vec::new());
+        for column in <M::Entity as EntityTrait>::Column::iter() {
+            names.push(column.as_str());
+            arrays.push(format!("unnest(${})", self.arguments.len() + 1));
             let values = rows.iter().map(|row| row.get(column));
             match column.def().get_column_type() {
                 ColumnType::Boolean => self.add(values.map(typed::<bool>)),
@@ -88,15 +101,19 @@ impl Arrays {
                 ColumnType::String(_) => self.add(values.map(typed::<String>)),
                 ColumnType::VarBinary(_) => self.add(values.map(typed::<Vec<u8>>)),
                 other => Err(Error::internal(format!("no array for columns of type {other:?}"))),
-            }
-        })
+            }?;
+        }
+        let (names, arrays) = (names.join(", "), arrays.join(", "));
+        // In a select list the arrays are read side by side. In FROM each would first be copied into a table.
+        let rows = format!("SELECT * FROM (SELECT {arrays}) AS new ({names}) WHERE {IS_MOVED}");
+        Ok(Some((names, rows)))
     }
 
     fn add<T>(&mut self, values: impl Iterator<Item = T>) -> Result<()>
     where
         T: for<'q> Encode<'q, Postgres> + Type<Postgres> + PgHasArrayType,
     {
-        self.0.add(Vec::from_iter(values)).map_err(Error::internal)
+        self.arguments.add(Vec::from_iter(values)).map_err(Error::internal)
     }
 }
 

@@ -12,10 +12,6 @@ use crate::values::Time;
 
 const REASON_CHARS_MAX: usize = 500;
 
-pub(super) fn poison(reason: impl std::fmt::Display) -> Error {
-    Error::internal(reason)
-}
-
 pub(super) async fn put(
     db: &Database,
     tenant_id: &str,
@@ -29,6 +25,7 @@ pub(super) async fn put(
     let id =
         Uuid::from_slice(&blake3::Hasher::new().update(tenant_id.as_bytes()).update(&body).finalize().as_bytes()[..16])
             .map_err(Error::internal)?;
+    crate::telemetry::Incident::Quarantine.count();
     tracing::error!(%id, tenant = tenant_id, reason, "quarantining a message");
     let row = quarantine::Model {
         id,

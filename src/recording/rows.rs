@@ -4,8 +4,9 @@ use uuid::Uuid;
 
 use super::Run;
 use crate::journal::{Entry, Hash, Head};
-use crate::store::postings;
-use crate::store::tables::{LedgerNumber, entry, operation, posting};
+use crate::posting::{Kind, Posting};
+use crate::store::tables::{LedgerNumber, entry, expiry, message, operation, posting, tag};
+use crate::store::{postings, tags};
 
 /// The rows of a ledger are written if and only if its step applies.
 #[derive(Default)]
@@ -15,6 +16,11 @@ pub struct Rows {
     pub entries: Vec<entry::Model>,
     pub postings: Vec<posting::Model>,
     pub operations: Vec<operation::Model>,
+    pub tags: Vec<tag::Model>,
+    pub messages: Vec<message::Model>,
+    pub expiries: Vec<expiry::Model>,
+    /// To be deleted.
+    pub stale_tags: Vec<tag::Model>,
 }
 
 /// Moves a journal's head, if the journal still has this epoch and this hash.
@@ -58,6 +64,22 @@ impl Rows {
         for posting in &entry.postings {
             self.postings.push(postings::to_row(ledger, entry.number, posting));
             self.operations.extend(postings::to_operation_rows(ledger, posting));
+            self.add_side_rows(ledger, posting);
+        }
+    }
+
+    fn add_side_rows(&mut self, ledger: LedgerNumber, posting: &Posting) {
+        let ((tags, stale), id) = (tags::of_posting(ledger, posting), posting.id);
+        self.tags.extend(tags);
+        // A statement does not see the rows that it inserts.
+        match stale.as_ref().and_then(|stale| self.tags.iter().position(|tag| tag == stale)) {
+            Some(index) => _ = self.tags.swap_remove(index),
+            None => self.stale_tags.extend(stale),
+        }
+        self.expiries.extend(posting.expires_at().map(|due_at| expiry::Model { ledger, id, due_at }));
+        if !posting.messages.is_empty() {
+            let (is_held, body) = (posting.kind == Kind::Hold, postings::json(&posting.messages));
+            self.messages.push(message::Model { ledger, id, is_held, body });
         }
     }
 }

@@ -123,6 +123,7 @@ impl Broker {
                 key: name("KEY", &self.key)?,
                 queue: name("QUEUE", &self.queue)?,
             },
+            exchange_suffix: String::new(),
             is_async: self.is_async,
             publish_timeout: humantime::parse_duration(&self.publish_timeout).context("RABBITMQ_OPERATION_TIMEOUT")?,
             breaker: Some(BreakerSettings {

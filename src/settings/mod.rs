@@ -3,8 +3,10 @@
 mod access;
 mod broker;
 mod database;
+mod events;
 mod example;
 mod redis;
+mod telemetry;
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU16, NonZeroU32};
@@ -16,7 +18,6 @@ use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
-use tracing::Level;
 
 pub use self::broker::amqp_uri;
 pub use self::database::postgres_url;
@@ -41,6 +42,12 @@ pub struct Settings {
     /// RabbitMQ, for async mode. With nothing set, every posting is written directly.
     #[config(nested)]
     broker: broker::Broker,
+    /// Events
+    #[config(nested)]
+    events: events::Events,
+    /// The log, metrics and traces
+    #[config(nested)]
+    pub telemetry: telemetry::Telemetry,
     /// Midaz's settings for protection. One that asks for more than Partida gives stops the start.
     #[config(nested)]
     protection: Protection,
@@ -51,9 +58,9 @@ pub struct Server {
     /// Where to listen: without authentication, on loopback only. `:3002` means everywhere that is allowed.
     #[config(env = "SERVER_ADDRESS", default = "127.0.0.1:3002")]
     address: Text,
-    /// error, warn, info, debug or trace.
-    #[config(env = "LOG_LEVEL", default = "info")]
-    log_level: Text,
+    /// After SIGTERM, requests are still served for this long while /readyz fails, so that a load balancer can move on.
+    #[config(env = "SHUTDOWN_DELAY_SECONDS", default = 0)]
+    shutdown_delay: u16,
     /// The largest `limit` of a list.
     #[config(env = "MAX_PAGINATION_LIMIT", default = 100, validate(page_size_max.get() <= 1000, "must be at most 1000"))]
     page_size_max: NonZeroU16,
@@ -147,16 +154,19 @@ impl Settings {
                 .then(|| Semaphore::new(self.access.brokers_max.get().into()).into()),
             limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
             sync: self.redis.sync(),
-            secrets: Secrets {
-                folder: self.access.secrets_folder(),
-                main_database: self.database.location()?,
-                demands_tls: self.protection.tls_demand().is_some(),
-            },
+            outbox: self.events.settings()?,
+            secrets: self.secrets()?,
+            only_forwards: false,
         })
     }
 
-    pub fn log_level(&self) -> anyhow::Result<Level> {
-        self.server.log_level.parse().map_err(|_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace"))
+    pub fn secrets(&self) -> anyhow::Result<Secrets> {
+        let (folder, demands_tls) = (self.access.secrets_folder(), self.protection.tls_demand().is_some());
+        Ok(Secrets { folder, demands_tls, main_database: self.database.location()? })
+    }
+
+    pub fn shutdown_delay(&self) -> Duration {
+        Duration::from_secs(self.server.shutdown_delay.into())
     }
 
     fn check_tls(&self) -> anyhow::Result<()> {

@@ -1,11 +1,17 @@
 //! The database: connections, the journal's tables, and reads of what is recorded.
 
+pub mod amendments;
 pub mod balances;
+mod bell;
+pub mod entries;
 mod gatherer;
+pub mod history;
 mod lock;
 pub mod postings;
+pub mod search;
 pub mod sql;
 pub mod tables;
+pub mod tags;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -19,6 +25,7 @@ use sea_orm::{
 };
 use url::Url;
 
+pub use bell::Bell;
 pub use gatherer::{Gatherer, Work};
 pub use lock::Lock;
 
@@ -43,6 +50,7 @@ pub struct Database {
     pub reader: DatabaseConnection,
     /// On SQLite a single connection, so that writers queue here and not on the file's lock.
     pub writer: DatabaseConnection,
+    pub bell: Bell,
     location: Location,
 }
 
@@ -80,7 +88,7 @@ impl Database {
                 (pool.clone(), pool)
             }
         };
-        Ok(Self { reader, writer, location })
+        Ok(Self { reader, writer, bell: Bell::default(), location })
     }
 
     /// Brings the schema up to date. Any number of processes may do so at once.
@@ -95,6 +103,14 @@ impl Database {
 
     pub fn is_postgres(&self) -> bool {
         self.writer.get_database_backend() == DbBackend::Postgres
+    }
+
+    /// `None` on SQLite.
+    pub fn postgres_url(&self) -> Option<&Url> {
+        match &self.location {
+            Location::Postgres { url, .. } => Some(url),
+            Location::Embedded { .. } => None,
+        }
     }
 
     pub fn read_session(&self) -> Session {

@@ -5,22 +5,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, Select};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::sql::{any_of, probe_for_each};
+use super::sql::{LIST_MAX, any_of, probe_for_each, with_ids};
 use super::tables::{LedgerNumber, operation, posting};
 use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{
-    BalanceNumber, Claim, Direction, Identity, Labels, Leg, Operation, Position, Posting, last_operation_id,
-    posting_id_of,
+    BalanceNumber, Claim, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Position, Posting, Rubric,
+    last_operation_id, posting_id_of,
 };
 use crate::values::Amount;
-
-/// Values in one statement's list, well within what either database can bind.
-const LIST_MAX: usize = 4000;
 
 /// A leg in `postings.legs`. Its labels are here only if no operation has them, as with the payees of a hold.
 #[derive(Serialize, Deserialize)]
@@ -50,7 +47,7 @@ pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::M
         amount: posting.amount,
         recorded_at: posting.recorded_at,
         effective_at: posting.effective_at,
-        legs: serde_json::to_string(&legs).expect("legs have only string keys"),
+        legs: json(&legs),
         key: posting.claim.map(|claim| claim.key),
         fingerprint: posting.claim.map(|claim| claim.fingerprint),
         key_expires_at: posting.claim.and_then(|claim| claim.expires_at),
@@ -59,84 +56,123 @@ pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::M
         route,
         route_id,
         metadata,
+        extra: posting.extra.as_ref().map(json),
     }
 }
 
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("what is stored has only string keys")
+}
+
 pub fn to_operation_rows(ledger: LedgerNumber, posting: &Posting) -> impl Iterator<Item = operation::Model> {
-    posting.moves().map(move |(id, leg, &Operation { leg: index, kind, direction, amount, before, after })| {
-        let Labels { description, chart, route, route_id, metadata } = leg.labels.clone();
-        operation::Model {
-            balance: leg.balance.number,
-            id,
-            ledger,
-            leg: index,
-            kind,
-            direction,
-            amount,
-            effective_at: posting.effective_at,
-            backdated: posting.effective_at != posting.recorded_at,
-            available_before: before.available,
-            on_hold_before: before.on_hold,
-            overdraft_used_before: before.overdraft_used,
-            version: after.version,
-            available: after.available,
-            on_hold: after.on_hold,
-            overdraft_used: after.overdraft_used,
-            description,
-            chart,
-            route,
-            route_id,
-            metadata,
-        }
-    })
+    posting.moves().map(
+        move |(id, leg, &Operation { leg: index, kind, direction, amount, before, after, ref rubric })| {
+            let Labels { description, chart, route, route_id, metadata } = leg.labels.clone();
+            operation::Model {
+                balance: leg.balance.number,
+                id,
+                ledger,
+                leg: index,
+                kind,
+                direction,
+                amount,
+                effective_at: posting.effective_at,
+                backdated: posting.effective_at != posting.recorded_at,
+                available_before: before.available,
+                on_hold_before: before.on_hold,
+                overdraft_used_before: before.overdraft_used,
+                version: after.version,
+                available: after.available,
+                on_hold: after.on_hold,
+                overdraft_used: after.overdraft_used,
+                description,
+                chart,
+                route,
+                route_id,
+                metadata,
+                noted: posting.kind == Kind::Note,
+                route_code: rubric.as_ref().map(|rubric| rubric.code.clone()),
+                route_description: rubric.as_ref().map(|rubric| rubric.description.clone()),
+            }
+        },
+    )
 }
 
 pub fn from_operation_row(row: operation::Model) -> (Operation, Labels) {
     let operation::Model { leg, kind, direction, amount, version, available, on_hold, overdraft_used, .. } = row;
     let operation::Model { description, chart, route, route_id, metadata, .. } = row;
     let before = Position {
-        version: version.saturating_sub(1),
+        version: version.saturating_sub((!row.noted).into()),
         available: row.available_before,
         on_hold: row.on_hold_before,
         overdraft_used: row.overdraft_used_before,
     };
     let after = Position { version, available, on_hold, overdraft_used };
+    let rubric = row.route_code.zip(row.route_description).map(|(code, description)| Rubric { code, description });
     (
-        Operation { leg, kind, direction, amount, before, after },
+        Operation { leg, kind, direction, amount, before, after, rubric },
         Labels { description, chart, route, route_id, metadata },
     )
+}
+
+/// A condition on `postings`.
+pub fn has_leg_on(balance: BalanceNumber) -> Expr {
+    posting::Column::Legs.like(format!("%[{balance},\"%"))
+}
+
+/// Whether a posting changed a debt. Its legs on mirrors then make its sides add up to more than its amount.
+pub fn changes_debt(row: &posting::Model) -> bool {
+    let legs: Vec<StoredLeg> = serde_json::from_str(&row.legs).unwrap_or_default();
+    Amount::checked_sum(legs.iter().map(|leg| leg.2)).and_then(|sum| sum.checked_sub(row.amount)) != Some(row.amount)
 }
 
 /// The postings with these ids, and all that are about them.
 pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
     // In this order a settlement is never found without its hold.
-    let mut rows = rows_by(db, ledger, posting::Column::Subject, ids).await?;
-    rows.extend(rows_by(db, ledger, posting::Column::Id, ids).await?);
+    let mut rows = rows_by(db, ledger, "subject", ids).await?;
+    rows.extend(rows_by(db, ledger, "id", ids).await?);
     complete(db, rows).await
+}
+
+pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+    complete(db, rows_by(db, ledger, "id", ids).await?).await
 }
 
 pub async fn rows_by(
     db: &impl ConnectionTrait,
     ledger: LedgerNumber,
-    column: posting::Column,
+    column: &'static str,
     ids: &[Uuid],
 ) -> Result<Vec<posting::Model>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
+    by_ids(db, posting::Entity::find().filter(posting::Column::Ledger.eq(ledger)), column, ids).await
+}
+
+/// The selected rows whose `column` is one of `ids`, in no order.
+pub async fn by_ids<E: EntityTrait>(
+    db: &impl ConnectionTrait,
+    select: Select<E>,
+    column: &'static str,
+    ids: &[Uuid],
+) -> Result<Vec<E::Model>> {
+    let (backend, mut rows) = (db.get_database_backend(), Vec::new());
+    for ids in ids.chunks(LIST_MAX) {
+        let found = backend.build(&with_ids(backend, select.clone(), column, ids.to_vec()));
+        rows.extend(super::in_time(E::find().from_raw_sql(found).all(db)).await?);
     }
-    let wanted = any_of(db.get_database_backend(), column, ids.iter().copied());
-    super::in_time(posting::Entity::find().filter(posting::Column::Ledger.eq(ledger)).filter(wanted).all(db)).await
+    Ok(rows)
 }
 
 /// Makes postings of rows by reading their operations and balances.
-pub async fn complete(db: &impl ConnectionTrait, rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
+pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
+    let mut seen = BTreeSet::new();
+    rows.retain(|row| seen.insert(row.id));
     let legs = rows.iter().map(|row| serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error)));
     let legs: Vec<Vec<StoredLeg>> = legs.collect::<Result<_>>()?;
     let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
     let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
-    let (identities, operations) = (identities(db, &places).await?, operations(db, &places).await?);
+    let (identities, mut operations) = (identities(db, &places).await?, operations(db, &places).await?);
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
-        let operations = operations.range(row.id..=last_operation_id(row.id)).map(|(_, row)| row.clone());
+        let operations = operations.extract_if(row.id..=last_operation_id(row.id), |_, _| true).map(|(_, row)| row);
         assemble(row, legs, operations, &identities).map(Arc::new)
     });
     postings.collect()
@@ -191,7 +227,7 @@ fn assemble(
     let posting::Model { description, chart, route, route_id, metadata, .. } = row;
     let legs = stored_legs.into_iter().map(|StoredLeg(number, side, amount, labels)| {
         let balance = identities.get(&number).ok_or_else(|| damaged(id, "the balance of a leg is missing"))?.clone();
-        Ok(Leg { balance, side, amount, labels: labels.unwrap_or_default() })
+        Ok(Leg::new(balance, side, amount, labels.unwrap_or_default()))
     });
     let (mut legs, mut operations) = (legs.collect::<Result<Vec<_>>>()?, Vec::new());
     for row in operation_rows {
@@ -200,6 +236,9 @@ fn assemble(
         let leg = leg.ok_or_else(|| damaged(posting_id_of(row.id), "an operation does not belong to it"))?;
         let (operation, labels) = from_operation_row(row);
         leg.labels = labels;
+        if (kind, operation.kind) == (Kind::Commit, OperationType::Release) {
+            leg.released = operation.before.on_hold.checked_sub(operation.after.on_hold).unwrap_or_default();
+        }
         operations.push(operation);
     }
     let claim = row.key.zip(row.fingerprint).map(|(key, fingerprint)| Claim {
@@ -208,7 +247,23 @@ fn assemble(
         expires_at: row.key_expires_at,
     });
     let labels = Labels { description, chart, route, route_id, metadata };
-    Ok(Posting { id, kind, subject, asset, amount, recorded_at, effective_at, legs, operations, labels, claim })
+    let extra = row.extra.map(|json| serde_json::from_str(&json)).transpose().map_err(|error| damaged(id, error))?;
+    let messages = Vec::new();
+    Ok(Posting {
+        id,
+        kind,
+        subject,
+        asset,
+        amount,
+        recorded_at,
+        effective_at,
+        legs,
+        operations,
+        labels,
+        claim,
+        extra,
+        messages,
+    })
 }
 
 fn damaged(id: Uuid, cause: impl std::fmt::Display) -> Error {

@@ -1,8 +1,16 @@
 //! The few expressions that the two databases spell differently.
 
 use sea_orm::sea_query::extension::postgres::PgFunc;
-use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, IntoValueTuple, JoinType, Query, SelectStatement, ValueType};
-use sea_orm::{ColumnTrait, DbBackend, EntityTrait, Value};
+use sea_orm::sea_query::{
+    Asterisk, Expr, ExprTrait, Func, IntoValueTuple, JoinType, Query, SelectStatement, ValueType,
+};
+use sea_orm::{ColumnTrait, DbBackend, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select, Value};
+use uuid::Uuid;
+
+/// Values in one statement's list, well within what either database can bind.
+pub const LIST_MAX: usize = 4000;
+/// No probe reaches it. It keeps PostgreSQL's planner from turning probes back into a join.
+const PROBE_ROWS_MAX: u64 = u16::MAX as u64;
 
 /// `column IN (values)`. On PostgreSQL the values are one array, so that every count shares one prepared statement.
 pub fn any_of<V>(backend: DbBackend, column: impl ColumnTrait, values: impl IntoIterator<Item = V>) -> Expr
@@ -12,19 +20,49 @@ where
     if backend != DbBackend::Postgres {
         return column.is_in(values);
     }
-    let array = Value::Array(V::array_type(), Some(Box::new(values.into_iter().map(Into::into).collect())));
-    Expr::col(column.as_column_ref()).eq(PgFunc::any(array))
+    Expr::col(column.as_column_ref()).eq(PgFunc::any(array(values)))
 }
 
-/// The row's metadata has this string under this key.
-pub fn has_metadata(backend: DbBackend, key: &str, value: &str) -> Expr {
-    match backend {
-        DbBackend::Postgres => Expr::cust_with_values("metadata @> $1", [serde_json::json!({ key: value })]),
-        _ => Expr::cust_with_values(
-            "EXISTS (SELECT 1 FROM json_each(metadata) AS m WHERE m.key = ? AND m.type = 'text' AND m.value = ?)",
-            [key, value],
-        ),
+fn array<V: Into<Value> + ValueType>(values: impl IntoIterator<Item = V>) -> Value {
+    Value::Array(V::array_type(), Some(Box::new(values.into_iter().map(Into::into).collect())))
+}
+
+/// The rows of `select` whose `column` is one of `ids`, in no order. Each id is one probe of an index.
+pub fn with_ids<E: EntityTrait>(
+    backend: DbBackend,
+    select: Select<E>,
+    column: &'static str,
+    ids: Vec<Uuid>,
+) -> SelectStatement {
+    let column = Expr::col((E::default(), column));
+    if backend != DbBackend::Postgres {
+        return select.filter(column.is_in(ids)).into_query();
     }
+    let probe = select.filter(column.equals("wanted")).limit(PROBE_ROWS_MAX).into_query();
+    let mut found = Query::select();
+    found.column(("found", Asterisk)).from_function(Func::cust("unnest").arg(array(ids)), "wanted");
+    found.join_lateral(JoinType::InnerJoin, probe, "found", Expr::cust("true")).take()
+}
+
+/// Text as the indexes for prefixes have it: in lower case, and compared by its bytes.
+pub fn folded(backend: DbBackend, text: Expr) -> Expr {
+    match backend {
+        DbBackend::Postgres => Expr::cust_with_expr(r#"lower($1) COLLATE "C""#, text),
+        _ => Func::lower(text).into(),
+    }
+}
+
+/// A value that orders stored amounts above zero: by their count of integer digits, and then as text.
+pub fn magnitude(backend: DbBackend, amount: Expr) -> Expr {
+    match backend {
+        DbBackend::Postgres => Expr::cust_with_expr("CAST($1 AS numeric)", amount),
+        _ => Expr::tuple([Expr::cust_with_expr("instr(? || '.', '.')", amount.clone()), amount]),
+    }
+}
+
+/// `None` if the table has no such column.
+pub fn column<E: EntityTrait>(name: &str) -> Option<E::Column> {
+    name.parse().ok()
 }
 
 /// The rows of `table` that meet `condition` for any of `values`, whose columns are `alias.column1` and so on.
@@ -39,8 +77,7 @@ pub fn probe_for_each(
     let mut select = Query::select();
     select.column((table, Asterisk)).from_values(values, alias);
     if backend == DbBackend::Postgres {
-        // The limit, which no probe reaches, keeps the planner from turning this back into a join.
-        let probe = Query::select().column(Asterisk).from(table).and_where(condition).limit(u16::MAX.into()).take();
+        let probe = Query::select().column(Asterisk).from(table).and_where(condition).limit(PROBE_ROWS_MAX).take();
         select.join_lateral(JoinType::InnerJoin, probe, table, Expr::cust("true"));
     } else {
         select.join(JoinType::InnerJoin, table, condition);

@@ -11,7 +11,7 @@ mod shard;
 pub use directory::Directory;
 pub use platform::{Platform, Policy};
 pub use quota::{Allowance, InFlight};
-pub use scope::{InLedger, InOrganization, Tenant};
+pub use scope::{InLedger, InOrganization, LedgerIds, Tenant};
 pub use secrets::Secrets;
 pub use shard::Wiring;
 

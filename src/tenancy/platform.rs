@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder};
+use backon::BackoffBuilder;
 use moka::sync::Cache;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -73,8 +73,9 @@ impl Platform {
         });
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(platform.clone().follow_registry()));
         let this = platform.clone();
-        let work =
-            platform.tasks.spawn(async move { shard.run(&this.wiring, this.main.clone(), this.stop.clone()).await });
+        let work = platform
+            .tasks
+            .spawn(async move { shard.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await });
         Ok((platform, work))
     }
 
@@ -149,7 +150,7 @@ impl Platform {
         opened: watch::Sender<Option<Arc<Journals>>>,
         stop: CancellationToken,
     ) {
-        let mut pauses = ExponentialBuilder::new().with_max_delay(OPEN_PATIENCE).without_max_times().build();
+        let mut pauses = crate::backoff(1000, 5000).build();
         let serve = || async {
             let open = self.wiring.open(self.wiring.secrets.database(&name)?);
             let Some(shard) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
@@ -158,7 +159,7 @@ impl Platform {
             shard.check_owners(owners.map(|tenant| tenant.id)).await?;
             let journals = self.wiring.journals(shard.db.clone(), self.wiring.brokers(&self.directory, false));
             opened.send_replace(Some(journals.clone()));
-            shard.run(&self.wiring, journals, stop.clone()).await
+            shard.run(&self.wiring, &self.directory, journals, stop.clone()).await
         };
         while let Err(error) = serve().await {
             opened.send_replace(None);

@@ -9,7 +9,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::registry::tenant;
 use crate::error::{Code, Result};
 
-/// A list or a count can be slow, and the pool that it runs on is every tenant's. More than these wait their turn.
+/// A list, a report or an edit can be slow, and the pool that it runs on is every tenant's. More than these wait their turn.
 const LISTS_AT_ONCE: usize = 2;
 
 /// `None` is no limit.
@@ -49,7 +49,7 @@ impl Meter {
         }
     }
 
-    pub(super) async fn await_list_turn(&self) -> InFlight {
+    pub(super) async fn await_turn(&self) -> InFlight {
         self.lists.clone()?.acquire_owned().await.ok()
     }
 

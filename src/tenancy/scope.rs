@@ -10,6 +10,7 @@ use super::quota::{InFlight, Meter};
 use crate::entities::{ledger, organization};
 use crate::error::{Code, Result};
 use crate::journal::Journals;
+use crate::outbox::Targets;
 use crate::store::tables::{LedgerNumber, journal};
 use crate::store::{Database, in_time};
 
@@ -23,6 +24,7 @@ pub struct Tenant {
 
 /// An organization that is known to be the tenant's.
 pub struct InOrganization {
+    pub tenant: Arc<Tenant>,
     pub id: Uuid,
 }
 
@@ -35,23 +37,44 @@ pub struct InLedger {
     pub number: LedgerNumber,
 }
 
+#[derive(Clone, Copy)]
+pub struct LedgerIds {
+    pub organization_id: Uuid,
+    pub ledger_id: Uuid,
+}
+
 impl Tenant {
     pub fn db(&self) -> &Database {
         &self.journals.db
     }
 
-    pub async fn await_list_turn(&self) -> InFlight {
-        self.meter.await_list_turn().await
+    /// For work that may keep a connection of the pool for long.
+    pub async fn await_turn(&self) -> InFlight {
+        self.meter.await_turn().await
+    }
+
+    pub fn targets(&self) -> &Targets {
+        &self.platform.wiring.outbox.targets
+    }
+
+    /// Whether events go to RabbitMQ.
+    pub fn has_broker(&self) -> bool {
+        self.platform.wiring.broker.is_some()
+    }
+
+    /// Other replicas may show a deleted ledger for some seconds more, but none lets it change.
+    pub fn forget_ledger(&self, organization_id: Uuid, id: Uuid) {
+        self.platform.ledgers.invalidate(&(self.id.clone(), organization_id, id));
     }
 
     pub fn policy(&self) -> &super::Policy {
         &self.platform.policy
     }
 
-    pub async fn organization(&self, id: Uuid, missing: Code) -> Result<InOrganization> {
+    pub async fn organization(self: &Arc<Self>, id: Uuid, missing: Code) -> Result<InOrganization> {
         match in_time(self.own_organization(id).count(&self.db().reader)).await? {
             0 => Err(missing.because(format!("There is no organization {id}."))),
-            _ => Ok(InOrganization { id }),
+            _ => Ok(InOrganization { tenant: self.clone(), id }),
         }
     }
 
@@ -94,6 +117,10 @@ impl Tenant {
 }
 
 impl InLedger {
+    pub fn ids(&self) -> LedgerIds {
+        LedgerIds { organization_id: self.organization_id, ledger_id: self.id }
+    }
+
     pub fn reader(&self) -> &sea_orm::DatabaseConnection {
         &self.tenant.db().reader
     }

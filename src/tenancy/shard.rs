@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{DEFAULT_TENANT, Directory, Secrets};
-use crate::broker::{BrokerSettings, Brokers};
+use crate::broker::{BrokerSettings, Brokers, Plan};
 use crate::journal::live::{self, Live};
 use crate::journal::{Journals, Limits};
+use crate::outbox::forwarder::Forwarder;
+use crate::outbox::{OutboxSettings, signal};
 use crate::recording::bulk::BulkRecorder;
 use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, in_time};
@@ -28,18 +31,21 @@ pub struct Wiring {
     pub broker_slots: Option<Arc<Semaphore>>,
     pub limits: Limits,
     pub sync: SyncSettings,
+    pub outbox: OutboxSettings,
     pub secrets: Secrets,
+    /// The process only forwards events. It needs no live state, and so no lock.
+    pub only_forwards: bool,
 }
 
 /// A database that is locked and migrated.
 pub struct Shard {
     pub db: Database,
-    lock: Lock,
+    lock: Option<Lock>,
 }
 
 impl Wiring {
     pub(super) async fn open(&self, location: Location) -> anyhow::Result<Shard> {
-        let lock = Lock::take(&location, self.redis.is_some()).await?;
+        let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
         let db = Database::connect(location).await?;
         db.migrate().await?;
         Ok(Shard { db, lock })
@@ -51,17 +57,20 @@ impl Wiring {
     }
 
     pub(super) fn brokers(&self, directory: &Arc<Directory>, is_main: bool) -> Option<Brokers> {
-        let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
+        let shared = self.broker.as_ref().filter(|_| !self.only_forwards)?;
         let pinned = (is_main && self.broker_slots.is_none()).then(|| (DEFAULT_TENANT.into(), shared.clone()));
-        let is_async = shared.is_async;
-        let plan = move |id: &str| {
+        let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
+        Some(Brokers::new(pinned, self.broker_plan(directory)?, shared.is_async, slots, self.limits.idle))
+    }
+
+    fn broker_plan(&self, directory: &Arc<Directory>) -> Option<Plan> {
+        let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
+        Some(Box::new(move |id: &str| {
             let tenant =
                 directory.tenant(id).ok_or_else(|| anyhow::anyhow!("this replica does not know the tenant yet"))?;
             let own = tenant.row.broker_secret.as_ref().map(|name| secrets.broker(name)).transpose()?;
             shared.of_tenant(Some(id).filter(|id| *id != DEFAULT_TENANT), own, tenant.row.broker_vhost.as_deref())
-        };
-        let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
-        Some(Brokers::new(pinned, Box::new(plan), is_async, slots, self.limits.idle))
+        }))
     }
 }
 
@@ -79,21 +88,36 @@ impl Shard {
     pub(super) async fn run(
         mut self,
         wiring: &Wiring,
+        directory: &Arc<Directory>,
         journals: Arc<Journals>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let mut background = JoinSet::new();
-        background.spawn(upkeep::run(journals.clone(), wiring.sync));
-        background.spawn(consume(journals.clone()));
+        if wiring.only_forwards {
+            background.spawn(signal::receive(self.db.clone()));
+        } else {
+            background.spawn(upkeep::run(journals.clone(), wiring.sync));
+            background.spawn(consume(journals.clone()));
+        }
+        if wiring.only_forwards || wiring.outbox.forwards {
+            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory))?;
+            background.spawn(forwarder.run(wiring.broker_slots.is_none().then_some(DEFAULT_TENANT)));
+        } else {
+            background.spawn(signal::send(self.db.clone()));
+        }
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
-            taken = self.lock.keep() => Err(taken),
+            Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),
             Some(ended) = background.join_next() => Err(anyhow::anyhow!("background work stopped: {ended:?}")),
         };
         let finish = async {
             journals.finish().await;
             background.shutdown().await;
-            if wiring.redis.is_none() && result.is_ok() { upkeep::finish(&journals, wiring.sync).await } else { Ok(()) }
+            if wiring.redis.is_none() && !wiring.only_forwards && result.is_ok() {
+                upkeep::finish(&journals, wiring.sync).await
+            } else {
+                Ok(())
+            }
         };
         if !matches!(tokio::time::timeout(STOP_PATIENCE, finish).await, Ok(Ok(()))) {
             tracing::warn!("stopping before everything is recorded; the next start will recover it");

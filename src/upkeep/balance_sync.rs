@@ -17,6 +17,7 @@ use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
 use crate::store::tables::journal::{self, Model as Journal, State};
 use crate::store::{Database, in_time};
+use crate::telemetry::{Level, Share};
 
 /// Balances taken from one ledger in one round.
 const CLAIM_MAX: usize = 1000;
@@ -34,12 +35,19 @@ pub struct SyncSettings {
 
 pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
     let mut resting = HashMap::<Uuid, Instant>::new();
+    let (mut lag, mut caught_up_at) = (Share::of(Level::BalanceSyncLag), Instant::now());
     loop {
         let (rows, now) = (roster.borrow().clone(), Instant::now());
         resting.retain(|_, until| *until > now);
         let due: Vec<_> =
             rows.iter().filter(|row| row.state == State::Open && !resting.contains_key(&row.epoch)).collect();
-        let unfinished = sync(journals, &due, settings).await.unwrap_or_else(|error| {
+        let round = sync(journals, &due, settings).await;
+        if !due.is_empty() && round.as_ref().is_ok_and(Vec::is_empty) || rows.iter().all(|row| row.state != State::Open)
+        {
+            caught_up_at = now;
+        }
+        lag.set(caught_up_at.elapsed().as_secs_f64());
+        let unfinished = round.unwrap_or_else(|error| {
             tracing::warn!(%error, "cannot sync balances just now");
             Vec::new()
         });

@@ -14,6 +14,7 @@ use crate::journal::epoch::{self, Closed, Standing};
 use crate::journal::live::{Appended, Marks};
 use crate::recording::Run;
 use crate::store::tables::journal::{Model as Journal, State};
+use crate::telemetry::{Level, Share};
 
 const INTERVAL: Duration = Duration::from_millis(800);
 /// A tail that has not shrunk for this long has lost its writer, its consumer or a message.
@@ -23,6 +24,7 @@ const STALLED_AFTER: Duration = Duration::from_millis(1500);
 #[derive(Clone, Copy, Default)]
 struct Seen {
     recorded_mark: i64,
+    unrecorded: i64,
     /// The recorded head, and since when the live state has been ahead of it.
     behind: Option<(i64, Instant)>,
 }
@@ -33,7 +35,7 @@ enum Visit {
 }
 
 pub async fn run(journals: &Journals, mut roster: Roster) {
-    let mut seen = HashMap::<Uuid, Seen>::new();
+    let (mut seen, mut unrecorded) = (HashMap::<Uuid, Seen>::new(), Share::of(Level::UnrecordedEntries));
     while roster.changed().await.is_ok() {
         let rows = roster.borrow_and_update().clone();
         let visits: Vec<_> = rows
@@ -54,6 +56,7 @@ pub async fn run(journals: &Journals, mut roster: Roster) {
                 Err(error) => complain(error),
             }
         }
+        unrecorded.set(seen.values().map(|seen| seen.unrecorded).sum::<i64>() as f64);
         // All are closed before any is reopened, so that one drain serves them all.
         let reopens = Vec::from_iter(lost.into_values().map(|closed| reopen_all(journals, closed)));
         stream::iter(reopens)
@@ -91,7 +94,11 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
         None if health.idle >= journals.limits.idle => epoch::retire(journals, journal, journals.limits.idle).await?,
         _ => {}
     }
-    Ok(Visit::Healthy(Seen { recorded_mark: inspection.marks.recorded, behind }))
+    Ok(Visit::Healthy(Seen {
+        recorded_mark: inspection.marks.recorded,
+        unrecorded: health.head - journal.head,
+        behind,
+    }))
 }
 
 pub async fn record_tail(journals: &Journals, journal: &Journal) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Background work that every replica does for every ledger in use, whoever posts to it.
 
 mod balance_sync;
+mod expiry;
 mod keeper;
 
 use std::collections::BTreeMap;
@@ -12,12 +13,14 @@ use sea_orm::{EntityTrait, QueryFilter};
 use tokio::sync::watch;
 
 pub use balance_sync::SyncSettings;
+pub use keeper::record_tail;
 
 use crate::broker::Usage;
 use crate::error::Result;
 use crate::journal::{Journals, epoch};
 use crate::store::in_time;
 use crate::store::tables::journal::{self, State};
+use crate::telemetry::{Level, Share};
 
 const ROSTER_INTERVAL: Duration = Duration::from_millis(400);
 /// Ledgers that are visited at once.
@@ -28,12 +31,14 @@ type Roster = watch::Receiver<Arc<[journal::Model]>>;
 
 /// Never returns.
 pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
-    let (journals, (sender, roster)) = (&*journals, watch::channel(Arc::default()));
+    let (journals, (sender, roster), mut halted) =
+        (&journals, watch::channel(Arc::default()), Share::of(Level::HaltedLedgers));
     let refresh = async {
         loop {
             match in_use(journals).await {
                 Ok(rows) => {
                     journals.brokers.iter().for_each(|brokers| brokers.set_usage(usage(&rows)));
+                    halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
                     sender.send_replace(rows);
                 }
                 Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
@@ -44,6 +49,7 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
     };
     tokio::join!(
         refresh,
+        expiry::run(journals),
         keeper::run(journals, roster.clone()),
         balance_sync::run(journals, roster.clone(), sync),
         balance_sync::resync(journals, roster),

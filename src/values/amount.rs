@@ -1,8 +1,10 @@
+use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::ops::Neg;
 use std::str::FromStr;
 
 use ethnum::{I256, U256, int};
+use num_bigint::BigUint;
 use sea_orm::DeriveValueType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -28,6 +30,7 @@ pub enum NotAnAmount {
 
 impl Amount {
     pub const ZERO: Self = Self(I256::ZERO);
+    pub const SCALE_MAX: u8 = DECIMALS as u8;
 
     pub fn checked_add(self, other: Self) -> Option<Self> {
         Self::bounded(self.0 + other.0)
@@ -52,6 +55,32 @@ impl Amount {
         Self::bounded(quotient.checked_mul(numerator)?.checked_add(rest / denominator)?)
     }
 
+    pub fn abs(self) -> Self {
+        Self(self.0.abs())
+    }
+
+    /// How many decimals it takes to write.
+    pub fn decimals(self) -> u8 {
+        (0..DECIMALS as u8).find(|&scale| self.0 % unit(scale) == 0).unwrap_or(DECIMALS as u8)
+    }
+
+    /// Shares this amount out in proportion to `weights`, in steps of `scale` decimals, so that the shares add up to it
+    /// exactly. Steps that are left over go to the shares that lost most by being rounded down, and among equals to the
+    /// first. Nothing may be negative, the weights not all zero, and this amount no finer than `scale`.
+    pub fn apportion(self, weights: &[Self], scale: u8) -> Vec<Self> {
+        let wide = |units: I256| BigUint::from_bytes_le(&units.to_le_bytes());
+        let (steps, whole) = (wide(self.0 / unit(scale)), weights.iter().map(|weight| wide(weight.0)).sum::<BigUint>());
+        let exact: Vec<_> = weights.iter().map(|weight| wide(weight.0) * &steps).collect();
+        let mut shares: Vec<_> = exact.iter().map(|exact| exact / &whole).collect();
+        let mut by_loss = Vec::from_iter(0..weights.len());
+        by_loss.sort_by_cached_key(|&index| Reverse(&exact[index] % &whole));
+        let left_over = usize::try_from(steps - shares.iter().sum::<BigUint>()).expect("each share loses under a step");
+        by_loss[..left_over].iter().for_each(|&index| shares[index] += 1u8);
+        let narrow =
+            |share: &BigUint| share.iter_u64_digits().rev().fold(I256::ZERO, |n, digit| (n << 64) + I256::from(digit));
+        shares.iter().map(|share| Self(narrow(share) * unit(scale))).collect()
+    }
+
     fn bounded(units: I256) -> Option<Self> {
         (-BOUND < units && units < BOUND).then_some(Self(units))
     }
@@ -60,6 +89,10 @@ impl Amount {
     pub fn to_be_bytes(self) -> [u8; 32] {
         self.0.to_be_bytes()
     }
+}
+
+fn unit(scale: u8) -> I256 {
+    I256::from(ONE / 10u128.pow(scale.into()))
 }
 
 impl Neg for Amount {
@@ -181,6 +214,23 @@ mod tests {
             if let Ok(read) = text.parse::<Amount>() {
                 prop_assert_eq!(amount(&read.to_string()), read);
             }
+        }
+
+        #[test]
+        fn apportioned_shares_make_the_whole_and_are_in_proportion(
+            weights in prop::collection::vec(r"[0-9]{1,43}\.[0-9]{2}", 1..9),
+            part in 0..=100i64,
+        ) {
+            let weights: Vec<_> = weights.iter().map(|text| amount(text)).chain([amount("1")]).collect();
+            let total = Amount::checked_sum(weights.clone()).unwrap().fraction(part, 100).unwrap();
+            let shares = total.apportion(&weights, 4);
+            prop_assert_eq!(Amount::checked_sum(shares.clone()), Some(total));
+            for (share, weight) in shares.iter().zip(weights) {
+                prop_assert_eq!(Some(*share), weight.fraction(part, 100));
+            }
+            let cents = total.apportion(&[amount("1"); 3], total.decimals());
+            prop_assert_eq!(Amount::checked_sum(cents.clone()), Some(total));
+            prop_assert!(cents.is_sorted_by(|a, b| a >= b) && cents.iter().all(|cent| cent.decimals() <= total.decimals()));
         }
 
         #[test]

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use poem_openapi::types::MaybeUndefined;
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::{Map, Value};
@@ -7,6 +8,8 @@ use serde_json::{Map, Value};
 use crate::error::{Code, Result};
 
 const KEYS_MAX: usize = 100;
+/// Nothing nested is accepted, but Midaz has a code of its own from this depth on.
+const DEPTH_MAX: usize = 10;
 const KEY_BYTES_MAX: usize = 100;
 const VALUE_BYTES_MAX: usize = 2000;
 /// PostgreSQL writes a number out in full, so an exponent is a length in disguise.
@@ -30,6 +33,7 @@ impl Metadata {
                 return Err(Code::InvalidField.field(field, "has a key that contains NUL"));
             }
             let (code, problem) = match value {
+                _ if depth(value) >= DEPTH_MAX => (Code::TooDeep, "must be a string, a number or a boolean".into()),
                 Value::Object(_) => (Code::NestedMetadata, "must be a string, a number or a boolean".into()),
                 Value::Array(_) => (Code::MetadataValueTooLong, "must be a string, a number or a boolean".into()),
                 Value::String(text) if text.contains('\0') => (Code::InvalidField, "must not contain NUL".into()),
@@ -53,10 +57,37 @@ impl Metadata {
         (!metadata.0.is_empty()).then_some(metadata)
     }
 
+    /// Applies a PATCH: a null value removes its key, and a null in place of the map removes all.
+    pub fn merge(stored: &mut Option<Self>, sent: MaybeUndefined<Self>) -> Result<()> {
+        match sent {
+            MaybeUndefined::Undefined => {}
+            MaybeUndefined::Null => *stored = None,
+            MaybeUndefined::Value(sent) => {
+                let mut merged = stored.take().unwrap_or_default();
+                Arc::make_mut(&mut merged.0).extend(Arc::unwrap_or_clone(sent.0));
+                *stored = Self::stored(Some(merged));
+            }
+        }
+        stored.as_ref().map_or(Ok(()), |merged| Self::check(&merged.0, "metadata"))
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The pairs whose value is a string. Only these can be searched for.
+    pub fn strings(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
+    }
+
     /// Roughly the bytes that it takes in memory.
     pub fn weight(&self) -> usize {
         self.0.iter().map(|(key, value)| 64 + key.len() + size(value)).sum()
     }
+}
+
+fn depth(value: &Value) -> usize {
+    value.as_object().map_or(0, |map| 1 + map.values().map(depth).max().unwrap_or(0))
 }
 
 fn size(value: &Value) -> usize {
@@ -96,6 +127,8 @@ super::api_type!(
     MetaSchema {
         additional_properties: Some(Box::new(MetaSchemaRef::Inline(Box::new(MetaSchema::ANY)))),
         max_properties: Some(KEYS_MAX),
+        nullable: true,
         ..MetaSchema::new("object")
-    }
+    },
+    is_named: true
 );

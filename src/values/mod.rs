@@ -8,9 +8,12 @@ pub use amount::Amount;
 pub use metadata::Metadata;
 pub use time::Time;
 
-/// Gives a type that has `Serialize` and `Deserialize` an inline schema in the API's contract.
+/// Gives a type that has `Serialize` and `Deserialize` a schema in the API's contract.
 macro_rules! api_type {
     ($type:ty, $schema:expr) => {
+        crate::values::api_type!($type, $schema, is_named: false);
+    };
+    ($type:ty, $schema:expr, is_named: $is_named:literal) => {
         const _: () = {
             use poem_openapi::registry::{MetaSchema, MetaSchemaRef};
             use poem_openapi::types::{ParseError, ParseFromJSON, ParseResult, ToJSON, Type};
@@ -25,7 +28,16 @@ macro_rules! api_type {
                 }
 
                 fn schema_ref() -> MetaSchemaRef {
-                    MetaSchemaRef::Inline(Box::new($schema))
+                    match $is_named {
+                        true => MetaSchemaRef::Reference(Self::name().into()),
+                        false => MetaSchemaRef::Inline(Box::new($schema)),
+                    }
+                }
+
+                fn register(registry: &mut poem_openapi::registry::Registry) {
+                    if $is_named {
+                        registry.create_schema::<Self, _>(Self::name().into(), |_| $schema);
+                    }
                 }
 
                 fn as_raw_value(&self) -> Option<&Self> {
@@ -51,4 +63,4 @@ macro_rules! api_type {
         };
     };
 }
-use api_type;
+pub(crate) use api_type;

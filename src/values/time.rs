@@ -15,6 +15,8 @@ pub struct Time(pub DateTime<Utc>);
 pub struct NotATime;
 
 impl Time {
+    pub const FIRST: Self = Self(NaiveDate::from_ymd_opt(1, 1, 1).unwrap().and_time(NaiveTime::MIN).and_utc());
+
     pub fn now() -> Self {
         Self(Utc::now().trunc_subsecs(6))
     }

@@ -3,6 +3,7 @@
 //! The copies of balances, live and in rows, are read first, so the journal read after them covers all that they show.
 
 mod replay;
+mod terms;
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
@@ -11,17 +12,18 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
 use uuid::Uuid;
 
 use self::replay::Replay;
-use crate::entities::balance;
+use crate::entities::{asset, balance, period};
 use crate::error::Result;
 use crate::journal::live::{Appended, Marks};
 use crate::journal::{Entry, Head, Journals};
-use crate::posting::last_operation_id;
+use crate::posting::{Kind, Transaction, last_operation_id};
+use crate::store::entries::{Entries, Stored};
 use crate::store::tables::journal::{Model as Journal, State};
-use crate::store::tables::{entry, operation, posting};
+use crate::store::tables::{operation, posting};
 use crate::store::{Database, postings};
 
 /// Rows read at a time.
-const PAGE: u64 = 500;
+const PAGE: u64 = 5000;
 /// Listed for one ledger. One fault tends to cause many.
 const PROBLEMS_MAX: usize = 50;
 
@@ -58,7 +60,7 @@ pub async fn ledger(journals: &Journals, ledger_id: Uuid, on_entry: impl Fn()) -
     let mut replay = Replay::default();
     match check(journals, ledger_id, &mut replay, on_entry).await {
         Err(error) if error.is_transient() => return Err(error),
-        Err(error) => replay.report.add(error.cause.unwrap_or(error.message)),
+        Err(error) => replay.report.add(error.cause.map_or(error.message, String::from)),
         Ok(()) => {}
     }
     Ok(replay.report)
@@ -85,6 +87,16 @@ async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_ent
     if tail.is_some() {
         replay.expect_live(live, first.head);
     }
+    replay.periods = period::Entity::find()
+        .filter(period::Column::LedgerId.eq(ledger_id))
+        .order_by_asc(period::Column::ClosedThrough)
+        .all(&db.reader)
+        .await?;
+    replay.assets = asset::Entity::find()
+        .filter(asset::Column::LedgerId.eq(ledger_id))
+        .filter(asset::Column::Scale.is_not_null())
+        .all(&db.reader)
+        .await?;
     walk(db, &journal, replay, on_entry).await?;
     check_for_strays(db, &journal, replay).await?;
     tail.iter().flatten().for_each(|entry| replay.entry(entry));
@@ -96,7 +108,7 @@ async fn read_balances(db: &Database, ledger_id: Uuid, replay: &mut Replay) -> R
     let mut cursor =
         balance::Entity::find().filter(balance::Column::LedgerId.eq(ledger_id)).cursor_by(balance::Column::Id);
     loop {
-        let rows = cursor.first(PAGE * 10).all(&db.reader).await?;
+        let rows = cursor.first(PAGE).all(&db.reader).await?;
         let Some(last) = rows.last() else { return Ok(()) };
         cursor.after(last.id);
         rows.iter().for_each(|row| replay.expect_row(row));
@@ -122,36 +134,20 @@ async fn head_and_tail(journals: &Journals, ledger_id: Uuid) -> Result<(Journal,
 
 /// Builds each entry again from the rows of its postings, and compares its hash with the stored one.
 async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
-    let recorded = || {
-        posting::Entity::find()
-            .filter(posting::Column::Ledger.eq(journal.number))
-            .filter(posting::Column::Id.lte(journal.last_id))
-    };
-    let (mut after, mut open) = (None, Vec::new());
-    loop {
-        let page = recorded().apply_if(after, |page, id: Uuid| page.filter(posting::Column::Id.gt(id)));
-        let rows = page.order_by_asc(posting::Column::Id).limit(PAGE).all(&db.reader).await?;
-        let (numbers, is_last): (Vec<_>, _) = (rows.iter().map(|row| row.entry).collect(), rows.is_empty());
-        after = rows.last().map(|row| row.id);
-        open.extend(numbers.into_iter().zip(postings::complete(&db.reader, rows).await?));
-        // The last entry of a page may go on in the next.
-        let unfinished = open.last().filter(|_| !is_last).map(|last| last.0);
-        let whole: Vec<_> = open
-            .drain(..open.iter().rposition(|posting| Some(posting.0) != unfinished).map_or(0, |last| last + 1))
-            .collect();
-        let stored = entry::Entity::find().filter(entry::Column::Ledger.eq(journal.number));
-        let stored = stored
-            .filter(entry::Column::Number.is_in(whole.chunk_by(|a, b| a.0 == b.0).map(|entry| entry[0].0)))
-            .all(&db.reader)
-            .await?;
-        for postings in whole.chunk_by(|a, b| a.0 == b.0) {
-            let number = postings[0].0;
-            let stored = stored.iter().find(|row| row.number == number).map(|row| row.hash.as_slice());
-            replay.recorded_entry(number, postings.iter().map(|posting| posting.1.clone()).collect(), stored);
+    let mut entries = Entries::of(journal);
+    while let Some(page) = entries.next(&db.reader).await? {
+        let reversals = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Revert);
+        let reversals: Vec<_> = reversals.map(|posting| (posting.id, posting.subject.unwrap_or_default())).collect();
+        for Stored { number, hash, postings } in page {
+            replay.recorded_entry(number, postings, hash.as_deref());
             on_entry();
         }
-        if is_last {
-            break;
+        let about =
+            postings::about(&db.reader, journal.number, &Vec::from_iter(reversals.iter().map(|ids| ids.1))).await?;
+        for (id, subject) in reversals {
+            let until_then = about.iter().filter(|posting| posting.id <= id);
+            terms::refunds(Transaction::assemble(subject, until_then))
+                .unwrap_or_else(|fault| replay.report.add(format!("posting {id}: {fault}")));
         }
     }
     if replay.head != Head::recorded(journal)? {

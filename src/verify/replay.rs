@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::Report;
-use crate::entities::balance;
+use super::{Report, terms};
+use crate::entities::{asset, balance, period};
 use crate::journal::{Entry, Hash, Head};
 use crate::posting::{BalanceNumber, Direction, Identity, Kind, Position, Posting, audit};
 use crate::values::Amount;
@@ -16,9 +16,13 @@ use crate::values::Amount;
 pub struct Replay {
     pub report: Report,
     pub head: Head,
+    /// In the order in which they were closed.
+    pub periods: Vec<period::Model>,
+    /// Those that have a scale.
+    pub assets: Vec<asset::Model>,
     balances: HashMap<BalanceNumber, Played>,
     open_holds: HashMap<Uuid, Arc<Posting>>,
-    reverted: HashSet<Uuid>,
+
     /// The live balances were read when this entry was recorded, so none may be behind it.
     live_since: i64,
 }
@@ -74,35 +78,41 @@ impl Replay {
             self.report.add(format!("entry {} in Redis does not continue the recorded chain", entry.number));
         }
         for posting in &entry.postings {
-            let faults = [audit(posting).err(), self.follow(posting).err(), self.apply(entry.number, posting).err()];
+            let faults = [
+                audit(posting).err(),
+                self.follow(posting).err(),
+                self.keeps_rules(posting).err(),
+                self.apply(entry.number, posting).err(),
+            ];
             faults.into_iter().flatten().for_each(|fault| self.report.add(format!("posting {}: {fault}", posting.id)));
         }
         self.head = entry.head();
     }
 
-    /// A hold is settled once, as it was held, and a transaction is reverted once.
+    /// A hold is settled once, as it was held.
     fn follow(&mut self, posting: &Arc<Posting>) -> Result<(), &'static str> {
-        let (subject, terms) = (posting.subject.unwrap_or_default(), |of: &Posting| {
-            Vec::from_iter(of.legs.iter().map(|leg| (leg.balance.number, leg.side, leg.amount)))
-        });
-        match posting.kind {
-            Kind::Direct => {}
-            Kind::Hold => _ = self.open_holds.insert(posting.id, posting.clone()),
-            Kind::Commit | Kind::Cancel => {
-                let hold = self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?;
-                if terms(&hold) != terms(posting) {
-                    return Err("its legs are not those of its hold");
-                }
-            }
-            Kind::Revert if self.open_holds.contains_key(&subject) => {
-                return Err("it reverts a hold that is still open");
-            }
-            Kind::Revert if !self.reverted.insert(subject) => {
-                return Err("it reverts a transaction for the second time");
-            }
-            Kind::Revert => {}
+        if posting.kind == Kind::Hold {
+            self.open_holds.insert(posting.id, posting.clone());
         }
-        Ok(())
+        let Some(subject) = posting.subject.filter(|_| posting.kind.settles()) else { return Ok(()) };
+        terms::settles(&*self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?, posting)
+    }
+
+    fn keeps_rules(&self, posting: &Posting) -> Result<(), &'static str> {
+        let closed = self.periods.iter().rev().find(|period| period.barrier < posting.id);
+        if !posting.legs.is_empty() && closed.is_some_and(|period| posting.effective_at <= period.closed_through) {
+            return Err("it is dated into a period that was closed");
+        }
+        // A code can be used again after its asset is deleted.
+        let is_its = |asset: &&asset::Model| {
+            asset.code == posting.asset && asset.created_at <= posting.recorded_at && asset.deleted_at.is_none()
+        };
+        match self.assets.iter().find(is_its).and_then(|asset| asset.scale) {
+            Some(scale) if posting.legs.iter().any(|leg| i16::from(leg.amount.decimals()) > scale) => {
+                Err("it is finer than its asset's scale")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn apply(&mut self, entry: i64, posting: &Posting) -> Result<(), &'static str> {
@@ -131,10 +141,10 @@ impl Replay {
             *sum = sum.zip(amount).and_then(|(a, b)| a.checked_add(b))
         };
         let mut held = HashMap::default();
-        for leg in self.open_holds.values().flat_map(|hold| &hold.legs).filter(|leg| leg.side == Direction::Debit) {
+        for leg in self.open_holds.values().flat_map(|hold| hold.parts()).filter(|leg| leg.side == Direction::Debit) {
             add(held.entry(leg.balance.number).or_insert(Some(Amount::ZERO)), Some(leg.amount));
         }
-        let mut totals = BTreeMap::new();
+        let (mut totals, mut debts) = (BTreeMap::new(), BTreeMap::new());
         for Played { identity, asset, position, row, live, .. } in self.balances.values() {
             let name = || format!("balance {} of {}", identity.id, identity.address);
             for (place, copy) in [("row", row), ("live copy in Redis", live)]
@@ -153,7 +163,16 @@ impl Replay {
                     position.on_hold
                 ));
             }
-            add(totals.entry(asset).or_insert(Some(Amount::ZERO)), position.worth(identity.direction));
+            let unmirrored = if identity.address.is_mirror() { -position.available } else { position.overdraft_used };
+            if unmirrored != Amount::ZERO {
+                add(debts.entry(identity.account_id).or_insert(Some(Amount::ZERO)), Some(unmirrored));
+            }
+            if !identity.address.is_mirror() {
+                add(totals.entry(asset).or_insert(Some(Amount::ZERO)), position.worth(identity.direction));
+            }
+        }
+        for (account_id, _) in debts.into_iter().filter(|(_, unmirrored)| *unmirrored != Some(Amount::ZERO)) {
+            self.report.add(format!("account {account_id}: its balance `overdraft` is not the sum of its debts"));
         }
         // A sum too large for an amount says nothing. Each posting was found to balance on its own.
         for (asset, total) in

@@ -4,9 +4,11 @@ use poem_openapi::Object;
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use uuid::Uuid;
 
+use super::posting::Trial;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
-use crate::posting::{self, Address, DEFAULT_KEY, Labels, Portion};
+use crate::outbox::NewMessage;
+use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, Portion, Wanted};
 use crate::values::{Amount, Metadata, Time};
 
 #[derive(Object)]
@@ -15,6 +17,8 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     send: S,
     /// Holds the sources' funds until a commit or a cancel.
     pending: Option<bool>,
+    /// A pending transaction is cancelled at this moment, if it is still open.
+    expires_at: Option<Time>,
     /// A past moment that becomes `createdAt`. The balances still move now.
     transaction_date: Option<Time>,
     #[oai(validator(max_length = 256))]
@@ -28,6 +32,18 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     /// Accepted and not kept. Midaz never returns it.
     #[oai(validator(max_length = 100))]
     code: Option<String>,
+    /// Forwarded if and only if the transaction goes through. For a pending one, that is at its commit.
+    #[oai(validator(max_items = 16))]
+    messages: Option<Vec<NewMessage>>,
+    #[oai(flatten)]
+    trial: Trial,
+}
+
+pub fn example() -> serde_json::Value {
+    let leg = |alias| serde_json::json!([{"accountAlias": alias, "amount": {"asset": "USD", "value": "12.5"}}]);
+    let (source, distribute) =
+        (serde_json::json!({"from": leg("@external/USD")}), serde_json::json!({"to": leg("@wallet")}));
+    serde_json::json!({"send": {"asset": "USD", "value": "12.5", "source": source, "distribute": distribute}})
 }
 
 #[derive(Object)]
@@ -89,6 +105,7 @@ pub struct Leg {
     route: Option<String>,
     route_id: Option<Uuid>,
     metadata: Option<Metadata>,
+    conditions: Option<Box<Conditions>>,
     /// Ignored, as in Midaz: a transaction has one asset.
     rate: Option<Rate>,
     /// Ignored. The list that a leg is in decides its side.
@@ -102,7 +119,7 @@ struct LegAmount {
     value: Amount,
 }
 
-/// Exact, never rounded.
+/// Exact, unless the asset has a scale.
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
 struct Share {
@@ -122,51 +139,50 @@ struct Rate {
 
 /// The `send` of one route. A side that it lacks is the asset's external account.
 pub trait Sides: ParseFromJSON + ToJSON {
-    const ROUTE: &str;
-
     fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]);
 }
 
 impl Sides for Transfer {
-    const ROUTE: &str = "json";
-
     fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
         (self.asset, self.value, [Some(self.source.from), Some(self.distribute.to)])
     }
 }
 
 impl Sides for Inflow {
-    const ROUTE: &str = "inflow";
-
     fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
         (self.asset, self.value, [None, Some(self.distribute.to)])
     }
 }
 
 impl Sides for Outflow {
-    const ROUTE: &str = "outflow";
-
     fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
         (self.asset, self.value, [Some(self.source.from), None])
     }
 }
 
 impl<S: Sides> NewTransaction<S> {
-    pub fn into_transfer(self) -> Result<posting::Transfer> {
+    pub fn into_transfer(self, kind: Kind) -> Result<posting::Transfer> {
         let (asset, amount, sides) = self.send.into_parts();
         let [sources, destinations] = sides.map(|legs| match legs {
             Some(legs) => legs.into_iter().map(|leg| leg.into_wanted(&asset)).collect(),
-            None => Ok(vec![(
-                Address { alias: external_alias(&asset), key: DEFAULT_KEY.into() },
-                Portion::Remaining,
-                Labels::default(),
-            )]),
+            None => {
+                let address = Address { alias: external_alias(&asset), key: DEFAULT_KEY.into() };
+                Ok(vec![(Wanted { address, portion: Portion::Remaining, conditions: None }, Labels::default())])
+            }
         });
         Ok(posting::Transfer {
             legs: Portion::split(amount, [sources?, destinations?])?,
             asset,
             amount,
-            is_pending: self.pending.unwrap_or_default(),
+            kind: if kind == Kind::Direct && self.pending == Some(true) { Kind::Hold } else { kind },
+            expires_at: self.expires_at,
+            messages: self
+                .messages
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .map(|(index, new)| new.checked(index))
+                .collect::<Result<_>>()?,
             effective_at: self.transaction_date,
             labels: labels(
                 [self.description, self.chart_of_accounts_group_name, self.route],
@@ -178,7 +194,7 @@ impl<S: Sides> NewTransaction<S> {
 }
 
 impl Leg {
-    fn into_wanted(self, asset: &str) -> Result<(Address, Portion, Labels)> {
+    fn into_wanted(self, asset: &str) -> Result<(Wanted, Labels)> {
         let key =
             self.balance_key.filter(|key| !key.is_empty()).map_or_else(|| DEFAULT_KEY.into(), |key| key.to_lowercase());
         let address = Address { alias: self.account_alias, key };
@@ -199,8 +215,7 @@ impl Leg {
             }
         };
         Ok((
-            address,
-            portion,
+            Wanted { address, portion, conditions: self.conditions },
             labels([self.description, self.chart_of_accounts, self.route], self.route_id, self.metadata),
         ))
     }

@@ -2,17 +2,19 @@
 
 use std::time::Duration;
 
-use poem::http::HeaderValue;
+use poem::http::{HeaderValue, StatusCode};
 use poem::{IntoResponse, Request, RequestBody, Response};
 use poem_openapi::registry::{MetaHeader, MetaParamIn, MetaResponses, MetaSchema, MetaSchemaRef, Registry};
 use poem_openapi::types::Type;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ApiResponse, ExtractParamOptions};
+use serde::Serialize;
 use uuid::Uuid;
 
-use super::view::View;
-use crate::api::Created;
+use crate::api::edge::sent_request_id;
+use crate::api::{Created, Reply};
 use crate::error::Code;
 use crate::journal::Key;
+use crate::tenancy::InLedger;
 
 const KEY: &str = "X-Idempotency";
 const TTL: &str = "X-TTL";
@@ -21,12 +23,19 @@ const KEY_BYTES_MAX: usize = 255;
 
 pub struct Idempotency {
     key: Option<HeaderValue>,
-    lifetime: Option<Duration>,
+    pub lifetime: Option<Duration>,
+    pub request_id: Option<String>,
 }
 
 impl Idempotency {
     pub fn for_request(&self, ledger_id: Uuid, request: &[u8]) -> Option<Key> {
         Some(Key::given(ledger_id, self.key.as_ref()?.as_bytes(), request, self.lifetime))
+    }
+
+    /// Without a key, an equal request is refused for a while.
+    pub fn or_implied(&self, ledger: &InLedger, request: &[u8]) -> Option<Key> {
+        let window = Some(ledger.tenant.policy().duplicate_window).filter(|window| !window.is_zero());
+        self.for_request(ledger.id, request).or_else(|| Some(Key::implied(ledger.id, request, window?)))
     }
 }
 
@@ -55,7 +64,9 @@ impl<'a> ApiExtractor<'a> for Idempotency {
 
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
         let header = |name| request.headers().get(name).filter(|value| !value.is_empty());
-        if header(KEY).is_some_and(|key| key.len() > KEY_BYTES_MAX) {
+        // Some versions of Midaz's TypeScript SDK send the other name.
+        let key = header(KEY).or(header("Idempotency-Key"));
+        if key.is_some_and(|key| key.len() > KEY_BYTES_MAX) {
             return Err(Code::InvalidField.field(KEY, format!("must be at most {KEY_BYTES_MAX} bytes")).into());
         }
         let seconds = match header(TTL).map(|value| value.to_str().ok()?.parse::<i64>().ok()) {
@@ -63,40 +74,47 @@ impl<'a> ApiExtractor<'a> for Idempotency {
             seconds => seconds.flatten().filter(|&seconds| seconds > 0),
         };
         Ok(Self {
-            key: header(KEY).cloned(),
+            key: key.cloned(),
+            request_id: sent_request_id(request).and_then(|id| id.to_str().ok()).map(String::from),
             lifetime: seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
         })
     }
 }
 
-pub struct Posted {
-    pub reply: Created<View>,
-    pub is_replay: bool,
+pub struct Posted<T> {
+    reply: Reply<T>,
+    is_posted: bool,
+    is_replay: bool,
 }
 
-impl IntoResponse for Posted {
-    fn into_response(self) -> Response {
-        let replayed = HeaderValue::from_static(if self.is_replay { "true" } else { "false" });
-        self.reply.with_header(REPLAYED, replayed).into_response()
+impl<T: Serialize> Posted<T> {
+    pub fn new(answer: &T, is_posted: bool, is_replay: bool) -> Self {
+        Self { reply: Reply::serialized(answer), is_posted, is_replay }
     }
 }
 
-impl ApiResponse for Posted {
+impl<T> IntoResponse for Posted<T> {
+    fn into_response(self) -> Response {
+        let replayed = HeaderValue::from_static(if self.is_replay { "true" } else { "false" });
+        let status = if self.is_posted { StatusCode::CREATED } else { StatusCode::OK };
+        self.reply.with_header(REPLAYED, replayed).with_status(status).into_response()
+    }
+}
+
+impl<T: Type> ApiResponse for Posted<T> {
     fn meta() -> MetaResponses {
-        let mut meta = Created::<View>::meta();
-        let description = Some("Whether this is the answer to an earlier request with the same key.".into());
-        let replayed = MetaHeader {
-            name: REPLAYED.into(),
-            description,
-            required: true,
-            deprecated: false,
-            schema: bool::schema_ref(),
-        };
-        meta.responses[0].headers.push(replayed);
+        let (mut meta, mut unposted) = (Created::<T>::meta(), Reply::<T>::meta().responses.remove(0));
+        unposted.description = "Nothing was posted: it was a dry run, or a batch whose transactions were all refused";
+        meta.responses.push(unposted);
+        for response in &mut meta.responses {
+            let description = Some("Whether this is the answer to an earlier request with the same key.".into());
+            let (name, schema) = (REPLAYED.into(), bool::schema_ref());
+            response.headers.push(MetaHeader { name, description, required: true, deprecated: false, schema });
+        }
         meta
     }
 
     fn register(registry: &mut Registry) {
-        Created::<View>::register(registry);
+        T::register(registry);
     }
 }

@@ -1,32 +1,29 @@
 //! Posting and reading transactions.
 
+pub(super) mod amend;
 mod bodies;
+mod dsl;
 mod idempotency;
+mod posting;
 mod query;
+mod search;
 mod view;
 
-use poem_openapi::{ApiResponse, OpenApi};
-use uuid::Uuid;
+use poem_openapi::OpenApi;
+use poem_openapi::payload::Response;
 
+pub use self::bodies::example;
 pub use self::query::{About, read};
+pub use self::view::View;
 
-use self::bodies::{Inflow, NewTransaction, Outflow, Sides, Transfer};
+use self::amend::WordsPatch;
+use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};
 use self::idempotency::{Idempotency, Posted};
-use self::query::Counted;
-use self::view::View;
-use super::body::Canonical;
-use super::{At, Listing, Page, Reply, Tag};
+use self::posting::{BATCH_BYTES_MAX, BatchResults, NewBatch, PartOfTransaction, Trial};
+use super::body::{Optional, Raw};
+use super::{At, Body, Count, Counted, Listing, Page, Reply, Tag};
 use crate::error::Result;
-use crate::journal::{Command, Key};
-use crate::posting::Action;
-use crate::tenancy::InLedger;
-
-#[derive(ApiResponse)]
-enum Count {
-    /// The count is in the header.
-    #[oai(status = 204)]
-    Is(#[oai(header = "X-Total-Count")] u64),
-}
+use crate::posting::{Action, Kind};
 
 pub struct Routes;
 
@@ -40,8 +37,8 @@ impl Routes {
         method = "post",
         operation_id = "createTransaction"
     )]
-    async fn create(&self, at: At, key: Idempotency, body: Canonical<NewTransaction<Transfer>>) -> Result<Posted> {
-        create(at, key, body).await
+    async fn create(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
+        posting::create::<Transfer>(at, key, body.0, "json", Kind::Direct).await
     }
 
     /// Bring money in
@@ -52,8 +49,8 @@ impl Routes {
         method = "post",
         operation_id = "createInflow"
     )]
-    async fn inflow(&self, at: At, key: Idempotency, body: Canonical<NewTransaction<Inflow>>) -> Result<Posted> {
-        create(at, key, body).await
+    async fn inflow(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Inflow>>) -> Result<Posted<View>> {
+        posting::create::<Inflow>(at, key, body.0, "inflow", Kind::Direct).await
     }
 
     /// Send money out
@@ -64,18 +61,85 @@ impl Routes {
         method = "post",
         operation_id = "createOutflow"
     )]
-    async fn outflow(&self, at: At, key: Idempotency, body: Canonical<NewTransaction<Outflow>>) -> Result<Posted> {
-        create(at, key, body).await
+    async fn outflow(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Outflow>>) -> Result<Posted<View>> {
+        posting::create::<Outflow>(at, key, body.0, "outflow", Kind::Direct).await
+    }
+
+    /// Note a transaction
+    ///
+    /// It needs no funds and moves none.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/annotation",
+        method = "post",
+        operation_id = "createAnnotation"
+    )]
+    async fn annotation(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
+        posting::create::<Transfer>(at, key, body.0, "annotation", Kind::Note).await
+    }
+
+    /// Block funds
+    ///
+    /// A transfer whose operations have the type `BLOCK`. It is never pending.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/block",
+        method = "post",
+        operation_id = "createBlock"
+    )]
+    async fn block(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
+        posting::create::<Transfer>(at, key, body.0, "block", Kind::Block).await
+    }
+
+    /// Unblock funds
+    ///
+    /// A transfer whose operations have the type `UNBLOCK`. It is never pending.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/unblock",
+        method = "post",
+        operation_id = "createUnblock"
+    )]
+    async fn unblock(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
+        posting::create::<Transfer>(at, key, body.0, "unblock", Kind::Unblock).await
+    }
+
+    /// Post up to 1,000 transactions
+    ///
+    /// A refused atomic batch gets the error of its first refused transaction, with that one's `position`.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/batch",
+        method = "post",
+        operation_id = "createBatch"
+    )]
+    async fn batch(
+        &self,
+        at: At,
+        key: Idempotency,
+        body: Raw<NewBatch, BATCH_BYTES_MAX>,
+    ) -> Result<Posted<BatchResults>> {
+        posting::batch(at, key, body).await
+    }
+
+    /// Post a transaction written in Midaz's DSL
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/dsl",
+        method = "post",
+        operation_id = "createTransactionFromDsl",
+        deprecated
+    )]
+    async fn dsl(&self, at: At, key: Idempotency, script: dsl::Script) -> Result<Response<Posted<View>>> {
+        Ok(Response::new(posting::create::<Transfer>(at, key, script.0, "dsl", Kind::Direct).await?)
+            .header("Deprecation", "true"))
     }
 
     /// Commit a pending transaction
+    ///
+    /// With an `amount`, the rest is released.
     #[oai(
         path = "/:organization_id/ledgers/:ledger_id/transactions/:transaction_id/commit",
         method = "post",
         operation_id = "commitTransaction"
     )]
-    async fn commit(&self, at: At, key: Idempotency) -> Result<Posted> {
-        act(at, key, "commit", Action::Commit).await
+    async fn commit(&self, at: At, key: Idempotency, body: Optional<PartOfTransaction>) -> Result<Posted<View>> {
+        posting::act(at, key, "commit", body.0, Action::Commit).await
     }
 
     /// Cancel a pending transaction
@@ -84,11 +148,12 @@ impl Routes {
         method = "post",
         operation_id = "cancelTransaction"
     )]
-    async fn cancel(&self, at: At, key: Idempotency) -> Result<Posted> {
-        act(at, key, "cancel", Action::Cancel).await
+    async fn cancel(&self, at: At, key: Idempotency, body: Optional<Trial>) -> Result<Posted<View>> {
+        posting::act(at, key, "cancel", PartOfTransaction { amount: None, trial: body.0 }, |id, _| Action::Cancel(id))
+            .await
     }
 
-    /// Revert a transaction
+    /// Revert a transaction, or refund part of it
     ///
     /// Posts a new transaction with the sides swapped. The first one stays approved.
     #[oai(
@@ -96,8 +161,8 @@ impl Routes {
         method = "post",
         operation_id = "revertTransaction"
     )]
-    async fn revert(&self, at: At, key: Idempotency) -> Result<Posted> {
-        act(at, key, "revert", Action::Revert).await
+    async fn revert(&self, at: At, key: Idempotency, body: Optional<PartOfTransaction>) -> Result<Posted<View>> {
+        posting::act(at, key, "revert", body.0, Action::Revert).await
     }
 
     /// Get a transaction
@@ -109,19 +174,31 @@ impl Routes {
     async fn get(&self, at: At) -> Result<Reply<View>> {
         let (id, ledger) = (at.id(2)?, at.ledger().await?);
         let (transaction, is_recorded) = read(&ledger, id).await?;
-        Ok(Reply::serialized(&View::of(&ledger, &transaction, is_recorded)))
+        let mut views = [View::of(ledger.ids(), &transaction, is_recorded)];
+        view::amend(ledger.reader(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
     }
 
-    /// List transactions
+    /// Change a transaction's description or metadata
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/:transaction_id",
+        method = "patch",
+        operation_id = "updateTransaction"
+    )]
+    async fn update(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
+        Ok(Reply::serialized(&amend::transaction(at, body.0).await?))
+    }
+
+    /// List or search transactions
+    ///
+    /// Any `metadata.<key>=<text>` is a filter too. The amounts bound the one that was first posted or held.
     #[oai(
         path = "/:organization_id/ledgers/:ledger_id/transactions",
         method = "get",
         operation_id = "listTransactions"
     )]
     async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        let ledger = at.ledger().await?;
-        let views = query::list(&ledger, &listing).await?.iter().map(|found| View::of(&ledger, found, true)).collect();
-        Ok(Reply::serialized(&listing.wrap(views, |view: &View| view.id)))
+        let views = search::list(&at.ledger().await?, &listing).await?;
+        Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
     }
 
     /// Count transactions
@@ -130,29 +207,7 @@ impl Routes {
         method = "head",
         operation_id = "countTransactions"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted>) -> Result<Count> {
-        Ok(Count::Is(query::count(&at.ledger().await?, listing).await?))
+    async fn count(&self, at: At, listing: Listing<Counted<View>>) -> Result<Count> {
+        search::count(&at.ledger().await?, listing).await
     }
-}
-
-async fn create<S: Sides>(
-    at: At,
-    key: Idempotency,
-    Canonical(new, json): Canonical<NewTransaction<S>>,
-) -> Result<Posted> {
-    let (ledger, request) = (at.ledger().await?, [S::ROUTE.as_bytes(), &json].concat());
-    let window = Some(ledger.tenant.policy().duplicate_window).filter(|window| !window.is_zero());
-    let key = key.for_request(ledger.id, &request).or_else(|| Some(Key::implied(ledger.id, &request, window?)));
-    post(&ledger, Command { action: Action::Transfer(new.into_transfer()?), key }).await
-}
-
-async fn act(at: At, key: Idempotency, verb: &str, action: fn(Uuid) -> Action) -> Result<Posted> {
-    let (id, ledger) = (at.id(2)?, at.ledger().await?);
-    let key = key.for_request(ledger.id, &[verb.as_bytes(), id.as_bytes()].concat());
-    post(&ledger, Command { action: action(id), key }).await
-}
-
-async fn post(ledger: &InLedger, command: Command) -> Result<Posted> {
-    let receipt = ledger.tenant.journals.post(ledger.id, command).await?;
-    Ok(Posted { reply: Reply::serialized(&View::of_receipt(ledger, &receipt)), is_replay: receipt.is_replay })
 }

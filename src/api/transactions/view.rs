@@ -1,13 +1,18 @@
 //! A transaction as clients see it.
 
+use std::sync::Arc;
+
 use poem_openapi::Object;
+use sea_orm::ConnectionTrait;
 use serde::Serialize;
 use uuid::Uuid;
 
 use crate::api::operations;
+use crate::error::Result;
 use crate::journal::Receipt;
 use crate::posting::{Direction, Posting, Status, Transaction};
-use crate::tenancy::InLedger;
+use crate::store::amendments::{self, Amendments};
+use crate::tenancy::{InLedger, LedgerIds};
 use crate::values::{Amount, Metadata, Time};
 
 /// A movement of one asset, with debits equal to credits.
@@ -22,24 +27,30 @@ pub struct View {
     organization_id: Uuid,
     ledger_id: Uuid,
     status: TransactionStatus,
+    /// After a commit of part of a hold, that part.
     amount: Amount,
+    /// The sum of its reversals, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refunded_amount: Option<Amount>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Time>,
     asset_code: String,
     /// Aliases, in the order sent.
     source: Vec<String>,
     destination: Vec<String>,
-    description: String,
+    pub description: String,
     chart_of_accounts_group_name: String,
     route: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     route_id: Option<Uuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    metadata: Option<Metadata>,
+    pub metadata: Option<Metadata>,
     created_at: Time,
     updated_at: Time,
     #[oai(nullable)]
     deleted_at: Option<Time>,
     /// The answer to a commit or a cancel has only the new ones.
-    operations: Vec<operations::View>,
+    pub operations: Vec<operations::View>,
 }
 
 #[derive(Object, Serialize)]
@@ -49,24 +60,37 @@ struct TransactionStatus {
 }
 
 impl View {
-    pub fn of(ledger: &InLedger, transaction: &Transaction, is_recorded: bool) -> Self {
+    pub fn of(ledger: LedgerIds, transaction: &Transaction, is_recorded: bool) -> Self {
         let steps = [Some(&*transaction.opening), transaction.settlement.as_deref()];
         Self::new(ledger, transaction, is_recorded, steps.into_iter().flatten())
     }
 
     /// Depends on the posting alone, so a repeated request gets the same bytes however much later.
-    pub fn of_receipt(ledger: &InLedger, Receipt { posting, opening, .. }: &Receipt) -> Self {
+    pub fn of_receipt(ledger: LedgerIds, Receipt { posting, opening, .. }: &Receipt) -> Self {
+        Self::of_step(ledger, opening, posting, false)
+    }
+
+    /// The transaction just after one of its postings, with that posting's operations.
+    pub fn of_step(ledger: LedgerIds, opening: &Arc<Posting>, posting: &Arc<Posting>, is_recorded: bool) -> Self {
         let settlement = posting.kind.settles().then(|| posting.clone());
-        Self::new(
-            ledger,
-            &Transaction { opening: opening.clone(), settlement, is_reverted: false },
-            false,
-            [&**posting].into_iter(),
-        )
+        let transaction = Transaction { opening: opening.clone(), settlement, refunds: Vec::new() };
+        Self::new(ledger, &transaction, is_recorded, [&**posting].into_iter())
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.code
+    }
+
+    pub fn amend(&mut self, amendments: &Amendments) {
+        if let Some(new) = amendments.get(&self.id) {
+            (self.description, self.metadata) = (new.description.clone(), new.metadata.clone());
+            self.updated_at = self.updated_at.max(new.updated_at);
+        }
+        self.operations.iter_mut().for_each(|operation| operation.amend(amendments));
     }
 
     fn new<'a>(
-        ledger: &InLedger,
+        ledger: LedgerIds,
         transaction: &Transaction,
         is_recorded: bool,
         shown: impl Iterator<Item = &'a Posting>,
@@ -77,7 +101,7 @@ impl View {
             status => status,
         };
         let aliases = |side| {
-            opening.legs.iter().filter(|leg| leg.side == side).map(|leg| leg.balance.address.alias.clone()).collect()
+            opening.parts().filter(|leg| leg.side == side).map(|leg| leg.balance.address.alias.clone()).collect()
         };
         let mut operations = Vec::with_capacity(opening.legs.len());
         shown.for_each(|posting| operations.extend(operations::views(ledger, opening, posting)));
@@ -85,9 +109,11 @@ impl View {
             id: opening.id,
             parent_transaction_id: opening.subject,
             organization_id: ledger.organization_id,
-            ledger_id: ledger.id,
+            ledger_id: ledger.ledger_id,
             status: TransactionStatus { code: status, description: status },
-            amount: opening.amount,
+            amount: transaction.payment().amount,
+            refunded_amount: (!transaction.refunds.is_empty()).then(|| transaction.refunded()),
+            expires_at: opening.expires_at(),
             asset_code: opening.asset.clone(),
             source: aliases(Direction::Debit),
             destination: aliases(Direction::Credit),
@@ -102,4 +128,12 @@ impl View {
             operations,
         }
     }
+}
+
+/// Gives transactions and their operations the words that PATCH has given them.
+pub async fn amend(db: &impl ConnectionTrait, ledger: &InLedger, views: &mut [View]) -> Result<()> {
+    let ids = views.iter().flat_map(|view| view.operations.iter().map(|operation| operation.id).chain([view.id]));
+    let amendments = amendments::read(db, ledger.number, &Vec::from_iter(ids)).await?;
+    views.iter_mut().for_each(|view| view.amend(&amendments));
+    Ok(())
 }

@@ -1,6 +1,11 @@
 //! The journal's tables. The tables that clients edit are in [`crate::entities`].
 
+mod events;
 pub mod journal;
+mod side;
+
+pub use events::{change, stream};
+pub use side::{amendment, expiry, message, parked, quarantine, tag};
 
 /// A journal's compact key within one database.
 pub type LedgerNumber = i32;
@@ -51,6 +56,8 @@ pub mod posting {
         pub route: String,
         pub route_id: Option<Uuid>,
         pub metadata: Option<Metadata>,
+        /// JSON of an [`Extra`](crate::posting::Extra).
+        pub extra: Option<String>,
     }
 
     super::stands_alone!();
@@ -88,46 +95,10 @@ pub mod operation {
         pub route: String,
         pub route_id: Option<Uuid>,
         pub metadata: Option<Metadata>,
-    }
-
-    super::stands_alone!();
-}
-
-pub mod parked {
-    use sea_orm::entity::prelude::*;
-
-    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
-    #[sea_orm(table_name = "parked")]
-    pub struct Model {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub ledger: i32,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub epoch: Uuid,
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub number: i64,
-        pub body: Vec<u8>,
-    }
-
-    super::stands_alone!();
-}
-
-pub mod quarantine {
-    use sea_orm::entity::prelude::*;
-
-    use crate::values::Time;
-
-    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
-    #[sea_orm(table_name = "quarantine")]
-    pub struct Model {
-        #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
-        pub created_at: Time,
-        pub tenant_id: String,
-        pub ledger_id: Option<Uuid>,
-        pub epoch: Option<Uuid>,
-        pub last_entry: Option<i64>,
-        pub reason: String,
-        pub body: Vec<u8>,
+        /// Of an annotation, which leaves even the version as it was.
+        pub noted: bool,
+        pub route_code: Option<String>,
+        pub route_description: Option<String>,
     }
 
     super::stands_alone!();

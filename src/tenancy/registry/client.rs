@@ -12,7 +12,7 @@ use crate::values::Time;
 /// A program that gets tokens from the built-in issuer.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
 #[sea_orm(table_name = "clients")]
-#[oai(rename = "Client", rename_all = "camelCase", skip_serializing_if_is_none)]
+#[oai(rename = "ApiClient", rename_all = "camelCase", skip_serializing_if_is_none)]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Uuid,

@@ -63,7 +63,7 @@ async fn revise(db: &Database) -> Result<(DatabaseTransaction, i64)> {
     Ok((transaction, head.ok_or_else(|| Error::internal("the registry has no row"))?.revision))
 }
 
-fn random<const N: usize>() -> Result<[u8; N]> {
+pub fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(Error::internal)?;
     Ok(bytes)

@@ -1,19 +1,17 @@
-//! An account's operations.
+//! An operation as clients see it.
 
 use foldhash::HashMap;
-use poem_openapi::{Object, OpenApi};
-use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use poem_openapi::Object;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{At, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
-use crate::entities::{account, balance};
-use crate::error::{Code, Error, Result};
+use crate::entities::balance;
+use crate::error::{Error, Result};
 use crate::posting::{Direction, Identity, Labels, Operation, OperationType, Position, Posting, posting_id_of};
+use crate::store::amendments::Amendments;
+use crate::store::postings;
 use crate::store::tables::{operation, posting};
-use crate::store::{in_time, postings};
-use crate::tenancy::InLedger;
+use crate::tenancy::{InLedger, LedgerIds};
 use crate::values::{Amount, Metadata, Time};
 
 /// One change to one balance.
@@ -21,29 +19,34 @@ use crate::values::{Amount, Metadata, Time};
 #[oai(rename = "Operation", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct View {
-    id: Uuid,
-    transaction_id: Uuid,
+    pub id: Uuid,
+    pub transaction_id: Uuid,
     organization_id: Uuid,
     ledger_id: Uuid,
-    account_id: Uuid,
+    pub account_id: Uuid,
     account_alias: String,
     balance_id: Uuid,
     balance_key: String,
-    r#type: OperationType,
-    direction: Direction,
+    pub r#type: OperationType,
+    pub direction: Direction,
     asset_code: String,
     amount: OperationAmount,
     balance: Figures,
     balance_after: Figures,
     balance_affected: bool,
-    description: String,
+    pub description: String,
     chart_of_accounts: String,
     route: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     route_id: Option<Uuid>,
+    /// With routes validated, the rubric that it is booked under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route_code: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    route_description: Option<String>,
     status: OperationStatus,
     #[oai(nullable)]
-    metadata: Option<Metadata>,
+    pub metadata: Option<Metadata>,
     created_at: Time,
     updated_at: Time,
     #[oai(nullable)]
@@ -79,9 +82,18 @@ struct OperationStatus {
     description: Option<String>,
 }
 
+impl View {
+    pub fn amend(&mut self, amendments: &Amendments) {
+        if let Some(new) = amendments.get(&self.id) {
+            (self.description, self.metadata, self.updated_at) =
+                (new.description.clone(), new.metadata.clone(), new.updated_at);
+        }
+    }
+}
+
 /// What an operation shows of its posting and its transaction.
 struct Context<'a> {
-    ledger: &'a InLedger,
+    ledger: LedgerIds,
     transaction_id: Uuid,
     asset: &'a str,
     description: &'a str,
@@ -91,11 +103,14 @@ struct Context<'a> {
 
 impl Context<'_> {
     fn view(&self, id: Uuid, balance: &Identity, operation: &Operation, labels: Labels) -> View {
+        // As in Midaz, an annotation shows zeros.
+        let is_noted = operation.before.version == operation.after.version;
+        let figures = |position| Figures::from(if is_noted { Position::default() } else { position });
         View {
             id,
             transaction_id: self.transaction_id,
             organization_id: self.ledger.organization_id,
-            ledger_id: self.ledger.id,
+            ledger_id: self.ledger.ledger_id,
             account_id: balance.account_id,
             account_alias: balance.address.alias.clone(),
             balance_id: balance.id,
@@ -104,13 +119,15 @@ impl Context<'_> {
             direction: operation.direction,
             asset_code: self.asset.into(),
             amount: OperationAmount { value: operation.amount },
-            balance: operation.before.into(),
-            balance_after: operation.after.into(),
-            balance_affected: true,
+            balance: figures(operation.before),
+            balance_after: figures(operation.after),
+            balance_affected: !is_noted,
             description: if labels.description.is_empty() { self.description.into() } else { labels.description },
             chart_of_accounts: labels.chart,
             route: labels.route,
             route_id: labels.route_id,
+            route_code: operation.rubric.as_ref().map(|rubric| rubric.code.clone()),
+            route_description: operation.rubric.as_ref().map(|rubric| rubric.description.clone()),
             status: OperationStatus::default(),
             metadata: labels.metadata,
             created_at: self.effective_at,
@@ -121,7 +138,7 @@ impl Context<'_> {
 }
 
 /// The operations of one posting of the transaction that `opening` began.
-pub fn views<'a>(ledger: &'a InLedger, opening: &'a Posting, posting: &'a Posting) -> impl Iterator<Item = View> + 'a {
+pub fn views<'a>(ledger: LedgerIds, opening: &'a Posting, posting: &'a Posting) -> impl Iterator<Item = View> + 'a {
     let (asset, description, Posting { effective_at, recorded_at, .. }) =
         (&opening.asset, &opening.labels.description, posting);
     let context = Context {
@@ -135,23 +152,9 @@ pub fn views<'a>(ledger: &'a InLedger, opening: &'a Posting, posting: &'a Postin
     posting.moves().map(move |(id, leg, operation)| context.view(id, &leg.balance, operation, leg.labels.clone()))
 }
 
-impl Listed for View {
-    const PAGING: Paging = Paging::Cursor;
-    const DATE_COLUMN: &str = "effective_at";
-    // The words are in the order of the numbers that are stored for them.
-    const FILTERS: &[Filter] = &[
-        Filter::choice("type", &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE"], |number, _| {
-            Expr::col("kind").eq(number as i16)
-        }),
-        Filter::choice("direction", &["debit", "credit"], |number, _| Expr::col("direction").eq(number as i16)),
-        Filter::id("route_id"),
-    ];
-}
-
 /// Reads the postings' own rows only, however many other legs they have.
-async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<operation::Model>) -> Result<Vec<View>> {
-    let by_id =
-        async |ids: Vec<Uuid>| postings::rows_by(ledger.reader(), ledger.number, posting::Column::Id, &ids).await;
+pub async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<operation::Model>) -> Result<Vec<View>> {
+    let by_id = async |ids: Vec<Uuid>| postings::rows_by(ledger.reader(), ledger.number, "id", &ids).await;
     let mut found = by_id(rows.iter().map(|row| posting_id_of(row.id)).collect()).await?;
     found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();
@@ -162,7 +165,7 @@ async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<opera
         let (asset, description, posting::Model { effective_at, recorded_at, .. }) =
             (&opening.asset, &opening.description, posting);
         let context = Context {
-            ledger,
+            ledger: ledger.ids(),
             transaction_id: opening.id,
             asset,
             description,
@@ -173,45 +176,4 @@ async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<opera
         Some(context.view(id, &balance, &operation, labels))
     };
     rows.into_iter().map(view).collect::<Option<_>>().ok_or_else(|| Error::internal("an operation has no posting"))
-}
-
-pub struct Routes;
-
-#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Operations")]
-impl Routes {
-    /// List an account's operations
-    #[oai(
-        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations",
-        method = "get",
-        operation_id = "listOperations"
-    )]
-    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        let (ledger, account) = account::Model::at(&at).await?;
-        let balances =
-            in_time(balance::all(&ledger).filter(balance::Column::AccountId.eq(account.id)).all(ledger.reader()))
-                .await?;
-        let select =
-            operation::Entity::find().filter(operation::Column::Balance.is_in(balances.iter().map(|row| row.number)));
-        let rows = in_time(listing.narrow(select).all(ledger.reader())).await?;
-        Ok(Reply::serialized(&listing.wrap(of_rows(&ledger, &balances, rows).await?, |view| view.id)))
-    }
-
-    /// Get an operation
-    #[oai(
-        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations/:operation_id",
-        method = "get",
-        operation_id = "getOperation"
-    )]
-    async fn get(&self, at: At) -> Result<Reply<View>> {
-        let (account_id, id, ledger) = (at.id(2)?, at.id(3)?, at.ledger().await?);
-        let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
-        let about = transactions::About::read(&ledger, posting_id_of(id)).await?;
-        let posting = about.all().find(|posting| posting.id == posting_id_of(id)).ok_or_else(missing)?;
-        let opening = match posting.kind.settles() {
-            true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
-            false => posting.clone(),
-        };
-        let found = views(&ledger, &opening, posting).find(|view| (view.id, view.account_id) == (id, account_id));
-        Ok(Reply::serialized(&found.ok_or_else(missing)?))
-    }
 }

@@ -1,13 +1,9 @@
-use poem_openapi::{Object, OpenApi};
-use sea_orm::DatabaseTransaction;
-use sea_orm::entity::prelude::*;
+mod routes;
 
-use super::crud::{self, Resource};
-use super::{Status, asset, balance};
-use crate::api::{At, Body, Created, Filter, Listed, Listing, Page, Reply, Tag};
-use crate::error::{Code, Result};
-use crate::tenancy::{InLedger, Tenant};
-use crate::values::{Metadata, Time};
+pub use routes::Routes;
+
+use super::prelude::*;
+use super::{account_type, asset, balance, ledger, portfolio, segment};
 
 /// The type of an account that stands for the world outside the ledger.
 pub const EXTERNAL: &str = "external";
@@ -73,6 +69,22 @@ pub struct NewAccount {
     metadata: Option<Metadata>,
 }
 
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct AccountPatch {
+    #[oai(validator(max_length = 256))]
+    name: Option<String>,
+    #[oai(nullable, validator(max_length = 256))]
+    entity_id: MaybeUndefined<String>,
+    #[oai(nullable)]
+    portfolio_id: MaybeUndefined<Uuid>,
+    #[oai(nullable)]
+    segment_id: MaybeUndefined<Uuid>,
+    blocked: Option<bool>,
+    status: Option<Status>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
 impl Listed for Model {
     const FILTERS: &[Filter] = &[
         Filter::prefix("name"),
@@ -96,7 +108,7 @@ impl Resource for Model {
     const NOUN: &str = "account";
     const TAKEN: Option<(Code, &str)> = Some((Code::AliasTaken, "alias"));
 
-    async fn build(db: &DatabaseTransaction, ledger: &InLedger, new: NewAccount, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(change: &Change, ledger: &InLedger, new: NewAccount, id: Uuid, now: Time) -> Result<Self> {
         let alias = match new.alias.filter(|alias| !alias.is_empty()) {
             None if new.r#type == EXTERNAL => {
                 return Err(Code::MissingField.field("alias", "is required for an external account"));
@@ -104,24 +116,18 @@ impl Resource for Model {
             None => id.to_string(),
             Some(alias) => check_alias(alias)?,
         };
-        if crud::find::<asset::Model>(db, ledger, asset::Column::Code.eq(&new.asset_code)).await?.is_none() {
+        check_type(change, ledger, &new.r#type).await?;
+        if crud::find::<asset::Model>(&change.db, ledger, asset::Column::Code.eq(&new.asset_code)).await?.is_none() {
             return Err(Code::UnknownAsset.field("assetCode", "names no asset of this ledger"));
         }
         if let Some(parent) = new.parent_account_id {
-            let parent = crud::find::<Self>(db, ledger, Column::Id.eq(parent)).await?;
-            let parent = parent.ok_or_else(|| {
-                Code::InvalidParentAccount.field("parentAccountId", "names no account of this ledger")
-            })?;
+            let parent: Self =
+                crud::named(change, ledger, parent, "parentAccountId", Code::InvalidParentAccount).await?;
             if parent.asset_code != new.asset_code {
                 return Err(Code::ParentInOtherAsset.field("parentAccountId", format!("holds {}", parent.asset_code)));
             }
         }
-        if new.portfolio_id.is_some() {
-            return Err(Code::UnknownPortfolio.field("portfolioId", "names no portfolio of this ledger"));
-        }
-        if new.segment_id.is_some() {
-            return Err(Code::UnknownSegment.field("segmentId", "names no segment of this ledger"));
-        }
+        let portfolio = check_groups(change, ledger, new.portfolio_id, new.segment_id).await?;
         let name = new.name.filter(|name| !name.is_empty());
         Ok(Self {
             id,
@@ -132,7 +138,7 @@ impl Resource for Model {
             r#type: new.r#type,
             asset_code: new.asset_code,
             parent_account_id: new.parent_account_id,
-            entity_id: new.entity_id,
+            entity_id: new.entity_id.or(portfolio.and_then(|portfolio| portfolio.entity_id)),
             portfolio_id: new.portfolio_id,
             segment_id: new.segment_id,
             blocked: new.blocked.unwrap_or_default(),
@@ -144,10 +150,56 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, db: &DatabaseTransaction, _: &Tenant) -> Result<()> {
-        balance::Entity::insert(balance::Model::default_of(self)).exec_without_returning(db).await?;
-        Ok(())
+    async fn accompany(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        balance::Model::default_of(self).insert(change, ledger).await.map(drop)
     }
+
+    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        balance::remove(change, ledger, balance::of_account(ledger.id, self.id), Code::AccountNotEmpty).await?;
+        crud::unused_by::<Self>(change, ledger, Column::ParentAccountId.eq(self.id), Code::InUse).await
+    }
+}
+
+impl Patch<Model> for AccountPatch {
+    async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
+        row.refuse_external()?;
+        check_groups(change, ledger, self.portfolio_id.value().copied(), self.segment_id.value().copied()).await?;
+        let standing = (row.blocked, row.status.code.clone());
+        reword(&mut row.name, self.name);
+        self.entity_id.update_to(&mut row.entity_id);
+        self.portfolio_id.update_to(&mut row.portfolio_id);
+        self.segment_id.update_to(&mut row.segment_id);
+        row.blocked = self.blocked.unwrap_or(row.blocked);
+        row.status.replace(self.status);
+        if (row.blocked, &row.status.code) != (standing.0, &standing.1) {
+            change.hold(ledger.id).await?;
+        }
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()> {
+    let key = account_type::Column::KeyValue.eq(kind.to_lowercase());
+    if kind != EXTERNAL
+        && ledger::Model::of(&change.db, ledger.id).await?.settings.accounting.validate_account_type
+        && crud::find::<account_type::Model>(&change.db, ledger, key).await?.is_none()
+    {
+        return Err(Code::UnregisteredType.field("type", "is not the `keyValue` of an account type of this ledger"));
+    }
+    Ok(())
+}
+
+async fn check_groups(
+    change: &Change,
+    ledger: &InLedger,
+    portfolio: Option<Uuid>,
+    segment: Option<Uuid>,
+) -> Result<Option<portfolio::Model>> {
+    if let Some(id) = segment {
+        crud::named::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
+    }
+    let Some(id) = portfolio else { return Ok(None) };
+    crud::named(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await.map(Some)
 }
 
 fn check_alias(alias: String) -> Result<String> {
@@ -186,62 +238,14 @@ impl Model {
     /// The account that the third id of the path names.
     pub async fn at(at: &At) -> Result<(InLedger, Self)> {
         let (id, ledger) = (at.id(2)?, at.ledger().await?);
-        let found = crud::find(ledger.reader(), &ledger, Column::Id.eq(id)).await?;
-        Ok((ledger, found.ok_or_else(|| Code::NotFound.because(format!("There is no account {id} here.")))?))
-    }
-}
-
-async fn by_alias(at: &At, alias: &str) -> Result<Reply<Model>> {
-    let ledger = at.ledger().await?;
-    let found: Option<Model> = crud::find(ledger.reader(), &ledger, Column::Alias.eq(alias)).await?;
-    Ok(Reply::of(&found.ok_or_else(|| Code::UnknownAlias.because(format!("This ledger has no account `{alias}`.")))?))
-}
-
-pub struct Routes;
-
-#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Accounts")]
-impl Routes {
-    /// Create an account
-    ///
-    /// It starts with one empty balance, whose key is `default`.
-    #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "post", operation_id = "createAccount")]
-    async fn create(&self, at: At, body: Body<NewAccount>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+        let account = crud::by_id(ledger.reader(), &ledger, id).await?;
+        Ok((ledger, account))
     }
 
-    /// List accounts
-    #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "get", operation_id = "listAccounts")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
-    }
-
-    /// Get an account
-    #[oai(
-        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id",
-        method = "get",
-        operation_id = "getAccount"
-    )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
-    }
-
-    /// Get an account by its alias
-    #[oai(
-        path = "/:organization_id/ledgers/:ledger_id/accounts/alias/:alias",
-        method = "get",
-        operation_id = "getAccountByAlias"
-    )]
-    async fn get_by_alias(&self, at: At) -> Result<Reply<Model>> {
-        by_alias(&at, at.text(2)).await
-    }
-
-    /// Get an asset's external account
-    #[oai(
-        path = "/:organization_id/ledgers/:ledger_id/accounts/external/:code",
-        method = "get",
-        operation_id = "getExternalAccount"
-    )]
-    async fn get_external(&self, at: At) -> Result<Reply<Model>> {
-        by_alias(&at, &external_alias(at.text(2))).await
+    pub(super) fn refuse_external(&self) -> Result<()> {
+        match self.r#type.as_str() {
+            EXTERNAL => Err(Code::ExternalAccount.because("An external account cannot be changed or deleted.")),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,0 +1,122 @@
+//! An account's operations.
+
+mod view;
+
+use poem_openapi::OpenApi;
+use sea_orm::sea_query::{Expr, ExprTrait, Query};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use uuid::Uuid;
+
+pub use self::view::{View, of_rows, views};
+use super::transactions::amend::{self, WordsPatch};
+use super::{At, Body, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
+use crate::entities::{account, balance};
+use crate::error::{Code, Result};
+use crate::posting::posting_id_of;
+use crate::store::search::Lead;
+use crate::store::tables::operation::{Column, Entity};
+use crate::store::tags::Shelf;
+use crate::store::{amendments, in_time};
+use crate::tenancy::InLedger;
+
+impl Listed for View {
+    const PAGING: Paging = Paging::Cursor;
+    const DATE_COLUMN: &str = "effective_at";
+    // The words are in the order of the numbers that are stored for them.
+    const FILTERS: &[Filter] = &[
+        Filter::choice(
+            "type",
+            &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"],
+            |number, _| Expr::col("kind").eq(number as i16),
+        ),
+        Filter::choice("direction", &["debit", "credit"], |number, _| Expr::col("direction").eq(number as i16)),
+        Filter::id("route_id"),
+        Filter::exact("route_code"),
+    ];
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Operations")]
+impl Routes {
+    /// List an account's operations
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations",
+        method = "get",
+        operation_id = "listOperations"
+    )]
+    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
+        let (ledger, account) = account::Model::at(&at).await?;
+        let (balances, mut rows) = (balances_of(&ledger, account.id).await?, Vec::new());
+        for number in balances.iter().map(|balance| balance.number) {
+            let all = Query::select().from(Entity).and_where(Column::Balance.eq(number)).take();
+            let leads = Vec::from_iter(listing.filters.dates.map(|dates| Lead::of_dates(all, "backdated", dates)));
+            let (select, shelf) = (Entity::find().filter(Column::Balance.eq(number)), Shelf::of_operations(number));
+            rows.extend(listing.rows_led(ledger.reader(), select, Some(&shelf), leads).await?);
+            rows = listing.span().sorted(rows, |row| row.id);
+            rows.truncate(listing.window().1 as usize);
+        }
+        let views = amended(&ledger, of_rows(&ledger, &balances, rows).await?).await?;
+        Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+    }
+
+    /// Get an operation
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations/:operation_id",
+        method = "get",
+        operation_id = "getOperation"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<View>> {
+        let (ledger, view) = find(&at).await?;
+        Ok(Reply::serialized(&amended(&ledger, vec![view]).await?[0]))
+    }
+
+    /// Change an operation's description or metadata
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/:transaction_id/operations/:operation_id",
+        method = "patch",
+        operation_id = "updateOperation"
+    )]
+    async fn update(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
+        Ok(Reply::serialized(&amend::operation(&at.ledger().await?, at.id(2)?, at.id(3)?, body.0).await?))
+    }
+
+    /// Change an account's operation
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations/:operation_id",
+        method = "patch",
+        operation_id = "updateAccountOperation"
+    )]
+    async fn update_of_account(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
+        let (ledger, view) = find(&at).await?;
+        Ok(Reply::serialized(&amend::operation(&ledger, view.transaction_id, view.id, body.0).await?))
+    }
+}
+
+/// Deleted ones too: their operations remain.
+pub async fn balances_of(ledger: &InLedger, account_id: Uuid) -> Result<Vec<balance::Model>> {
+    let mut rows =
+        in_time(balance::Entity::find().filter(balance::Column::AccountId.eq(account_id)).all(ledger.reader())).await?;
+    rows.retain(|row| row.ledger_id == ledger.id);
+    Ok(rows)
+}
+
+async fn find(at: &At) -> Result<(InLedger, View)> {
+    let (account_id, id, ledger) = (at.id(2)?, at.id(3)?, at.ledger().await?);
+    let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
+    let about = transactions::About::read(&ledger, posting_id_of(id)).await?;
+    let posting = about.all().find(|posting| posting.id == posting_id_of(id)).ok_or_else(missing)?;
+    let opening = match posting.kind.settles() {
+        true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
+        false => posting.clone(),
+    };
+    let found = views(ledger.ids(), &opening, posting).find(|view| (view.id, view.account_id) == (id, account_id));
+    Ok((ledger, found.ok_or_else(missing)?))
+}
+
+async fn amended(ledger: &InLedger, mut views: Vec<View>) -> Result<Vec<View>> {
+    let amendments =
+        amendments::read(ledger.reader(), ledger.number, &Vec::from_iter(views.iter().map(|view| view.id))).await?;
+    views.iter_mut().for_each(|view| view.amend(&amendments));
+    Ok(views)
+}

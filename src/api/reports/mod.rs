@@ -1,0 +1,79 @@
+//! Reports. Each is of one head of the journal, which has every posting that was acknowledged before it was asked for.
+
+mod output;
+mod statement;
+mod trial_balance;
+
+use poem_openapi::OpenApi;
+use poem_openapi::param::Query;
+use uuid::Uuid;
+
+use self::output::{Format, Report};
+use self::statement::{Period, Statement};
+use self::trial_balance::{Grouping, TrialBalance};
+use super::{At, Tag, filter, listing};
+use crate::error::{Code, Result};
+use crate::posting::DEFAULT_KEY;
+use crate::values::Time;
+
+const LINES_DEFAULT: u64 = 100;
+const LINES_MAX: u64 = 1000;
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Reports")]
+impl Routes {
+    /// Get the trial balance
+    ///
+    /// Now, or as of `date`. A date alone means the end of that day in UTC.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/reports/trial-balance",
+        method = "get",
+        operation_id = "getTrialBalance"
+    )]
+    async fn trial_balance(
+        &self,
+        at: At,
+        date: Query<Option<String>>,
+        group_by: Query<Option<Grouping>>,
+        format: Query<Option<Format>>,
+    ) -> Result<Report<TrialBalance>> {
+        let date =
+            sent(&date).map(Time::parse_end).transpose().map_err(|error| Code::InvalidDate.field("date", error))?;
+        trial_balance::report(at.ledger().await?, date, group_by.0, format.unwrap_or_default()).await
+    }
+
+    /// Get the statement of an account
+    ///
+    /// Its lines are in the order of their dates, so a backdated one stands where it belongs. CSV has the whole period.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/reports/statement",
+        method = "get",
+        operation_id = "getStatement"
+    )]
+    #[allow(clippy::too_many_arguments, reason = "they are the query's parameters")]
+    async fn statement(
+        &self,
+        at: At,
+        account_id: Query<Uuid>,
+        balance_key: Query<Option<String>>,
+        start_date: Query<Option<String>>,
+        end_date: Query<Option<String>>,
+        limit: Query<Option<u64>>,
+        cursor: Query<Option<String>>,
+        format: Query<Option<Format>>,
+    ) -> Result<Report<Statement>> {
+        let limit = listing::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
+        let (dates, key) =
+            (filter::period([sent(&start_date), sent(&end_date)])?, sent(&balance_key).unwrap_or(DEFAULT_KEY));
+        let period = Period::open(at.ledger().await?, *account_id, &key.to_lowercase(), dates, sent(&cursor)).await?;
+        match format.unwrap_or_default() {
+            Format::Json => period.page(limit).await,
+            Format::Csv => period.csv().await,
+        }
+    }
+}
+
+fn sent(parameter: &Option<String>) -> Option<&str> {
+    parameter.as_deref().filter(|text| !text.is_empty())
+}

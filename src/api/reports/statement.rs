@@ -1,0 +1,245 @@
+//! One balance over a period: where it began, each operation in the order of its date, and where it ended.
+
+use futures_util::{StreamExt, stream};
+use poem_openapi::Object;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::output::{Report, csv_rows, text};
+use crate::api::operations;
+use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
+use crate::entities::balance;
+use crate::error::{Code, Error, Result};
+use crate::posting::{Direction, OperationType, Position, ids_at, last_operation_id};
+use crate::store::history::{Moment, moved_by};
+use crate::store::tables::journal;
+use crate::store::tables::operation::{self, Column};
+use crate::store::{in_time, postings};
+use crate::tenancy::InLedger;
+use crate::values::{Amount, Time};
+
+const CSV_PAGE: u64 = 2000;
+
+#[derive(Object, Serialize)]
+#[oai(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+pub struct Statement {
+    account_id: Uuid,
+    account_alias: String,
+    balance_key: String,
+    asset_code: String,
+    #[oai(nullable)]
+    start_date: Option<Time>,
+    end_date: Time,
+    /// Of the period, on every page.
+    opening: Standing,
+    closing: Standing,
+    lines: Vec<Line>,
+    /// Absent on the last page. Later pages have the period and the postings of the first.
+    #[oai(rename = "next_cursor")]
+    #[serde(rename = "next_cursor", skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+#[derive(Clone, Copy, Object, Serialize)]
+#[oai(rename = "StatementBalance", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+struct Standing {
+    /// What is available, less the overdraft used.
+    balance: Amount,
+    on_hold: Amount,
+}
+
+#[derive(Object, Serialize)]
+#[oai(rename = "StatementLine", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    date: Time,
+    transaction_id: Uuid,
+    operation_id: Uuid,
+    r#type: OperationType,
+    direction: Direction,
+    /// As it was posted.
+    description: String,
+    /// To `balance`.
+    change: Amount,
+    balance: Amount,
+    on_hold: Amount,
+}
+
+/// All that a statement knows between two pages. It is also the cursor.
+#[derive(Serialize, Deserialize)]
+struct Place {
+    balance_id: Uuid,
+    start: Option<Time>,
+    end: Time,
+    head: Uuid,
+    opening: Position,
+    closing: Position,
+    running: Position,
+    after: (Time, Uuid),
+}
+
+pub struct Period {
+    ledger: InLedger,
+    balance: balance::Model,
+    place: Place,
+}
+
+impl Period {
+    pub async fn open(
+        ledger: InLedger,
+        account_id: Uuid,
+        key: &str,
+        dates: [Option<Time>; 2],
+        cursor: Option<&str>,
+    ) -> Result<Self> {
+        let balances = operations::balances_of(&ledger, account_id).await?.into_iter().filter(|row| row.key == key);
+        let missing =
+            || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
+        let balance = balances.max_by_key(|row| row.number).ok_or_else(missing)?;
+        let place = match cursor {
+            Some(cursor) => Some(read_cursor(cursor)?)
+                .filter(|place: &Place| place.balance_id == balance.id)
+                .ok_or_else(foreign_cursor)?,
+            None => first_place(&ledger, &ledger.tenant.journals.record_all(ledger.id).await?, &balance, dates).await?,
+        };
+        Ok(Self { ledger, balance, place })
+    }
+
+    pub async fn page(mut self, limit: u64) -> Result<Report<Statement>> {
+        let ((lines, has_more), Self { balance, place, .. }) = (self.next(limit).await?, self);
+        let statement = Statement {
+            account_id: balance.account_id,
+            account_alias: balance.alias,
+            balance_key: balance.key,
+            asset_code: balance.asset_code,
+            start_date: place.start,
+            end_date: place.end,
+            opening: place.opening.into(),
+            closing: place.closing.into(),
+            lines,
+            next_cursor: has_more.then(|| write_cursor(&place)),
+        };
+        Ok(Report::json(stream::iter([Ok(postings::json(&statement).into_bytes())])))
+    }
+
+    pub async fn csv(self) -> Result<Report<Statement>> {
+        let bound = |date: Option<Time>, name: &str, Standing { balance, on_hold }| {
+            let (date, none) = (date.map(|date| date.to_string()).unwrap_or_default(), String::new);
+            csv_rows([[
+                date,
+                none(),
+                none(),
+                name.into(),
+                none(),
+                none(),
+                none(),
+                balance.to_string(),
+                on_hold.to_string(),
+            ]])
+        };
+        let opening = bound(self.place.start, "OPENING", self.place.opening.into());
+        let closing = bound(Some(self.place.end), "CLOSING", self.place.closing.into());
+        let pages = stream::try_unfold(Some(self), async |period| {
+            let Some(mut period) = period else { return Ok(None) };
+            // Spawned, so that a client that stops reading keeps no connection and no turn.
+            let (page, period) =
+                tokio::spawn(async move { (period.next(CSV_PAGE).await, period) }).await.map_err(Error::internal)?;
+            let (lines, has_more) = page?;
+            Ok(Some((csv_rows(lines.iter().map(Line::cells))?, has_more.then_some(period))))
+        });
+        let columns = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold";
+        Ok(Report::csv("statement", columns, stream::iter([opening]).chain(pages).chain(stream::iter([closing]))))
+    }
+
+    /// Moves on by up to `limit` lines. Returns them, and whether more follow.
+    async fn next(&mut self, limit: u64) -> Result<(Vec<Line>, bool)> {
+        let (_turn, Place { after: (time, id), end, head, .. }) = (self.ledger.tenant.await_turn().await, &self.place);
+        let follows = Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col))
+            .gt(Expr::tuple([(*time).into(), (*id).into()]));
+        let within = operation::Entity::find().filter(Column::Balance.eq(self.balance.number)).filter(follows);
+        let within = within.filter(Column::EffectiveAt.lte(*end)).filter(Column::Noted.eq(false)).limit(limit + 1);
+        // Those that are not backdated have their dates in their ids.
+        let ids = Column::Id.between(ids_at(*time)[0], Ord::min(ids_at(*end)[1], *head));
+        let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
+        let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(*head));
+        let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
+        let mut rows = in_time(on_time.all(self.ledger.reader())).await?;
+        rows.extend(in_time(backdated.all(self.ledger.reader())).await?);
+        rows.sort_by_key(|row| (row.effective_at, row.id));
+        let has_more = rows.len() as u64 > limit;
+        rows.truncate(limit as usize);
+
+        let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows.clone()).await?;
+        let lines = rows.into_iter().zip(views).map(|(row, view)| {
+            let (date, before) = (row.effective_at, self.place.running);
+            (self.place.after, self.place.running) =
+                ((date, row.id), moved_by(before, row).map_err(|_| foreign_cursor())?);
+            let Standing { balance, on_hold } = self.place.running.into();
+            let operations::View { id: operation_id, transaction_id, r#type, direction, description, .. } = view;
+            let change = balance.checked_sub(before.net()).unwrap_or_default();
+            Ok(Line { date, transaction_id, operation_id, r#type, direction, description, change, balance, on_hold })
+        });
+        Ok((lines.collect::<Result<_>>()?, has_more))
+    }
+}
+
+async fn first_place(
+    ledger: &InLedger,
+    journal: &journal::Model,
+    balance: &balance::Model,
+    [start, end]: [Option<Time>; 2],
+) -> Result<Place> {
+    let position_at = async |time| {
+        Ok::<_, Error>(
+            Moment::of(ledger.reader(), journal, time).await?.positions(ledger.reader(), &[balance.number]).await?[0],
+        )
+    };
+    let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
+    let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
+        Some(just_before) => position_at(just_before).await?,
+        None => Position::default(),
+    };
+    let (head, after) = (last_operation_id(journal.last_id), (start.unwrap_or(Time::FIRST), Uuid::nil()));
+    Ok(Place {
+        balance_id: balance.id,
+        start,
+        end,
+        head,
+        opening,
+        closing: position_at(end).await?,
+        running: opening,
+        after,
+    })
+}
+
+impl From<Position> for Standing {
+    fn from(position: Position) -> Self {
+        Self { balance: position.net(), on_hold: position.on_hold }
+    }
+}
+
+impl Line {
+    fn cells(&self) -> [String; 9] {
+        let Self { date, transaction_id, operation_id, r#type, direction, description, change, balance, on_hold } =
+            self;
+        [
+            date.to_string(),
+            transaction_id.to_string(),
+            operation_id.to_string(),
+            word(r#type),
+            word(direction),
+            text(description),
+            change.to_string(),
+            balance.to_string(),
+            on_hold.to_string(),
+        ]
+    }
+}
+
+fn word(value: &impl Serialize) -> String {
+    postings::json(value).replace('"', "")
+}

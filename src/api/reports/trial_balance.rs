@@ -1,0 +1,192 @@
+//! Every balance on its side of the books, or the sums of groups of them. In each asset the two sides are equal.
+
+use std::collections::BTreeMap;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use poem_openapi::{Enum, Object};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::output::{Format, Report, csv_rows, text};
+use crate::entities::balance::{self, Column};
+use crate::error::{Code, Error, Result};
+use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
+use crate::store::history::Moment;
+use crate::store::{in_time, postings};
+use crate::tenancy::InLedger;
+use crate::values::{Amount, Time};
+
+/// Balances in one statement.
+const PAGE: u64 = 2000;
+
+#[derive(Clone, Copy, Enum)]
+#[oai(rename_all = "snake_case")]
+pub enum Grouping {
+    Type,
+    Portfolio,
+    Segment,
+    /// Up to the first `:`.
+    AliasPrefix,
+}
+
+#[derive(Object)]
+pub struct TrialBalance {
+    date: Time,
+    /// Balances that are zero are left out.
+    lines: Vec<Line>,
+    /// One for each asset.
+    totals: Vec<Line>,
+}
+
+/// Funds that are on hold count, and a debt is a debit.
+#[derive(Default, Object, Serialize)]
+#[oai(rename = "TrialBalanceLine", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+struct Line {
+    asset_code: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    account_alias: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    balance_key: Option<String>,
+    /// A type, an id or a prefix. It is empty for accounts without a portfolio or a segment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+    debit: Amount,
+    credit: Amount,
+}
+
+/// Its id, number, account, alias, key, asset, direction and type, and its account's portfolio or segment.
+type Row = (Uuid, BalanceNumber, Uuid, String, String, String, Direction, String, Option<Uuid>);
+
+#[derive(Default)]
+struct Sums(BTreeMap<(String, Option<String>), (Amount, Amount)>);
+
+pub async fn report(
+    ledger: InLedger,
+    date: Option<Time>,
+    grouping: Option<Grouping>,
+    format: Format,
+) -> Result<Report<TrialBalance>> {
+    let journal = ledger.tenant.journals.record_all(ledger.id).await?;
+    let moment = Moment::of(ledger.reader(), &journal, date.unwrap_or(Time::now().max(journal.recorded_at))).await?;
+    let mut pages = lines(ledger, moment, grouping);
+    if grouping.is_some() {
+        let groups =
+            pages.try_fold(Sums::default(), async |mut sums, lines| sums.add(&lines, true).map(|()| sums)).await?;
+        pages = stream::iter([Ok(groups.lines())]).boxed();
+    }
+    // The totals follow the last page.
+    let (mut totals, mut is_first) = (Sums::default(), true);
+    let chunks = pages.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |page| {
+        let (is_total, lines) = match page? {
+            Some(lines) => (false, totals.add(&lines, false).map(|()| lines)?),
+            None => (true, std::mem::take(&mut totals).lines()),
+        };
+        if format == Format::Csv {
+            return csv_rows(lines.iter().map(|line| line.cells(is_total)));
+        }
+        let json = postings::json(&lines);
+        let comma = if lines.is_empty() || std::mem::take(&mut is_first) { "" } else { "," };
+        Ok(if is_total { format!(r#"],"totals":{json}}}"#) } else { format!("{comma}{}", &json[1..json.len() - 1]) }
+            .into_bytes())
+    });
+    Ok(match format {
+        Format::Csv => {
+            Report::csv("trial-balance", "line,asset,account_id,account_alias,balance_key,group,debit,credit", chunks)
+        }
+        Format::Json => Report::json(
+            stream::iter([Ok(format!(r#"{{"date":"{}","lines":["#, moment.time).into_bytes())]).chain(chunks),
+        ),
+    })
+}
+
+/// Deleted balances are read too: they may have had funds then.
+fn lines(ledger: InLedger, moment: Moment, grouping: Option<Grouping>) -> BoxStream<'static, Result<Vec<Line>>> {
+    let pages = stream::try_unfold((ledger, None), move |(ledger, after)| async move {
+        let rows = rows(&ledger, after, grouping).await?;
+        Ok(rows.last().map(|last| last.0).map(|last| ((ledger.clone(), rows), (ledger, Some(last)))))
+    });
+    let pages = pages.map_ok(move |(ledger, rows): (InLedger, Vec<Row>)| async move {
+        let _turn = ledger.tenant.await_turn().await;
+        let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.1))).await?;
+        let lines = rows.into_iter().zip(positions).filter_map(|(row, position)| {
+            let (_, _, account_id, alias, key, asset_code, direction, kind, group_id) = row;
+            let worth = position.worth(direction).filter(|&worth| worth != Amount::ZERO && key != MIRROR_KEY)?;
+            let group = grouping.map(|grouping| match grouping {
+                Grouping::Type => kind,
+                Grouping::AliasPrefix => alias.split(':').next().unwrap_or_default().into(),
+                Grouping::Portfolio | Grouping::Segment => group_id.map(|id| id.to_string()).unwrap_or_default(),
+            });
+            let (debit, credit) = ((-worth).max(Amount::ZERO), worth.max(Amount::ZERO));
+            Some(Line {
+                asset_code,
+                account_id: Some(account_id),
+                account_alias: Some(alias),
+                balance_key: Some(key),
+                group,
+                debit,
+                credit,
+            })
+        });
+        Ok(lines.collect())
+    });
+    // Spawned, so that a client that stops reading keeps no connection and no turn.
+    pages.map_ok(|page| async { tokio::spawn(page).await.map_err(Error::internal)? }).try_buffered(2).boxed()
+}
+
+async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>) -> Result<Vec<Row>> {
+    use Column::{AccountId, AccountType, Alias, AssetCode, Direction, Id, Key, LedgerId, Number};
+    let group_id = match grouping {
+        Some(Grouping::Portfolio) => "(SELECT portfolio_id FROM accounts WHERE id = balances.account_id)",
+        Some(Grouping::Segment) => "(SELECT segment_id FROM accounts WHERE id = balances.account_id)",
+        _ => "account_id",
+    };
+    let select = balance::Entity::find().select_only().columns([
+        Id,
+        Number,
+        AccountId,
+        Alias,
+        Key,
+        AssetCode,
+        Direction,
+        AccountType,
+    ]);
+    let select = select
+        .expr(Expr::cust(group_id))
+        .filter(LedgerId.eq(ledger.id))
+        .apply_if(after, |select, id| select.filter(Id.gt(id)));
+    let (select, db) = (select.order_by_asc(Id).limit(PAGE), ledger.reader().clone());
+    tokio::spawn(async move { in_time(select.into_tuple().all(&db)).await }).await.map_err(Error::internal)?
+}
+
+impl Line {
+    fn cells(&self, is_total: bool) -> [String; 8] {
+        let [alias, key, group] =
+            [&self.account_alias, &self.balance_key, &self.group].map(|cell| text(cell.as_deref().unwrap_or_default()));
+        let kind = if is_total { "total" } else { self.account_id.map_or("group", |_| "balance") };
+        let id = self.account_id.map(|id| id.to_string()).unwrap_or_default();
+        [kind.into(), self.asset_code.clone(), id, alias, key, group, self.debit.to_string(), self.credit.to_string()]
+    }
+}
+
+impl Sums {
+    fn add(&mut self, lines: &[Line], by_group: bool) -> Result<()> {
+        for line in lines {
+            let sum = self.0.entry((line.asset_code.clone(), line.group.clone().filter(|_| by_group))).or_default();
+            let added = sum.0.checked_add(line.debit).zip(sum.1.checked_add(line.credit));
+            *sum = added.ok_or_else(|| Code::OutOfRange.because("A total passes the largest amount there is."))?;
+        }
+        Ok(())
+    }
+
+    fn lines(self) -> Vec<Line> {
+        let line =
+            |((asset_code, group), (debit, credit))| Line { asset_code, group, debit, credit, ..Line::default() };
+        self.0.into_iter().map(line).collect()
+    }
+}

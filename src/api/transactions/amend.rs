@@ -1,0 +1,77 @@
+//! PATCH on what was posted. Only its words can change.
+
+use poem_openapi::Object;
+use poem_openapi::types::{MaybeUndefined, ToJSON};
+use uuid::Uuid;
+
+use super::query;
+use super::view::View;
+use crate::api::{At, operations};
+use crate::entities::change::{Change, Company};
+use crate::entities::reword;
+use crate::error::{Code, Result};
+use crate::posting::{Posting, Transaction};
+use crate::store::amendments;
+use crate::store::tables::amendment;
+use crate::tenancy::InLedger;
+use crate::values::{Metadata, Time};
+
+#[derive(Object)]
+pub struct WordsPatch {
+    #[oai(validator(max_length = 256))]
+    description: Option<String>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
+pub async fn transaction(at: At, patch: WordsPatch) -> Result<View> {
+    let (id, ledger) = (at.id(2)?, at.ledger().await?);
+    let (Transaction { opening, .. }, _) = &query::read(&ledger, id).await?;
+    let mut change = Change::begin(&ledger, Company::Alone).await?;
+    let mut view = query::recorded_view(&change.db, &ledger, id).await?;
+    if let Some(new) = patch.save(&change, &ledger, opening, id, (&view.description, &view.metadata)).await? {
+        view.amend(&[(id, new)].into_iter().collect());
+        change.announce("transaction", "updated", view.to_json());
+    }
+    change.commit().await.map(|()| view)
+}
+
+pub async fn operation(
+    ledger: &InLedger,
+    transaction_id: Uuid,
+    id: Uuid,
+    patch: WordsPatch,
+) -> Result<operations::View> {
+    let missing = || Code::NotFound.because(format!("Transaction {transaction_id} has no operation {id}."));
+    let (transaction, _) = query::read(ledger, transaction_id).await?;
+    let mut steps = [&transaction.opening].into_iter().chain(&transaction.settlement);
+    let posting = steps.find(|posting| posting.moves().any(|(known, ..)| known == id)).ok_or_else(missing)?;
+    let mut change = Change::begin(ledger, Company::Alone).await?;
+    let views = query::recorded_view(&change.db, ledger, transaction_id).await?.operations;
+    let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
+    if let Some(new) = patch.save(&change, ledger, posting, id, (&view.description, &view.metadata)).await? {
+        view.amend(&[(id, new)].into_iter().collect());
+        change.announce("operation", "updated", view.to_json());
+    }
+    change.commit().await.map(|()| view)
+}
+
+impl WordsPatch {
+    /// `None` if the words stay as they are.
+    async fn save(
+        self,
+        change: &Change,
+        ledger: &InLedger,
+        posting: &Posting,
+        id: Uuid,
+        old: (&String, &Option<Metadata>),
+    ) -> Result<Option<amendment::Model>> {
+        let (mut description, mut metadata) = (old.0.clone(), old.1.clone());
+        reword(&mut description, self.description);
+        Metadata::merge(&mut metadata, self.metadata)?;
+        if (&description, &metadata) == old {
+            return Ok(None);
+        }
+        let new = amendment::Model { ledger: ledger.number, id, description, metadata, updated_at: Time::now() };
+        amendments::put(&change.db, posting, new.clone()).await.map(|()| Some(new))
+    }
+}

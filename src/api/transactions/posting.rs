@@ -1,0 +1,192 @@
+//! From a request to a command for the journal, and from its receipts to the answer.
+
+use poem_openapi::Object;
+use serde::Serialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::bodies::{NewTransaction, Sides, Transfer};
+use super::idempotency::{Idempotency, Posted};
+use super::view::View;
+use crate::api::At;
+use crate::api::body::{self, Raw};
+use crate::api::reply::ErrorBody;
+use crate::error::{Code, Error, Result};
+use crate::journal::{Batch, Command, Key, Order};
+use crate::posting::{Action, Kind};
+use crate::tenancy::InLedger;
+use crate::values::Amount;
+
+pub const BATCH_BYTES_MAX: usize = 4 << 20;
+/// With these an entry stays well within a broker's largest message.
+const BATCH_ITEMS_MAX: usize = 1000;
+const BATCH_LEGS_MAX: usize = 10_000;
+
+#[derive(Default, Object)]
+#[oai(rename_all = "camelCase")]
+pub struct PartOfTransaction {
+    /// By default all that is left. Several legs share it in proportion.
+    pub amount: Option<Amount>,
+    #[oai(flatten)]
+    pub trial: Trial,
+}
+
+#[derive(Default, Object)]
+#[oai(rename_all = "camelCase")]
+pub struct Trial {
+    /// Answers 200 with what would be posted, and changes nothing.
+    dry_run: Option<bool>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewBatch {
+    /// All or nothing. Otherwise each transaction is posted or refused by itself.
+    atomic: bool,
+    /// They are decided in order, each seeing those before it, and may be in different assets.
+    #[oai(validator(min_items = 1, max_items = 1000))]
+    transactions: Vec<BatchItem>,
+    #[oai(flatten)]
+    trial: Trial,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+struct BatchItem {
+    #[oai(flatten)]
+    transaction: NewTransaction<Transfer>,
+    /// The same as `X-Idempotency` on this transaction alone.
+    #[oai(validator(max_length = 255))]
+    idempotency_key: Option<String>,
+}
+
+#[derive(Object, Serialize)]
+pub struct BatchResults {
+    /// One for each transaction, in order.
+    results: Vec<BatchResult>,
+}
+
+#[derive(Object, Serialize)]
+struct BatchResult {
+    /// What the transaction would have got by itself.
+    status: u16,
+    replayed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    transaction: Option<View>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<ErrorBody>,
+}
+
+/// `kind` is what the route posts. For an ordinary one, the body says whether that is a hold.
+pub async fn create<S: Sides>(
+    at: At,
+    key: Idempotency,
+    mut json: Value,
+    route: &str,
+    kind: Kind,
+) -> Result<Posted<View>> {
+    body::check::<NewTransaction<S>>(&mut json)?;
+    let (is_dry, request) = (take_dry_run(&mut json), canonical(route, &json));
+    let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, at.ledger().await?);
+    let action = Action::Transfer(new.into_transfer(kind)?);
+    post(&ledger, Command { is_dry, ..Command::single(action, key.or_implied(&ledger, &request)) }, key).await
+}
+
+pub async fn act(
+    at: At,
+    key: Idempotency,
+    verb: &str,
+    part: PartOfTransaction,
+    action: fn(Uuid, Option<Amount>) -> Action,
+) -> Result<Posted<View>> {
+    let (id, ledger, amount) = (at.id(2)?, at.ledger().await?, part.amount);
+    let request =
+        [verb.as_bytes(), id.as_bytes(), amount.map(|amount| amount.to_string()).unwrap_or_default().as_bytes()]
+            .concat();
+    // Only a partial refund could post twice.
+    let claim = match action(id, amount) {
+        Action::Revert(_, Some(_)) => key.or_implied(&ledger, &request),
+        _ => key.for_request(ledger.id, &request),
+    };
+    post(
+        &ledger,
+        Command { is_dry: part.trial.dry_run == Some(true), ..Command::single(action(id, amount), claim) },
+        key,
+    )
+    .await
+}
+
+async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<View>> {
+    let (is_dry, command) = (command.is_dry, Command { request_id: key.request_id, ..command });
+    let receipt = ledger.tenant.journals.post(ledger.id, command).await?.remove(0)?;
+    Ok(Posted::new(&View::of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
+}
+
+/// Each item is checked by itself, so that in a batch that is not atomic a malformed one spoils no other.
+pub async fn batch(
+    at: At,
+    key: Idempotency,
+    Raw(mut json, _): Raw<NewBatch, BATCH_BYTES_MAX>,
+) -> Result<Posted<BatchResults>> {
+    let (is_dry, request) = (take_dry_run(&mut json), canonical("batch", &json));
+    // A stand-in takes their place while the rest of the body is checked.
+    let items = match json.get_mut("transactions") {
+        Some(Value::Array(items)) if (1..=BATCH_ITEMS_MAX).contains(&items.len()) => {
+            std::mem::replace(items, vec![super::bodies::example()])
+        }
+        _ => Vec::new(),
+    };
+    let (NewBatch { atomic: is_atomic, .. }, ledger) = (body::parse_value(json)?, at.ledger().await?);
+    let orders: Vec<_> = items.into_iter().map(|item| order(&ledger, &key, item)).collect();
+    let legs = orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer()).map(|new| new.legs.len());
+    if legs.sum::<usize>() > BATCH_LEGS_MAX {
+        return Err(Code::InvalidField.field("transactions", format!("must have at most {BATCH_LEGS_MAX} legs in all")));
+    }
+    let claim = match orders.iter().all(|order| order.key.is_some() || order.action.is_err()) {
+        true => key.for_request(ledger.id, &request),
+        false => key.or_implied(&ledger, &request),
+    };
+    let command =
+        Command { is_dry, request_id: key.request_id, ..Command::batch(orders, Batch { is_atomic, key: claim }) };
+    let receipts = ledger.tenant.journals.post(ledger.id, command).await?;
+    let has_posted = receipts.iter().any(Result::is_ok);
+    let is_replay = has_posted && receipts.iter().flatten().all(|receipt| receipt.is_replay);
+    let results = receipts.iter().map(|receipt| BatchResult {
+        status: receipt.as_ref().map_or_else(|error| error.code.describe().0, |_| 201),
+        replayed: receipt.as_ref().is_ok_and(|receipt| receipt.is_replay),
+        transaction: receipt.as_ref().ok().map(|receipt| View::of_receipt(ledger.ids(), receipt)),
+        error: receipt.as_ref().err().map(ErrorBody::of),
+    });
+    Ok(Posted::new(&BatchResults { results: results.collect() }, has_posted && !is_dry, is_replay))
+}
+
+fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Order {
+    let read = || {
+        body::check::<BatchItem>(&mut json)?;
+        if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {
+            return Err(Code::UnknownField.field("dryRun", "goes on the batch, not on one of its transactions"));
+        }
+        let key = json.as_object_mut().and_then(|fields| fields.remove("idempotencyKey"));
+        let key = key.as_ref().and_then(Value::as_str).filter(|key| !key.is_empty());
+        let key = key.map(|key| Key::given(ledger.id, key.as_bytes(), &canonical("json", &json), headers.lifetime));
+        Ok::<_, Error>((body::typed::<NewTransaction<Transfer>>(json)?.into_transfer(Kind::Direct)?, key))
+    };
+    match read() {
+        Ok((transfer, key)) => Order { action: Ok(Action::Transfer(transfer)), key },
+        Err(refusal) => Order { action: Err(refusal), key: None },
+    }
+}
+
+/// A dry run is otherwise the same request as the real one, so it finds that one's key.
+fn take_dry_run(json: &mut Value) -> bool {
+    let fields = json.as_object_mut().filter(|fields| fields.get("dryRun").is_some_and(Value::is_boolean));
+    fields.and_then(|fields| fields.remove("dryRun")) == Some(true.into())
+}
+
+/// The route, and the body without spaces and with its keys sorted.
+fn canonical(route: &str, json: &Value) -> Vec<u8> {
+    let mut request = Vec::with_capacity(512);
+    request.extend(route.as_bytes());
+    serde_json::to_writer(&mut request, json).expect("JSON can be written as JSON");
+    request
+}

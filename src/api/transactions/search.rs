@@ -1,0 +1,89 @@
+//! Lists and counts of transactions. They have what is recorded.
+
+use sea_orm::sea_query::{Expr, ExprTrait, Query};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
+use uuid::Uuid;
+
+use super::view::{self, View};
+use crate::api::filter::{Filters, tagged};
+use crate::api::{Count, Counted, Filter, Listed, Listing, Paging, operations};
+use crate::error::Result;
+use crate::posting::{Kind, Transaction};
+use crate::store::search::{Lead, Source};
+use crate::store::tables::operation;
+use crate::store::tables::posting::{Column, Entity};
+use crate::store::tags::{self, Shelf};
+use crate::store::{postings, sql};
+use crate::tenancy::InLedger;
+use crate::values::Amount;
+
+impl Listed for View {
+    const PAGING: Paging = Paging::Cursor;
+    const DATE_COLUMN: &str = "effective_at";
+    const FILTERS: &[Filter] = &[
+        Filter::choice("status", &["APPROVED", "PENDING", "CANCELED", "NOTED", "CREATED"], |_, _| true.into()).apart(),
+        Filter::exact("route").apart(),
+        Filter::id("account_id").apart(),
+        Filter::id("parent_transaction_id").apart(),
+        Filter::amount("min_amount"),
+        Filter::amount("max_amount"),
+    ];
+}
+
+pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View>> {
+    let (db, (select, leads)) = (ledger.reader(), matching(ledger, &listing.filters).await?);
+    let mut rows = listing.rows_led(db, select, Some(&Shelf::of_postings(ledger.number)), leads).await?;
+    let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
+    rows.extend(postings::rows_by(db, ledger.number, "subject", &ids).await?);
+    let found = postings::complete(db, rows).await?;
+    let transactions = ids.into_iter().filter_map(|id| Transaction::assemble(id, &found));
+    let mut views: Vec<_> = transactions.map(|transaction| View::of(ledger.ids(), &transaction, true)).collect();
+    view::amend(db, ledger, &mut views).await.map(|()| views)
+}
+
+pub async fn count(ledger: &InLedger, listing: Listing<Counted<View>>) -> Result<Count> {
+    let (select, leads) = matching(ledger, &listing.filters).await?;
+    listing.count(ledger.reader(), select, &Shelf::of_postings(ledger.number), leads).await
+}
+
+async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity>, Vec<Lead>)> {
+    let (shelf, of_ledger, mut leads) =
+        (Shelf::of_postings(ledger.number), || Column::Ledger.eq(ledger.number), Vec::new());
+    let rows = || Query::select().from(Entity).and_where(of_ledger()).take();
+    let has_status = |status| tags::has(shelf.tag("status", status), (Entity, Column::Id));
+    let mut select = Entity::find().filter(of_ledger()).filter(Column::Kind.is_not_in(Kind::UNLISTED));
+    match filters.get::<String>("status").map(|status| status.to_uppercase()).as_deref() {
+        Some("APPROVED") => {
+            let is_paid = Column::Kind.ne(Kind::Hold).or(has_status("PENDING").or(has_status("CANCELED")).not());
+            select = select.filter(Column::Kind.ne(Kind::Note)).filter(is_paid);
+        }
+        // Nothing is tagged `CREATED`: what is recorded is no longer merely that.
+        Some(status) => select = tagged(select, shelf.tag("status", status), &mut leads),
+        None => {}
+    }
+    if let Some(route) = filters.get::<String>("route") {
+        select = tagged(select, shelf.tag("route", &route), &mut leads);
+    }
+    if let Some(parent) = filters.get::<Uuid>("parent_transaction_id") {
+        select = select.filter(Column::Subject.eq(parent));
+        leads.push(Lead(vec![Source::unordered(rows().and_where(Column::Subject.eq(parent)).take())]));
+    }
+    if let Some(account_id) = filters.get("account_id") {
+        let (mut sources, mut has_leg) = (Vec::new(), Expr::value(false));
+        for number in operations::balances_of(ledger, account_id).await?.iter().map(|balance| balance.number) {
+            let of_balance =
+                Query::select().from(operation::Entity).and_where(operation::Column::Balance.eq(number)).take();
+            sources.extend([Source::Operations(of_balance), Source::tag(shelf.tag("payee", &number.to_string()))]);
+            has_leg = has_leg.or(postings::has_leg_on(number));
+        }
+        select = select.filter(has_leg);
+        leads.push(Lead(sources));
+    }
+    let magnitude = |amount: Expr| sql::magnitude(ledger.reader().get_database_backend(), amount);
+    let bound = |name| filters.get::<Amount>(name).map(|amount| magnitude(Ord::max(amount, Amount::ZERO).into()));
+    let amount = || magnitude(Expr::col(Column::Amount));
+    let bounds = [bound("min_amount").map(|min| amount().gte(min)), bound("max_amount").map(|max| amount().lte(max))];
+    select = bounds.into_iter().flatten().fold(select, Select::filter);
+    leads.extend(filters.dates.map(|dates| Lead::of_dates(rows(), "effective_at <> recorded_at", dates)));
+    Ok((select, leads))
+}

@@ -1,0 +1,121 @@
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IsolationLevel, QueryFilter, QueryOrder,
+    QuerySelect, QueryTrait, Select, TransactionTrait,
+};
+use uuid::Uuid;
+
+use super::{FORMAT, Line, for_each_table, rows};
+use crate::entities::{ledger, organization};
+use crate::journal::{Entry, Head, Journals};
+use crate::posting::Kind;
+use crate::store::entries::Entries;
+use crate::store::postings;
+use crate::store::search::id_of;
+use crate::store::tables::{amendment, journal, message};
+use crate::upkeep::record_tail;
+
+/// Rows read at a time.
+const PAGE: u64 = 2000;
+
+/// Writes the ledger as it is at one moment, also while it is being served. Returns the number of its entries.
+pub async fn export(
+    journals: &Journals,
+    ledger_id: Uuid,
+    output: impl Write,
+    progress: &ProgressBar,
+) -> anyhow::Result<i64> {
+    let journal = journal::Model::of(&journals.db.reader, ledger_id).await?;
+    record_tail(journals, &journal).await?;
+    ensure!(
+        journal.queue.is_none() || journals.live.inspect(&journal).await?.health.is_some(),
+        "the ledger may have acknowledged postings that are still in the queue. Stop the server, or let the ledger go idle"
+    );
+    let isolation = journals.db.is_postgres().then_some(IsolationLevel::RepeatableRead);
+    let db = journals.db.reader.begin_with_config(isolation, None).await?;
+    if journals.db.is_postgres() {
+        // Whatever reads the output may be slow, and this transaction locks no row.
+        db.execute_unprepared("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
+    }
+    let (journal, ledger) = (journal::Model::of(&db, ledger_id).await?, ledger::Model::of(&db, ledger_id).await?);
+    ensure!(ledger.deleted_at.is_none(), "the ledger is deleted");
+    let mut file = File { output, digest: blake3::Hasher::new() };
+    file.write(&Line::Partida { format: FORMAT, ledger: ledger_id, entries: journal.head })?;
+    file.table(&db, organization::Entity::find_by_id(ledger.organization_id)).await?;
+    file.table(&db, ledger::Entity::find_by_id(ledger_id)).await?;
+    macro_rules! write {
+        ($($table:ident),*) => { $(file.table(&db, $table::Entity::find().filter($table::Column::LedgerId.eq(ledger_id))).await?;)* };
+    }
+    {
+        for_each_table!(write);
+    }
+    progress.set_length(journal.head.unsigned_abs());
+    file.entries(&db, &journal, progress).await?;
+    file.table(&db, amendment::Entity::find().filter(amendment::Column::Ledger.eq(journal.number))).await?;
+    file.write(&Line::End(file.digest.finalize().to_string()))?;
+    Ok(file.output.flush().map(|()| journal.head)?)
+}
+
+struct File<W> {
+    output: W,
+    digest: blake3::Hasher,
+}
+
+impl<W: Write> File<W> {
+    fn write(&mut self, line: &Line) -> anyhow::Result<()> {
+        let text = postings::json(line) + "\n";
+        self.digest.update(text.as_bytes());
+        self.output.write_all(text.as_bytes()).context("cannot write the file")
+    }
+
+    async fn table<E: EntityTrait>(&mut self, db: &DatabaseTransaction, select: Select<E>) -> anyhow::Result<()> {
+        let mut after = None;
+        loop {
+            let page = select.clone().apply_if(after, |page, id: Uuid| page.filter(Expr::col("id").gt(id)));
+            let page = page.order_by_asc(Expr::col("id")).limit(PAGE).all(db).await?;
+            let Some(last) = page.last() else { return Ok(()) };
+            after = Some(id_of(last));
+            page.iter()
+                .try_for_each(|row| self.write(&Line::Row(E::default().table_name().into(), rows::to_json(row)?)))?;
+        }
+    }
+
+    async fn entries(
+        &mut self,
+        db: &DatabaseTransaction,
+        journal: &journal::Model,
+        progress: &ProgressBar,
+    ) -> anyhow::Result<()> {
+        let (mut entries, mut head) = (Entries::of(journal), Head::default());
+        while let Some(page) = entries.next(db).await? {
+            let holds = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Hold);
+            let held = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
+            let held = postings::by_ids(db, held, "id", &Vec::from_iter(holds.map(|hold| hold.id))).await?;
+            for mut stored in page {
+                // They are still to be sent, if the hold is committed.
+                for posting in &mut stored.postings {
+                    if let Some(row) = held.iter().find(|row| row.id == posting.id) {
+                        Arc::make_mut(posting).messages = serde_json::from_str(&row.body)?;
+                    }
+                }
+                let entry = Entry::after(head, stored.postings);
+                ensure!(
+                    stored.hash.as_deref() == Some(&entry.hash[..]),
+                    "entry {} does not match its hash; run `partida verify`",
+                    entry.number
+                );
+                head = entry.head();
+                let hash = blake3::Hash::from_bytes(*entry.hash).to_string();
+                self.write(&Line::Entry { number: entry.number, hash, postings: entry.postings })?;
+                progress.inc(1);
+            }
+        }
+        ensure!(head == Head::recorded(journal)?, "the journal lacks entries; run `partida verify`");
+        Ok(())
+    }
+}

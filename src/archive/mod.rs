@@ -1,0 +1,60 @@
+//! A whole ledger as a file, to carry it between installations.
+//!
+//! The file is JSON, one [`Line`] on each line: a header, the rows of entities, the journal's entries, the amendments,
+//! and a digest of all that came before. Ids, keys and hashes are kept. Events that were not delivered stay behind.
+
+mod export;
+mod import;
+mod rows;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+pub use self::export::export;
+pub use self::import::import;
+use crate::posting::Posting;
+
+/// Rises whenever an older release could not read the file.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Line {
+    Partida {
+        format: u32,
+        ledger: Uuid,
+        entries: i64,
+    },
+    /// Its table, and its columns.
+    Row(String, Map<String, Value>),
+    Entry {
+        number: i64,
+        hash: String,
+        postings: Vec<Arc<Posting>>,
+    },
+    /// The BLAKE3 of the lines before.
+    End(String),
+}
+
+/// Calls a generic function for each table whose rows name their ledger, with every row after those that it refers to.
+macro_rules! for_each_table {
+    ($call:ident) => {
+        use crate::entities::*;
+        $call!(
+            asset,
+            asset_rate,
+            portfolio,
+            segment,
+            account_type,
+            account,
+            balance,
+            operation_route,
+            transaction_route,
+            period
+        )
+    };
+}
+use for_each_table;

@@ -1,0 +1,56 @@
+//! Any table's row as JSON, and back.
+
+use anyhow::{Context, bail};
+use sea_orm::sea_query::{InsertStatement, OnConflict, Query};
+use sea_orm::{ColumnTrait, ColumnType, EntityTrait, IdenStatic, Iterable, ModelTrait, Value as Sql};
+use serde_json::{Map, Value, from_value, json};
+use uuid::Uuid;
+
+use crate::values::Time;
+
+/// Columns that mean something only within one database.
+const LOCAL: [&str; 3] = ["number", "ledger", "tenant_id"];
+
+pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Map<String, Value>> {
+    let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| !LOCAL.contains(&column.as_str()));
+    let pairs = columns.map(|column| {
+        let value = match row.get(column) {
+            Sql::Bool(flag) => json!(flag),
+            Sql::SmallInt(number) => json!(number),
+            Sql::BigInt(number) => json!(number),
+            Sql::String(text) => json!(text),
+            Sql::Uuid(id) => json!(id),
+            Sql::ChronoDateTimeUtc(time) => json!(time.map(Time)),
+            Sql::Json(json) => json!(json),
+            other => bail!("no JSON for {other:?}"),
+        };
+        Ok((column.as_str().into(), value))
+    });
+    pairs.collect()
+}
+
+/// A row that is there already is left as it is, so an import can be run again.
+pub fn insert<E: EntityTrait>(rows: &[Map<String, Value>]) -> anyhow::Result<InsertStatement> {
+    let (columns, mut insert) = (|| E::Column::iter().filter(|column| column.as_str() != "number"), Query::insert());
+    insert.into_table(E::default()).columns(columns());
+    for row in rows {
+        let values = columns().map(|column| {
+            let value = row.get(column.as_str()).cloned().unwrap_or_default();
+            from_json(column.def().get_column_type(), value).with_context(|| format!("`{}` is wrong", column.as_str()))
+        });
+        insert.values(values.map(|value| value.map(Into::into)).collect::<anyhow::Result<Vec<_>>>()?)?;
+    }
+    Ok(insert.on_conflict(OnConflict::new().do_nothing().to_owned()).take())
+}
+
+fn from_json(kind: &ColumnType, value: Value) -> anyhow::Result<Sql> {
+    Ok(match kind {
+        ColumnType::Boolean => Sql::Bool(from_value(value)?),
+        ColumnType::SmallInteger => Sql::SmallInt(from_value(value)?),
+        ColumnType::BigInteger => Sql::BigInt(from_value(value)?),
+        ColumnType::Uuid => from_value::<Option<Uuid>>(value)?.into(),
+        ColumnType::TimestampWithTimeZone => from_value::<Option<Time>>(value)?.into(),
+        ColumnType::Json => Some(value).filter(|value| !value.is_null()).into(),
+        _ => Sql::String(from_value(value)?),
+    })
+}

@@ -1,0 +1,90 @@
+use super::{AccountPatch, Column, Model, NewAccount, external_alias};
+use crate::entities::prelude::*;
+
+async fn by_alias(at: &At, alias: &str) -> Result<Reply<Model>> {
+    let ledger = at.ledger().await?;
+    let found: Option<Model> = crud::find(ledger.reader(), &ledger, Column::Alias.eq(alias)).await?;
+    Ok(Reply::of(&found.ok_or_else(|| Code::UnknownAlias.because(format!("This ledger has no account `{alias}`.")))?))
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Accounts")]
+impl Routes {
+    /// Create an account
+    ///
+    /// It starts with one empty balance, whose key is `default`.
+    #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "post", operation_id = "createAccount")]
+    async fn create(&self, at: At, body: Body<NewAccount>) -> Result<Created<Model>> {
+        crud::create(at, body).await
+    }
+
+    /// List accounts
+    #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "get", operation_id = "listAccounts")]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(at, listing).await
+    }
+
+    /// Get an account
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id",
+        method = "get",
+        operation_id = "getAccount"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        crud::get(at).await
+    }
+
+    /// Get an account by its alias
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/alias/:alias",
+        method = "get",
+        operation_id = "getAccountByAlias"
+    )]
+    async fn get_by_alias(&self, at: At) -> Result<Reply<Model>> {
+        by_alias(&at, at.text(2)).await
+    }
+
+    /// Get an asset's external account
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/external/:code",
+        method = "get",
+        operation_id = "getExternalAccount"
+    )]
+    async fn get_external(&self, at: At) -> Result<Reply<Model>> {
+        by_alias(&at, &external_alias(at.text(2))).await
+    }
+
+    /// Count accounts
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/metrics/count",
+        method = "head",
+        operation_id = "countAccounts"
+    )]
+    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(at, listing).await
+    }
+
+    /// Change an account
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id",
+        method = "patch",
+        operation_id = "updateAccount"
+    )]
+    async fn update(&self, at: At, body: Body<AccountPatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete an account
+    ///
+    /// Its balances go with it, so they must be empty.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id",
+        method = "delete",
+        operation_id = "deleteAccount"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        Model::at(&at).await?.1.refuse_external()?;
+        crud::delete::<Model>(at).await
+    }
+}

@@ -1,0 +1,142 @@
+use super::prelude::*;
+
+/// A type that new accounts may have while the ledger validates types.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "account_types")]
+#[oai(rename = "AccountType", rename_all = "camelCase")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub organization_id: Uuid,
+    pub ledger_id: Uuid,
+    pub name: String,
+    pub key_value: String,
+    pub description: String,
+    #[oai(skip_serializing_if_is_none)]
+    pub metadata: Option<Metadata>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[oai(nullable)]
+    pub deleted_at: Option<Time>,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewAccountType {
+    #[oai(validator(max_length = 100))]
+    name: String,
+    /// Letters, digits, `_` and `-`. It is kept in lower case, and is unique in the ledger.
+    #[oai(validator(max_length = 50))]
+    key_value: String,
+    #[oai(validator(max_length = 500))]
+    description: Option<String>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct AccountTypePatch {
+    #[oai(validator(max_length = 100))]
+    name: Option<String>,
+    #[oai(validator(max_length = 500))]
+    description: Option<String>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
+impl Listed for Model {
+    const PAGING: Paging = Paging::Cursor;
+    const FILTERS: &[Filter] = &[Filter::text("key_value", |key| Column::KeyValue.eq(key.to_lowercase()))];
+}
+
+impl Resource for Model {
+    type Table = Entity;
+    type Scope = InLedger;
+    type New = NewAccountType;
+
+    const NOUN: &str = "account type";
+    const MISSING: Code = Code::UnknownAccountType;
+    const TAKEN: Option<(Code, &str)> = Some((Code::KeyValueTaken, "`keyValue`"));
+
+    async fn build(_: &Change, ledger: &InLedger, new: NewAccountType, id: Uuid, now: Time) -> Result<Self> {
+        if !new.key_value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+            return Err(Code::InvalidKeyValue.field("keyValue", "must have only letters, digits, `_` and `-`"));
+        }
+        Ok(Self {
+            id,
+            organization_id: ledger.organization_id,
+            ledger_id: ledger.id,
+            name: new.name,
+            key_value: new.key_value.to_lowercase(),
+            description: new.description.unwrap_or_default(),
+            metadata: Metadata::stored(new.metadata),
+            created_at: now,
+            updated_at: now,
+            deleted_at: None,
+        })
+    }
+}
+
+impl Patch<Model> for AccountTypePatch {
+    async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
+        reword(&mut row.name, self.name);
+        reword(&mut row.description, self.description);
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::AccountTypes")]
+impl Routes {
+    /// Create an account type
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/account-types",
+        method = "post",
+        operation_id = "createAccountType"
+    )]
+    async fn create(&self, at: At, body: Body<NewAccountType>) -> Result<Created<Model>> {
+        crud::create(at, body).await
+    }
+
+    /// List account types
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/account-types",
+        method = "get",
+        operation_id = "listAccountTypes"
+    )]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(at, listing).await
+    }
+
+    /// Get an account type
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/account-types/:account_type_id",
+        method = "get",
+        operation_id = "getAccountType"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        crud::get(at).await
+    }
+
+    /// Change an account type
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/account-types/:account_type_id",
+        method = "patch",
+        operation_id = "updateAccountType"
+    )]
+    async fn update(&self, at: At, body: Body<AccountTypePatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete an account type
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/account-types/:account_type_id",
+        method = "delete",
+        operation_id = "deleteAccountType"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
+    }
+}

@@ -1,0 +1,135 @@
+use super::asset;
+use super::prelude::*;
+
+/// One `from` is worth `rate` × 10^-`scale` of `to`. It is kept for clients; transactions never use it.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "asset_rates")]
+#[oai(rename = "AssetRate", rename_all = "camelCase")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub organization_id: Uuid,
+    pub ledger_id: Uuid,
+    pub external_id: Uuid,
+    pub from: String,
+    pub to: String,
+    pub rate: i64,
+    pub scale: i16,
+    #[oai(nullable)]
+    pub source: Option<String>,
+    pub ttl: i64,
+    #[oai(skip_serializing_if_is_none)]
+    pub metadata: Option<Metadata>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[oai(nullable)]
+    pub deleted_at: Option<Time>,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewAssetRate {
+    #[oai(validator(max_length = 100))]
+    from: String,
+    #[oai(validator(max_length = 100))]
+    to: String,
+    rate: i64,
+    #[oai(validator(minimum(value = "0"), maximum(value = "1000")))]
+    scale: Option<i16>,
+    #[oai(validator(max_length = 200))]
+    source: Option<String>,
+    /// Seconds for which clients may rely on it.
+    #[oai(validator(minimum(value = "0")))]
+    ttl: Option<i64>,
+    /// By default the one that the pair has, or else a new one.
+    external_id: Option<Uuid>,
+    metadata: Option<Metadata>,
+}
+
+impl Listed for Model {
+    const PAGING: Paging = Paging::Cursor;
+    const FILTERS: &[Filter] = &[Filter::text("to", |codes| Column::To.is_in(codes.split(',').take(1000)))];
+}
+
+impl Resource for Model {
+    type Table = Entity;
+    type Scope = InLedger;
+    type New = NewAssetRate;
+
+    const NOUN: &str = "asset rate";
+    const TAKEN: Option<(Code, &str)> = Some((Code::Taken, "`externalId`"));
+
+    async fn build(_: &Change, ledger: &InLedger, new: NewAssetRate, id: Uuid, now: Time) -> Result<Self> {
+        asset::check_code("from", &new.from)?;
+        asset::check_code("to", &new.to)?;
+        if new.rate <= 0 {
+            return Err(
+                if new.rate == 0 { Code::MissingField } else { Code::InvalidField }.field("rate", "must be above zero")
+            );
+        }
+        Ok(Self {
+            id,
+            organization_id: ledger.organization_id,
+            ledger_id: ledger.id,
+            external_id: new.external_id.unwrap_or_else(Uuid::now_v7),
+            from: new.from,
+            to: new.to,
+            rate: new.rate,
+            scale: new.scale.unwrap_or_default(),
+            source: new.source,
+            ttl: new.ttl.unwrap_or_default(),
+            metadata: Metadata::stored(new.metadata),
+            created_at: now,
+            updated_at: now,
+            deleted_at: None,
+        })
+    }
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::AssetRates")]
+impl Routes {
+    /// Set the rate of a pair of assets
+    #[oai(path = "/:organization_id/ledgers/:ledger_id/asset-rates", method = "put", operation_id = "setAssetRate")]
+    async fn put(&self, at: At, body: Body<NewAssetRate>) -> Result<Created<Model>> {
+        let (Body(new), ledger) = (body, InLedger::of(&at, InLedger::UNKNOWN).await?);
+        let mut change = Change::begin(&ledger, Company::Alone).await?;
+        let (external_id, sent) = (new.external_id, new.metadata.clone());
+        let mut row = Model::build(&change, &ledger, new, Uuid::now_v7(), Time::now()).await?;
+        match crud::find::<Model>(&change.db, &ledger, Column::From.eq(&row.from).and(Column::To.eq(&row.to))).await? {
+            None => crud::insert(&mut change, &ledger, &row).await?,
+            Some(old) => {
+                let (external_id, metadata) = (external_id.unwrap_or(old.external_id), old.metadata.clone());
+                row = Model { id: old.id, created_at: old.created_at, external_id, metadata, ..row };
+                Metadata::merge(&mut row.metadata, sent.map_or(MaybeUndefined::Undefined, MaybeUndefined::Value))?;
+                crud::replace(&mut change, &ledger, &old, &mut row).await?;
+            }
+        }
+        change.commit().await.map(|()| Reply::of(&row))
+    }
+
+    /// Get a rate by its external id
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/asset-rates/:external_id",
+        method = "get",
+        operation_id = "getAssetRate"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        let (id, ledger) = (at.id(2)?, at.ledger().await?);
+        let found = crud::find(ledger.reader(), &ledger, Column::ExternalId.eq(id)).await?;
+        Ok(Reply::of(&found.ok_or_else(|| Code::NotFound.because(format!("There is no asset rate {id} here.")))?))
+    }
+
+    /// List the rates from an asset
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/asset-rates/from/:asset_code",
+        method = "get",
+        operation_id = "listAssetRates"
+    )]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list_where(&at.ledger().await?, listing, Column::From.eq(at.text(2))).await
+    }
+}

@@ -1,0 +1,190 @@
+use poem_openapi::param::Query;
+use sea_orm::QueryOrder;
+
+use super::view::View;
+use super::{BalancePatch, Column, Entity, Model, NewBalance, of_account, of_ledger};
+use crate::entities::account::{self, external_alias};
+use crate::entities::prelude::*;
+use crate::posting::MIRROR_KEY;
+use crate::store::balances;
+use crate::store::history::Moment;
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Balances")]
+impl Routes {
+    /// List a ledger's balances
+    #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
+    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
+        let ledger = at.ledger().await?;
+        list(&ledger, listing, of_ledger(ledger.id)).await
+    }
+
+    /// Get a balance
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/balances/:balance_id",
+        method = "get",
+        operation_id = "getBalance"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<View>> {
+        let (id, ledger) = (at.id(2)?, at.ledger().await?);
+        let found = read(&ledger, of_ledger(ledger.id).filter(Column::Id.eq(id))).await?.pop();
+        Ok(Reply::serialized(&found.ok_or_else(|| missing(id))?))
+    }
+
+    /// Change a balance's flags or settings
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/balances/:balance_id",
+        method = "patch",
+        operation_id = "updateBalance"
+    )]
+    async fn update(&self, at: At, body: Body<BalancePatch>) -> Result<Reply<View>> {
+        let (mut change, ledger, row) = edit(&at, Code::InternalUpdate).await?;
+        let view = super::update(&mut change, &ledger, row, body.0).await?;
+        change.commit().await.map(|()| Reply::serialized(&view))
+    }
+
+    /// Delete a balance
+    ///
+    /// It must have no funds, no hold and no debt.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/balances/:balance_id",
+        method = "delete",
+        operation_id = "deleteBalance"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        let (mut change, ledger, row) = edit(&at, Code::InternalDelete).await?;
+        crud::by_id::<account::Model>(&change.db, &ledger, row.account_id).await?.refuse_external()?;
+        super::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
+        change.commit().await.map(|()| Gone::Done)
+    }
+
+    /// Get a balance as it was
+    ///
+    /// A backdated transaction counts from its date.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/balances/:balance_id/history",
+        method = "get",
+        operation_id = "getBalanceHistory"
+    )]
+    async fn history(&self, at: At, date: Query<Option<String>>) -> Result<Reply<View>> {
+        let (id, date, ledger) = (at.id(2)?, past(date.0)?, at.ledger().await?);
+        let row = in_time(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
+        Ok(Reply::serialized(&history(&ledger, vec![row.ok_or_else(|| missing(id))?], date).await?[0]))
+    }
+
+    /// Get an account's balances as they were
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/balances/history",
+        method = "get",
+        operation_id = "getAccountBalanceHistory"
+    )]
+    async fn history_of_account(&self, at: At, date: Query<Option<String>>) -> Result<Reply<Vec<View>>> {
+        let (date, (ledger, account)) = (past(date.0)?, account::Model::at(&at).await?);
+        let rows = in_time(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
+        Ok(Reply::serialized(&history(&ledger, rows, date).await?))
+    }
+
+    /// Give an account another balance
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/balances",
+        method = "post",
+        operation_id = "createBalance"
+    )]
+    async fn create(&self, at: At, body: Body<NewBalance>) -> Result<Created<View>> {
+        let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
+        let mut change = Change::begin(&ledger, Company::Alone).await?;
+        let view = super::create(&mut change, &ledger, account_id, body.0).await?;
+        change.commit().await.map(|()| Reply::serialized(&view))
+    }
+
+    /// List an account's balances
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/balances",
+        method = "get",
+        operation_id = "listAccountBalances"
+    )]
+    async fn list_of_account(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
+        let (ledger, account) = account::Model::at(&at).await?;
+        list(&ledger, listing, of_account(ledger.id, account.id)).await
+    }
+
+    /// Get all balances of an alias
+    ///
+    /// An unknown alias has none.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/alias/:alias/balances",
+        method = "get",
+        operation_id = "listBalancesByAlias"
+    )]
+    async fn list_by_alias(&self, at: At) -> Result<Reply<Page<View>>> {
+        by_alias(&at, at.text(2)).await
+    }
+
+    /// Get the balances of an asset's external account
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/external/:code/balances",
+        method = "get",
+        operation_id = "listExternalBalances"
+    )]
+    async fn list_external(&self, at: At) -> Result<Reply<Page<View>>> {
+        by_alias(&at, &external_alias(at.text(2))).await
+    }
+}
+
+async fn read(ledger: &InLedger, select: Select<Entity>) -> Result<Vec<View>> {
+    let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
+    let mut found = balances::read(ledger.reader(), select).await?;
+    unrecorded.advance(found.iter_mut().map(|(_, balance)| balance));
+    Ok(found.into_iter().map(|(row, balance)| View::new(ledger, row, balance.position)).collect())
+}
+
+async fn list(ledger: &InLedger, listing: Listing<View>, select: Select<Entity>) -> Result<Reply<Page<View>>> {
+    let views = read(ledger, listing.narrow(select)).await?;
+    Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+}
+
+async fn by_alias(at: &At, alias: &str) -> Result<Reply<Page<View>>> {
+    let ledger = at.ledger().await?;
+    let mut views = read(&ledger, of_ledger(ledger.id).filter(Column::Alias.eq(alias))).await?;
+    views.sort_by_key(|view| view.id);
+    Ok(Reply::serialized(&Page::whole(views)))
+}
+
+fn missing(id: Uuid) -> crate::error::Error {
+    Code::NotFound.because(format!("There is no balance {id} here."))
+}
+
+/// Begins a change to the balance that the path names, which must not be a mirror.
+async fn edit(at: &At, if_internal: Code) -> Result<(Change, InLedger, Model)> {
+    let (id, ledger) = (at.id(2)?, at.ledger().await?);
+    let change = Change::begin(&ledger, Company::Alone).await?;
+    match of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?.ok_or_else(|| missing(id))? {
+        row if row.key == MIRROR_KEY => Err(if_internal.because("This balance only mirrors the account's debt.")),
+        row => Ok((change, ledger, row)),
+    }
+}
+
+fn past(date: Option<String>) -> Result<Time> {
+    let text = date.filter(|text| !text.is_empty()).ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
+    match text.parse().map_err(|error| Code::InvalidDate.field("date", error))? {
+        _ if !text.contains(':') => Err(Code::InvalidDate.field("date", "must have a time of day")),
+        date if date > Time::now() => Err(Code::FutureHistory.field("date", "is in the future")),
+        date => Ok(date),
+    }
+}
+
+/// Leaves out the balances that did not exist yet and have nothing dated by then.
+async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<View>> {
+    let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
+    let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
+    let existing =
+        rows.into_iter().zip(positions).filter(|(row, position)| row.created_at <= date || position.version > 0);
+    let views: Vec<_> =
+        existing.map(|(row, position)| View::new(ledger, Model { updated_at: date, ..row }, position)).collect();
+    if views.is_empty() {
+        Err(Code::NoBalanceThen.because(format!("There was no balance yet at {date}.")))
+    } else {
+        Ok(views)
+    }
+}

@@ -1,0 +1,90 @@
+//! A balance as clients see it.
+
+use serde::Serialize;
+
+use super::{BalanceSettings, Model};
+use crate::entities::prelude::*;
+use crate::posting::{Direction, Overdraft, Position};
+use crate::values::Amount;
+
+/// What an account has under one key. It includes every posting that has been acknowledged.
+#[derive(Object, Serialize)]
+#[oai(rename = "Balance", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    pub id: Uuid,
+    organization_id: Uuid,
+    ledger_id: Uuid,
+    account_id: Uuid,
+    alias: String,
+    key: String,
+    asset_code: String,
+    account_type: String,
+    /// The side that raises `available`.
+    direction: Direction,
+    available: Amount,
+    on_hold: Amount,
+    overdraft_used: Amount,
+    /// How many operations the balance has had.
+    version: i64,
+    position: NetPosition,
+    allow_sending: bool,
+    allow_receiving: bool,
+    #[oai(skip_serializing_if_is_none)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settings: Option<BalanceSettings>,
+    created_at: Time,
+    updated_at: Time,
+    #[oai(nullable)]
+    deleted_at: Option<Time>,
+}
+
+#[derive(Object, Serialize)]
+#[oai(rename = "Position", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+struct NetPosition {
+    /// Less the overdraft used.
+    available: Amount,
+    on_hold: Amount,
+    /// Absent if there is no limit.
+    #[oai(skip_serializing_if_is_none)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    overdraft_limit_available: Option<Amount>,
+}
+
+impl View {
+    pub fn new(ledger: &InLedger, row: Model, position: Position) -> Self {
+        let overdraft_limit_available = match row.overdraft() {
+            Overdraft::None => Some(Amount::ZERO),
+            Overdraft::UpTo(limit) => limit.checked_sub(position.overdraft_used),
+            Overdraft::Unlimited => None,
+        };
+        Self {
+            id: row.id,
+            organization_id: ledger.organization_id,
+            ledger_id: row.ledger_id,
+            account_id: row.account_id,
+            alias: row.alias,
+            key: row.key,
+            asset_code: row.asset_code,
+            account_type: row.account_type,
+            direction: row.direction,
+            available: position.available,
+            on_hold: position.on_hold,
+            overdraft_used: position.overdraft_used,
+            version: position.version,
+            position: NetPosition { available: position.net(), on_hold: position.on_hold, overdraft_limit_available },
+            settings: row.settings,
+            allow_sending: row.allow_sending,
+            allow_receiving: row.allow_receiving,
+            created_at: row.created_at,
+            updated_at: row.updated_at,
+            deleted_at: row.deleted_at,
+        }
+    }
+}
+
+impl Listed for View {
+    const PAGING: Paging = Paging::Cursor;
+    const HAS_METADATA: bool = false;
+}

@@ -1,0 +1,257 @@
+use sea_orm::sea_query::Expr;
+
+use super::prelude::*;
+use super::transaction_route;
+use crate::posting::{AccountRule, AccountingEntries, AccountingEntry, Direction, LegRoute, RouteType};
+
+/// What one leg of a transaction route may be: its side, its accounts and its rubrics.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "operation_routes")]
+#[oai(rename = "OperationRoute", rename_all = "camelCase")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub organization_id: Uuid,
+    pub ledger_id: Uuid,
+    pub title: String,
+    pub description: String,
+    pub code: String,
+    pub operation_type: RouteType,
+    #[oai(skip_serializing_if_is_none)]
+    pub account: Option<AccountRule>,
+    #[oai(skip_serializing_if_is_none)]
+    pub accounting_entries: Option<AccountingEntries>,
+    #[oai(skip_serializing_if_is_none)]
+    pub metadata: Option<Metadata>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[oai(nullable)]
+    pub deleted_at: Option<Time>,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewOperationRoute {
+    #[oai(validator(max_length = 255))]
+    title: String,
+    operation_type: RouteType,
+    #[oai(validator(max_length = 250))]
+    description: Option<String>,
+    #[oai(validator(max_length = 100))]
+    code: Option<String>,
+    account: Option<AccountRule>,
+    accounting_entries: Option<AccountingEntries>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct OperationRoutePatch {
+    #[oai(validator(max_length = 255))]
+    title: Option<String>,
+    #[oai(validator(max_length = 250))]
+    description: Option<String>,
+    #[oai(validator(max_length = 100))]
+    code: Option<String>,
+    #[oai(nullable)]
+    account: MaybeUndefined<AccountRule>,
+    #[oai(nullable)]
+    accounting_entries: MaybeUndefined<AccountingEntriesPatch>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
+/// An action that is absent stays as it is, and one that is null is removed.
+#[derive(Object)]
+struct AccountingEntriesPatch {
+    #[oai(nullable)]
+    direct: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    hold: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    commit: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    cancel: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    revert: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    overdraft: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    block: MaybeUndefined<AccountingEntry>,
+    #[oai(nullable)]
+    unblock: MaybeUndefined<AccountingEntry>,
+}
+
+impl Listed for Model {
+    const PAGING: Paging = Paging::Cursor;
+}
+
+impl Resource for Model {
+    type Table = Entity;
+    type Scope = InLedger;
+    type New = NewOperationRoute;
+
+    const NOUN: &str = "operation route";
+    const MISSING: Code = Code::UnknownOperationRoute;
+
+    async fn build(_: &Change, ledger: &InLedger, new: NewOperationRoute, id: Uuid, now: Time) -> Result<Self> {
+        check(new.operation_type, &new.account, &new.accounting_entries)?;
+        Ok(Self {
+            id,
+            organization_id: ledger.organization_id,
+            ledger_id: ledger.id,
+            title: new.title,
+            description: new.description.unwrap_or_default(),
+            code: new.code.unwrap_or_default(),
+            operation_type: new.operation_type,
+            account: new.account,
+            accounting_entries: new.accounting_entries,
+            metadata: Metadata::stored(new.metadata),
+            created_at: now,
+            updated_at: now,
+            deleted_at: None,
+        })
+    }
+
+    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        let links =
+            Expr::col(transaction_route::Column::OperationRouteIds).cast_as("text").like(format!("%{}%", self.id));
+        crud::unused_by::<transaction_route::Model>(change, ledger, links, Code::RouteLinked).await
+    }
+}
+
+impl Patch<Model> for OperationRoutePatch {
+    async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
+        reword(&mut row.title, self.title);
+        reword(&mut row.description, self.description);
+        reword(&mut row.code, self.code);
+        let rules = (row.account.clone(), row.accounting_entries.clone());
+        self.account.update_to(&mut row.account);
+        let merged = self.accounting_entries.map_value(|sent| sent.merged_with(rules.1.clone().unwrap_or_default()));
+        merged.update_to(&mut row.accounting_entries);
+        check(row.operation_type, &row.account, &row.accounting_entries)?;
+        if (&row.account, &row.accounting_entries) != (&rules.0, &rules.1) {
+            change.hold(ledger.id).await?;
+        }
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+impl AccountingEntriesPatch {
+    fn merged_with(self, mut entries: AccountingEntries) -> AccountingEntries {
+        self.direct.update_to(&mut entries.direct);
+        self.hold.update_to(&mut entries.hold);
+        self.commit.update_to(&mut entries.commit);
+        self.cancel.update_to(&mut entries.cancel);
+        self.revert.update_to(&mut entries.revert);
+        self.overdraft.update_to(&mut entries.overdraft);
+        self.block.update_to(&mut entries.block);
+        self.unblock.update_to(&mut entries.unblock);
+        entries
+    }
+}
+
+impl Model {
+    pub(super) fn rules(self) -> LegRoute {
+        LegRoute {
+            id: self.id,
+            kind: self.operation_type,
+            account: self.account,
+            entries: self.accounting_entries.unwrap_or_default(),
+        }
+    }
+}
+
+fn check(kind: RouteType, account: &Option<AccountRule>, entries: &Option<AccountingEntries>) -> Result<()> {
+    if account.as_ref().is_some_and(|rule| !rule.is_well_formed()) {
+        return Err(Code::InvalidRule
+            .field("account.validIf", "must be an alias, or for `account_type` a list of 1 to 100 types"));
+    }
+    let Some(AccountingEntries { direct, hold, commit, cancel, revert, overdraft, block, unblock }) = entries else {
+        return Ok(());
+    };
+    let refuse = |code: Code, problem| Err(code.field("accountingEntries", problem));
+    let of_holds = [hold, commit, cancel].into_iter().flatten().count();
+    if kind == RouteType::Destination && (hold.is_some() || cancel.is_some()) {
+        return refuse(Code::ActionNotAllowed, "of a destination cannot have `hold` or `cancel`");
+    }
+    if kind != RouteType::Bidirectional && revert.is_some() {
+        return refuse(Code::RevertNotAllowed, "can have `revert` only on a bidirectional route");
+    }
+    if kind != RouteType::Destination && (1..3).contains(&of_holds) {
+        return refuse(Code::HoldActionsIncomplete, "must have `hold`, `commit` and `cancel` together");
+    }
+    if direct.is_none() && (of_holds > 0 || revert.is_some() || overdraft.is_some()) {
+        return refuse(Code::MissingDirectAction, "must have `direct` before any action but `block` and `unblock`");
+    }
+    let one_sided =
+        [("direct", direct), ("commit", commit), ("block", block), ("unblock", unblock)].map(|it| (it, kind));
+    let two_sided = [("hold", hold), ("cancel", cancel), ("revert", revert), ("overdraft", overdraft)]
+        .map(|it| (it, RouteType::Bidirectional));
+    for ((action, entry), kind) in one_sided.into_iter().chain(two_sided) {
+        for (side, name) in [(Direction::Debit, "debit"), (Direction::Credit, "credit")] {
+            if kind.serves(side) && entry.as_ref().is_some_and(|entry| entry.rubric(side).is_none()) {
+                return Err(Code::MissingRubric.field(format_args!("accountingEntries.{action}.{name}"), "is required"));
+            }
+        }
+    }
+    Ok(())
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::OperationRoutes")]
+impl Routes {
+    /// Create an operation route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/operation-routes",
+        method = "post",
+        operation_id = "createOperationRoute"
+    )]
+    async fn create(&self, at: At, body: Body<NewOperationRoute>) -> Result<Created<Model>> {
+        crud::create(at, body).await
+    }
+
+    /// List operation routes
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/operation-routes",
+        method = "get",
+        operation_id = "listOperationRoutes"
+    )]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(at, listing).await
+    }
+
+    /// Get an operation route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/operation-routes/:operation_route_id",
+        method = "get",
+        operation_id = "getOperationRoute"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        crud::get(at).await
+    }
+
+    /// Change an operation route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/operation-routes/:operation_route_id",
+        method = "patch",
+        operation_id = "updateOperationRoute"
+    )]
+    async fn update(&self, at: At, body: Body<OperationRoutePatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete an operation route
+    ///
+    /// No transaction route may use it.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/operation-routes/:operation_route_id",
+        method = "delete",
+        operation_id = "deleteOperationRoute"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
+    }
+}

@@ -1,0 +1,17 @@
+//! What the file of every entity needs.
+
+pub use poem_openapi::types::MaybeUndefined;
+pub use poem_openapi::{Object, OpenApi};
+pub use sea_orm::ExprTrait;
+pub use sea_orm::entity::prelude::*;
+
+pub use super::change::{Change, Company};
+pub use super::crud::{self, Patch, Resource};
+pub use super::scope::Scope;
+pub use super::{Status, reword};
+
+pub use crate::api::{At, Body, Count, Counted, Created, Filter, Gone, Listed, Listing, Page, Paging, Reply, Tag};
+pub use crate::error::{Code, Result};
+pub use crate::store::in_time;
+pub use crate::tenancy::InLedger;
+pub use crate::values::{Metadata, Time};

@@ -1,0 +1,120 @@
+//! What the first ids of a path name, and which rows are within it.
+
+use std::sync::Arc;
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, Select};
+use uuid::Uuid;
+
+use super::{ledger, organization};
+use crate::api::At;
+use crate::error::{Code, Result};
+use crate::tenancy::{InLedger, InOrganization, LedgerIds, Tenant};
+
+pub trait Scope: Sized + Sync + Send {
+    const IDS: usize;
+    /// The refusal to create something in a scope that does not exist.
+    const UNKNOWN: Code;
+
+    fn of(at: &At, missing: Code) -> impl Future<Output = Result<Self>> + Send;
+    fn tenant(&self) -> &Arc<Tenant>;
+    fn owns(&self) -> Expr;
+    /// The id that [`Scope::owns`] compares with, for the digests of tags.
+    fn owner(&self) -> Vec<u8>;
+
+    fn ledger(&self) -> Option<LedgerIds> {
+        None
+    }
+
+    /// Fails if it has been deleted since it was found.
+    fn confirm(&self, _: &DatabaseTransaction) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+}
+
+impl Scope for Arc<Tenant> {
+    const IDS: usize = 0;
+    const UNKNOWN: Code = Code::NotFound;
+
+    async fn of(at: &At, _: Code) -> Result<Self> {
+        Ok(at.tenant.clone())
+    }
+
+    fn tenant(&self) -> &Arc<Tenant> {
+        self
+    }
+
+    fn owns(&self) -> Expr {
+        Expr::col("tenant_id").eq(&self.id)
+    }
+
+    fn owner(&self) -> Vec<u8> {
+        self.id.clone().into_bytes()
+    }
+}
+
+impl Scope for InOrganization {
+    const IDS: usize = 1;
+    const UNKNOWN: Code = Code::UnknownOrganization;
+
+    async fn of(at: &At, missing: Code) -> Result<Self> {
+        at.tenant.organization(at.id(0)?, missing).await
+    }
+
+    fn tenant(&self) -> &Arc<Tenant> {
+        &self.tenant
+    }
+
+    fn owns(&self) -> Expr {
+        Expr::col("organization_id").eq(self.id)
+    }
+
+    fn owner(&self) -> Vec<u8> {
+        self.id.into_bytes().into()
+    }
+
+    async fn confirm(&self, db: &DatabaseTransaction) -> Result<()> {
+        exists(db, organization::Entity::find_by_id(self.id), self.id, Self::UNKNOWN).await
+    }
+}
+
+impl Scope for InLedger {
+    const IDS: usize = 2;
+    const UNKNOWN: Code = Code::UnknownLedger;
+
+    async fn of(at: &At, missing: Code) -> Result<Self> {
+        at.tenant.ledger(at.id(0)?, at.id(1)?, missing).await
+    }
+
+    fn tenant(&self) -> &Arc<Tenant> {
+        &self.tenant
+    }
+
+    fn owns(&self) -> Expr {
+        Expr::col("ledger_id").eq(self.id)
+    }
+
+    fn owner(&self) -> Vec<u8> {
+        self.id.into_bytes().into()
+    }
+
+    fn ledger(&self) -> Option<LedgerIds> {
+        Some(self.ids())
+    }
+
+    async fn confirm(&self, db: &DatabaseTransaction) -> Result<()> {
+        exists(db, ledger::Entity::find_by_id(self.id), self.id, Self::UNKNOWN).await
+    }
+}
+
+async fn exists<E: EntityTrait<Model: Sync>>(
+    db: &DatabaseTransaction,
+    row: Select<E>,
+    id: Uuid,
+    missing: Code,
+) -> Result<()> {
+    match row.filter(Expr::col("deleted_at").is_null()).count(db).await? {
+        0 => Err(missing.because(format!("{id} has been deleted."))),
+        _ => Ok(()),
+    }
+}

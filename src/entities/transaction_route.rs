@@ -1,0 +1,212 @@
+use std::collections::BTreeSet;
+
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Serialize};
+
+use super::operation_route;
+use super::prelude::*;
+use crate::posting::{Direction, LegRoute};
+use crate::store::postings::by_ids;
+
+const ROUTES_MAX: usize = 100;
+
+/// A kind of transaction. While the ledger validates routes, its legs must use exactly these operation routes.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "transaction_routes")]
+#[oai(rename = "TransactionRoute", rename_all = "camelCase")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub organization_id: Uuid,
+    pub ledger_id: Uuid,
+    pub title: String,
+    pub description: String,
+    #[oai(skip)]
+    pub operation_route_ids: Ids,
+    #[sea_orm(ignore)]
+    pub operation_routes: Vec<operation_route::Model>,
+    #[oai(skip_serializing_if_is_none)]
+    pub metadata: Option<Metadata>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[oai(nullable)]
+    pub deleted_at: Option<Time>,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct Ids(Vec<Uuid>);
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewTransactionRoute {
+    #[oai(validator(max_length = 255))]
+    title: String,
+    /// Up to 100 ids, with a source and a destination among them.
+    operation_routes: Vec<Uuid>,
+    #[oai(validator(max_length = 250))]
+    description: Option<String>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct TransactionRoutePatch {
+    #[oai(validator(max_length = 255))]
+    title: Option<String>,
+    /// Replaces the list, with 2 to 100 ids.
+    operation_routes: Option<Vec<Uuid>>,
+    #[oai(validator(max_length = 250))]
+    description: Option<String>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
+impl Listed for Model {
+    const PAGING: Paging = Paging::Cursor;
+}
+
+impl Resource for Model {
+    type Table = Entity;
+    type Scope = InLedger;
+    type New = NewTransactionRoute;
+
+    const NOUN: &str = "transaction route";
+    const MISSING: Code = Code::UnknownTransactionRoute;
+
+    async fn build(change: &Change, ledger: &InLedger, new: NewTransactionRoute, id: Uuid, now: Time) -> Result<Self> {
+        let (operation_route_ids, operation_routes) = link(change, ledger, new.operation_routes).await?;
+        Ok(Self {
+            id,
+            organization_id: ledger.organization_id,
+            ledger_id: ledger.id,
+            title: new.title,
+            description: new.description.unwrap_or_default(),
+            operation_route_ids,
+            operation_routes,
+            metadata: Metadata::stored(new.metadata),
+            created_at: now,
+            updated_at: now,
+            deleted_at: None,
+        })
+    }
+
+    async fn complete(db: &impl ConnectionTrait, rows: &mut [Self]) -> Result<()> {
+        let ids = BTreeSet::from_iter(rows.iter().flat_map(|row| &row.operation_route_ids.0).copied());
+        let found = by_ids(db, operation_route::Entity::find(), "id", &Vec::from_iter(ids)).await?;
+        rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.pick(&found));
+        Ok(())
+    }
+
+    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        change.hold(ledger.id).await.map(drop)
+    }
+}
+
+impl Patch<Model> for TransactionRoutePatch {
+    async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
+        reword(&mut row.title, self.title);
+        reword(&mut row.description, self.description);
+        if let Some(ids) = self.operation_routes {
+            if ids.len() < 2 {
+                return Err(Code::TooFewRoutes.field("operationRoutes", "must have at least 2 ids"));
+            }
+            (row.operation_route_ids, row.operation_routes) = link(change, ledger, ids).await?;
+            change.hold(ledger.id).await?;
+        }
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+impl Ids {
+    fn pick(&self, routes: &[operation_route::Model]) -> Vec<operation_route::Model> {
+        self.0.iter().filter_map(|&id| routes.iter().find(|route| route.id == id)).cloned().collect()
+    }
+}
+
+async fn link(change: &Change, ledger: &InLedger, mut ids: Vec<Uuid>) -> Result<(Ids, Vec<operation_route::Model>)> {
+    let refuse = |code: Code, problem: &str| Err(code.field("operationRoutes", problem));
+    if ids.len() > ROUTES_MAX {
+        return refuse(Code::TooManyRoutes, &format!("must have at most {ROUTES_MAX} ids"));
+    }
+    let mut seen = BTreeSet::new();
+    ids.retain(|&id| seen.insert(id));
+    let found = by_ids(&change.db, crud::all::<operation_route::Model>(ledger), "id", &ids).await?;
+    if let Some(id) = ids.iter().find(|&&id| found.iter().all(|route| route.id != id)) {
+        return refuse(Code::UnknownOperationRoute, &format!("has {id}, which is no operation route of this ledger"));
+    }
+    let has = |side| found.iter().any(|route| route.operation_type.serves(side));
+    match (has(Direction::Debit), has(Direction::Credit), Ids(ids)) {
+        (false, ..) => refuse(Code::NoSourceRoute, "must have a source"),
+        (_, false, _) => refuse(Code::NoDestinationRoute, "must have a destination"),
+        (_, _, ids) => Ok((ids.clone(), ids.pick(&found))),
+    }
+}
+
+/// What the money rules know of those of the routes that there are.
+pub async fn rules(
+    db: &impl ConnectionTrait,
+    ledger_id: Uuid,
+    ids: BTreeSet<Uuid>,
+) -> Result<Vec<(Uuid, Vec<LegRoute>)>> {
+    let live = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
+    let mut rows = by_ids(db, live, "id", &Vec::from_iter(ids)).await?;
+    Model::complete(db, &mut rows).await?;
+    let rules = |row: Model| (row.id, row.operation_routes.into_iter().map(operation_route::Model::rules).collect());
+    Ok(rows.into_iter().map(rules).collect())
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::TransactionRoutes")]
+impl Routes {
+    /// Create a transaction route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transaction-routes",
+        method = "post",
+        operation_id = "createTransactionRoute"
+    )]
+    async fn create(&self, at: At, body: Body<NewTransactionRoute>) -> Result<Created<Model>> {
+        crud::create(at, body).await
+    }
+
+    /// List transaction routes
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transaction-routes",
+        method = "get",
+        operation_id = "listTransactionRoutes"
+    )]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(at, listing).await
+    }
+
+    /// Get a transaction route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transaction-routes/:transaction_route_id",
+        method = "get",
+        operation_id = "getTransactionRoute"
+    )]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        crud::get(at).await
+    }
+
+    /// Change a transaction route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transaction-routes/:transaction_route_id",
+        method = "patch",
+        operation_id = "updateTransactionRoute"
+    )]
+    async fn update(&self, at: At, body: Body<TransactionRoutePatch>) -> Result<Reply<Model>> {
+        crud::update(at, body).await
+    }
+
+    /// Delete a transaction route
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transaction-routes/:transaction_route_id",
+        method = "delete",
+        operation_id = "deleteTransactionRoute"
+    )]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
+    }
+}

@@ -1,0 +1,191 @@
+use std::sync::Arc;
+
+use base64::prelude::*;
+
+use super::prelude::*;
+use crate::api::Confidential;
+use crate::outbox::delivery::{self, Column as Delivery};
+use crate::outbox::{Patterns, stream};
+use crate::tenancy::{Tenant, registry};
+
+/// Of one tenant.
+const WEBHOOKS_MAX: u64 = 20;
+
+/// A URL that is sent the tenant's events, one at a time and in the order of each ledger.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
+#[sea_orm(table_name = "webhooks")]
+#[oai(rename = "Webhook", rename_all = "camelCase")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    #[oai(skip)]
+    pub tenant_id: String,
+    pub url: String,
+    #[oai(skip)]
+    pub secret: String,
+    pub event_types: Patterns,
+    pub description: String,
+    #[oai(skip_serializing_if_is_none)]
+    pub metadata: Option<Metadata>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    #[oai(nullable)]
+    pub deleted_at: Option<Time>,
+}
+
+crate::store::tables::stands_alone!();
+
+#[derive(Object)]
+struct WebhookWithSecret {
+    #[oai(flatten)]
+    webhook: Model,
+    /// For checking Standard Webhooks signatures. It is not shown again.
+    secret: String,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct NewWebhook {
+    #[oai(validator(max_length = 2000))]
+    url: String,
+    event_types: Option<Patterns>,
+    #[oai(validator(max_length = 256))]
+    description: Option<String>,
+    metadata: Option<Metadata>,
+}
+
+#[derive(Object)]
+#[oai(rename_all = "camelCase")]
+pub struct WebhookPatch {
+    #[oai(validator(max_length = 2000))]
+    url: Option<String>,
+    event_types: Option<Patterns>,
+    #[oai(validator(max_length = 256))]
+    description: Option<String>,
+    metadata: MaybeUndefined<Metadata>,
+}
+
+#[derive(Object)]
+struct WebhookReplay {
+    /// Send again what has happened since. Without it, deliveries that are failing are tried now.
+    since: Option<Time>,
+}
+
+impl Listed for Model {
+    const PAGING: Paging = Paging::Cursor;
+}
+
+impl Resource for Model {
+    type Table = Entity;
+    type Scope = Arc<Tenant>;
+    type New = NewWebhook;
+
+    const NOUN: &str = "webhook";
+    // A URL may have a secret in it.
+    const IS_ANNOUNCED: bool = false;
+
+    async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewWebhook, id: Uuid, now: Time) -> Result<Self> {
+        if crud::all::<Self>(tenant).count(&change.db).await? >= WEBHOOKS_MAX {
+            return Err(Code::BadRequest.because(format!("A tenant may have {WEBHOOKS_MAX} webhooks.")));
+        }
+        Ok(Self {
+            id,
+            tenant_id: tenant.id.clone(),
+            url: new.url,
+            secret: format!("whsec_{}", BASE64_STANDARD.encode(registry::random::<32>()?)),
+            event_types: new.event_types.unwrap_or_default().checked("eventTypes", Code::InvalidField)?,
+            description: new.description.unwrap_or_default(),
+            metadata: Metadata::stored(new.metadata),
+            created_at: now,
+            updated_at: now,
+            deleted_at: None,
+        })
+    }
+
+    async fn accompany(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
+        let streams = stream::Head::of_tenant(&change.db, &tenant.id).await?;
+        delivery::start(
+            &change.db,
+            &tenant.id,
+            streams.iter().map(|head| (head.id, Some(self.id), head.end())).collect(),
+        )
+        .await
+    }
+
+    async fn vacate(&self, change: &mut Change, _: &Arc<Tenant>) -> Result<()> {
+        delivery::Entity::delete_many().filter(Delivery::WebhookId.eq(self.id)).exec(&change.db).await?;
+        Ok(())
+    }
+}
+
+impl Patch<Model> for WebhookPatch {
+    async fn apply(self, row: &mut Model, change: &Change, _: &Arc<Tenant>) -> Result<()> {
+        reword(&mut row.url, self.url);
+        reword(&mut row.description, self.description);
+        row.event_types =
+            self.event_types.unwrap_or(row.event_types.clone()).checked("eventTypes", Code::InvalidField)?;
+        delivery::restart(&change.db, Delivery::WebhookId.eq(row.id), None).await?;
+        Metadata::merge(&mut row.metadata, self.metadata)
+    }
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1", tag = "Tag::Webhooks")]
+impl Routes {
+    /// Create a webhook
+    ///
+    /// It gets the events from now on, of all the tenant's ledgers.
+    #[oai(path = "/webhooks", method = "post", operation_id = "createWebhook")]
+    async fn create(&self, at: At, body: Body<NewWebhook>) -> Result<Confidential<Created<WebhookWithSecret>>> {
+        at.tenant.targets().admit(&body.0.url).await?;
+        let bell = at.tenant.db().bell.clone();
+        let webhook: Model = crud::create_row(at, body.0).await?;
+        bell.mute(false);
+        Ok(Confidential(Reply::of(&WebhookWithSecret { secret: webhook.secret.clone(), webhook })))
+    }
+
+    /// List webhooks
+    #[oai(path = "/webhooks", method = "get", operation_id = "listWebhooks")]
+    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(at, listing).await
+    }
+
+    /// Get a webhook
+    #[oai(path = "/webhooks/:webhook_id", method = "get", operation_id = "getWebhook")]
+    async fn get(&self, at: At) -> Result<Reply<Model>> {
+        crud::get(at).await
+    }
+
+    /// Change a webhook
+    #[oai(path = "/webhooks/:webhook_id", method = "patch", operation_id = "updateWebhook")]
+    async fn update(&self, at: At, body: Body<WebhookPatch>) -> Result<Reply<Model>> {
+        if let Some(url) = body.0.url.as_ref().filter(|url| !url.is_empty()) {
+            at.tenant.targets().admit(url).await?;
+        }
+        crud::update(at, body).await
+    }
+
+    /// Delete a webhook
+    #[oai(path = "/webhooks/:webhook_id", method = "delete", operation_id = "deleteWebhook")]
+    async fn delete(&self, at: At) -> Result<Gone> {
+        crud::delete::<Model>(at).await
+    }
+
+    /// Send a webhook its events again
+    #[oai(path = "/webhooks/:webhook_id/replay", method = "post", operation_id = "replayWebhook")]
+    async fn replay(&self, at: At, body: Body<WebhookReplay>) -> Result<Gone> {
+        let db = at.tenant.db();
+        let webhook: Model = crud::by_id(&db.reader, &at.tenant, at.id(0)?).await?;
+        for head in stream::Head::of_tenant(&db.reader, &at.tenant.id).await? {
+            let from = match body.0.since {
+                Some(time) => Some(head.position_at(&db.reader, time).await?),
+                None => None,
+            };
+            delivery::restart(&db.writer, Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(head.id)), from)
+                .await?;
+            db.bell.ring(head.id);
+        }
+        Ok(Gone::Done)
+    }
+}

@@ -1,0 +1,73 @@
+//! Gives a change to the rules a place in the journal.
+//!
+//! The change's database transaction locks the journal's row, appends an empty entry and records the tail up to it. A
+//! sequencer that meets this barrier must record it before it decides again, and so waits for that lock. Then it
+//! forgets its rules. So each posting is decided wholly before the change, which sees it, or wholly after.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect};
+use uuid::Uuid;
+
+use super::live::{Appended, Offer};
+use super::view::View;
+use super::{Entry, Journals};
+use crate::error::{Error, Result};
+use crate::posting::{Kind, Posting, Stamp};
+use crate::recording::{self, Run};
+use crate::store::in_time;
+use crate::store::tables::journal::{self, State};
+use crate::values::Time;
+
+const TURN: Duration = Duration::from_millis(20);
+
+impl Journals {
+    /// From here to its end, `transaction` sees all of the ledger's postings, and no more are decided.
+    pub async fn hold(&self, transaction: &DatabaseTransaction, ledger_id: Uuid) -> Result<Stamp> {
+        let select = journal::Entity::find().filter(journal::Column::LedgerId.eq(ledger_id)).lock_exclusive();
+        let journal =
+            in_time(select.one(transaction)).await?.ok_or_else(|| Error::internal("a ledger has no journal"))?;
+        let state = journal.state;
+        let mut view = View::new(journal)?;
+        let stamp = match state {
+            // Nobody can open an epoch without the lock.
+            State::Idle => Stamp { time: Time::now(), ..view.head.stamp },
+            State::Open => in_time(self.append_barrier(&mut view)).await?,
+            _ => return Err(recovering()),
+        };
+        recording::write_within(transaction, Run::of(&view.epoch.journal, view.unrecorded().0.to_vec())).await?;
+        Ok(stamp)
+    }
+
+    async fn append_barrier(&self, view: &mut View) -> Result<Stamp> {
+        loop {
+            let stamp = view.head.stamp.next(Time::now(), fastrand::u128(..));
+            let entry = Arc::new(Entry::after(view.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
+            let offer = Some(Offer { entry: &entry, turn: TURN });
+            match self.live.append(&view.epoch.journal, view.head.number, offer, view.epoch.marks()).await? {
+                Appended::Current { .. } => return view.push(entry).map(|()| stamp),
+                Appended::Behind { missed, .. } if missed.is_empty() => {
+                    tokio::time::sleep(Duration::from_millis(1)).await
+                }
+                Appended::Behind { missed, .. } => missed.into_iter().try_for_each(|entry| view.push(entry))?,
+                Appended::Lost => return Err(recovering()),
+            }
+        }
+    }
+
+    /// Afterwards the database has every posting that was acknowledged before the call.
+    pub async fn record_all(self: &Arc<Self>, ledger_id: Uuid) -> Result<journal::Model> {
+        let unrecorded = self.unrecorded(ledger_id).await?;
+        let journal = journal::Model::of(&self.db.reader, ledger_id).await?;
+        match unrecorded.after(journal.head) {
+            [] => return Ok(journal),
+            entries => self.recorder.ask(Run::of(&journal, entries.to_vec())).await?.require()?,
+        }
+        journal::Model::of(&self.db.reader, ledger_id).await
+    }
+}
+
+fn recovering() -> Error {
+    Error::unavailable("The ledger", "it is halted, or being recovered")
+}

@@ -1,0 +1,90 @@
+//! How far one destination is in one stream. Without a webhook, the destination is RabbitMQ.
+
+use sea_orm::entity::prelude::*;
+use sea_orm::{IntoActiveModel, Set};
+
+use super::stream::Position;
+use crate::error::Result;
+use crate::store::in_time;
+use crate::values::Time;
+
+/// Rows in one statement.
+const INSERT_MAX: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "deliveries")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub tenant_id: String,
+    pub stream: Uuid,
+    pub webhook_id: Option<Uuid>,
+    pub change: i64,
+    pub posting: Uuid,
+    pub part: i32,
+    /// Of the lane that is at work. Only that one can move the position on.
+    pub lease: Option<Uuid>,
+    /// Until then no lane starts: the lease runs, or the destination rests after a failure.
+    pub due_at: Time,
+    /// In a row.
+    pub failures: i32,
+    pub last_error: Option<String>,
+    pub delivered_at: Option<Time>,
+    pub created_at: Time,
+}
+
+crate::store::tables::stands_alone!();
+
+impl Model {
+    pub fn position(&self) -> Position {
+        Position { change: self.change, posting: self.posting, part: self.part }
+    }
+
+    /// The label of its metrics.
+    pub fn destination(&self) -> &'static str {
+        if self.webhook_id.is_some() { "webhook" } else { "rabbitmq" }
+    }
+}
+
+impl ActiveModel {
+    pub fn at(Position { change, posting, part }: Position) -> Self {
+        Self { change: Set(change), posting: Set(posting), part: Set(part), ..Default::default() }
+    }
+}
+
+/// Each is a stream, a webhook and where to start.
+pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Position)>) -> Result<()> {
+    let now = Time::now();
+    for new in new.chunks(INSERT_MAX) {
+        let rows = new.iter().map(|&(stream, webhook_id, Position { change, posting, part })| {
+            Model {
+                id: Uuid::now_v7(),
+                tenant_id: tenant_id.into(),
+                stream,
+                webhook_id,
+                change,
+                posting,
+                part,
+                lease: None,
+                due_at: Time::default(),
+                failures: 0,
+                last_error: None,
+                delivered_at: None,
+                created_at: now,
+            }
+            .into_active_model()
+        });
+        Entity::insert_many(rows).exec_without_returning(db).await?;
+    }
+    Ok(())
+}
+
+/// Has deliveries tried at once, from another position if one is given. A lane that is at work stops.
+pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Position>) -> Result<()> {
+    let restarted = ActiveModel {
+        lease: Set(None),
+        due_at: Set(Time::default()),
+        ..from.map_or_else(Default::default, ActiveModel::at)
+    };
+    in_time(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
+}

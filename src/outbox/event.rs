@@ -1,0 +1,206 @@
+//! An event as every destination gets it, and the events of a posting.
+
+use std::sync::Arc;
+
+use poem_openapi::Object;
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use uuid::Uuid;
+
+use crate::api::transactions::View;
+use crate::error::{Code, Result};
+use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
+use crate::tenancy::LedgerIds;
+use crate::values::{Amount, Metadata, Time, api_type};
+
+pub const MESSAGE: &str = "message";
+pub const OVERDRAFT_TYPES: [&str; 3] =
+    ["balance.overdraft.drawn", "balance.overdraft.repaid", "balance.overdraft.cleared"];
+const TRANSACTION_TYPES: [&str; 6] = ["created", "held", "committed", "cancelled", "reverted", "noted"];
+const ENTITIES: [&str; 15] = [
+    "organization",
+    "ledger",
+    "asset",
+    "asset_rate",
+    "portfolio",
+    "segment",
+    "account_type",
+    "account",
+    "balance",
+    "operation_route",
+    "transaction_route",
+    "transaction",
+    "operation",
+    "period",
+    "metadata_index",
+];
+const PATTERNS_MAX: usize = 64;
+
+/// Midaz's envelope, with an id and a type.
+#[derive(Object, Serialize, Deserialize)]
+#[oai(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    /// The same however often the event is delivered.
+    pub id: Uuid,
+    /// Such as `transaction.committed`, `balance.overdraft.drawn`, `account.updated` or `message`.
+    pub r#type: String,
+    /// Always `midaz`.
+    source: String,
+    pub event_type: String,
+    /// Of a posted transaction, its status.
+    pub action: String,
+    timestamp: Time,
+    /// Of the server.
+    version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    organization_id: Option<Uuid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ledger_id: Option<Uuid>,
+    /// Of a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Metadata>,
+    pub payload: Payload,
+    #[oai(skip)]
+    #[serde(skip)]
+    pub request_id: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Payload(pub Box<RawValue>);
+
+api_type!(Payload, MetaSchema { description: Some("Any JSON."), nullable: true, ..MetaSchema::ANY });
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OverdraftPayload {
+    account_id: Uuid,
+    transaction_id: Uuid,
+    amount: Amount,
+    overdraft_balance: Amount,
+    timestamp: Time,
+}
+
+impl Event {
+    fn new(ledger: Option<LedgerIds>, kind: &str, timestamp: Time, payload: &impl Serialize) -> Self {
+        let (event_type, action) = kind.split_once('.').unwrap_or((kind, "sent"));
+        Self {
+            id: Uuid::now_v7(),
+            r#type: kind.into(),
+            source: "midaz".into(),
+            event_type: event_type.into(),
+            action: action.into(),
+            timestamp,
+            version: env!("CARGO_PKG_VERSION").into(),
+            organization_id: ledger.map(|ledger| ledger.organization_id),
+            ledger_id: ledger.map(|ledger| ledger.ledger_id),
+            topic: None,
+            metadata: None,
+            payload: Payload(to_raw_value(payload).expect("payloads have only string keys")),
+            request_id: None,
+        }
+    }
+
+    pub fn of_change(ledger: Option<LedgerIds>, entity: &str, action: &str, payload: &impl Serialize) -> Self {
+        Self::new(ledger, &format!("{entity}.{action}"), Time::now(), payload)
+    }
+
+    /// The transaction's own event, one for each change to a debt, and the messages. Their ids follow from that order.
+    pub fn of_posting(
+        ledger: LedgerIds,
+        opening: &Arc<Posting>,
+        posting: &Arc<Posting>,
+        messages: Vec<Message>,
+    ) -> Result<Vec<Self>> {
+        let Some(kind) = type_of(posting.kind) else { return Ok(Vec::new()) };
+        let (view, time) = (View::of_step(ledger, opening, posting, true), posting.recorded_at);
+        let action = format!("{:?}", view.status()).to_uppercase();
+        let mut events = vec![Self { action, ..Self::new(Some(ledger), kind, time, &view) }];
+        for (_, leg, operation) in posting.moves().filter(|(.., operation)| operation.kind == OperationType::Overdraft)
+        {
+            let ([drawn, repaid, cleared], debt) = (OVERDRAFT_TYPES, operation.after.available);
+            let kind = match operation.direction {
+                Direction::Debit => drawn,
+                Direction::Credit if debt > Amount::ZERO => repaid,
+                Direction::Credit => cleared,
+            };
+            let (account_id, transaction_id, amount) = (leg.balance.account_id, opening.id, operation.amount);
+            let payload =
+                OverdraftPayload { account_id, transaction_id, amount, overdraft_balance: debt, timestamp: time };
+            events.push(Self::new(Some(ledger), kind, time, &payload));
+        }
+        for Message { topic, payload, metadata } in messages {
+            let payload = RawValue::from_string(payload).map_err(crate::error::Error::internal)?;
+            events.push(Self { topic: Some(topic), metadata, ..Self::new(Some(ledger), MESSAGE, time, &payload) });
+        }
+        for (index, event) in events.iter_mut().enumerate() {
+            event.id = event_id(posting.id, index);
+            event.request_id = posting.extra.as_ref().and_then(|extra| extra.request_id.clone());
+        }
+        Ok(events)
+    }
+
+    pub fn json(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(self.payload.0.get().len() + 512);
+        serde_json::to_writer(&mut json, self).expect("events have only string keys");
+        json
+    }
+}
+
+/// The type of a posting's first event.
+pub fn type_of(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Direct | Kind::Block | Kind::Unblock => Some("transaction.created"),
+        Kind::Hold => Some("transaction.held"),
+        Kind::Commit => Some("transaction.committed"),
+        Kind::Cancel => Some("transaction.cancelled"),
+        Kind::Revert => Some("transaction.reverted"),
+        Kind::Note => Some("transaction.noted"),
+        Kind::Barrier | Kind::Batch => None,
+    }
+}
+
+/// Types of events, or prefixes that end in `*`. None at all means every type.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct Patterns(pub Vec<String>);
+
+api_type!(
+    Patterns,
+    MetaSchema {
+        description: Some("Types of events, or prefixes such as `transaction.*`. If there are none, every event."),
+        items: Some(Box::new(String::schema_ref())),
+        max_items: Some(PATTERNS_MAX),
+        ..MetaSchema::new("array")
+    }
+);
+
+impl Patterns {
+    pub fn admit(&self, kind: &str) -> bool {
+        self.0.is_empty() || self.0.iter().any(|pattern| matches(pattern, kind))
+    }
+
+    /// A misspelt pattern would silently get nothing.
+    pub fn checked(self, field: &str, code: Code) -> Result<Self> {
+        let changes = ENTITIES
+            .iter()
+            .flat_map(|entity| ["created", "updated", "deleted"].map(|action| format!("{entity}.{action}")));
+        let steps = TRANSACTION_TYPES.iter().map(|step| format!("transaction.{step}"));
+        let types: Vec<_> =
+            changes.chain(steps).chain(OVERDRAFT_TYPES.map(String::from)).chain([MESSAGE.into()]).collect();
+        match self.0.iter().find(|pattern| !types.iter().any(|kind| matches(pattern, kind))) {
+            Some(unknown) => Err(code.field(field, format!("has `{unknown:.100}`, which no type of event matches"))),
+            None if self.0.len() > PATTERNS_MAX => {
+                Err(code.field(field, format!("must have at most {PATTERNS_MAX} types")))
+            }
+            None => Ok(self),
+        }
+    }
+}
+
+fn matches(pattern: &str, kind: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == kind, |prefix| kind.starts_with(prefix))
+}

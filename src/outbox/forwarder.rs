@@ -1,0 +1,156 @@
+//! Finds the deliveries of one database that are behind, and keeps a lane running for each.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::sync::Cache;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{
+    ColumnTrait, EntityTrait, FromQueryResult, JoinType, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait,
+};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+use uuid::Uuid;
+
+use super::delivery::{self, Column};
+use super::rabbit::Rabbit;
+use super::{OutboxSettings, lane, retention, stream as streams, webhook};
+use crate::broker::Plan;
+use crate::entities;
+use crate::error::Result;
+use crate::store::sql::any_of;
+use crate::store::tables::{journal, stream};
+use crate::store::{Bell, Database, in_time};
+use crate::telemetry;
+use crate::values::Time;
+
+/// Finds what no commit will ring for: retries that are due, and the work of a forwarder that has died.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// Between two looks for rung streams, so that a busy database is not asked after every commit.
+const RING_PAUSE: Duration = Duration::from_millis(3);
+/// Streams that go to one webhook, or through one connection to RabbitMQ, at a time.
+const LANES_MAX: usize = 8;
+/// Lanes that read at a time. More would take connections from requests.
+const READERS: usize = 3;
+
+const OLDEST_POSTING: &str =
+    "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > deliveries.posting ORDER BY id LIMIT 1)";
+const OLDEST_CHANGE: &str =
+    "(SELECT created_at FROM outbox WHERE stream = streams.id AND number = deliveries.change + 1)";
+
+pub struct Forwarder {
+    pub(super) db: Database,
+    pub(super) settings: OutboxSettings,
+    pub(super) rabbit: Option<Rabbit>,
+    pub(super) webhooks: webhook::Sender,
+    pub(super) readers: Semaphore,
+    /// By destination, so that one that is stuck takes no other's place.
+    pub(super) slots: Cache<Uuid, Arc<Semaphore>>,
+}
+
+#[derive(FromQueryResult)]
+struct Behind {
+    #[sea_orm(nested)]
+    delivery: delivery::Model,
+    oldest_posting: Option<Time>,
+    oldest_change: Option<Time>,
+}
+
+impl Forwarder {
+    /// `plan` says where a tenant's broker is, if there is any.
+    pub fn new(db: Database, settings: OutboxSettings, plan: Option<Plan>) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
+            webhooks: webhook::Sender::new(settings.targets.clone(), settings.webhook_timeout)?,
+            readers: Semaphore::new(READERS),
+            slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
+            db,
+            settings,
+        }))
+    }
+
+    /// Never returns.
+    pub async fn run(self: Arc<Self>, lone_tenant: Option<&str>) {
+        let prepare = async {
+            if let Some((rabbit, tenant_id)) = self.rabbit.as_ref().zip(lone_tenant) {
+                rabbit.declare_all(tenant_id).await;
+            }
+        };
+        tokio::join!(
+            prepare,
+            self.dispatch(),
+            retention::run(&self.db, self.settings.retention, self.rabbit.is_some())
+        );
+    }
+
+    pub(super) fn slots(&self, destination: Uuid) -> Arc<Semaphore> {
+        self.slots.get_with(destination, || Arc::new(Semaphore::new(LANES_MAX)))
+    }
+
+    async fn dispatch(self: &Arc<Self>) {
+        let (mut lanes, mut running) = (JoinSet::new(), HashMap::new());
+        let mut poll_at = Instant::now();
+        loop {
+            let rung = tokio::select! {
+                biased;
+                () = sleep_until(poll_at) => None,
+                Some(ended) = lanes.join_next_with_id() => {
+                    // A commit may have rung while the lane was ending.
+                    let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
+                    running.extract_if(|_, (id, _)| *id == task).for_each(|(_, (_, stream))| self.db.bell.ring(stream));
+                    continue;
+                }
+                rung = self.db.bell.rung() => Some(rung).filter(|rung| !rung.contains(&Bell::EVERYTHING)),
+            };
+            let began = Instant::now();
+            let behind = self.behind(rung.as_ref()).await.unwrap_or_else(|error| {
+                tracing::warn!(%error, "cannot look for events to forward just now");
+                Vec::new()
+            });
+            if rung.is_none() {
+                report(&behind);
+                poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
+                self.db.bell.mute(self.rabbit.is_none() && !self.has_webhooks().await);
+            }
+            for Behind { delivery, .. } in behind.into_iter().filter(|behind| behind.delivery.due_at <= Time::now()) {
+                let stream = delivery.stream;
+                running
+                    .entry(delivery.id)
+                    .or_insert_with(|| (lanes.spawn(lane::run(self.clone(), delivery)).id(), stream));
+            }
+            sleep(RING_PAUSE).await;
+        }
+    }
+
+    async fn behind(&self, among: Option<&BTreeSet<Uuid>>) -> Result<Vec<Behind>> {
+        let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
+        let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
+        let is_behind = own(Column::Change)
+            .lt(Expr::col((stream::Entity, stream::Column::Changes)))
+            .or(own(Column::Posting).lt(Expr::col((journal::Entity, journal::Column::LastId))));
+        let select = streams::with_journal(delivery::Entity::find().join(JoinType::InnerJoin, relation.into()))
+            .expr_as(Expr::cust(OLDEST_POSTING), "oldest_posting")
+            .expr_as(Expr::cust(OLDEST_CHANGE), "oldest_change")
+            .filter(is_behind)
+            .apply_if(self.rabbit.is_none().then(|| Column::WebhookId.is_not_null()), QueryFilter::filter)
+            .apply_if(among, |select, ids| {
+                select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
+            });
+        in_time(select.into_model().all(db)).await
+    }
+
+    async fn has_webhooks(&self) -> bool {
+        let live = entities::webhook::Entity::find().filter(entities::webhook::Column::DeletedAt.is_null());
+        in_time(live.limit(1).count(&self.db.reader)).await != Ok(0)
+    }
+}
+
+fn report(behind: &[Behind]) {
+    for destination in telemetry::DESTINATIONS {
+        let waiting = behind.iter().filter(|behind| behind.delivery.destination() == destination);
+        let oldest = waiting.flat_map(|behind| [behind.oldest_posting, behind.oldest_change]).flatten().min();
+        telemetry::outbox_age(destination, oldest);
+    }
+}

@@ -1,0 +1,37 @@
+//! Events: each is published if and only if its change was committed, at least once and in order.
+//!
+//! A [`stream`] is a ledger's postings, which are their own outbox, merged with the rows that changes to entities put
+//! in the table `outbox` as they commit. Both are numbered under a lock, so nothing can appear behind a [`reader`].
+//! A [`delivery`] is one destination's place in one stream. The [`forwarder`] finds those that are behind and runs a
+//! [`lane`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
+
+pub mod delivery;
+mod event;
+pub mod forwarder;
+mod lane;
+mod message;
+mod rabbit;
+pub mod reader;
+mod retention;
+pub mod signal;
+pub mod stream;
+mod targets;
+mod webhook;
+
+use std::time::Duration;
+
+pub use event::{Event, Patterns};
+pub use message::NewMessage;
+pub use rabbit::Exchanges;
+pub use targets::Targets;
+
+#[derive(Clone)]
+pub struct OutboxSettings {
+    /// Whether a server forwards. If not, it tells those that do of its commits.
+    pub forwards: bool,
+    pub retention: Duration,
+    pub exchanges: Exchanges,
+    pub targets: Targets,
+    pub webhook_timeout: Duration,
+    pub webhook_backoff_max: Duration,
+}

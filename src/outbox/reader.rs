@@ -1,0 +1,148 @@
+//! Reads a page of a stream: its changes and its postings, merged in the order in which they happened.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use super::Event;
+use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
+use super::stream::{Head, Position};
+use crate::error::{Error, Result};
+use crate::posting::{Kind, Posting};
+use crate::store::tables::{LedgerNumber, change, message, posting};
+use crate::store::{in_time, postings};
+use crate::tenancy::LedgerIds;
+
+/// Of the stored legs of a page's postings. That is some 5,000 legs, and 5 MB of events.
+const LEG_BYTES_MAX: usize = 100_000;
+/// Postings with messages in one page. Each may have a megabyte of them.
+const MESSAGES_MAX: usize = 64;
+
+pub struct Page {
+    /// Each with the position just after it.
+    pub events: Vec<(Event, Position)>,
+    /// It may be past events that were not wanted.
+    pub end: Position,
+}
+
+/// The wanted events of up to `limit` changes and `limit` postings, between `from` and the head.
+pub async fn read(
+    db: &DatabaseConnection,
+    head: &Head,
+    from: Position,
+    limit: u64,
+    wants: &(impl Fn(&str) -> bool + Sync),
+) -> Result<Page> {
+    let (end, mut page) = (head.end(), Page { events: Vec::new(), end: from });
+    let changes = if from.change < end.change { changes(db, head, from, limit).await? } else { Vec::new() };
+    let postings = match head.ledger().filter(|_| from.posting < end.posting) {
+        Some(ledger) => postings(db, ledger, [from.posting, end.posting], limit, wants).await?,
+        None => Vec::new(),
+    };
+    let (mut changes, mut postings) = (changes.into_iter().peekable(), postings.into_iter().peekable());
+    loop {
+        // A side that has run out before the head may have had the next event.
+        let is_change_next = match (changes.peek(), postings.peek()) {
+            (Some(change), Some((id, _))) => change.after_posting < *id,
+            (Some(change), None) if page.end.posting >= end.posting.min(change.after_posting) => true,
+            (None, Some(_)) if page.end.change >= end.change => false,
+            _ => break,
+        };
+        if let Some(change) = changes.next_if(|_| is_change_next) {
+            page.end.change = change.number;
+            page.events.push((serde_json::from_str(&change.event).map_err(Error::internal)?, page.end));
+        } else if let Some((id, events)) = postings.next() {
+            let (done, last) = (page.end.part, events.len() as i32);
+            let after = |part| {
+                if part == last { Position { posting: id, part: 0, ..page.end } } else { Position { part, ..page.end } }
+            };
+            let left: Vec<_> =
+                (1..).zip(events).filter(|(part, _)| *part > done).map(|(part, event)| (event, after(part))).collect();
+            page.end = after(last);
+            page.events.extend(left);
+        }
+    }
+    if page.end == from && from.is_before(end) {
+        return Err(Error::unavailable("The stream of events", "it has lost rows since its head was read"));
+    }
+    page.events.retain(|(event, _)| wants(&event.r#type));
+    Ok(page)
+}
+
+async fn changes(db: &DatabaseConnection, head: &Head, from: Position, limit: u64) -> Result<Vec<change::Model>> {
+    let numbers = change::Column::Number.between(from.change + 1, head.end().change.min(from.change + limit as i64));
+    let select = change::Entity::find().filter(change::Column::Stream.eq(head.id)).filter(numbers);
+    in_time(select.order_by_asc(change::Column::Number).all(db)).await
+}
+
+/// Each posting's id, with all of its events if any is wanted. Only then are its operations read.
+async fn postings(
+    db: &DatabaseConnection,
+    (ledger, ids): (LedgerNumber, LedgerIds),
+    [after, last]: [Uuid; 2],
+    limit: u64,
+    wants: &(impl Fn(&str) -> bool + Sync),
+) -> Result<Vec<(Uuid, Vec<Event>)>> {
+    use posting::Column::{Id, Ledger};
+    let select = posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last));
+    let mut rows = in_time(select.order_by_asc(Id).limit(limit).all(db)).await?;
+    let senders = if wants(MESSAGE) { senders(db, ledger, &rows).await? } else { Vec::new() };
+    let sends = |row: &posting::Model| sender(row).is_some_and(|id| senders.contains(&id));
+    let (mut bytes, mut sending) = (0, 0);
+    let fitting = rows.iter().take_while(|row| {
+        let has_room = bytes < LEG_BYTES_MAX && sending < MESSAGES_MAX;
+        (bytes, sending) = (bytes + row.legs.len(), sending + usize::from(sends(row)));
+        has_room
+    });
+    rows.truncate(fitting.count());
+
+    let (all, wants_debts) = (Vec::from_iter(rows.iter().map(|row| row.id)), OVERDRAFT_TYPES.into_iter().any(wants));
+    rows.retain(|row| {
+        type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
+    });
+    let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(sender));
+    let sent = postings::by_ids(db, of_ledger(ledger), "id", &sent).await?;
+    let (count, holds) =
+        (rows.len(), Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject)));
+    rows.extend(postings::rows_by(db, ledger, "id", &holds).await?);
+    let found = postings::complete(db, rows).await?;
+    let by_id: HashMap<_, &Arc<Posting>> = found.iter().map(|posting| (posting.id, posting)).collect();
+
+    let mut events = HashMap::default();
+    for posting in &found[..count] {
+        let opening =
+            by_id.get(&posting.transaction_id()).ok_or_else(|| Error::internal("a settlement has no hold"))?;
+        let own = sent.iter().find(|row| row.id == opening.id && !matches!(posting.kind, Kind::Hold | Kind::Cancel));
+        let messages = own.map(|row| serde_json::from_str(&row.body)).transpose().map_err(Error::internal)?;
+        events.insert(posting.id, Event::of_posting(ids, opening, posting, messages.unwrap_or_default())?);
+    }
+    Ok(all.into_iter().map(|id| (id, events.remove(&id).unwrap_or_default())).collect())
+}
+
+/// The transaction whose messages this posting lets go.
+fn sender(row: &posting::Model) -> Option<Uuid> {
+    match row.kind {
+        Kind::Hold | Kind::Cancel => None,
+        Kind::Commit => row.subject,
+        _ => Some(row.id),
+    }
+}
+
+/// Those of the rows' senders that have messages.
+async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting::Model]) -> Result<Vec<Uuid>> {
+    let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
+    let within = of_ledger(ledger)
+        .select_only()
+        .column(message::Column::Id)
+        .filter(message::Column::Id.between(first.id, last.id));
+    let mut senders = in_time(within.into_tuple().all(db)).await?;
+    let holds = Vec::from_iter(rows.iter().filter_map(sender).filter(|&id| id < first.id));
+    senders.extend(postings::by_ids(db, of_ledger(ledger), "id", &holds).await?.iter().map(|row| row.id));
+    Ok(senders)
+}
+
+fn of_ledger(ledger: LedgerNumber) -> sea_orm::Select<message::Entity> {
+    message::Entity::find().filter(message::Column::Ledger.eq(ledger))
+}

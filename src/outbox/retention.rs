@@ -1,0 +1,69 @@
+//! Removes events that are older than the retention and that every destination has had.
+
+use std::time::Duration;
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Set};
+
+use super::delivery;
+use super::stream::{Head, Position};
+use crate::error::Result;
+use crate::store::tables::{change, message, stream};
+use crate::store::{Database, in_time};
+use crate::values::Time;
+
+const INTERVAL_MIN: Duration = Duration::from_millis(500);
+const INTERVAL_MAX: Duration = Duration::from_secs(60);
+/// Changes in one statement.
+const STEP: i64 = 5000;
+
+/// Never returns. Without a broker, what RabbitMQ has not had does not count as undelivered.
+pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
+    loop {
+        tokio::time::sleep((retention / 4).clamp(INTERVAL_MIN, INTERVAL_MAX)).await;
+        let cutoff = Time::from_micros(Time::now().micros() - retention.as_micros() as i64).unwrap_or_default();
+        if let Err(error) = sweep(db, cutoff, has_broker).await {
+            tracing::warn!(%error, "cannot remove old events just now");
+        }
+    }
+}
+
+async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
+    const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
+    const OLDEST_POSTING: &str = "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > kept_after_posting ORDER BY id LIMIT 1)";
+    let has_old = Expr::cust(OLDEST_CHANGE).lt(cutoff).or(Expr::cust(OLDEST_POSTING).lt(cutoff));
+    for head in Head::all(&db.reader, has_old).await? {
+        let deliveries = delivery::Entity::find().filter(delivery::Column::Stream.eq(head.id));
+        let deliveries =
+            deliveries.apply_if((!has_broker).then(|| delivery::Column::WebhookId.is_not_null()), QueryFilter::filter);
+        let had = in_time(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.position());
+        let start = had.fold(head.position_at(&db.reader, cutoff).await?, Position::earliest).latest(head.start());
+        remove_before(db, &head, start).await?;
+    }
+    Ok(())
+}
+
+/// The stream's start moves first, so that a reader can tell that it has missed something.
+async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()> {
+    use stream::Column::{Id, KeptAfterChange, KeptAfterPosting};
+    let moved = stream::ActiveModel {
+        kept_after_change: Set(start.change),
+        kept_after_posting: Set(start.posting),
+        ..Default::default()
+    };
+    let forward = Id.eq(head.id).and(KeptAfterChange.lte(start.change)).and(KeptAfterPosting.lte(start.posting));
+    in_time(stream::Entity::update_many().set(moved).filter(forward).exec(&db.writer)).await?;
+
+    for last in (head.start().change..start.change).step_by(STEP as usize).chain([start.change]) {
+        let old = change::Column::Stream.eq(head.id).and(change::Column::Number.lte(last));
+        in_time(change::Entity::delete_many().filter(old).exec(&db.writer)).await?;
+    }
+    if let Some((ledger, _)) = head.ledger() {
+        const SETTLED_BY: &str =
+            "(SELECT id FROM postings WHERE ledger = messages.ledger AND subject = messages.id AND kind IN (2, 3))";
+        let has_gone = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
+        let old = message::Column::Ledger.eq(ledger).and(message::Column::Id.lte(start.posting)).and(has_gone);
+        message::Entity::delete_many().filter(old).exec(&db.writer).await?;
+    }
+    Ok(())
+}

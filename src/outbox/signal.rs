@@ -1,0 +1,67 @@
+//! Carries the bell from servers that do not forward to the processes that do.
+//!
+//! The notice is sent after the commit: inside it, PostgreSQL would take every such commit in turn.
+
+use std::time::Duration;
+
+use sea_orm::sqlx::{self, postgres::PgListener};
+use sea_orm::{ConnectionTrait, DbBackend, Statement};
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use crate::error::Result;
+use crate::store::{Database, in_time};
+
+const CHANNEL: &str = "partida_events";
+/// A notice holds under 8,000 bytes.
+const IDS_MAX: usize = 200;
+const PAUSE: Duration = Duration::from_millis(5);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// SQLite has no notices, so its one file is watched instead.
+const SQLITE_POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Never returns. A notice that is lost leaves its events to the forwarder's poll.
+pub async fn send(db: Database) {
+    while db.is_postgres() {
+        for ids in Vec::from_iter(db.bell.rung().await).chunks(IDS_MAX) {
+            let ids = Vec::from_iter(ids.iter().map(Uuid::to_string)).join(" ");
+            let notify = Statement::from_sql_and_values(
+                DbBackend::Postgres,
+                "SELECT pg_notify($1, $2)",
+                [CHANNEL.into(), ids.into()],
+            );
+            in_time(db.writer.execute_raw(notify)).await.ok();
+        }
+        sleep(PAUSE).await;
+    }
+    std::future::pending().await
+}
+
+/// Never returns.
+pub async fn receive(db: Database) {
+    loop {
+        let Err(error) =
+            if let Some(url) = db.postgres_url() { listen(&db, url.as_str()).await } else { watch(&db).await };
+        tracing::debug!(%error, "cannot listen for commits just now");
+        sleep(RETRY_PAUSE).await;
+    }
+}
+
+async fn listen(db: &Database, url: &str) -> Result<std::convert::Infallible> {
+    let mut listener = in_time(PgListener::connect(url)).await?;
+    in_time(listener.listen(CHANNEL)).await?;
+    loop {
+        listener.recv().await?.payload().split(' ').flat_map(str::parse).for_each(|stream| db.bell.ring(stream));
+    }
+}
+
+async fn watch(db: &Database) -> Result<std::convert::Infallible> {
+    let (mut connection, mut seen) = (db.reader.get_sqlite_connection_pool().acquire().await?.detach(), 0);
+    loop {
+        let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;
+        if std::mem::replace(&mut seen, version) != version {
+            db.bell.ring(crate::store::Bell::EVERYTHING);
+        }
+        sleep(SQLITE_POLL_INTERVAL).await;
+    }
+}

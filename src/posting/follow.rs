@@ -1,0 +1,128 @@
+//! Postings about an earlier one: the commit or the cancel of a hold, and the refund of a payment.
+
+use foldhash::HashMap;
+
+use super::Direction::{Credit, Debit};
+use super::rules::{Books, fit};
+use super::{Kind, Leg, Posting, Stamp, Status, Transaction};
+use crate::error::{Code, Result};
+use crate::values::Amount;
+
+/// Each refund reads all before it, while its ledger waits.
+const REFUNDS_MAX: usize = 250;
+
+pub fn commit(hold: &Transaction, amount: Option<Amount>, books: &impl Books, stamp: Stamp) -> Result<Posting> {
+    // The same answer whether or not the hold has been cancelled for it yet.
+    let ended_at = hold.settlement.as_ref().map_or(stamp.time, |settlement| settlement.recorded_at);
+    if let Some(end) = hold.opening.expires_at().filter(|&end| end <= ended_at) {
+        return Err(Code::HoldExpired.because(format!("Transaction {} expired at {end}.", hold.opening.id)));
+    }
+    require(hold, Status::Pending, "committed or cancelled")?;
+    let mut commit = about(hold, Kind::Commit, stamp);
+    if let Some(amount) = amount {
+        let held = commit.legs.clone();
+        shrink(&mut commit, amount, books)?;
+        for (leg, held) in commit.legs.iter_mut().zip(held).filter(|(leg, _)| leg.side == Debit) {
+            leg.released = less(held.amount, leg.amount);
+        }
+        commit.legs.retain(|leg| leg.side == Debit || leg.amount > Amount::ZERO);
+    }
+    Ok(commit)
+}
+
+pub fn cancel(hold: &Transaction, stamp: Stamp) -> Result<Posting> {
+    require(hold, Status::Pending, "committed or cancelled")?;
+    Ok(about(hold, Kind::Cancel, stamp))
+}
+
+pub fn revert(paid: &Transaction, amount: Option<Amount>, books: &impl Books, stamp: Stamp) -> Result<Posting> {
+    let id = paid.opening.id;
+    if paid.refunded() == paid.payment().amount {
+        return Err(Code::AlreadyReverted.because(format!("Transaction {id} has been reverted already.")));
+    }
+    if paid.opening.kind == Kind::Revert {
+        return Err(Code::IsReversal.because(format!("Transaction {id} is a reversal, which cannot be reverted.")));
+    }
+    require(paid, Status::Approved, "reverted")?;
+    let mut reversal = about(paid, Kind::Revert, stamp);
+    reversal.labels = paid.opening.labels.clone();
+    for leg in &mut reversal.legs {
+        leg.side = leg.side.opposite();
+        leg.labels.metadata = None;
+    }
+    reversal.legs.sort_by_key(|leg| leg.side == Credit);
+    deduct(&mut reversal, paid);
+    if let Some(amount) = amount.filter(|&amount| amount != reversal.amount) {
+        if paid.refunds.len() >= REFUNDS_MAX {
+            return Err(Code::TooMuch.field("amount", format!("must be all that is left, after {REFUNDS_MAX} refunds")));
+        }
+        shrink(&mut reversal, amount, books)?;
+    }
+    reversal.legs.retain(|leg| leg.amount > Amount::ZERO);
+    Ok(reversal)
+}
+
+/// A posting with the legs that were paid, or are held.
+fn about(transaction: &Transaction, kind: Kind, stamp: Stamp) -> Posting {
+    let payment = transaction.payment();
+    Posting {
+        subject: Some(transaction.opening.id),
+        asset: payment.asset.clone(),
+        amount: payment.amount,
+        legs: payment.parts().map(|leg| Leg { released: Amount::ZERO, ..leg.clone() }).collect(),
+        ..Posting::blank(kind, stamp)
+    }
+}
+
+/// Takes earlier refunds off each leg, so that no balance gives or gets back more than it got or gave.
+fn deduct(reversal: &mut Posting, paid: &Transaction) {
+    let mut refunded = HashMap::<_, Amount>::default();
+    for leg in paid.refunds.iter().flat_map(|refund| refund.parts()) {
+        let sum = refunded.entry((leg.balance.number, leg.side == Debit)).or_default();
+        *sum = less(*sum, -leg.amount);
+    }
+    for leg in &mut reversal.legs {
+        if let Some(sum) = refunded.get_mut(&(leg.balance.number, leg.side == Debit)) {
+            let part = leg.amount.min(*sum);
+            (leg.amount, *sum) = (less(leg.amount, part), less(*sum, part));
+        }
+    }
+    reversal.amount = less(reversal.amount, paid.refunded());
+}
+
+/// Makes the posting one of `amount`, with its legs in proportion. Without a scale on the asset they are exact where
+/// that is possible, and otherwise as fine as the finest amount in sight.
+fn shrink(posting: &mut Posting, amount: Amount, books: &impl Books) -> Result<()> {
+    if amount <= Amount::ZERO {
+        return Err(Code::NotPositive.field("amount", "must be above zero"));
+    }
+    if amount > posting.amount {
+        return Err(Code::TooMuch.field("amount", format!("must be at most {}, which is what is left", posting.amount)));
+    }
+    let scale = posting.legs.iter().find_map(|leg| books.balance(&leg.balance.address)).and_then(|found| found.scale);
+    scale.map_or(Ok(()), |scale| fit(amount, &posting.asset, scale))?;
+    let finest = posting.legs.iter().map(|leg| leg.amount.decimals()).fold(amount.decimals(), u8::max);
+    for side in posting.legs.chunk_by_mut(|a, b| a.side == b.side) {
+        let weights = Vec::from_iter(side.iter().map(|leg| leg.amount));
+        // A share that had to be rounded at the finest scale there is uses its last decimals.
+        let is_exact = |shares: &Vec<Amount>| shares.iter().all(|share| share.decimals() < Amount::SCALE_MAX - 6);
+        let exact = scale.is_none().then(|| amount.apportion(&weights, Amount::SCALE_MAX)).filter(is_exact);
+        let shares = exact.unwrap_or_else(|| amount.apportion(&weights, scale.unwrap_or(finest)));
+        side.iter_mut().zip(shares).for_each(|(leg, share)| leg.amount = share);
+    }
+    posting.amount = amount;
+    Ok(())
+}
+
+fn less(amount: Amount, part: Amount) -> Amount {
+    amount.checked_sub(part).expect("both are within a transaction's amount")
+}
+
+fn require(transaction: &Transaction, wanted: Status, verb: &str) -> Result<()> {
+    let (id, status) = (transaction.opening.id, transaction.status());
+    if status != wanted {
+        let message = format!("Transaction {id} is {status:?}; it must be {wanted:?} to be {verb}.");
+        return Err(Code::WrongStatus.because(message));
+    }
+    Ok(())
+}

@@ -1,0 +1,70 @@
+//! A write as plain statements: all of them on SQLite, and on PostgreSQL those that are part of a larger transaction.
+
+use sea_orm::sea_query::Query;
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityName, EntityTrait, Iterable, ModelTrait, QueryFilter, Set,
+};
+
+use super::rows::{Moved, Rows, Step};
+use crate::error::Result;
+use crate::store::sql;
+use crate::store::tables::journal::{self, Column};
+use crate::store::tables::{LedgerNumber, tag};
+
+/// Inserts have one of these numbers of rows, so that a few prepared statements serve batches of every size.
+const INSERT_SIZES: [usize; 7] = [64, 32, 16, 8, 4, 2, 1];
+
+pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> Result<Vec<Moved>> {
+    let mut moved = Vec::new();
+    for rows in statements {
+        let mut ledgers = Vec::new();
+        for step in &rows.steps {
+            if move_head(transaction, step).await? {
+                moved.push((step.ledger, step.epoch, step.to.number));
+                ledgers.push(step.ledger);
+            }
+        }
+        insert(transaction, rows.entries, &ledgers).await?;
+        insert(transaction, rows.postings, &ledgers).await?;
+        insert(transaction, rows.operations, &ledgers).await?;
+        insert(transaction, rows.tags, &ledgers).await?;
+        insert(transaction, rows.messages, &ledgers).await?;
+        insert(transaction, rows.expiries, &ledgers).await?;
+        for stale in rows.stale_tags.iter().filter(|stale| ledgers.contains(&stale.ledger)) {
+            tag::Entity::delete_by_id((stale.digest, stale.id)).exec(transaction).await?;
+        }
+    }
+    Ok(moved)
+}
+
+async fn move_head(transaction: &DatabaseTransaction, Step { ledger, epoch, from, to }: &Step) -> Result<bool> {
+    let head = journal::ActiveModel {
+        head: Set(to.number),
+        hash: Set(to.hash.to_vec()),
+        last_id: Set(to.stamp.id),
+        recorded_at: Set(to.stamp.time),
+        ..Default::default()
+    };
+    let update = journal::Entity::update_many().set(head).filter(Column::Number.eq(*ledger));
+    let update = update.filter(Column::Epoch.eq(*epoch)).filter(Column::Hash.eq(from.to_vec()));
+    Ok(update.exec(transaction).await?.rows_affected == 1)
+}
+
+/// Inserts the rows of these ledgers.
+async fn insert<M: ModelTrait>(
+    transaction: &DatabaseTransaction,
+    mut rows: Vec<M>,
+    ledgers: &[LedgerNumber],
+) -> Result<()> {
+    let (columns, ledger) = (<M::Entity as EntityTrait>::Column::iter, sql::column::<M::Entity>("ledger"));
+    rows.retain(|row| ledger.is_some_and(|ledger| ledgers.contains(&row.get(ledger).unwrap())));
+    let mut rows = &rows[..];
+    while let Some((now, later)) = INSERT_SIZES.iter().find_map(|&size| rows.split_at_checked(size)) {
+        let mut insert = Query::insert();
+        insert.into_table(M::Entity::default().table_ref()).columns(columns());
+        now.iter().for_each(|row| _ = insert.values_panic(columns().map(|column| row.get(column).into())));
+        transaction.execute(&insert).await?;
+        rows = later;
+    }
+    Ok(())
+}

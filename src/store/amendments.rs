@@ -1,0 +1,35 @@
+//! What PATCH has made of the words of transactions and operations. A posting's own rows keep the first ones.
+
+use foldhash::HashMap;
+use sea_orm::sea_query::OnConflict;
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use uuid::Uuid;
+
+use super::postings::by_ids;
+use super::tables::LedgerNumber;
+use super::tables::amendment::{Column, Entity, Model};
+use super::tags::Shelf;
+use crate::error::{Error, Result};
+use crate::posting::{Labels, Posting};
+
+pub type Amendments = HashMap<Uuid, Model>;
+
+pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Amendments> {
+    let rows = by_ids(db, Entity::find().filter(Column::Ledger.eq(ledger)), "id", ids).await?;
+    Ok(rows.into_iter().map(|row| (row.id, row)).collect())
+}
+
+/// Stores the words of a recorded posting, or of one of its operations, and makes the tags follow.
+pub async fn put(db: &impl ConnectionTrait, posting: &Posting, new: Model) -> Result<()> {
+    let (shelf, Labels { metadata: first, .. }) = match posting.moves().find(|(id, ..)| *id == new.id) {
+        Some((_, leg, _)) => (Shelf::of_operations(leg.balance.number), &leg.labels),
+        None if posting.id == new.id => (Shelf::of_postings(new.ledger), &posting.labels),
+        None => return Err(Error::internal(format!("{} is not part of posting {}", new.id, posting.id))),
+    };
+    let old = read(db, new.ledger, &[new.id]).await?.remove(&new.id);
+    shelf.retag(db, new.id, [old.as_ref().map_or(first, |old| &old.metadata), &new.metadata]).await?;
+    let mut replace = OnConflict::columns([Column::Ledger, Column::Id]);
+    replace.update_columns([Column::Description, Column::Metadata, Column::UpdatedAt]);
+    Entity::insert(new.into_active_model()).on_conflict(replace).exec_without_returning(db).await?;
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! Tells the forwarder which streams of events a commit has added to, so that it need not wait for its next poll.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use tokio::sync::Notify;
+use uuid::Uuid;
+
+/// No more are noted between two looks. The poll finds the others.
+const STREAMS_MAX: usize = 4000;
+
+#[derive(Clone, Default)]
+pub struct Bell(Arc<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    streams: Mutex<BTreeSet<Uuid>>,
+    notify: Notify,
+    is_muted: AtomicBool,
+}
+
+impl Bell {
+    /// Rings for all streams.
+    pub const EVERYTHING: Uuid = Uuid::max();
+
+    pub fn ring(&self, stream: Uuid) {
+        if !self.0.is_muted.load(Relaxed) {
+            let mut streams = self.0.streams.lock().unwrap_or_else(PoisonError::into_inner);
+            if streams.len() < STREAMS_MAX && streams.insert(stream) {
+                self.0.notify.notify_one();
+            }
+        }
+    }
+
+    /// While no event has anywhere to go, commits wake nobody.
+    pub fn mute(&self, is_muted: bool) {
+        self.0.is_muted.store(is_muted, Relaxed);
+    }
+
+    /// Waits for a ring, and takes all since the last call. It is for one listener.
+    pub async fn rung(&self) -> BTreeSet<Uuid> {
+        self.0.notify.notified().await;
+        std::mem::take(&mut self.0.streams.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,70 @@
+//! Reads a journal's recorded entries from the start, building each again from the rows of its postings.
+
+use std::sync::Arc;
+
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use super::postings;
+use super::tables::{LedgerNumber, entry, journal, posting};
+use crate::error::Result;
+use crate::posting::Posting;
+
+/// Rows of postings read at a time.
+const PAGE: u64 = 500;
+/// Of their stored legs, beyond which the rest of a page is left for the next.
+const LEG_BYTES_MAX: usize = 400_000;
+
+pub struct Entries {
+    ledger: LedgerNumber,
+    after: Uuid,
+    last: Uuid,
+    /// It may go on in the next page.
+    unfinished: Option<Stored>,
+}
+
+pub struct Stored {
+    pub number: i64,
+    /// `None` if the entry has no row.
+    pub hash: Option<Vec<u8>>,
+    pub postings: Vec<Arc<Posting>>,
+}
+
+impl Entries {
+    pub fn of(journal: &journal::Model) -> Self {
+        Self { ledger: journal.number, after: Uuid::nil(), last: journal.last_id, unfinished: None }
+    }
+
+    /// The next whole entries, which may be none. `None` after the last.
+    pub async fn next(&mut self, db: &impl ConnectionTrait) -> Result<Option<Vec<Stored>>> {
+        use posting::Column::{Id, Ledger};
+        let select =
+            posting::Entity::find().filter(Ledger.eq(self.ledger)).filter(Id.gt(self.after)).filter(Id.lte(self.last));
+        let (mut rows, mut bytes) = (select.order_by_asc(Id).limit(PAGE).all(db).await?, 0);
+        rows.retain(|row| {
+            bytes += row.legs.len();
+            bytes - row.legs.len() < LEG_BYTES_MAX
+        });
+        let (mut entries, numbers) =
+            (Vec::from_iter(self.unfinished.take()), Vec::from_iter(rows.iter().map(|row| row.entry)));
+        if entries.is_empty() && rows.is_empty() {
+            return Ok(None);
+        }
+        for (&number, posting) in numbers.iter().zip(postings::complete(db, rows).await?) {
+            self.after = posting.id;
+            match entries.last_mut().filter(|entry| entry.number == number) {
+                Some(entry) => entry.postings.push(posting),
+                None => entries.push(Stored { number, hash: None, postings: vec![posting] }),
+            }
+        }
+        self.unfinished = entries.pop_if(|_| !numbers.is_empty());
+        let rows = entry::Entity::find().filter(entry::Column::Ledger.eq(self.ledger));
+        for row in rows.filter(entry::Column::Number.is_in(entries.iter().map(|entry| entry.number))).all(db).await? {
+            entries
+                .iter_mut()
+                .filter(|entry| entry.number == row.number)
+                .for_each(|entry| entry.hash = Some(row.hash.clone()));
+        }
+        Ok(Some(entries))
+    }
+}

@@ -1,0 +1,112 @@
+//! The tables beside the journal, which only some postings have rows in.
+
+pub mod tag {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "tags")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub digest: i64,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub ledger: i32,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub mod message {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "messages")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub is_held: bool,
+        pub body: String,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub mod expiry {
+    use sea_orm::entity::prelude::*;
+
+    use crate::values::Time;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "expiries")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub due_at: Time,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub mod amendment {
+    use sea_orm::entity::prelude::*;
+
+    use crate::values::{Metadata, Time};
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "amendments")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub description: String,
+        pub metadata: Option<Metadata>,
+        pub updated_at: Time,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub mod parked {
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "parked")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub epoch: Uuid,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub number: i64,
+        pub body: Vec<u8>,
+    }
+
+    crate::store::tables::stands_alone!();
+}
+
+pub mod quarantine {
+    use sea_orm::entity::prelude::*;
+
+    use crate::values::Time;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "quarantine")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: Uuid,
+        pub created_at: Time,
+        pub tenant_id: String,
+        pub ledger_id: Option<Uuid>,
+        pub epoch: Option<Uuid>,
+        pub last_entry: Option<i64>,
+        pub reason: String,
+        pub body: Vec<u8>,
+    }
+
+    crate::store::tables::stands_alone!();
+}

@@ -1,0 +1,84 @@
+//! Tags: one index, in the order of ids, for all metadata and for values that few rows have.
+
+use sea_orm::sea_query::{Expr, ExprTrait, IntoColumnRef, Query};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use uuid::Uuid;
+
+use super::tables::LedgerNumber;
+use super::tables::tag::{self, Column};
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Direction, Kind, Posting};
+use crate::values::Metadata;
+
+/// The rows that a list is of: a table, and whose they are.
+pub struct Shelf(pub &'static str, pub Vec<u8>);
+
+impl Shelf {
+    pub fn of_postings(ledger: LedgerNumber) -> Self {
+        Self("postings", ledger.to_be_bytes().into())
+    }
+
+    pub fn of_operations(balance: BalanceNumber) -> Self {
+        Self("operations", balance.to_be_bytes().into())
+    }
+
+    pub fn tag(&self, field: &str, value: &str) -> i64 {
+        partida_migration::tag(self.0, &self.1, field, value)
+    }
+
+    pub fn metadata(&self, metadata: &Option<Metadata>) -> Vec<i64> {
+        metadata
+            .iter()
+            .flat_map(Metadata::strings)
+            .map(|(key, value)| self.tag(&format!("metadata.{key}"), value))
+            .collect()
+    }
+
+    /// Makes a row's tags follow a change to its metadata.
+    pub async fn retag(&self, db: &impl ConnectionTrait, id: Uuid, [old, new]: [&Option<Metadata>; 2]) -> Result<()> {
+        if old == new {
+            return Ok(());
+        }
+        if old.is_some() {
+            let stale = Column::Digest.is_in(self.metadata(old)).and(Column::Id.eq(id));
+            tag::Entity::delete_many().filter(stale).exec(db).await?;
+        }
+        let rows =
+            self.metadata(new).into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model());
+        tag::Entity::insert_many(rows).exec_without_returning(db).await?;
+        Ok(())
+    }
+}
+
+/// The tags that a posting adds, and the one that it takes away.
+pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, Option<tag::Model>) {
+    let (shelf, id) = (Shelf::of_postings(ledger), posting.transaction_id());
+    let mut digests = shelf.metadata(&posting.labels.metadata);
+    digests.extend((!posting.labels.route.is_empty()).then(|| shelf.tag("route", &posting.labels.route)));
+    match posting.kind {
+        Kind::Note => digests.push(shelf.tag("status", "NOTED")),
+        Kind::Cancel => digests.push(shelf.tag("status", "CANCELED")),
+        // Its payees have no operation by which a search could find it.
+        Kind::Hold => {
+            let payees = posting.parts().filter(|leg| leg.side == Direction::Credit);
+            digests.extend(payees.map(|leg| shelf.tag("payee", &leg.balance.number.to_string())));
+            digests.push(shelf.tag("status", "PENDING"));
+            digests.sort_unstable();
+            digests.dedup();
+        }
+        _ => {}
+    }
+    let mut added: Vec<_> = digests.into_iter().map(|digest| tag::Model { digest, id, ledger }).collect();
+    for (id, leg, _) in posting.moves().filter(|(_, leg, _)| leg.labels.metadata.is_some()) {
+        let digests = Shelf::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
+        added.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger }));
+    }
+    (added, posting.kind.settles().then(|| tag::Model { digest: shelf.tag("status", "PENDING"), id, ledger }))
+}
+
+/// A subquery of one value, which no planner turns into a join: it is always one probe.
+pub fn has(digest: i64, id: impl IntoColumnRef) -> Expr {
+    let mut probe = Query::select();
+    probe.expr(1).from(tag::Entity).and_where(Column::Digest.eq(digest));
+    Expr::from(probe.and_where(Expr::col((tag::Entity, Column::Id)).equals(id)).take()).is_not_null()
+}

@@ -1,0 +1,144 @@
+//! Every metric. No label has a value that a tenant chooses, or names one.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use metrics::{counter, gauge, histogram};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+
+use crate::values::Time;
+
+pub const DESTINATIONS: [&str; 2] = ["rabbitmq", "webhook"];
+const SECONDS: [f64; 13] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const COUNTS: [f64; 7] = [1.0, 4.0, 16.0, 32.0, 64.0, 256.0, 1024.0];
+/// Samples wait in memory until they are sorted into their buckets.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+static PROMETHEUS: LazyLock<PrometheusHandle> = LazyLock::new(|| {
+    let builder = PrometheusBuilder::new().set_buckets(&SECONDS);
+    let builder =
+        builder.and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("_postings".into()), &COUNTS));
+    builder.and_then(PrometheusBuilder::install_recorder).expect("there are buckets, and no other recorder")
+});
+
+#[derive(Clone, Copy)]
+pub enum Incident {
+    /// An async batch was written directly.
+    Fallback,
+    /// A ledger's live state was found lost.
+    Recovery,
+    Quarantine,
+}
+
+#[derive(Clone, Copy)]
+pub enum Level {
+    UnrecordedEntries,
+    QueueBacklog,
+    BreakerState,
+    HaltedLedgers,
+    BalanceSyncLag,
+}
+
+/// Each starts at zero, so that an alert sees its first rise.
+pub fn start_metrics() {
+    use {Incident::*, Level::*};
+    LazyLock::force(&PROMETHEUS);
+    [Fallback, Recovery, Quarantine].into_iter().for_each(|incident| incident.counter().absolute(0));
+    [UnrecordedEntries, QueueBacklog, BreakerState, HaltedLedgers, BalanceSyncLag]
+        .into_iter()
+        .for_each(|level| level.set(0.0));
+    drop((histogram!("partida_batch_postings"), histogram!("partida_recording_lag_seconds")));
+    for destination in DESTINATIONS {
+        outbox_age(destination, None);
+        delivered(destination, 0);
+        counter!("partida_delivery_failures_total", "destination" => destination).absolute(0);
+    }
+    tokio::spawn(async {
+        loop {
+            tokio::time::sleep(UPKEEP_INTERVAL).await;
+            PROMETHEUS.run_upkeep();
+        }
+    });
+}
+
+pub fn render() -> String {
+    PROMETHEUS.render()
+}
+
+impl Incident {
+    pub fn count(self) {
+        self.counter().increment(1);
+    }
+
+    fn counter(self) -> metrics::Counter {
+        match self {
+            Self::Fallback => counter!("partida_fallbacks_total"),
+            Self::Recovery => counter!("partida_recoveries_total"),
+            Self::Quarantine => counter!("partida_quarantined_total"),
+        }
+    }
+}
+
+impl Level {
+    pub fn set(self, value: f64) {
+        self.gauge().set(value);
+    }
+
+    fn gauge(self) -> metrics::Gauge {
+        match self {
+            Self::UnrecordedEntries => gauge!("partida_unrecorded_entries"),
+            Self::QueueBacklog => gauge!("partida_queue_backlog_messages"),
+            Self::BreakerState => gauge!("partida_breaker_state"),
+            Self::HaltedLedgers => gauge!("partida_halted_ledgers"),
+            Self::BalanceSyncLag => gauge!("partida_balance_sync_lag_seconds"),
+        }
+    }
+}
+
+/// One database's, or one broker's, part of a level. It is taken out again when this is dropped.
+pub struct Share(Level, f64);
+
+impl Share {
+    pub fn of(level: Level) -> Self {
+        Self(level, 0.0)
+    }
+
+    pub fn set(&mut self, value: f64) {
+        self.0.gauge().increment(value - std::mem::replace(&mut self.1, value));
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.set(0.0);
+    }
+}
+
+pub fn served(operation: &'static str, status: u16, time: Duration) {
+    counter!("partida_http_requests_total", "operation" => operation, "status" => status.to_string()).increment(1);
+    histogram!("partida_http_request_duration_seconds", "operation" => operation).record(time);
+}
+
+pub fn decided(postings: usize) {
+    histogram!("partida_batch_postings").record(postings as f64);
+}
+
+pub fn recorded(decided_at: Time) {
+    histogram!("partida_recording_lag_seconds").record(age(decided_at));
+}
+
+pub fn outbox_age(destination: &'static str, oldest: Option<Time>) {
+    gauge!("partida_outbox_age_seconds", "destination" => destination).set(oldest.map_or(0.0, age));
+}
+
+pub fn delivered(destination: &'static str, events: usize) {
+    counter!("partida_events_delivered_total", "destination" => destination).increment(events as u64);
+}
+
+pub fn delivery_failed(destination: &'static str) {
+    counter!("partida_delivery_failures_total", "destination" => destination).increment(1);
+}
+
+fn age(time: Time) -> f64 {
+    (Time::now().0 - time.0).as_seconds_f64().max(0.0)
+}

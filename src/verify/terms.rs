@@ -1,0 +1,43 @@
+//! Whether a posting keeps to the transaction that it is about.
+
+use foldhash::HashMap;
+
+use crate::posting::{Direction, Kind, Leg, Posting, Status, Transaction};
+use crate::values::Amount;
+
+/// Each source gets all of its hold back or pays it, no payee gets more than was held for it, and a commit is in time.
+pub fn settles(hold: &Posting, settlement: &Posting) -> Result<(), &'static str> {
+    let sources = |posting: &Posting| {
+        let legs = posting.parts().filter(|leg| leg.side == Direction::Debit);
+        Vec::from_iter(legs.map(|leg| (leg.balance.number, leg.amount.checked_add(leg.released))))
+    };
+    if sources(hold) != sources(settlement) || !is_within(settlement.parts().map(|leg| (leg, leg.side)), hold) {
+        return Err("its legs are not those of its hold");
+    }
+    match hold.expires_at() {
+        Some(end) if settlement.kind == Kind::Commit && settlement.recorded_at >= end => {
+            Err("it commits a hold that had expired")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// No balance has given or got back more than it got or gave.
+pub fn refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
+    let paid = paid.filter(|paid| paid.status() == Status::Approved && paid.opening.kind != Kind::Revert);
+    let paid = paid.ok_or("it reverts a transaction that was not paid")?;
+    let legs = paid.refunds.iter().flat_map(|refund| refund.parts()).map(|leg| (leg, leg.side.opposite()));
+    if is_within(legs, paid.payment()) { Ok(()) } else { Err("the refunds of its transaction pass what was paid") }
+}
+
+/// Whether the legs, each on the side given, add up to no more than the posting has on any balance and side.
+fn is_within<'a>(legs: impl Iterator<Item = (&'a Leg, Direction)>, whole: &Posting) -> bool {
+    let mut left = HashMap::<_, Option<Amount>>::default();
+    let mut add = |leg: &Leg, side, amount| {
+        let sum = left.entry((leg.balance.number, side == Direction::Debit)).or_insert(Some(Amount::ZERO));
+        *sum = sum.and_then(|sum| sum.checked_add(amount));
+    };
+    whole.parts().for_each(|leg| add(leg, leg.side, leg.amount));
+    legs.for_each(|(leg, side)| add(leg, side, -leg.amount));
+    left.values().all(|&sum| sum >= Some(Amount::ZERO))
+}
