@@ -3,6 +3,7 @@
 //! `storm` sends random faults at busy replicas and checks what the clients saw. The other modules each arrange one
 //! exact failure.
 
+mod barriers;
 mod broker;
 mod recovery;
 mod rig;
@@ -10,10 +11,21 @@ mod rules;
 mod storm;
 mod topologies;
 
-use tokio::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
-/// Tests take turns: one that starved another of processor time would be a fault that nobody scheduled.
-async fn turn() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    TURN.lock().await
+use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+/// The promised bound on the time from the services being back to postings being accepted.
+const RESUME_MAX: Duration = Duration::from_secs(10);
+
+static PROCESSOR: RwLock<()> = RwLock::const_new(());
+
+/// For a test that is busy: one that starved another of processor time would be a fault that nobody scheduled.
+async fn turn() -> RwLockWriteGuard<'static, ()> {
+    PROCESSOR.write().await
+}
+
+/// For a test that mostly waits.
+async fn shared_turn() -> RwLockReadGuard<'static, ()> {
+    PROCESSOR.read().await
 }

@@ -37,7 +37,7 @@ async fn a_frozen_consumer_does_not_hold_up_a_drain() {
 
 #[tokio::test]
 async fn a_database_restored_behind_redis_halts_the_ledger_until_it_is_reopened() {
-    let _turn = crate::turn().await;
+    let _turn = crate::shared_turn().await;
     let (mut postgres, redis) = tokio::join!(Service::start(Kind::Postgres, &[]), Service::start(Kind::Redis, &[]));
     let installation = Installation::from_settings([("DATABASE_URL", postgres.url()), ("REDIS_URL", redis.url())]);
     let server = installation.start().await;
@@ -58,7 +58,7 @@ async fn a_database_restored_behind_redis_halts_the_ledger_until_it_is_reopened(
 /// The ledger's first posting opens an epoch, so the restored row names another epoch than Redis has.
 #[tokio::test]
 async fn a_database_that_loses_a_whole_epoch_halts_the_ledger() {
-    let _turn = crate::turn().await;
+    let _turn = crate::shared_turn().await;
     let (mut postgres, redis) = tokio::join!(Service::start(Kind::Postgres, &[]), Service::start(Kind::Redis, &[]));
     let installation = Installation::from_settings([("DATABASE_URL", postgres.url()), ("REDIS_URL", redis.url())]);
     let mut server = installation.start().await;

@@ -6,15 +6,18 @@ mod recording;
 use std::ops::Deref;
 use std::time::{Duration, Instant};
 
-use harness::client::{Book, Reply, Request, eventually, until};
+use harness::client::{Book, Reply, Request, eventually, transfer, until};
 use harness::proxy::Proxy;
 use harness::server::{Installation, Server, Shape};
 use harness::services::{Kind, Service};
 use serde_json::Value;
-use tokio::sync::MutexGuard;
+use tokio::sync::RwLockReadGuard;
 
 pub use queue::Interceptor;
 pub use recording::Recording;
+
+/// Travels with a posting in the clear, so that a proxy can tell it from other traffic.
+pub const TAG: &str = "follow this payment";
 
 /// How long a server is given to show a wrong answer, where the right thing is to wait.
 const WATCH: Duration = Duration::from_secs(3);
@@ -34,7 +37,7 @@ pub struct Rig {
     pub installation: Installation,
     pub recording: Recording,
     pub redis: Service,
-    _turn: MutexGuard<'static, ()>,
+    _turn: RwLockReadGuard<'static, ()>,
 }
 
 /// A server that reaches each service through a proxy of its own. It is also a client for the ledger.
@@ -53,7 +56,7 @@ impl Rig {
     }
 
     pub async fn start_with(mode: Mode, settings: &[(&str, &str)]) -> Self {
-        let turn = crate::turn().await;
+        let turn = crate::shared_turn().await;
         // A snapshot then holds every write that was answered.
         let redis = Service::start(Kind::Redis, &["appendfsync always"]).await;
         let installation = Installation::new(Shape::Postgres).await.with("REDIS_URL", redis.url()).with_queue();
@@ -77,6 +80,13 @@ impl Rig {
     pub async fn recorded(&self, postings: usize) {
         let count = async || self.installation.sql("SELECT count(*) FROM postings").await;
         until(&format!("{postings} postings are recorded"), async || count().await == postings.to_string()).await;
+    }
+
+    /// A payment from `alice` to `bob` on the first replica, which has the [`TAG`].
+    pub fn tagged_payment(&self, amount: u32) -> Request {
+        let mut body = transfer("alice", "bob", amount);
+        body["description"] = TAG.into();
+        self.a.send(body).key("tagged")
     }
 
     pub async fn flush_redis(&self) {

@@ -2,14 +2,10 @@
 //!
 //! Most stall recording, because a replica soon records any tail that it finds in Redis, which would hide the loss.
 
-use harness::client::{Request, transfer};
 use harness::proxy::Proxy;
 use harness::services::{Kind, Service};
 
-use crate::rig::{Interceptor, Mode, Rig, answer, available, early_answer, unknown_outcome};
-
-/// Travels with a posting in the clear, so that a proxy can tell it from other traffic.
-const TAG: &str = "follow this payment";
+use crate::rig::{Interceptor, Mode, Rig, TAG, answer, available, early_answer, unknown_outcome};
 
 #[tokio::test]
 async fn prefix_makes_a_dead_replicas_entry_durable_with_the_next() {
@@ -138,7 +134,7 @@ async fn unacked_messages_keep_the_queue_from_counting_as_empty() {
     let mut rig = Rig::start(Mode::Async).await;
     let mut slow_consumer = Interceptor::install(&mut rig).await;
     rig.recording.stall().await;
-    tagged_payment(&rig, 30).await.created();
+    rig.tagged_payment(30).await.created();
     slow_consumer.take(TAG).await;
     rig.while_down(async |rig| {
         rig.flush_redis().await;
@@ -175,7 +171,7 @@ async fn lose_stranded_payment(rig: &mut Rig) {
 async fn deliver_late(rig: &Rig, path: &Proxy) {
     rig.recording.stall().await;
     path.hold_at(TAG);
-    let (late, ()) = tokio::join!(tagged_payment(rig, 30).into_future(), async {
+    let (late, ()) = tokio::join!(rig.tagged_payment(30).into_future(), async {
         path.holding().await;
         rig.flush_redis().await;
         answer(rig.b.balances("alice")).await.expect(200);
@@ -183,14 +179,8 @@ async fn deliver_late(rig: &Rig, path: &Proxy) {
         path.mend();
     });
     assert_eq!(late.status, 503, "a closed epoch acknowledged a payment: {late}");
-    answer(tagged_payment(rig, 30)).await.created();
+    answer(rig.tagged_payment(30)).await.created();
     rig.assert_paid(30).await;
-}
-
-fn tagged_payment(rig: &Rig, amount: u32) -> Request {
-    let mut body = transfer("alice", "bob", amount);
-    body["description"] = TAG.into();
-    rig.a.send(body).key("tagged")
 }
 
 /// The first replica may wait or say 503, but if it tells `alice`'s balance, that must be `expected`.

@@ -6,12 +6,17 @@
 
 mod checker;
 mod clients;
+mod crowd;
+mod events;
+mod gates;
 mod ledger;
+mod model;
 mod order;
 mod retry;
 mod schedule;
 mod sentinel;
 mod site;
+mod warden;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -19,13 +24,12 @@ use std::time::{Duration, Instant};
 
 use harness::client::until;
 
+use crate::RESUME_MAX;
 use crate::rig::Mode;
-use clients::Crowd;
+use crowd::Crowd;
 use schedule::Round;
 use site::Site;
 
-/// The promised bound on the time from the services being back to postings being accepted.
-const RESUME_MAX: Duration = Duration::from_secs(10);
 /// So that a fault meets replicas at work, not ones that have only just recovered.
 const POSTINGS_BETWEEN_ROUNDS_MIN: u64 = 200;
 
@@ -49,7 +53,9 @@ async fn storm(mode: Mode, has_tenants: bool, default_fault_count: u64) {
     let (seed, postings) = (variable("FAULT_SEED", 1), variable("FAULT_POSTINGS", 5000));
     let rounds = schedule::draw(seed, mode, variable("FAULT_COUNT", default_fault_count) as usize);
     let mut site = Site::start(mode, has_tenants).await;
-    let owners = if has_tenants { site.tenants().await } else { vec![site.replicas[0].client(); 2] };
+    let (tenants, subscribers): (Vec<_>, Vec<_>) = site.tenants(has_tenants).await.into_iter().unzip();
+    let ledgers_each = if has_tenants { 1 } else { 2 };
+    let owners: Vec<_> = tenants.into_iter().flat_map(|tenant| vec![tenant; ledgers_each]).collect();
     let crowd = Crowd::open(&owners, &site.replicas).await;
 
     let start = Instant::now();
@@ -58,8 +64,11 @@ async fn storm(mode: Mode, has_tenants: bool, default_fault_count: u64) {
         crowd.stop();
         slowest
     };
-    let ((resume, slowest), ()) = tokio::join!(faults, crowd.work(seed, variable("FAULT_CLIENTS", 64)));
-    let seen = crowd.finish().await;
+    let ((resume, slowest), mut streams) = tokio::join!(faults, crowd.work(seed, variable("FAULT_CLIENTS", 64)));
+    let seen = crowd.finish(&mut streams).await;
+    for (subscriber, streams) in subscribers.iter().zip(streams.chunks(ledgers_each)) {
+        subscriber.check(streams).await;
+    }
     site.installation.verify().await;
 
     let mut kinds = BTreeMap::new();

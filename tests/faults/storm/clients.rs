@@ -1,88 +1,16 @@
-//! What the clients do: they pay, hold, settle, revert, repeat themselves and read, often racing each other.
+//! What a client does: it pays, holds, settles, refunds, repeats itself and reads, often racing itself.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use chrono::{SubsecRound, TimeDelta, Utc};
 use fastrand::Rng;
-use futures_util::future::join_all;
-use harness::server::Server;
-use tokio::task::JoinSet;
 
-use super::ledger::{ACCOUNTS, Ledger, Outcome, Tally};
-use super::order::{Action, Order};
+use super::ledger::{Ledger, ROUTES};
+use super::order::{ACCOUNTS, Action, Order, Parcel, Terms};
 
-/// Low enough that about one payment in fifteen finds too little money.
-const OPENING_BALANCE: i64 = 300;
 const AMOUNT_MAX: i64 = 40;
 
-/// The replicas that a request goes to, in turn.
-const ROUTES: [&[usize]; 2] = [&[0, 1], &[1, 0]];
-
-pub struct Crowd {
-    /// Several, because the ledgers of a database share writes and drains.
-    ledgers: Vec<Arc<Ledger>>,
-    is_stopped: Arc<AtomicBool>,
-}
-
-impl Crowd {
-    /// One ledger for each of `owners`.
-    pub async fn open(owners: &[harness::client::Client], replicas: &[Server; 2]) -> Self {
-        let ledgers = join_all(owners.iter().map(async |owner| Arc::new(Ledger::open(owner, replicas).await))).await;
-        for ledger in &ledgers {
-            for account in 0..ACCOUNTS {
-                ledger.place(&Order::new(Action::Fund, account, account, OPENING_BALANCE), &[0]).await;
-            }
-        }
-        Self { ledgers, is_stopped: Arc::default() }
-    }
-
-    /// Returns after [`stop`](Self::stop), and panics as soon as a client does.
-    pub async fn work(&self, seed: u64, count: u64) {
-        let (mut clients, mut seeds) = (JoinSet::new(), Rng::with_seed(seed));
-        for number in 0..count {
-            // The first ledger is busy and the others quiet.
-            let ledger = self.ledgers.get(number as usize % 8).unwrap_or(&self.ledgers[0]).clone();
-            let (mut client, is_stopped) =
-                (Client { ledger, rng: seeds.fork(), past: Vec::new() }, self.is_stopped.clone());
-            clients.spawn(async move {
-                while !is_stopped.load(Relaxed) {
-                    client.act().await;
-                }
-            });
-        }
-        clients.join_all().await;
-    }
-
-    pub fn stop(&self) {
-        self.is_stopped.store(true, Relaxed);
-    }
-
-    pub fn postings(&self) -> u64 {
-        self.total(|tally| &tally.postings)
-    }
-
-    /// Returns when each replica has accepted a new posting on each ledger.
-    pub async fn post_everywhere(&self) {
-        let post = async |ledger: &Ledger, replica| ledger.place(&Order::new(Action::Fund, 0, 0, 1), &[replica]).await;
-        join_all(self.ledgers.iter().flat_map(|ledger| [post(ledger, 0), post(ledger, 1)])).await;
-    }
-
-    /// Checks all that the clients saw, and says how much that was.
-    pub async fn finish(&self) -> String {
-        for ledger in &self.ledgers {
-            ledger.check().await;
-        }
-        let (postings, refusals) = (self.postings(), self.total(|tally| &tally.refusals));
-        let (reads, retries) = (self.total(|tally| &tally.reads), self.total(|tally| &tally.retries));
-        format!("{postings} postings, {refusals} refusals, {reads} reads, {retries} retries")
-    }
-
-    fn total(&self, counter: impl Fn(&Tally) -> &AtomicU64) -> u64 {
-        self.ledgers.iter().map(|ledger| counter(&ledger.tally).load(Relaxed)).sum()
-    }
-}
-
-struct Client {
+pub struct Client {
     ledger: Arc<Ledger>,
     rng: Rng,
     /// Payments that were acknowledged and not yet reverted, with their transactions' ids.
@@ -90,12 +18,18 @@ struct Client {
 }
 
 impl Client {
-    async fn act(&mut self) {
+    pub fn new(ledger: Arc<Ledger>, rng: Rng) -> Self {
+        Self { ledger, rng, past: Vec::new() }
+    }
+
+    pub async fn act(&mut self) {
         let route = self.route();
         match self.rng.u8(..100) {
-            0..74 => self.pay().await,
-            74..84 => self.hold_and_settle().await,
-            84..88 => self.revert().await,
+            0..66 => self.pay().await,
+            66..71 => self.pay_in_batch().await,
+            71..80 => self.hold_and_settle().await,
+            80..83 => self.hold_briefly().await,
+            83..88 => self.refund().await,
             88..92 => self.look_back().await,
             _ => self.ledger.read_balance(self.rng.usize(..ACCOUNTS), route).await,
         }
@@ -103,25 +37,43 @@ impl Client {
 
     async fn pay(&mut self) {
         let (order, route) = (self.order(Action::Pay), self.route());
-        if let Outcome::Posted { id } = self.ledger.place(&order, route).await {
-            self.past.push((order, id));
+        let terms = match self.rng.u8(..20) {
+            0 => Terms::DryRun,
+            1 => Terms::AtVersion(self.ledger.model().history(order.from).sending().known_version),
+            2 => Terms::Floor(self.rng.i64(-AMOUNT_MAX..5 * AMOUNT_MAX)),
+            3 => Terms::Dated(self.ledger.model().gates.first_open_period.saturating_sub(self.rng.u32(..2))),
+            _ => Terms::Plain,
+        };
+        let order = order.on(terms);
+        match self.ledger.place(&order, route).await {
+            Ok(id) if terms != Terms::DryRun => self.past.push((order, id)),
+            _ => {}
         }
+    }
+
+    async fn pay_in_batch(&mut self) {
+        let payments = (0..self.rng.usize(2..=5)).map(|_| self.order(Action::Pay)).collect();
+        let (batch, route) = (Parcel::Batch { is_atomic: self.rng.bool(), payments }, self.route());
+        self.ledger.send(batch, route).await;
     }
 
     async fn hold_and_settle(&mut self) {
         let (hold, route) = (self.order(Action::Hold), self.route());
-        let Outcome::Posted { id } = self.ledger.place(&hold, route).await else { return };
-        let mut rivals = [(Action::Commit(id.clone()), "APPROVED"), (Action::Cancel(id.clone()), "CANCELED")];
+        let Ok(id) = self.ledger.place(&hold, route).await else { return };
+        let commit = self.maybe_in_part(hold.then(Action::Commit(id.clone())));
+        let mut rivals = [(commit, "APPROVED"), (hold.then(Action::Cancel(id.clone())), "CANCELED")];
         self.rng.shuffle(&mut rivals);
         let [(first, first_status), (second, second_status)] = rivals;
         if self.rng.u8(..3) > 0 {
             let route = self.route();
-            let outcome = self.ledger.place(&hold.then(first), route).await;
-            return assert!(matches!(outcome, Outcome::Posted { .. }), "the hold {id} could not be settled");
+            let outcome = self.ledger.place(&first, route).await;
+            return assert!(outcome.is_ok() || outcome == Err("0024".into()), "the hold {id} could not be settled");
         }
-        let status = match self.race(hold.then(first), hold.then(second)).await {
-            (Outcome::Posted { .. }, Outcome::Refused { .. }) => first_status,
-            (Outcome::Refused { .. }, Outcome::Posted { .. }) => second_status,
+        let status = match self.ledger.race(&first, &second).await {
+            (Ok(_), Err(_)) => first_status,
+            (Err(_), Ok(_)) => second_status,
+            // An abandoned attempt of the forbidden commit may have come through since. The end will tell.
+            (Err(first), Err(second)) if first == "0024" || second == "0024" => return,
             outcomes => panic!("the hold {id} was not settled exactly once: {outcomes:?}"),
         };
         let read = self.ledger.read_status(&id, route).await;
@@ -129,17 +81,29 @@ impl Client {
         assert!(read == status || (read == "CREATED" && status == "APPROVED"), "{id} is {status} but reads {read}");
     }
 
-    /// Reverts a payment twice at once, under two keys.
-    async fn revert(&mut self) {
-        let Some((payment, id)) = self.recall() else { return };
-        let revert = || payment.then(Action::Revert(id.clone()));
-        match self.race(revert(), revert()).await {
-            (Outcome::Posted { .. }, Outcome::Posted { .. }) => panic!("{id} was reverted twice"),
-            (Outcome::Refused { code: first }, Outcome::Refused { code: second }) if first == second => {
-                assert_eq!(first, "0018", "{id} is said to be reverted, but by no acknowledged request");
-            }
-            _ => {}
+    /// The hold is left to expire, or its commit races with that.
+    async fn hold_briefly(&mut self) {
+        let expiry = Utc::now().trunc_subsecs(3) + TimeDelta::milliseconds(self.rng.i64(100..800));
+        let (hold, route) = (self.order(Action::Hold).on(Terms::Expires(expiry)), self.route());
+        let Ok(id) = self.ledger.place(&hold, route).await else { return };
+        if self.rng.bool() {
+            let route = self.route();
+            let _either = self.ledger.place(&hold.then(Action::Commit(id)), route).await;
         }
+    }
+
+    /// Refunds a payment twice at once, under two keys: in full, or in parts that may add up to too much.
+    async fn refund(&mut self) {
+        let Some((payment, id)) = self.recall() else { return };
+        let is_partial = self.rng.bool();
+        let [first, second] = [(); 2].map(|()| match payment.then(Action::Revert(id.clone())) {
+            refund if is_partial => refund.in_part(self.rng.i64(1..=payment.amount)),
+            refund => refund,
+        });
+        let outcomes: [_; 2] = self.ledger.race(&first, &second).await.into();
+        let too_much = outcomes.iter().filter(|it| matches!(it, Err(code) if code == "0087" || code == "P012")).count();
+        let allowed = usize::from(first.amount + second.amount > payment.amount);
+        assert!(too_much <= allowed, "{id} is said to be refunded, but by no acknowledged request: {outcomes:?}");
     }
 
     /// Reads an old payment by its id, and sends it again with its key.
@@ -151,15 +115,16 @@ impl Client {
         self.ledger.repeat(&payment, &id, route).await;
     }
 
-    async fn race(&self, first: Order, second: Order) -> (Outcome, Outcome) {
-        tokio::join!(self.ledger.place(&first, ROUTES[0]), self.ledger.place(&second, ROUTES[1]))
-    }
-
     /// The latest payment, which is likely still in the tail, or any.
     fn recall(&mut self) -> Option<(Order, String)> {
         let latest = self.past.len().checked_sub(1)?;
         let index = if self.rng.bool() { latest } else { self.rng.usize(..=latest) };
         Some(self.past.swap_remove(index))
+    }
+
+    fn maybe_in_part(&mut self, order: Order) -> Order {
+        let part = self.rng.i64(1..=order.amount);
+        if self.rng.bool() { order.in_part(part) } else { order }
     }
 
     fn order(&mut self, action: Action) -> Order {

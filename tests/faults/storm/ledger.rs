@@ -1,24 +1,26 @@
-//! One ledger as its clients know it: each request is retried to an answer, and each answer goes into a history.
+//! One ledger as its clients reach it: each request is retried to an answer, and each answer goes into the model.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
-use harness::client::{Book, Client, Reply, Request, until};
+use harness::client::{Book, Client, Reply, Request, eventually, until};
 use harness::server::Server;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::checker::{Balance, Claim, History, Sent, Step};
-use super::order::{Action, Order, alias};
+use super::checker::Claim;
+use super::model::{Model, Sending, balance};
+use super::order::{ACCOUNTS, Action, Order, Parcel, Terms, alias, overdraft_limit};
 use super::retry::{Answer, insist};
 
-pub const ACCOUNTS: usize = 16;
+/// The replicas that a request goes to, in turn.
+pub const ROUTES: [&[usize]; 2] = [&[0, 1], &[1, 0]];
 
 pub struct Ledger {
     /// One for each replica.
-    books: [Book; 2],
-    accounts: [Mutex<History>; ACCOUNTS],
-    /// Orders refused after an attempt with no known outcome, which may yet be carried out.
-    doubts: Mutex<Vec<(Order, Vec<Sent>)>>,
+    pub books: [Book; 2],
+    model: Mutex<Model>,
+    /// Requests refused after an attempt with no known outcome, which may yet be carried out.
+    doubts: Mutex<Vec<(Parcel, Sending)>>,
     pub tally: Tally,
 }
 
@@ -28,31 +30,43 @@ pub struct Tally {
     pub refusals: AtomicU64,
     pub reads: AtomicU64,
     pub retries: AtomicU64,
-    transactions: AtomicU64,
+    pub rule_changes: AtomicU64,
 }
 
-#[derive(Debug)]
-pub enum Outcome {
-    Posted { id: String },
-    Refused { code: String },
-}
+/// The transaction's id, or the refusal's code.
+pub type Outcome = Result<String, String>;
 
 impl Ledger {
     pub async fn open(owner: &Client, replicas: &[Server; 2]) -> Self {
         let book = Book::open_as(owner).await;
         for account in 0..ACCOUNTS {
             book.account(&alias(account)).await;
+            if let limit @ 1.. = overdraft_limit(account) {
+                let settings =
+                    json!({"allowOverdraft": true, "overdraftLimitEnabled": true, "overdraftLimit": limit.to_string()});
+                book.patch(&book.balance_path(&alias(account)).await, json!({"settings": settings})).await.expect(200);
+            }
         }
         let books = replicas.each_ref().map(|replica| book.on(replica));
-        Self { books, accounts: Default::default(), doubts: Mutex::default(), tally: Tally::default() }
+        Self { books, model: Mutex::default(), doubts: Mutex::default(), tally: Tally::default() }
     }
 
     /// Sends an order to `replicas` in turn until one gives an answer.
     pub async fn place(&self, order: &Order, replicas: &[usize]) -> Outcome {
-        let sent = order.changes().iter().map(|&(account, _)| self.history(account).sending()).collect();
-        let answer = self.ask(replicas, |book| order.request(book)).await;
-        assert!(answer.explains_replay(), "{order:?} was posted by an attempt that said otherwise: {answer:?}");
-        self.note(order, sent, answer)
+        self.send(Parcel::One(order.clone()), replicas).await.remove(0)
+    }
+
+    /// Sends two orders at once, to different replicas.
+    pub async fn race(&self, first: &Order, second: &Order) -> (Outcome, Outcome) {
+        tokio::join!(self.place(first, ROUTES[0]), self.place(second, ROUTES[1]))
+    }
+
+    /// A refused atomic batch has one outcome.
+    pub async fn send(&self, parcel: Parcel, replicas: &[usize]) -> Vec<Outcome> {
+        let sent = self.model().sending(parcel.orders());
+        let answer = self.ask(replicas, |book| parcel.request(book)).await;
+        assert!(answer.explains_replay(), "{parcel:?} was posted by an attempt that said otherwise: {answer:?}");
+        self.note(parcel, sent, answer)
     }
 
     /// Sends an acknowledged order again.
@@ -62,9 +76,9 @@ impl Ledger {
     }
 
     pub async fn read_balance(&self, account: usize, replicas: &[usize]) {
-        let sent = self.history(account).sending();
+        let sent = self.model().history(account).sending();
         let list = self.read(replicas, |book| book.balances(&alias(account))).await;
-        self.history(account).saw(Claim::Is(balance(&list["items"][0])), sent);
+        self.model().history(account).saw(Claim::Is(balance(&list["items"][0])), sent);
     }
 
     pub async fn read_status(&self, id: &str, replicas: &[usize]) -> String {
@@ -72,57 +86,65 @@ impl Ledger {
         transaction["status"]["code"].as_str().expect("a transaction has a status").to_owned()
     }
 
+    pub async fn read(&self, replicas: &[usize], request: impl Fn(&Book) -> Request) -> Value {
+        self.tally.reads.fetch_add(1, Relaxed);
+        self.ask(replicas, request).await.reply.expect(200)
+    }
+
     /// Once the faults are over and the clients have stopped: learns what is still unknown, and checks it all.
     pub async fn check(&self) {
         let doubts = std::mem::take(&mut *self.doubts.lock().expect("no holder panics"));
-        for (order, sent) in doubts {
-            self.note(&order, sent, self.ask(&[0, 1], |book| order.request(book)).await);
+        for (parcel, sent) in doubts {
+            let answer = self.ask(ROUTES[0], |book| parcel.request(book)).await;
+            self.note(parcel, sent, answer);
         }
+        self.await_expiries().await;
         for account in 0..ACCOUNTS {
             self.read_balance(account, &[0]).await;
             self.read_balance(account, &[1]).await;
-            if let Err(error) = self.history(account).check() {
-                panic!("{} of ledger {}: {error:#}", alias(account), self.books[0].ledger);
-            }
         }
-        let acknowledged = self.tally.transactions.load(Relaxed) as usize;
+        self.model().check(&self.books[0].ledger);
+        let acknowledged = self.model().transactions;
         until("every transaction is recorded", async || self.books[0].count().await >= acknowledged).await;
         assert_eq!(self.books[1].count().await, acknowledged);
     }
 
-    fn note(&self, order: &Order, sent: Vec<Sent>, Answer { reply, unknowns, .. }: Answer) -> Outcome {
-        if reply.status == 201 {
-            return self.posted(order, &sent, &reply);
-        }
-        assert!(reply.is_error() && order.may_be_refused_with(reply.status, reply.code()), "{order:?}: {reply}");
-        if reply.code() == "0018" {
-            self.history(order.from).saw(Claim::CannotPay(order.amount), sent[0]);
-        }
-        if !unknowns.is_empty() {
-            self.doubts.lock().expect("no holder panics").push((order.clone(), sent));
-        }
-        self.tally.refusals.fetch_add(1, Relaxed);
-        Outcome::Refused { code: reply.code().to_owned() }
+    pub fn model(&self) -> MutexGuard<'_, Model> {
+        self.model.lock().expect("no holder panics")
     }
 
-    fn posted(&self, order: &Order, sent: &[Sent], reply: &Reply) -> Outcome {
-        let operations = reply.body["operations"].as_array().expect("a transaction has operations");
-        for ((account, change), &sent) in order.changes().into_iter().zip(sent) {
-            let alias = alias(account);
-            let operation = operations.iter().find(|operation| operation["accountAlias"] == alias);
-            let operation = operation.unwrap_or_else(|| panic!("{order:?} has no operation on {alias}: {reply}"));
-            self.history(account).posted(Step { change, after: balance(&operation["balanceAfter"]), sent });
+    /// An expiry is the one posting that answers no request, so it is read from its transaction.
+    async fn await_expiries(&self) {
+        let holds = self.model().open_holds.clone();
+        for (id, (hold, sent)) in holds.iter().filter(|(_, (hold, _))| matches!(hold.terms, Terms::Expires(_))) {
+            let is_cancelled = |transaction: &Value| transaction["status"]["code"] == "CANCELED";
+            let read = async || Some(self.read(ROUTES[0], |book| book.transaction(id)).await).filter(is_cancelled);
+            let mut expiry = eventually(&format!("the hold {id} expires"), read).await;
+            let operations = expiry["operations"].as_array_mut().expect("a transaction has operations");
+            operations.retain(|operation| operation["type"] == "RELEASE");
+            self.model().accepted(&hold.then(Action::Cancel(id.clone())), sent, &expiry);
         }
-        self.tally.postings.fetch_add(1, Relaxed);
-        if !matches!(order.action, Action::Commit(_) | Action::Cancel(_)) {
-            self.tally.transactions.fetch_add(1, Relaxed);
-        }
-        Outcome::Posted { id: reply.body["id"].as_str().expect("a transaction has an id").to_owned() }
     }
 
-    async fn read(&self, replicas: &[usize], request: impl Fn(&Book) -> Request) -> Value {
-        self.tally.reads.fetch_add(1, Relaxed);
-        self.ask(replicas, request).await.reply.expect(200)
+    fn note(&self, parcel: Parcel, sent: Sending, Answer { reply, unknowns, .. }: Answer) -> Vec<Outcome> {
+        let (mut model, mut may_change) = (self.model(), false);
+        let mut outcomes = Vec::new();
+        for Verdict { order, earlier, status, body } in verdicts(&parcel, &reply) {
+            if status == if order.terms == Terms::DryRun { 200 } else { 201 } {
+                model.accepted(order, &sent, body);
+                (if status == 200 { &self.tally.reads } else { &self.tally.postings }).fetch_add(1, Relaxed);
+                outcomes.push(Ok(body["id"].as_str().expect("a transaction has an id").to_owned()));
+            } else {
+                let code = body["code"].as_str().unwrap_or_else(|| panic!("{parcel:?}: {reply}"));
+                may_change |= model.refused(order, earlier, &sent, status, code);
+                self.tally.refusals.fetch_add(1, Relaxed);
+                outcomes.push(Err(code.to_owned()));
+            }
+        }
+        if may_change && reply.status != 201 && !unknowns.is_empty() {
+            self.doubts.lock().expect("no holder panics").push((parcel, sent));
+        }
+        outcomes
     }
 
     async fn ask(&self, replicas: &[usize], request: impl Fn(&Book) -> Request) -> Answer {
@@ -130,17 +152,40 @@ impl Ledger {
         self.tally.retries.fetch_add(answer.retries as u64, Relaxed);
         answer
     }
-
-    fn history(&self, account: usize) -> MutexGuard<'_, History> {
-        self.accounts[account].lock().expect("no holder panics")
-    }
 }
 
-fn balance(json: &Value) -> Balance {
-    let amount = |field: &str| json[field].as_str()?.parse().ok();
-    let parse = || {
-        let version = json["version"].as_u64()? as usize;
-        Some(Balance { version, available: amount("available")?, on_hold: amount("onHold")? })
-    };
-    parse().unwrap_or_else(|| panic!("not a balance: {json}"))
+/// What a reply says of one order.
+struct Verdict<'a> {
+    order: &'a Order,
+    /// The orders before it in an atomic batch that it brought down.
+    earlier: &'a [Order],
+    status: u64,
+    /// The transaction or the error.
+    body: &'a Value,
+}
+
+fn verdicts<'a>(parcel: &'a Parcel, reply: &'a Reply) -> Vec<Verdict<'a>> {
+    assert!(reply.status < 400 || reply.is_error(), "{parcel:?}: {reply}");
+    let (orders, status, body) = (parcel.orders(), reply.status.into(), &reply.body);
+    match (parcel, body["results"].as_array(), body["position"].as_u64()) {
+        (Parcel::One(order), ..) => vec![Verdict { order, earlier: &[], status, body }],
+        (Parcel::Batch { is_atomic: true, .. }, None, Some(position)) => {
+            let (earlier, rest) = orders.split_at(position as usize);
+            vec![Verdict { order: &rest[0], earlier, status, body }]
+        }
+        (Parcel::Batch { is_atomic, .. }, Some(results), None) if results.len() == orders.len() => {
+            let verdict = |(order, result): (_, &'a Value)| {
+                let status = result["status"].as_u64().expect("a result has a status");
+                assert!(status == 201 || !is_atomic, "an atomic batch was posted in part: {reply}");
+                Verdict {
+                    order,
+                    earlier: &[],
+                    status,
+                    body: &result[if status == 201 { "transaction" } else { "error" }],
+                }
+            };
+            orders.iter().zip(results).map(verdict).collect()
+        }
+        _ => panic!("{parcel:?}: {reply}"),
+    }
 }

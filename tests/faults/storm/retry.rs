@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use harness::client::{Reply, Request};
+use serde_json::Value;
 
 /// Short, so that clients leave a frozen replica with requests still in it. It doubles each time it runs out.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(500);
@@ -22,14 +23,28 @@ pub struct Answer {
 impl Answer {
     /// A new request can only be a replay of an attempt whose outcome was unknown.
     pub fn explains_replay(&self) -> bool {
-        let could_be = |named: &Option<String>| named.as_ref().is_none_or(|id| self.reply.body["id"] == *id);
+        let could_be = |named: &Option<String>| named.as_ref().is_none_or(|id| self.posted().any(|it| it["id"] == *id));
         !self.reply.replayed() || self.unknowns.iter().any(could_be)
+    }
+
+    fn posted(&self) -> impl Iterator<Item = &Value> {
+        let results = self.reply.body["results"].as_array().into_iter().flatten();
+        results.map(|result| &result["transaction"]).chain([&self.reply.body])
     }
 }
 
 /// Sends `request(0)`, `request(1)` and so on, until the answer is neither a 503 nor a 429.
 pub async fn insist(request: impl Fn(usize) -> Request) -> Answer {
-    let (start, mut timeout, mut unknowns, mut retries) = (Instant::now(), FIRST_TIMEOUT, Vec::new(), 0);
+    retry(FIRST_TIMEOUT, request).await
+}
+
+/// For a request without a key. No attempt is abandoned, because it might take effect after a later request.
+pub async fn insist_patiently(request: impl Fn(usize) -> Request) -> Answer {
+    retry(GIVE_UP, request).await
+}
+
+async fn retry(mut timeout: Duration, request: impl Fn(usize) -> Request) -> Answer {
+    let (start, mut unknowns, mut retries) = (Instant::now(), Vec::new(), 0);
     loop {
         let sent = Instant::now();
         let attempt = request(retries).timeout(timeout).attempt().await;

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use harness::client::{Client, Credentials};
 use harness::server::{Installation, Server};
 use harness::services::{Kind, Service};
+use harness::tap::Tap;
 use tokio::time::sleep;
 
+use super::events::Subscriber;
 use super::schedule::{Fault, Round};
 use super::sentinel::{MASTER_NAME, WatchedRedis};
 use crate::rig::{Mode, Recording};
@@ -33,17 +36,19 @@ pub struct Site {
 
 impl Site {
     pub async fn start(mode: Mode, has_tenants: bool) -> Self {
-        // Frequent checkpoints keep the replay after a crash short.
-        let postgres = Service::start(Kind::Postgres, &["max_wal_size=256MB", "shared_buffers=512MB"]).await;
-        let redis = WatchedRedis::start().await;
+        let (postgres, redis, broker) = tokio::join!(
+            // Frequent checkpoints keep the replay after a crash short.
+            Service::start(Kind::Postgres, &["max_wal_size=256MB", "shared_buffers=512MB"]),
+            WatchedRedis::start(),
+            OptionFuture::from((mode == Mode::Async).then(|| Service::start(Kind::RabbitMq, &[]))),
+        );
         let mut installation = Installation::from_settings([
             ("DATABASE_URL", postgres.url()),
             ("REDIS_HOST", &redis.sentinel.address()),
             ("REDIS_MASTER_NAME", MASTER_NAME),
-        ]);
-        let mut broker = None;
-        if mode == Mode::Async {
-            let broker = broker.insert(Service::start(Kind::RabbitMq, &[]).await);
+        ])
+        .with_loopback_webhooks();
+        if let Some(broker) = &broker {
             installation = installation.with_queue_at(broker.url()).with_all(BROKER_SETTINGS);
         }
         if has_tenants {
@@ -56,14 +61,17 @@ impl Site {
         Self { replicas, installation, recording, postgres, redis, deposed_redis: None, broker }
     }
 
-    /// Two tenants in the main database and one in a database of its own, each with a queue of its own.
-    pub async fn tenants(&self) -> Vec<Client> {
-        let mut clients = Vec::new();
-        for arguments in ["busy", "quiet", "apart --database-secret APART"] {
-            clients
-                .push(Credentials::of_new_tenant(&self.installation, arguments).await.login(&self.replicas[0]).await);
+    /// The default tenant, or two in the main database and one in a database of its own, each with its own queue.
+    pub async fn tenants(&self, are_several: bool) -> Vec<(Client, Subscriber)> {
+        if !are_several {
+            return vec![self.subscribe("default", self.replicas[0].client()).await];
         }
-        clients
+        let mut tenants = Vec::new();
+        for arguments in ["busy", "quiet", "apart --database-secret APART"] {
+            let credentials = Credentials::of_new_tenant(&self.installation, arguments).await;
+            tenants.push(self.subscribe(&credentials.tenant, credentials.login(&self.replicas[0]).await).await);
+        }
+        tenants
     }
 
     /// Returns when every service and replica is back.
@@ -75,6 +83,12 @@ impl Site {
         for &fault in round.faults.iter().rev() {
             self.end(fault, round.replica).await;
         }
+    }
+
+    async fn subscribe(&self, tenant: &str, client: Client) -> (Client, Subscriber) {
+        let tap = OptionFuture::from(self.broker.as_ref().map(|_| Tap::on_tenant(&self.installation, tenant))).await;
+        let subscriber = Subscriber::start(&client, tap).await;
+        (client, subscriber)
     }
 
     async fn begin(&mut self, fault: Fault, replica: usize) {

@@ -1,0 +1,114 @@
+//! Everyone who works on the ledgers during a storm: clients, wardens and the readers of the feeds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use harness::server::Server;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::clients::Client;
+use super::events::Stream;
+use super::ledger::{Ledger, Tally};
+use super::order::{ACCOUNTS, Action, Order};
+use super::warden::{FREE_ACCOUNT, Warden};
+
+/// Low enough that about one payment in fifteen finds too little money.
+const OPENING_BALANCE: i64 = 250;
+/// Of wardens and readers, who would otherwise take the processor from the postings.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Crowd {
+    /// Several, because the ledgers of a database share writes and drains.
+    ledgers: Vec<Arc<Ledger>>,
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl Crowd {
+    /// One ledger for each of `owners`.
+    pub async fn open(owners: &[harness::client::Client], replicas: &[Server; 2]) -> Self {
+        let ledgers = join_all(owners.iter().map(async |owner| Arc::new(Ledger::open(owner, replicas).await))).await;
+        for ledger in &ledgers {
+            for account in 0..ACCOUNTS {
+                let funding = Order::new(Action::Fund, account, account, OPENING_BALANCE);
+                ledger.place(&funding, &[0]).await.expect("an account can be funded");
+            }
+        }
+        Self { ledgers, is_stopped: Arc::default() }
+    }
+
+    /// Returns what each feed has shown after [`stop`](Self::stop), and panics as soon as anyone does.
+    pub async fn work(&self, seed: u64, count: u64) -> Vec<Stream> {
+        let (mut workers, mut seeds) = (JoinSet::new(), Rng::with_seed(seed));
+        for number in 0..count {
+            // The first ledger is busy and the others quiet.
+            let ledger = self.ledgers.get(number as usize % 8).unwrap_or(&self.ledgers[0]).clone();
+            let (mut client, is_stopped) = (Client::new(ledger, seeds.fork()), self.is_stopped.clone());
+            workers.spawn(async move {
+                while !is_stopped.load(Relaxed) {
+                    client.act().await;
+                }
+            });
+        }
+        // A change of rules records the tail, which could hide a loss. So the busy ledger has no warden.
+        for ledger in &self.ledgers[1..] {
+            let (mut warden, is_stopped) = (Warden::new(ledger.clone(), seeds.fork()), self.is_stopped.clone());
+            workers.spawn(async move {
+                while !is_stopped.load(Relaxed) {
+                    warden.act().await;
+                    sleep(PAUSE).await;
+                }
+            });
+        }
+        tokio::join!(workers.join_all(), join_all(self.ledgers.iter().map(|ledger| self.follow(ledger)))).1
+    }
+
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
+    }
+
+    pub fn postings(&self) -> u64 {
+        self.total(|tally| &tally.postings)
+    }
+
+    /// Returns when each replica has accepted a new posting on each ledger.
+    pub async fn post_everywhere(&self) {
+        let post = async |ledger: &Ledger, replica| {
+            let funding = Order::new(Action::Fund, FREE_ACCOUNT, FREE_ACCOUNT, 1);
+            ledger.place(&funding, &[replica]).await.expect("nothing forbids it");
+        };
+        join_all(self.ledgers.iter().flat_map(|ledger| [post(ledger, 0), post(ledger, 1)])).await;
+    }
+
+    /// Checks all that the clients saw and the feeds showed, and says how much that was.
+    pub async fn finish(&self, streams: &mut [Stream]) -> String {
+        for (ledger, stream) in self.ledgers.iter().zip(&mut *streams) {
+            ledger.check().await;
+            stream.check(ledger).await;
+        }
+        let (postings, refusals) = (self.postings(), self.total(|tally| &tally.refusals));
+        let (reads, retries) = (self.total(|tally| &tally.reads), self.total(|tally| &tally.retries));
+        let changes = self.total(|tally| &tally.rule_changes);
+        let events: usize = streams.iter().map(|stream| stream.events.len()).sum();
+        format!(
+            "{postings} postings, {refusals} refusals, {reads} reads, {retries} retries, \
+             {changes} changes of rules, {events} events"
+        )
+    }
+
+    async fn follow(&self, ledger: &Ledger) -> Stream {
+        let mut stream = Stream::of(ledger);
+        while !self.is_stopped.load(Relaxed) {
+            stream.catch_up(ledger).await;
+            sleep(PAUSE).await;
+        }
+        stream
+    }
+
+    fn total(&self, counter: impl Fn(&Tally) -> &AtomicU64) -> u64 {
+        self.ledgers.iter().map(|ledger| counter(&ledger.tally).load(Relaxed)).sum()
+    }
+}
