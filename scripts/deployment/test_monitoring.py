@@ -18,15 +18,16 @@ HEALTHY = {
     'partida_http_requests_total{status="201"}': "0+1000x60",
     'partida_http_requests_total{status="503"}': "0+1x60",
     'partida_http_request_duration_seconds_bucket{operation="createTransaction",le="0.1"}': "0+1000x60",
-    'partida_http_request_duration_seconds_bucket{operation="createTransaction",le="10"}': "0+1000x60",
+    'partida_http_request_duration_seconds_bucket{operation="createTransaction",le="60"}': "0+1000x60",
     'partida_http_request_duration_seconds_bucket{operation="createTransaction",le="+Inf"}': "0+1000x60",
     'partida_recording_lag_seconds_bucket{le="0.1"}': "0+100x60",
-    'partida_recording_lag_seconds_bucket{le="10"}': "0+100x60",
+    'partida_recording_lag_seconds_bucket{le="60"}': "0+100x60",
     'partida_recording_lag_seconds_bucket{le="+Inf"}': "0+100x60",
     "partida_recording_lag_seconds_count{}": "0+100x60",
     "partida_unrecorded_entries{}": "3x60",
     "partida_recoveries_total{}": "0x20 500x39",
-    "partida_fallbacks_total{}": "0x55 9x4",
+    "partida_batch_postings_count{}": "0+100x60",
+    "partida_fallbacks_total{}": "0+1x60",
 }
 # What differs from that, and the one alert that it must fire.
 TROUBLES = [
@@ -40,7 +41,7 @@ TROUBLES = [
     ("PartidaRecordingBehind", "partida_recording_lag_seconds_count{}", "7x60"),
     ("PartidaQueueBacklog", "partida_queue_backlog_messages{}", "0+100x60"),
     ("PartidaBrokerBypassed", "partida_breaker_state{}", "2x60"),
-    ("PartidaBrokerBypassed", "partida_fallbacks_total{}", "0+5x60"),
+    ("PartidaBrokerBypassed", "partida_fallbacks_total{}", "0+50x60"),
     ("PartidaRepeatedRecoveries", "partida_recoveries_total{}", "0+1x60"),
     ("PartidaBalanceSyncBehind", "partida_balance_sync_lag_seconds{}", "0+60x60"),
     ("PartidaEventsBehind", 'partida_outbox_age_seconds{destination="webhook"}', "0+60x60"),

@@ -7,3 +7,12 @@ mod otlp;
 mod rolling;
 mod scrape;
 mod traces;
+
+use harness::client::until;
+use harness::server::Server;
+
+/// Until then, postings are written directly.
+async fn broker_is_up(server: &Server) {
+    let readiness = async || server.client().get("/readyz").await.body;
+    until("the broker is up", async || readiness().await["checks"]["rabbitmq"]["status"] == "up").await;
+}

@@ -49,7 +49,7 @@ groups:
       - alert: PartidaRecordingBehind
         # The lag is measured when an entry is recorded, so a full stop shows only in the second half.
         expr: |
-          histogram_quantile(0.99, sum by (namespace, job, le) (rate(partida_recording_lag_seconds_bucket{job="partida"}[5m]))) > 5
+          histogram_quantile(0.99, sum by (namespace, job, le) (rate(partida_recording_lag_seconds_bucket{job="partida"}[5m]))) > 10
           or
           max by (namespace, job) (partida_unrecorded_entries{job="partida"}) > 0
             unless sum by (namespace, job) (rate(partida_recording_lag_seconds_count{job="partida"}[2m])) > 0
@@ -70,7 +70,9 @@ groups:
       - alert: PartidaBrokerBypassed
         expr: |
           max by (namespace, job) (partida_breaker_state{job="partida"}) > 0
-          or sum by (namespace, job) (rate(partida_fallbacks_total{job="partida"}[2m])) > 0
+          or
+          sum by (namespace, job) (rate(partida_fallbacks_total{job="partida"}[2m]))
+            / sum by (namespace, job) (rate(partida_batch_postings_count{job="partida"}[2m])) > 0.1
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -2,11 +2,12 @@
 
 use std::net::TcpListener;
 
-use harness::client::{Address, Book, Client, Credentials};
+use harness::client::{Address, Book, Client, Credentials, until};
 use harness::proxy::Proxy;
 use harness::server::{Installation, Server, Shape};
 use reqwest::Method;
 
+use super::broker_is_up;
 use super::scrape::{Scrape, reaches, rises};
 use crate::bank::{Bank, at_once, tally};
 
@@ -83,9 +84,6 @@ async fn metrics_follow_the_load() {
         (r#"partida_http_requests_total operation="createTransaction" status="422""#, 10.0),
         (r#"partida_http_request_duration_seconds_count operation="createTransaction""#, 61.0),
         ("partida_batch_postings_sum", 51.0),
-        ("partida_unrecorded_entries", 0.0),
-        ("partida_queue_backlog_messages", 0.0),
-        ("partida_balance_sync_lag_seconds", 0.0),
         ("partida_outbox_age_seconds", 0.0),
         ("partida_recoveries_total", 0.0),
     ] {
@@ -93,6 +91,54 @@ async fn metrics_follow_the_load() {
     }
     rises(&client, "partida_recording_lag_seconds_sum").await;
     rises(&client, r#"partida_events_delivered_total destination="rabbitmq""#).await;
+}
+
+/// Keeps everyone from writing to a table while `meanwhile` runs.
+async fn with_locked(table: &str, installation: &Installation, meanwhile: impl Future<Output = ()>) {
+    let lock = format!(
+        "DO $$ BEGIN LOCK {table} IN EXCLUSIVE MODE;
+        WHILE NOT EXISTS (SELECT FROM pg_class WHERE relname = 'done') LOOP PERFORM pg_sleep(0.05); END LOOP; END $$"
+    );
+    let holders = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    tokio::join!(installation.sql(&lock), async {
+        until("the table is locked", async || installation.sql(holders).await == "1").await;
+        meanwhile.await;
+        installation.sql("CREATE TABLE done ()").await;
+    });
+}
+
+#[tokio::test]
+async fn metrics_show_stalled_recording_and_its_end() {
+    let one_at_a_time = [("RABBITMQ_NUMBERS_OF_WORKERS", 1), ("RABBITMQ_NUMBERS_OF_PREFETCH", 1)];
+    let bank = Bank::at(&Installation::new(Shape::Async).await.with_all(one_at_a_time)).await;
+    let client = bank.server.client();
+    broker_is_up(&bank.server).await;
+    // The first posting through the queue has to write that down.
+    bank.pay("wallet", "fees", 1).await.created();
+    bank.audit(2).await;
+    with_locked("entries", bank.installation(), async {
+        for key in 0..5 {
+            bank.pay("wallet", "shop", 1).key(key).await.created();
+        }
+        rises(&client, "partida_unrecorded_entries").await;
+        rises(&client, "partida_queue_backlog_messages").await;
+    })
+    .await;
+    reaches(&client, "partida_unrecorded_entries", 0.0).await;
+    reaches(&client, "partida_queue_backlog_messages", 0.0).await;
+}
+
+#[tokio::test]
+async fn metrics_show_stalled_balance_sync_and_its_end() {
+    let bank = Bank::open(Shape::Redis).await;
+    let client = bank.server.client();
+    let lag = async || Scrape::of(&client).await.sum("partida_balance_sync_lag_seconds");
+    with_locked("balances", bank.installation(), async {
+        bank.pay("wallet", "shop", 1).await.created();
+        until("the lag grows", async || lag().await > 2.0).await;
+    })
+    .await;
+    until("the lag shrinks", async || lag().await < 2.0).await;
 }
 
 #[tokio::test]

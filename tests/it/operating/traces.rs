@@ -1,8 +1,9 @@
 //! A caller's trace goes on through Partida.
 
-use harness::client::{eventually, until};
-use harness::server::{Installation, Server, Shape};
+use harness::client::eventually;
+use harness::server::{Installation, Shape};
 
+use super::broker_is_up;
 use super::otlp::Receiver;
 use crate::bank::Bank;
 
@@ -11,11 +12,6 @@ const CALLER: &str = "00f067aa0ba902b7";
 
 fn traced(installation: &Installation, receiver: &Receiver) -> Installation {
     installation.with("OTEL_EXPORTER_OTLP_ENDPOINT", &receiver.url).with("OTEL_BSP_SCHEDULE_DELAY", 50)
-}
-
-async fn broker_is_up(server: &Server) {
-    let readiness = async || server.client().get("/readyz").await.body;
-    until("the broker is up", async || readiness().await["checks"]["rabbitmq"]["status"] == "up").await;
 }
 
 #[tokio::test]
