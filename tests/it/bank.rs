@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use futures_util::future::join_all;
-use harness::client::{Book, EXTERNAL, Reply, Request, until};
+use harness::client::{Book, Client, EXTERNAL, Reply, Request, until};
 use harness::server::{Installation, Server, Shape};
 use serde_json::{Value, json};
 
@@ -33,6 +33,13 @@ impl Bank {
 
     pub fn installation(&self) -> &Installation {
         self.server.installation()
+    }
+
+    /// The ledger through a second replica, which runs while it is kept, or through the same server if there is no Redis.
+    pub async fn elsewhere(&self, shape: Shape) -> (Book, Option<Server>) {
+        let has_replicas = matches!(shape, Shape::Redis | Shape::Async);
+        let replica = if has_replicas { Some(self.installation().start().await) } else { None };
+        (self.on(replica.as_ref().unwrap_or(&self.server)), replica)
     }
 
     /// What `wallet`, `shop` and `fees` have available.
@@ -77,8 +84,8 @@ pub async fn recorded(book: &Book, transactions: usize) {
 }
 
 /// Reads a transaction, which is there at once, and waits for it to leave the status `CREATED`.
-pub async fn stored(book: &Book, id: &str) -> Value {
-    let read = async || book.transaction(id).await.expect(200);
+pub async fn stored(ledger: &Client, id: &str) -> Value {
+    let read = async || ledger.get(&format!("/transactions/{id}")).await.expect(200);
     until("the transaction is recorded", async || read().await["status"]["code"] != "CREATED").await;
     read().await
 }

@@ -4,6 +4,7 @@ mod contract;
 mod estate;
 
 use harness::client::{Client, Credentials, Request, TOKEN_PATH};
+use harness::receiver::Receiver;
 use harness::server::{Installation, Shape};
 use reqwest::Method;
 use ring::hmac;
@@ -14,6 +15,7 @@ use self::estate::Estate;
 use super::platform;
 use super::provider::{Key, Provider, claims, now, token};
 use crate::bank::with;
+use crate::dsl::with_file;
 
 const ADMIN: &str = "tenants:admin";
 const EVERYTHING: &str = "*:read *:write";
@@ -23,11 +25,12 @@ on_shapes!([Embedded, Redis]: only_the_right_token_with_its_own_ids_gets_anywher
 async fn only_the_right_token_with_its_own_ids_gets_anywhere(shape: Shape) {
     let (key, impostor) = tokio::join!(Key::rsa("key"), Key::rsa("key"));
     let installation = Provider::start(&[&key]).await.trusted_by(&platform(shape).await);
-    let server = installation.start().await;
+    let (server, receiver) =
+        (installation.with("WEBHOOK_ALLOWED_NETWORKS", "127.0.0.1/32").start().await, Receiver::start().await);
     let anyone = server.client();
     let document = anyone.get("/openapi.json").await.expect(200);
     let (guarded, open): (Vec<_>, Vec<_>) =
-        contract::operations(&document).into_iter().partition(|it| it.scope.is_some());
+        contract::operations(&document, receiver.url()).into_iter().partition(|it| it.scope.is_some());
     let mut open: Vec<_> = open.iter().map(|it| format!("{} {}", it.method, it.path)).collect();
     open.sort();
     assert_eq!(open, ["GET /health", "GET /readyz", "GET /version", &format!("POST {TOKEN_PATH}")]);
@@ -36,8 +39,8 @@ async fn only_the_right_token_with_its_own_ids_gets_anywhere(shape: Shape) {
     let neighbour = Credentials::of_new_tenant(&installation, "theirs").await.login(&server).await;
     let bearing = |claims: &Value| anyone.with_token(&key.sign(claims));
     let (owner, admin) = (bearing(&claims(Some("mine"), EVERYTHING)), bearing(&claims(None, ADMIN)));
-    let theirs = Estate::of_neighbour(&neighbour, &admin).await;
-    let shared = Estate::of_tenant(&owner, "mine", false).await;
+    let theirs = Estate::of_neighbour(&neighbour, &admin, &receiver).await;
+    let shared = Estate::of_tenant(&owner, "mine", &receiver, None).await;
     let mut trials = Vec::new();
     for operation in &guarded {
         let scope = operation.scope.as_deref().expect("it is guarded");
@@ -45,7 +48,7 @@ async fn only_the_right_token_with_its_own_ids_gets_anywhere(shape: Shape) {
         let mine = match scope {
             ADMIN => Estate::of_admin(&admin).await,
             _ if operation.method.is_safe() => Estate(shared.0.clone()),
-            _ => Estate::of_tenant(&owner, "mine", !operation.path.ends_with("/revert")).await,
+            _ => Estate::of_tenant(&owner, "mine", &receiver, Some(operation)).await,
         };
         let claims = claims((scope != ADMIN).then_some("mine"), scope);
         trials.push(Trial { operation, scope, rightful: bearing(&claims), claims, mine });
@@ -73,7 +76,7 @@ async fn only_the_right_token_with_its_own_ids_gets_anywhere(shape: Shape) {
     assert!(rows(&installation).await == before, "a refused request changed the database");
 
     for trial in &trials {
-        let reply = trial.request(&trial.rightful, &trial.mine.fill(&trial.template())).await;
+        let reply = trial.request(&trial.rightful, &trial.mine.fill(&trial.operation.template())).await;
         assert!((200..300).contains(&reply.status), "the control failed: {reply}");
         assert!(trial.scope == ADMIN || theirs.blank(&reply.text) == reply.text, "it shows a neighbour: {reply}");
     }
@@ -99,7 +102,9 @@ fn flawed_tokens(claims: &Value, key: &Key, impostor: &Key) -> [(&'static str, S
 /// All that a request could change. Balance rows are left out, since they follow the postings with a delay.
 async fn rows(installation: &Installation) -> Vec<String> {
     let mut rows = Vec::new();
-    for table in ["registry", "tenants", "clients", "organizations", "ledgers", "assets", "accounts", "postings"] {
+    let tables = "registry tenants clients organizations ledgers assets asset_rates portfolios segments account_types \
+        accounts operation_routes transaction_routes periods metadata_indexes webhooks outbox postings amendments";
+    for table in tables.split(' ') {
         rows.push(installation.sql(&format!("SELECT * FROM {table} ORDER BY 1, 2")).await);
     }
     rows
@@ -115,20 +120,19 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// The path, a space, and the body if there is one.
-    fn template(&self) -> String {
-        format!("{} {}", self.operation.path, self.operation.body.as_ref().map(Value::to_string).unwrap_or_default())
-    }
-
     fn request(&self, client: &Client, filled: &str) -> Request {
         let (path, body) = filled.split_once(' ').expect("a template has a space");
         assert!(!path.contains('{'), "an estate needs a value for each parameter of {path}");
         let request = client.request(self.operation.method.clone(), path);
-        if body.is_empty() { request } else { request.body(body) }
+        match body.parse() {
+            Ok(Value::String(script)) => with_file(request, "payment.gold", &script),
+            Ok(_) => request.body(body),
+            Err(_) => request,
+        }
     }
 
     async fn refused(&self, flaw: &str, client: &Client, status: u16, code: &str) {
-        let reply = self.request(client, &self.mine.fill(&self.template())).await;
+        let reply = self.request(client, &self.mine.fill(&self.operation.template())).await;
         let code = if self.operation.method == Method::HEAD { "" } else { code };
         assert_eq!((reply.status, reply.code()), (status, code), "with {flaw}: {reply}");
     }
@@ -136,7 +140,7 @@ impl Trial<'_> {
     /// Templates in which only the places for a neighbour's ids are left open: each place alone, each with all before
     /// it, and every kind of id in each id field of the body.
     fn with_foreign_ids(&self, theirs: &Estate) -> Vec<String> {
-        let (template, fill) = (self.template(), |text: &str| self.mine.fill(text));
+        let (template, fill) = (self.operation.template(), |text: &str| self.mine.fill(text));
         let mut templates = Vec::new();
         // No tenant is foreign to an administrator, but one tenant's client is foreign to another.
         for name in theirs.0.keys().filter(|name| **name != "tenant") {
@@ -165,7 +169,7 @@ impl Trial<'_> {
         assert_eq!(seen, (unknown.status, nobodys.blank(&unknown.text)), "{template}");
         let path = template.split(' ').next().expect("a path");
         let got_nowhere = match path {
-            _ if path.contains("_id}") => foreign.status == 404,
+            _ if path.split('?').next().is_some_and(|route| route.contains("_id}")) => foreign.status == 404,
             _ if path.contains('{') => foreign.status == 404 || foreign.body["items"] == json!([]),
             _ => (400..500).contains(&foreign.status),
         };

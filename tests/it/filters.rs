@@ -1,0 +1,96 @@
+//! The filters of each list, and the search of transactions.
+
+use harness::client::{EXTERNAL, split, transfer};
+use harness::server::Shape;
+use serde_json::json;
+
+use crate::bank::{Bank, UNKNOWN_ID, stored, with};
+use crate::lookup::{account_id, account_path, assert_pages, count, id, ids};
+
+on_shapes!([Embedded, Async]: a_filter_finds_its_own_or_is_refused, transactions_are_searched);
+
+async fn a_filter_finds_its_own_or_is_refused(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let (root, ledger) = (bank.under(""), bank.prefix());
+    let inactive = json!({"status": {"code": "INACTIVE"}});
+    let finds = async |path: &str, body, filters: &str| {
+        let wanted = [root.post(path, body).await.created()];
+        for query in filters.split('&').chain([filters]) {
+            assert_eq!(ids(&root, &format!("{path}?{query}")).await, wanted, "{path}?{query}");
+        }
+        wanted[0].clone()
+    };
+    let organization = json!({"legalName": "Órbita 100%", "legalDocument": "77", "doingBusinessAs": "Orb"});
+    let filters = "legal_name=Órbita 100%25&doing_business_as=oR&legal_document=77&status=INACTIVE";
+    finds("/v1/organizations", with(&organization, inactive.clone()), filters).await;
+    let (ledgers, _) = ledger.rsplit_once('/').expect("a path");
+    finds(ledgers, with(&inactive, json!({"name": "M_in"})), "name=m_&status=INACTIVE").await;
+    bank.post("/portfolios", json!({"name": "Other"})).await.created();
+    let portfolio = with(&inactive, json!({"name": "Retail", "entityId": "e-1"}));
+    let portfolio = finds(&format!("{ledger}/portfolios"), portfolio, "entity_id=e-1&status=INACTIVE").await;
+    bank.post("/account-types", json!({"name": "Cards", "keyValue": "cards"})).await.created();
+    finds(&format!("{ledger}/account-types"), json!({"name": "Card", "keyValue": "card"}), "key_value=card").await;
+
+    let (segment, parent) =
+        (bank.post("/segments", json!({"name": "North"})).await.created(), account_id(&bank, "shop").await);
+    let account = json!({"assetCode": "USD", "type": "loan", "name": "Mortgage", "alias": "sh_p", "blocked": true,
+        "portfolioId": portfolio, "segmentId": segment, "parentAccountId": parent});
+    let filters = "type=loan&name=MORT&alias=SH_&blocked=true&entity_id=e-1&status=INACTIVE";
+    let filters = format!("{filters}&portfolio_id={portfolio}&segment_id={segment}&parent_account_id={parent}");
+    finds(&format!("{ledger}/accounts"), with(&account, inactive), &filters).await;
+
+    let operations = format!("{}/operations", account_path(&bank, "wallet").await);
+    for (path, queries) in [
+        ("/accounts", "status=ACTIV blocked=yes portfolio_id=7 segment_id=north status[eq]=ACTIVE"),
+        ("/portfolios", "status=on"),
+        ("/transactions", "status=DONE account_id=wallet min_amount=1e3 max_amount=ten parent_transaction_id=1"),
+        (&operations, "type=DEBITS direction=up route_id=rent"),
+    ] {
+        for query in queries.split(' ') {
+            bank.get(&format!("{path}?{query}")).await.refused(400, "0082");
+        }
+    }
+}
+
+async fn transactions_are_searched(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let mut made = vec![bank.fund("wallet", 1000).await.created()];
+    let (tagged, pending) = (json!({"metadata": {"order": "7"}, "route": "web"}), json!({"pending": true}));
+    for (body, fields) in [
+        (transfer("wallet", "shop", "9.5"), tagged.clone()),
+        (split("10", &[("wallet", "10")], &[("shop", "4"), ("shop", "5"), ("fees", "1")]), tagged.clone()),
+        (transfer("wallet", "fees", "80"), with(&tagged, pending.clone())),
+        (transfer("wallet", "shop", "70"), pending.clone()),
+        (transfer("wallet", "shop", "60"), pending),
+        (transfer(EXTERNAL, "shop", "10.000000000000000000001"), json!({"transactionDate": "2023-04-05T01:00:00Z"})),
+    ] {
+        made.push(bank.send(with(&body, fields)).await.created());
+    }
+    bank.post(&format!("/transactions/{}/commit", made[4]), json!({"amount": "9.75"})).await.created();
+    bank.act(&made[5], "cancel").await.created();
+    made.push(id(&stored(&bank, &bank.act(&made[1], "revert").await.created()).await));
+
+    let (shop, fees) = (account_id(&bank, "shop").await, account_id(&bank, "fees").await);
+    for (query, expected) in [
+        (format!("account_id={fees}"), &[2, 3][..]),
+        (format!("account_id={shop}&status=APPROVED"), &[1, 2, 4, 6, 7]),
+        (format!("account_id={shop}&metadata.order=7&max_amount=9.5"), &[1, 7]),
+        (format!("account_id={UNKNOWN_ID}"), &[]),
+        (format!("parent_transaction_id={}", made[1]), &[7]),
+        (format!("parent_transaction_id={}", made[4]), &[]),
+        ("min_amount=9.6&max_amount=10".into(), &[2, 4]),
+        ("min_amount=10.0000000000000000000001&max_amount=99".into(), &[3, 5, 6]),
+        ("min_amount=101".into(), &[0]),
+        ("status=CANCELED".into(), &[5]),
+        ("status=PENDING&route=web".into(), &[3]),
+        ("start_date=2023-04-04T22:00:00-03:00&end_date=2023-04-05T04:00:00%2B03:00".into(), &[6]),
+    ] {
+        let (path, expected): (_, Vec<_>) =
+            (format!("/transactions?{query}"), expected.iter().map(|&n| made[n].clone()).collect());
+        assert_eq!(ids(&bank, &path).await, expected, "{query}");
+        assert_eq!(count(&bank, &path).await, expected.len(), "{query}");
+        if expected.len() > 2 {
+            assert_pages(&bank, &path, &expected).await;
+        }
+    }
+}
