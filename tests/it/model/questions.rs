@@ -1,0 +1,105 @@
+//! Random questions, to which the server must give the model's answers.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use harness::client::Book;
+
+use super::books::{ACCOUNTS, Books, TODAY, Transaction, date, decimal};
+use crate::lookup::{account_id, all, asking, balance, balance_path, count, ids, lines, words};
+use crate::reports::read_statement;
+
+pub async fn ask(book: &Book, books: &Books, random: &mut Rng) {
+    transactions(book, books).await;
+    for day in [random.u32(1..=28), TODAY] {
+        trial_balances(book, books, day).await;
+    }
+    for account in 1..ACCOUNTS.len() {
+        let (available, held) = books.balance(account, TODAY);
+        let position = words(&balance(book, ACCOUNTS[account]).await["position"], "available onHold");
+        assert_eq!(position, amounts([available, held]), "{}", ACCOUNTS[account]);
+        let first = random.u32(1..=28);
+        statement(book, books, account, first, if random.bool() { TODAY } else { random.u32(first..=28) }).await;
+        search(book, books, account, random).await;
+    }
+}
+
+fn amounts<const N: usize>(cents: [i64; N]) -> String {
+    cents.map(decimal).join(" ")
+}
+
+async fn transactions(book: &Book, books: &Books) {
+    let line = |(index, it): (usize, &Transaction)| {
+        let refunded: i64 = books.refunds(index).map(Transaction::amount).sum();
+        let refunded = if refunded == 0 { "-".into() } else { decimal(refunded) };
+        format!("{} {} {} {refunded}", it.id, it.status, decimal(it.amount()))
+    };
+    let listed = lines(&all(book, "/transactions").await.into(), "id status/code amount refundedAmount");
+    assert_eq!(listed, books.transactions.iter().enumerate().map(line).collect::<Vec<_>>());
+}
+
+async fn trial_balances(book: &Book, books: &Books, day: u32) {
+    for (grouping, field) in [("", "accountAlias"), ("&group_by=alias_prefix", "group")] {
+        let mut groups = BTreeMap::<_, [i64; 2]>::new();
+        for (account, alias) in ACCOUNTS.into_iter().enumerate() {
+            let (available, held) = books.balance(account, day);
+            let group = if grouping.is_empty() { alias } else { alias.split(':').next().expect("a prefix") };
+            if available + held != 0 {
+                groups.entry(group).or_default()[usize::from(available + held > 0)] += (available + held).abs();
+            }
+        }
+        let date = if day == TODAY { String::new() } else { format!("date={}", date(day)) };
+        let report = book.get(&format!("/reports/trial-balance?{date}{grouping}")).await.expect(200);
+        let mut seen = lines(&report["lines"], &format!("{field} debit credit"));
+        seen.sort();
+        let expected: Vec<_> = groups.into_iter().map(|(group, sides)| format!("{group} {}", amounts(sides))).collect();
+        assert_eq!(seen, expected, "{date}{grouping}");
+    }
+}
+
+async fn statement(book: &Book, books: &Books, account: usize, first: u32, last: u32) {
+    let mut moves: Vec<_> = books.moves.iter().filter(|it| it.account == account).collect();
+    moves.retain(|it| (first..=last).contains(&it.day));
+    moves.sort_by_key(|it| it.day);
+    let (opening, closing) = (books.balance(account, first - 1), books.balance(account, last));
+    let running = moves.iter().scan(opening, |(balance, held), it| {
+        (*balance, *held) = (*balance + it.change, *held + it.held);
+        Some(amounts([it.change, *balance, *held]))
+    });
+
+    let id = account_id(book, ACCOUNTS[account]).await;
+    let end = if last == TODAY { String::new() } else { format!("&end_date={}", date(last)) };
+    let path = format!("/reports/statement?account_id={id}&limit=25&start_date={}{end}", date(first));
+    let (ends, seen) = read_statement(book, &path).await;
+    assert_eq!(ends, amounts([opening.0, closing.0, closing.1]), "{path}");
+    assert_eq!(seen, running.collect::<Vec<_>>(), "{path}");
+
+    if !moves.is_empty() && last != TODAY {
+        let history = format!("{}/history", balance_path(book, ACCOUNTS[account]).await);
+        let past = book.get(&asking(&history, "date", format!("{} 23:59:59", date(last)))).await.expect(200);
+        let cents = |field| (words(&past, field).parse::<f64>().expect("a number") * 100.0).round();
+        assert_eq!(cents("available") - cents("overdraftUsed"), closing.0 as f64, "{past}");
+    }
+}
+
+async fn search(book: &Book, books: &Books, account: usize, random: &mut Rng) {
+    let (id, tag, day) = (account_id(book, ACCOUNTS[account]).await, random.u32(..3), random.u32(1..=28));
+    let (least, most) = (random.i64(0..2000), random.i64(2000..6000));
+    let status = random.choice(["APPROVED", "PENDING", "CANCELED"]).expect("a status");
+    let filters: [(String, &dyn Fn(&Transaction) -> bool); _] = [
+        (format!("account_id={id}"), &|it| it.named[account]),
+        (format!("status={status}"), &|it| it.status == status),
+        (format!("min_amount={}", decimal(least)), &|it| it.amount() >= least),
+        (format!("max_amount={}", decimal(most)), &|it| it.amount() <= most),
+        (format!("metadata.tag=t{tag}"), &|it| it.tag == tag),
+        (format!("start_date={}&end_date=2200-01-01", date(day)), &|it| it.day >= day),
+    ];
+    for _ in 0..3 {
+        let chosen: Vec<_> = filters.iter().filter(|_| random.u32(..5) < 2).collect();
+        let path = format!("/transactions?{}", chosen.iter().map(|(query, _)| &**query).collect::<Vec<_>>().join("&"));
+        let found = books.transactions.iter().filter(|it| chosen.iter().all(|(_, matches)| matches(it)));
+        let expected: Vec<_> = found.map(|it| it.id.clone()).collect();
+        assert_eq!(ids(book, &path).await, expected, "{path}");
+        assert_eq!(count(book, &path).await, expected.len(), "{path}");
+    }
+}
