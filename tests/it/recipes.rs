@@ -1,0 +1,18 @@
+//! The manual's recipes and examples run as written and print what it says.
+
+use harness::manual::follow;
+use harness::server::Installation;
+
+#[tokio::test]
+async fn each_recipe_works_after_the_set_up_alone() {
+    let server = Installation::embedded().start().await;
+    for recipe in [
+        "Wallet",
+        "Card authorisation and capture",
+        "Marketplace split with a refund",
+        "Currency exchange",
+        "Month-end close",
+    ] {
+        follow(&server, "docs/recipes.md", &["## Set-up", &format!("## {recipe}")]).await;
+    }
+}
