@@ -3,6 +3,7 @@ ALTER TABLE ledgers ADD settings jsonb NOT NULL
 ALTER TABLE assets ADD scale smallint;
 ALTER TABLE balances ADD settings jsonb;
 ALTER TABLE balances ADD is_mirrored boolean NOT NULL DEFAULT false;
+ALTER TABLE postings ADD kilobytes smallint NOT NULL DEFAULT 2;
 ALTER TABLE postings ADD extra text;
 ALTER TABLE operations ADD noted boolean NOT NULL DEFAULT false;
 ALTER TABLE operations ADD route_code text;
@@ -26,6 +27,12 @@ CREATE INDEX accounts_by_segment ON accounts (ledger_id, segment_id, id) WHERE s
 -- Every other posting and operation is found by date through its id.
 CREATE INDEX postings_backdated ON postings (ledger, effective_at, id) WHERE effective_at <> recorded_at;
 CREATE INDEX operations_backdated ON operations (balance, effective_at, id) WHERE backdated;
+
+-- For the filters of a long list of operations. A plain transfer between quiet accounts is in none of them.
+CREATE INDEX operations_by_direction ON operations (balance, direction, id) WHERE version > 1000;
+CREATE INDEX operations_by_kind ON operations (balance, kind, id) WHERE kind > 1;
+CREATE INDEX operations_by_route ON operations (balance, route_id, id) WHERE route_id IS NOT NULL;
+CREATE INDEX operations_by_rubric ON operations (balance, route_code, id) WHERE route_code IS NOT NULL;
 
 CREATE TABLE portfolios (
     id uuid PRIMARY KEY,
@@ -186,7 +193,8 @@ CREATE TABLE expiries (
     PRIMARY KEY (ledger, id)
 ) {read by key};
 
-CREATE INDEX expiries_by_time ON expiries (due_at);
+CREATE INDEX expiries_by_time ON expiries (due_at, ledger);
+CREATE INDEX expiries_by_ledger ON expiries (ledger, due_at);
 
 -- One for each ledger, under its id, and one for each tenant. Events up to the two `kept_after` are gone.
 CREATE TABLE streams (

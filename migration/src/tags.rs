@@ -17,8 +17,11 @@ pub fn tag(table: &str, owner: &[u8], field: &str, value: &str) -> i64 {
     i64::from_be_bytes(digest)
 }
 
-/// A table, the column that names its rows' owner, and what else is tagged in it as `field, value`.
-const TAGGED: [(&str, &str, &[(&str, &str)]); 6] = [
+/// A field, and the SQL for its value.
+type Field = (&'static str, &'static str);
+
+/// A table, the column that names its rows' owner, and what is tagged in it besides metadata.
+const TAGGED: [(&str, &str, &[Field]); 6] = [
     ("organizations", "tenant_id", &[]),
     ("ledgers", "organization_id", &[]),
     ("assets", "ledger_id", &[]),
@@ -81,7 +84,7 @@ fn owner_of(column: &str, row: &QueryResult) -> Result<(Vec<u8>, Value), DbErr> 
     }
 }
 
-fn tags_of(table: &str, owner: &str, others: &[(&str, &str)], row: &QueryResult) -> Result<Vec<[Expr; 3]>, DbErr> {
+fn tags_of(table: &str, owner: &str, others: &[Field], row: &QueryResult) -> Result<Vec<[Expr; 3]>, DbErr> {
     let mut pairs = Vec::new();
     if let Some(Json::Object(metadata)) = row.try_get("", "metadata")? {
         pairs.extend(

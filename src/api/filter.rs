@@ -134,7 +134,7 @@ impl Filters {
         };
         let mut conditions =
             Condition::all().add_option(dates.map(|[start, end]| Expr::col(L::DATE_COLUMN).between(start, end)));
-        if let Some([start, end]) = dates.filter(|_| L::HAS_METADATA && L::DATE_COLUMN == "created_at") {
+        if let Some([start, end]) = dates.filter(|_| L::HAS_DATED_IDS && L::DATE_COLUMN == "created_at") {
             let ids = |time: Time, lag| ids_at(Time::from_micros(time.micros() + lag).unwrap_or(time));
             conditions = conditions.add(Expr::col("id").between(ids(start, -ID_LAG_MAX)[0], ids(end, ID_LAG_MAX)[1]));
         }

@@ -28,6 +28,8 @@ pub trait Listed: Send {
     const PAGING: Paging = Paging::Numbered;
     const FILTERS: &[Filter] = &[];
     const HAS_METADATA: bool = true;
+    /// Its ids are UUIDv7s of their `created_at`, so that dates can be found by id.
+    const HAS_DATED_IDS: bool = Self::HAS_METADATA;
     /// What `start_date` and `end_date` bound.
     const DATE_COLUMN: &str = "created_at";
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement};
-use serde_json::Value;
+use serde::Serialize;
 use uuid::Uuid;
 
 use super::scope::Scope;
@@ -60,8 +60,8 @@ impl Change {
     }
 
     /// `noun` may have spaces.
-    pub fn announce(&mut self, noun: &str, action: &str, payload: Option<Value>) {
-        self.events.push(Event::of_change(self.ledger, &noun.replace(' ', "_"), action, &payload));
+    pub fn announce(&mut self, noun: &str, action: &str, payload: &impl Serialize) {
+        self.events.push(Event::of_change(self.ledger, &noun.replace(' ', "_"), action, payload));
     }
 
     pub async fn commit(self) -> Result<()> {

@@ -182,7 +182,7 @@ async fn save<R: Resource>(change: &Change, row: &mut R, stamped: &str) -> Resul
 
 fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
     if R::IS_ANNOUNCED {
-        change.announce(R::NOUN, action, row.to_json());
+        change.announce(R::NOUN, action, &row.to_json());
     }
 }
 

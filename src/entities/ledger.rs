@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use super::prelude::*;
 use super::{balance, period};
 use crate::outbox::stream;
-use crate::posting::LedgerRules;
+use crate::posting::{Kind, LedgerRules};
 use crate::store::balances;
-use crate::store::tables::journal;
+use crate::store::tables::{journal, posting};
 use crate::tenancy::InOrganization;
 
 /// A set of books. Money never moves between ledgers.
@@ -115,8 +115,18 @@ impl Resource for Model {
     }
 
     async fn vacate(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
+        // Looking at every balance takes long, so it is done under the hold only if something was posted meanwhile.
+        let (journal, has_money) = (journal::Model::of(&change.db, self.id).await?, || {
+            balances::has_money(&change.db, balance::of_ledger(self.id))
+        });
+        let since = posting::Entity::find()
+            .filter(posting::Column::Ledger.eq(journal.number))
+            .filter(posting::Column::Id.gt(journal.last_id));
+        let since = since.filter(posting::Column::Kind.ne(Kind::Barrier));
+        let was_empty = !has_money().await?;
         change.hold(self.id).await?;
-        if balances::has_money(&change.db, balance::of_ledger(self.id)).await? {
+        let is_empty = if since.one(&change.db).await?.is_some() { !has_money().await? } else { was_empty };
+        if !is_empty {
             return Err(
                 Code::InUse.because(format!("Ledger {} cannot be deleted while there is money in it.", self.id))
             );

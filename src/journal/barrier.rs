@@ -10,7 +10,7 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect};
 use uuid::Uuid;
 
-use super::live::{Appended, Offer};
+use super::live::{Appended, Marks, Offer};
 use super::view::View;
 use super::{Entry, Journals};
 use crate::error::{Error, Result};
@@ -45,7 +45,8 @@ impl Journals {
             let stamp = view.head.stamp.next(Time::now(), fastrand::u128(..));
             let entry = Arc::new(Entry::after(view.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
             let offer = Some(Offer { entry: &entry, turn: TURN });
-            match self.live.append(&view.epoch.journal, view.head.number, offer, view.epoch.marks()).await? {
+            // No marks: the head that this transaction sees may be its own, and may yet be rolled back.
+            match self.live.append(&view.epoch.journal, view.head.number, offer, Marks::default()).await? {
                 Appended::Current { .. } => return view.push(entry).map(|()| stamp),
                 Appended::Behind { missed, .. } if missed.is_empty() => {
                     tokio::time::sleep(Duration::from_millis(1)).await

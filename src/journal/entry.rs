@@ -152,10 +152,27 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::error::Code;
     use crate::posting::tests::{TestBooks, transfer};
+    use crate::posting::{Action, Extra, Message, Rubric};
 
     /// Stored entries must open in every later release. Add samples; never change one.
     const FORMAT_1: &str = include_str!("entry_format_1.base64");
+
+    const FORMAT_2: &str = include_str!("entry_format_2.base64");
+
+    /// With all that the second format added.
+    fn second_sample() -> Entry {
+        let mut books = TestBooks::default();
+        let hold = books.post(&transfer(&vec![(4, 300)], &vec![(1, 300)], true).unwrap()).unwrap();
+        let mut commit = Posting::clone(&books.post(&Action::Commit(hold.id, "1".parse().ok())).unwrap());
+        commit.operations[0].rubric = Some(Rubric { code: "1.1".into(), description: "Cash".into() });
+        commit.messages.push(Message { topic: "won".into(), payload: "[1]".into(), metadata: None });
+        let outcomes = vec![Ok(hold.id), Err(Code::InsufficientFunds.field("send", "is too much"))];
+        commit.extra =
+            Some(Extra { expires_at: Some(hold.recorded_at), request_id: Some("r".into()), outcomes }.into());
+        Entry::after(Head::default(), vec![hold, commit.into()])
+    }
 
     fn sample() -> Entry {
         let posting = TestBooks::default().post(&transfer(&vec![(0, 750)], &vec![(1, 750)], false).unwrap());
@@ -163,11 +180,12 @@ mod tests {
     }
 
     #[test]
-    fn the_first_format_keeps_its_content_and_its_hash() {
-        let bytes = BASE64_STANDARD.decode(FORMAT_1.trim()).unwrap();
-        let stored = Entry::decode(&bytes)
-            .unwrap_or_else(|error| panic!("{error}: {}", BASE64_STANDARD.encode(sample().encoded())));
-        assert_eq!((stored.head(), &stored.postings), (sample().head(), &sample().postings));
+    fn every_format_keeps_its_content_and_its_hash() {
+        for (text, sample) in [(FORMAT_1, sample()), (FORMAT_2, second_sample())] {
+            let stored = Entry::decode(&BASE64_STANDARD.decode(text.trim()).unwrap());
+            let stored = stored.unwrap_or_else(|error| panic!("{error}: {}", BASE64_STANDARD.encode(sample.encoded())));
+            assert_eq!((stored.head(), &stored.postings), (sample.head(), &sample.postings));
+        }
     }
 
     #[test]

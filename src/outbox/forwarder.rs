@@ -60,15 +60,15 @@ struct Behind {
 
 impl Forwarder {
     /// `plan` says where a tenant's broker is, if there is any.
-    pub fn new(db: Database, settings: OutboxSettings, plan: Option<Plan>) -> anyhow::Result<Arc<Self>> {
-        Ok(Arc::new(Self {
+    pub fn new(db: Database, settings: OutboxSettings, plan: Option<Plan>) -> Arc<Self> {
+        Arc::new(Self {
             rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
-            webhooks: webhook::Sender::new(settings.targets.clone(), settings.webhook_timeout)?,
+            webhooks: webhook::Sender::new(settings.targets.clone(), settings.webhook_timeout),
             readers: Semaphore::new(READERS),
             slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             db,
             settings,
-        }))
+        })
     }
 
     /// Never returns.

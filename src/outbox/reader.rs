@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
@@ -15,10 +16,8 @@ use crate::store::tables::{LedgerNumber, change, message, posting};
 use crate::store::{in_time, postings};
 use crate::tenancy::LedgerIds;
 
-/// Of the stored legs of a page's postings. That is some 5,000 legs, and 5 MB of events.
-const LEG_BYTES_MAX: usize = 100_000;
 /// Postings with messages in one page. Each may have a megabyte of them.
-const MESSAGES_MAX: usize = 64;
+const MESSAGES_MAX: usize = 32;
 
 pub struct Page {
     /// Each with the position just after it.
@@ -74,7 +73,11 @@ pub async fn read(
 async fn changes(db: &DatabaseConnection, head: &Head, from: Position, limit: u64) -> Result<Vec<change::Model>> {
     let numbers = change::Column::Number.between(from.change + 1, head.end().change.min(from.change + limit as i64));
     let select = change::Entity::find().filter(change::Column::Stream.eq(head.id)).filter(numbers);
-    in_time(select.order_by_asc(change::Column::Number).all(db)).await
+    let select = select.order_by_asc(change::Column::Number);
+    let sizes =
+        in_time(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
+            .await?;
+    in_time(select.limit(postings::fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
 /// Each posting's id, with all of its events if any is wanted. Only then are its operations read.
@@ -85,18 +88,11 @@ async fn postings(
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Vec<(Uuid, Vec<Event>)>> {
-    use posting::Column::{Id, Ledger};
-    let select = posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last));
-    let mut rows = in_time(select.order_by_asc(Id).limit(limit).all(db)).await?;
+    let mut rows = postings::page(db, ledger, [after, last], limit).await?;
     let senders = if wants(MESSAGE) { senders(db, ledger, &rows).await? } else { Vec::new() };
     let sends = |row: &posting::Model| sender(row).is_some_and(|id| senders.contains(&id));
-    let (mut bytes, mut sending) = (0, 0);
-    let fitting = rows.iter().take_while(|row| {
-        let has_room = bytes < LEG_BYTES_MAX && sending < MESSAGES_MAX;
-        (bytes, sending) = (bytes + row.legs.len(), sending + usize::from(sends(row)));
-        has_room
-    });
-    rows.truncate(fitting.count());
+    let one_too_many = rows.iter().enumerate().filter(|(_, row)| sends(row)).nth(MESSAGES_MAX);
+    rows.truncate(one_too_many.map_or(rows.len(), |(index, _)| index));
 
     let (all, wants_debts) = (Vec::from_iter(rows.iter().map(|row| row.id)), OVERDRAFT_TYPES.into_iter().any(wants));
     rows.retain(|row| {

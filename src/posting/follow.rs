@@ -10,6 +10,7 @@ use crate::values::Amount;
 
 /// Each refund reads all before it, while its ledger waits.
 const REFUNDS_MAX: usize = 250;
+const REFUNDED_LEGS_MAX: usize = 5000;
 
 pub fn commit(hold: &Transaction, amount: Option<Amount>, books: &impl Books, stamp: Stamp) -> Result<Posting> {
     // The same answer whether or not the hold has been cancelled for it yet.
@@ -53,8 +54,9 @@ pub fn revert(paid: &Transaction, amount: Option<Amount>, books: &impl Books, st
     reversal.legs.sort_by_key(|leg| leg.side == Credit);
     deduct(&mut reversal, paid);
     if let Some(amount) = amount.filter(|&amount| amount != reversal.amount) {
-        if paid.refunds.len() >= REFUNDS_MAX {
-            return Err(Code::TooMuch.field("amount", format!("must be all that is left, after {REFUNDS_MAX} refunds")));
+        let count = paid.refunds.len();
+        if count >= REFUNDS_MAX.min(REFUNDED_LEGS_MAX / reversal.legs.len()) {
+            return Err(Code::TooMuch.field("amount", format!("must be all that is left, after {count} refunds")));
         }
         shrink(&mut reversal, amount, books)?;
     }

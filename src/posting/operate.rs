@@ -124,6 +124,11 @@ pub fn audit(posting: &Posting) -> Result<(), &'static str> {
     if side(Debit) != Some(posting.amount) || side(Credit) != Some(posting.amount) {
         return Err("its debits and credits do not both equal its amount");
     }
+    if posting.legs.iter().any(|leg| leg.amount.min(leg.released) < ZERO)
+        || posting.operations.iter().any(|operation| operation.after.on_hold < ZERO)
+    {
+        return Err("it has an amount or a hold below zero");
+    }
     let mut starts = vec![Position::default(); posting.legs.len()];
     for operation in posting.operations.iter().rev() {
         *starts.get_mut(operation.leg as usize).ok_or("an operation belongs to no leg")? = operation.before;

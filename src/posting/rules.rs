@@ -96,8 +96,9 @@ fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting
         Ok(Leg::new(balance.identity.clone(), leg.side, leg.amount, leg.labels.clone()))
     });
     let mut legs = legs.collect::<Result<Vec<_>>>()?;
-    let first = current(&legs[0].balance, books)?;
-    if let Some(scale) = first.scale.filter(|_| first.asset == transfer.asset) {
+    let in_asset =
+        legs.iter().filter_map(|leg| books.balance(&leg.balance.address)).find(|found| found.asset == transfer.asset);
+    if let Some(scale) = in_asset.and_then(|balance| balance.scale) {
         round(transfer, &mut legs, scale)?;
     }
     for (wanted, leg) in transfer.legs.iter().zip(&legs) {

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use uuid::Uuid;
 
 use super::postings;
-use super::tables::{LedgerNumber, entry, journal, posting};
+use super::tables::{LedgerNumber, entry, journal};
 use crate::error::Result;
 use crate::posting::Posting;
 
 /// Rows of postings read at a time.
 const PAGE: u64 = 500;
-/// Of their stored legs, beyond which the rest of a page is left for the next.
-const LEG_BYTES_MAX: usize = 400_000;
 
 pub struct Entries {
     ledger: LedgerNumber,
@@ -37,14 +35,7 @@ impl Entries {
 
     /// The next whole entries, which may be none. `None` after the last.
     pub async fn next(&mut self, db: &impl ConnectionTrait) -> Result<Option<Vec<Stored>>> {
-        use posting::Column::{Id, Ledger};
-        let select =
-            posting::Entity::find().filter(Ledger.eq(self.ledger)).filter(Id.gt(self.after)).filter(Id.lte(self.last));
-        let (mut rows, mut bytes) = (select.order_by_asc(Id).limit(PAGE).all(db).await?, 0);
-        rows.retain(|row| {
-            bytes += row.legs.len();
-            bytes - row.legs.len() < LEG_BYTES_MAX
-        });
+        let rows = postings::page(db, self.ledger, [self.after, self.last], PAGE).await?;
         let (mut entries, numbers) =
             (Vec::from_iter(self.unfinished.take()), Vec::from_iter(rows.iter().map(|row| row.entry)));
         if entries.is_empty() && rows.is_empty() {

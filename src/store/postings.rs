@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, Select};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -56,6 +56,7 @@ pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::M
         route,
         route_id,
         metadata,
+        kilobytes: (posting.weight() >> 10).try_into().unwrap_or(i16::MAX),
         extra: posting.extra.as_ref().map(json),
     }
 }
@@ -132,6 +133,28 @@ pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]
     let mut rows = rows_by(db, ledger, "subject", ids).await?;
     rows.extend(rows_by(db, ledger, "id", ids).await?);
     complete(db, rows).await
+}
+
+/// The rows after one id and up to another, in order: at most `limit`, and fewer if they are large.
+pub async fn page(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    [after, last]: [Uuid; 2],
+    limit: u64,
+) -> Result<Vec<posting::Model>> {
+    use posting::Column::{Id, Kilobytes, Ledger};
+    let select =
+        || posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last)).order_by_asc(Id);
+    let sizes =
+        super::in_time(select().select_only().column(Kilobytes).limit(limit).into_tuple::<i16>().all(db)).await?;
+    super::in_time(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
+}
+
+/// How many rows of these sizes, in kilobytes, go on one page. The first always does.
+pub fn fitting(sizes: impl Iterator<Item = i64>) -> u64 {
+    const PAGE_KILOBYTES_MAX: i64 = 4 << 10;
+    let before = sizes.scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
+    before.take_while(|&sum| sum < PAGE_KILOBYTES_MAX).count() as u64
 }
 
 pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {

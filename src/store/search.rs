@@ -167,8 +167,10 @@ impl Walk<'_> {
                 break;
             }
         }
-        let ids = span.sorted(best.1, |&id| id);
-        self.span = (best.0 != u128::MAX).then(|| Span { after: ids.last().copied(), ..span });
+        let mut ids = span.sorted(best.1, |&id| id);
+        let has_more = best.0 != u128::MAX || ids.len() as u64 > ROUND_MAX;
+        ids.truncate(ROUND_MAX as usize);
+        self.span = has_more.then(|| Span { after: ids.last().copied(), ..span });
         self.count = count * 8;
         Ok(Some(ids).filter(|ids| !ids.is_empty()))
     }

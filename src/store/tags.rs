@@ -1,5 +1,7 @@
 //! Tags: one index, in the order of ids, for all metadata and for values that few rows have.
 
+use std::collections::BTreeSet;
+
 use sea_orm::sea_query::{Expr, ExprTrait, IntoColumnRef, Query};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
 use uuid::Uuid;
@@ -26,7 +28,8 @@ impl Shelf {
         partida_migration::tag(self.0, &self.1, field, value)
     }
 
-    pub fn metadata(&self, metadata: &Option<Metadata>) -> Vec<i64> {
+    /// A set, since two digests may be the same, and no constraint may refuse a posting's rows.
+    pub fn metadata(&self, metadata: &Option<Metadata>) -> BTreeSet<i64> {
         metadata
             .iter()
             .flat_map(Metadata::strings)
@@ -45,7 +48,7 @@ impl Shelf {
         }
         let rows =
             self.metadata(new).into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model());
-        tag::Entity::insert_many(rows).exec_without_returning(db).await?;
+        tag::Entity::insert_many(rows).on_conflict_do_nothing().exec_without_returning(db).await?;
         Ok(())
     }
 }
@@ -56,15 +59,13 @@ pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, 
     let mut digests = shelf.metadata(&posting.labels.metadata);
     digests.extend((!posting.labels.route.is_empty()).then(|| shelf.tag("route", &posting.labels.route)));
     match posting.kind {
-        Kind::Note => digests.push(shelf.tag("status", "NOTED")),
-        Kind::Cancel => digests.push(shelf.tag("status", "CANCELED")),
+        Kind::Note => _ = digests.insert(shelf.tag("status", "NOTED")),
+        Kind::Cancel => _ = digests.insert(shelf.tag("status", "CANCELED")),
         // Its payees have no operation by which a search could find it.
         Kind::Hold => {
             let payees = posting.parts().filter(|leg| leg.side == Direction::Credit);
             digests.extend(payees.map(|leg| shelf.tag("payee", &leg.balance.number.to_string())));
-            digests.push(shelf.tag("status", "PENDING"));
-            digests.sort_unstable();
-            digests.dedup();
+            digests.insert(shelf.tag("status", "PENDING"));
         }
         _ => {}
     }

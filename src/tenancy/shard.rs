@@ -100,7 +100,7 @@ impl Shard {
             background.spawn(consume(journals.clone()));
         }
         if wiring.only_forwards || wiring.outbox.forwards {
-            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory))?;
+            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory));
             background.spawn(forwarder.run(wiring.broker_slots.is_none().then_some(DEFAULT_TENANT)));
         } else {
             background.spawn(signal::send(self.db.clone()));

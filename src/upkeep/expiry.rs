@@ -1,10 +1,13 @@
 //! Cancels holds whose time is up, also on ledgers that nobody uses. The rules refuse a late commit without this.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
+use futures_util::future::try_join_all;
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 use uuid::Uuid;
 
 use crate::error::{Code, Result};
@@ -13,56 +16,66 @@ use crate::posting::Action;
 use crate::store::in_time;
 use crate::store::tables::expiry::{Column, Entity};
 use crate::store::tables::{LedgerNumber, journal};
+use crate::store::tags::{self, Shelf};
 use crate::values::Time;
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// Holds in one round. Each may have a thousand legs.
-const ROUND_MAX: u64 = 200;
-/// Holds in one entry.
+/// Holds that a ledger has cancelled before the next ledger has its turn.
+const TURN_MAX: u64 = 200;
+/// Holds in one entry. Each may have a thousand legs.
 const BATCH_MAX: usize = 10;
-/// A hold that could not be cancelled is tried again after this, so that its ledger holds up no other.
+const LEDGERS_AT_ONCE: usize = 8;
+/// A hold that could not be cancelled is tried again after this.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
-/// Never returns.
+/// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
 pub async fn run(journals: &Arc<Journals>) {
+    let (mut tasks, mut running, turns) = (JoinSet::new(), BTreeSet::new(), Arc::new(Semaphore::new(LEDGERS_AT_ONCE)));
     loop {
-        match round(journals).await {
-            Ok(count) if count as u64 == ROUND_MAX => continue,
-            Ok(_) => {}
-            Err(error) => tracing::warn!(%error, "cannot expire holds just now"),
-        }
         tokio::time::sleep(INTERVAL).await;
+        while let Some(Ok(ledger)) = tasks.try_join_next() {
+            running.remove(&ledger);
+        }
+        let due = Entity::find().select_only().column(Column::Ledger).distinct().filter(Column::DueAt.lte(Time::now()));
+        let due: Vec<LedgerNumber> = in_time(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
+        for ledger in due.into_iter().filter(|&ledger| running.insert(ledger)) {
+            let (journals, turns) = (journals.clone(), turns.clone());
+            tasks.spawn(async move {
+                let complain = |error: &_| tracing::warn!(%error, "cannot expire holds just now");
+                while take_turn(&journals, ledger, &turns).await.inspect_err(complain) == Ok(TURN_MAX) {}
+                ledger
+            });
+        }
     }
 }
 
-async fn round(journals: &Arc<Journals>) -> Result<usize> {
-    let due = Entity::find().filter(Column::DueAt.lte(Time::now())).order_by_asc(Column::DueAt).limit(ROUND_MAX);
-    let mut due = in_time(due.all(&journals.db.reader)).await?;
-    due.sort_by_key(|row| row.ledger);
-    let batches = due.chunk_by(|a, b| a.ledger == b.ledger).flat_map(|rows| rows.chunks(BATCH_MAX));
-    let batches =
-        Vec::from_iter(batches.map(|rows| cancel(journals, rows[0].ledger, rows.iter().map(|row| row.id).collect())));
-    let results: Vec<_> = stream::iter(batches).buffer_unordered(ROUND_MAX as usize).collect().await;
-    results.into_iter().collect::<Result<()>>().map(|()| due.len())
-}
+/// Returns how many were due. Two replicas may both try: the rules let only one cancel through.
+async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semaphore) -> Result<u64> {
+    let (_turn, db) = (turns.acquire().await, &journals.db);
+    let these = |ids: &[Uuid]| Column::Ledger.eq(ledger).and(Column::Id.is_in(ids.iter().copied()));
+    let is_open = tags::has(Shelf::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
+    let due = Entity::find().select_only().column(Column::Id).expr(is_open).filter(Column::Ledger.eq(ledger));
+    let due = due.filter(Column::DueAt.lte(Time::now())).order_by_asc(Column::DueAt).limit(TURN_MAX);
+    let due: Vec<(Uuid, bool)> = in_time(due.into_tuple().all(&db.reader)).await?;
+    let (all, open) = (
+        Vec::from_iter(due.iter().map(|hold| hold.0)),
+        Vec::from_iter(due.iter().filter(|hold| hold.1).map(|hold| hold.0)),
+    );
 
-/// Two replicas may both try. The rules let only one cancel through.
-async fn cancel(journals: &Arc<Journals>, ledger: LedgerNumber, holds: Vec<Uuid>) -> Result<()> {
-    let (db, these) =
-        (&journals.db, |ids: &[Uuid]| Column::Ledger.eq(ledger).and(Column::Id.is_in(ids.iter().copied())));
     let later =
         Entity::update_many().col_expr(Column::DueAt, Time::now().checked_add(RETRY_PAUSE).unwrap_or_default().into());
-    in_time(later.filter(these(&holds)).exec(&db.writer)).await?;
-    let Some(journal) = in_time(journal::Entity::find_by_id(ledger).one(&db.reader)).await? else { return Ok(()) };
-    let command = Command::batch(
-        holds.iter().map(|&id| Order { action: Ok(Action::Cancel(id)), key: None }).collect(),
-        Batch { is_atomic: false, key: None },
-    );
-    let receipts = journals.post(journal.ledger_id, command).await?;
-    let is_over = |receipt: &Result<_>| {
-        receipt.as_ref().err().is_none_or(|error| matches!(error.code, Code::WrongStatus | Code::NotFound))
-    };
-    let over =
-        Vec::from_iter(holds.into_iter().zip(&receipts).filter(|(_, receipt)| is_over(receipt)).map(|(id, _)| id));
-    in_time(Entity::delete_many().filter(these(&over)).exec(&db.writer)).await.map(drop)
+    in_time(later.filter(these(&open)).exec(&db.writer)).await?;
+    if let Some(journal) = in_time(journal::Entity::find_by_id(ledger).one(&db.reader)).await? {
+        try_join_all(open.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds))).await?;
+    }
+    in_time(Entity::delete_many().filter(these(&all)).exec(&db.writer)).await.map(|_| all.len() as u64)
+}
+
+/// Succeeds if none of the holds is open afterwards.
+async fn cancel(journals: &Arc<Journals>, ledger_id: Uuid, holds: &[Uuid]) -> Result<()> {
+    let orders = holds.iter().map(|&id| Order { action: Ok(Action::Cancel(id)), key: None });
+    let receipts =
+        journals.post(ledger_id, Command::batch(orders.collect(), Batch { is_atomic: false, key: None })).await?;
+    let mut refusals = receipts.into_iter().filter_map(Result::err);
+    refusals.find(|refusal| refusal.code != Code::WrongStatus).map_or(Ok(()), Err)
 }

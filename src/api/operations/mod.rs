@@ -3,17 +3,19 @@
 mod view;
 
 use poem_openapi::OpenApi;
-use sea_orm::sea_query::{Expr, ExprTrait, Query};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use poem_openapi::types::ParseFromParameter;
+use sea_orm::sea_query::{Expr, ExprTrait, Func, Query};
+use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter};
 use uuid::Uuid;
 
 pub use self::view::{View, of_rows, views};
+use super::filter::Filters;
 use super::transactions::amend::{self, WordsPatch};
 use super::{At, Body, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
 use crate::entities::{account, balance};
 use crate::error::{Code, Result};
-use crate::posting::posting_id_of;
-use crate::store::search::Lead;
+use crate::posting::{BalanceNumber, Direction, posting_id_of};
+use crate::store::search::{Lead, Source};
 use crate::store::tables::operation::{Column, Entity};
 use crate::store::tags::Shelf;
 use crate::store::{amendments, in_time};
@@ -27,7 +29,8 @@ impl Listed for View {
         Filter::choice(
             "type",
             &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"],
-            |number, _| Expr::col("kind").eq(number as i16),
+            |number, _| // Spelled as in the partial index.
+Expr::col("kind").eq(number as i16).and(Expr::cust(if number > 1 { "kind > 1" } else { "true" })),
         ),
         Filter::choice("direction", &["debit", "credit"], |number, _| Expr::col("direction").eq(number as i16)),
         Filter::id("route_id"),
@@ -49,8 +52,7 @@ impl Routes {
         let (ledger, account) = account::Model::at(&at).await?;
         let (balances, mut rows) = (balances_of(&ledger, account.id).await?, Vec::new());
         for number in balances.iter().map(|balance| balance.number) {
-            let all = Query::select().from(Entity).and_where(Column::Balance.eq(number)).take();
-            let leads = Vec::from_iter(listing.filters.dates.map(|dates| Lead::of_dates(all, "backdated", dates)));
+            let leads = leads(number, &listing.filters);
             let (select, shelf) = (Entity::find().filter(Column::Balance.eq(number)), Shelf::of_operations(number));
             rows.extend(listing.rows_led(ledger.reader(), select, Some(&shelf), leads).await?);
             rows = listing.span().sorted(rows, |row| row.id);
@@ -91,6 +93,28 @@ impl Routes {
         let (ledger, view) = find(&at).await?;
         Ok(Reply::serialized(&amend::operation(&ledger, view.transaction_id, view.id, body.0).await?))
     }
+}
+
+fn leads(balance: BalanceNumber, filters: &Filters) -> Vec<Lead> {
+    /// Spelled as in the partial index.
+    const IS_LATE: &str = "version > 1000";
+    let all = || Query::select().from(Entity).and_where(Column::Balance.eq(balance)).take();
+    let mut words = ["type", "direction"].into_iter().filter_map(|name| filters.get::<String>(name));
+    let has_own_index = ["route_id", "route_code"].iter().any(|name| filters.get::<String>(name).is_some());
+    let direction = words.next().and_then(|word| Direction::parse_from_parameter(&word.to_lowercase()).ok());
+    let direction = direction.filter(|_| !has_own_index);
+    // Only a balance's later operations are indexed by direction. The first are few enough to read.
+    let by_direction = direction.map(|direction| {
+        let first_late =
+            all().column(Column::Id).and_where(Expr::cust(IS_LATE)).order_by(Column::Id, Order::Asc).limit(1).take();
+        let early = Expr::col(Column::Id).lt(Func::coalesce([first_late.into(), Expr::value(Uuid::max())]));
+        Lead(
+            [early, Expr::cust(IS_LATE)]
+                .map(|part| Source::Rows(all().and_where(Column::Direction.eq(direction)).and_where(part).take()))
+                .into(),
+        )
+    });
+    filters.dates.map(|dates| Lead::of_dates(all(), "backdated", dates)).into_iter().chain(by_direction).collect()
 }
 
 /// Deleted ones too: their operations remain.

@@ -1,7 +1,7 @@
 //! PATCH on what was posted. Only its words can change.
 
 use poem_openapi::Object;
-use poem_openapi::types::{MaybeUndefined, ToJSON};
+use poem_openapi::types::MaybeUndefined;
 use uuid::Uuid;
 
 use super::query;
@@ -30,7 +30,7 @@ pub async fn transaction(at: At, patch: WordsPatch) -> Result<View> {
     let mut view = query::recorded_view(&change.db, &ledger, id).await?;
     if let Some(new) = patch.save(&change, &ledger, opening, id, (&view.description, &view.metadata)).await? {
         view.amend(&[(id, new)].into_iter().collect());
-        change.announce("transaction", "updated", view.to_json());
+        change.announce("transaction", "updated", &view);
     }
     change.commit().await.map(|()| view)
 }
@@ -50,7 +50,7 @@ pub async fn operation(
     let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
     if let Some(new) = patch.save(&change, ledger, posting, id, (&view.description, &view.metadata)).await? {
         view.amend(&[(id, new)].into_iter().collect());
-        change.announce("operation", "updated", view.to_json());
+        change.announce("operation", "updated", &view);
     }
     change.commit().await.map(|()| view)
 }

@@ -190,7 +190,7 @@ impl Routes {
 
     /// List or search transactions
     ///
-    /// Any `metadata.<key>=<text>` is a filter too. The amounts bound the one that was first posted or held.
+    /// Any `metadata.<key>=<text>` is a filter too.
     #[oai(
         path = "/:organization_id/ledgers/:ledger_id/transactions",
         method = "get",

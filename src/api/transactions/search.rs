@@ -1,6 +1,6 @@
 //! Lists and counts of transactions. They have what is recorded.
 
-use sea_orm::sea_query::{Expr, ExprTrait, Query};
+use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
 use uuid::Uuid;
 
@@ -8,7 +8,7 @@ use super::view::{self, View};
 use crate::api::filter::{Filters, tagged};
 use crate::api::{Count, Counted, Filter, Listed, Listing, Paging, operations};
 use crate::error::Result;
-use crate::posting::{Kind, Transaction};
+use crate::posting::{Kind, Posting, Stamp, Transaction};
 use crate::store::search::{Lead, Source};
 use crate::store::tables::operation;
 use crate::store::tables::posting::{Column, Entity};
@@ -16,6 +16,10 @@ use crate::store::tags::{self, Shelf};
 use crate::store::{postings, sql};
 use crate::tenancy::InLedger;
 use crate::values::Amount;
+
+/// Of a hold (kind 1) that was committed (2), the commit's.
+const SHOWN_AMOUNT: &str = "coalesce(CASE postings.kind WHEN 1 THEN (SELECT amount FROM postings later \
+    WHERE later.ledger = postings.ledger AND later.subject = postings.id AND later.kind = 2) END, postings.amount)";
 
 impl Listed for View {
     const PAGING: Paging = Paging::Cursor;
@@ -31,11 +35,24 @@ impl Listed for View {
 }
 
 pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View>> {
-    let (db, (select, leads)) = (ledger.reader(), matching(ledger, &listing.filters).await?);
+    let (db, (select, mut leads)) = (ledger.reader(), matching(ledger, &listing.filters).await?);
+    // Not for a count, to which a lead that yields most rows is slower than a scan.
+    leads.extend(
+        listing.filters.dates.map(|dates| Lead::of_dates(rows_of(ledger), "effective_at <> recorded_at", dates)),
+    );
     let mut rows = listing.rows_led(db, select, Some(&Shelf::of_postings(ledger.number)), leads).await?;
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-    rows.extend(postings::rows_by(db, ledger.number, "subject", &ids).await?);
-    let found = postings::complete(db, rows).await?;
+    let later = postings::rows_by(db, ledger.number, "subject", &ids).await?;
+    let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
+    rows.extend(settlements);
+    let mut found = postings::complete(db, rows).await?;
+    // Only their amounts are shown. One that is on the page itself comes later, and is whole.
+    let outlines = refunds.iter().map(|row| Posting {
+        subject: row.subject,
+        amount: row.amount,
+        ..Posting::blank(row.kind, Stamp { id: row.id, time: row.recorded_at })
+    });
+    found.splice(..0, outlines.map(Into::into));
     let transactions = ids.into_iter().filter_map(|id| Transaction::assemble(id, &found));
     let mut views: Vec<_> = transactions.map(|transaction| View::of(ledger.ids(), &transaction, true)).collect();
     view::amend(db, ledger, &mut views).await.map(|()| views)
@@ -47,11 +64,11 @@ pub async fn count(ledger: &InLedger, listing: Listing<Counted<View>>) -> Result
 }
 
 async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity>, Vec<Lead>)> {
-    let (shelf, of_ledger, mut leads) =
-        (Shelf::of_postings(ledger.number), || Column::Ledger.eq(ledger.number), Vec::new());
-    let rows = || Query::select().from(Entity).and_where(of_ledger()).take();
+    let (shelf, mut leads) = (Shelf::of_postings(ledger.number), Vec::new());
+
     let has_status = |status| tags::has(shelf.tag("status", status), (Entity, Column::Id));
-    let mut select = Entity::find().filter(of_ledger()).filter(Column::Kind.is_not_in(Kind::UNLISTED));
+    let mut select =
+        Entity::find().filter(Column::Ledger.eq(ledger.number)).filter(Column::Kind.is_not_in(Kind::UNLISTED));
     match filters.get::<String>("status").map(|status| status.to_uppercase()).as_deref() {
         Some("APPROVED") => {
             let is_paid = Column::Kind.ne(Kind::Hold).or(has_status("PENDING").or(has_status("CANCELED")).not());
@@ -66,7 +83,7 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity
     }
     if let Some(parent) = filters.get::<Uuid>("parent_transaction_id") {
         select = select.filter(Column::Subject.eq(parent));
-        leads.push(Lead(vec![Source::unordered(rows().and_where(Column::Subject.eq(parent)).take())]));
+        leads.push(Lead(vec![Source::unordered(rows_of(ledger).and_where(Column::Subject.eq(parent)).take())]));
     }
     if let Some(account_id) = filters.get("account_id") {
         let (mut sources, mut has_leg) = (Vec::new(), Expr::value(false));
@@ -81,9 +98,13 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity
     }
     let magnitude = |amount: Expr| sql::magnitude(ledger.reader().get_database_backend(), amount);
     let bound = |name| filters.get::<Amount>(name).map(|amount| magnitude(Ord::max(amount, Amount::ZERO).into()));
-    let amount = || magnitude(Expr::col(Column::Amount));
+    let amount = || magnitude(Expr::cust(SHOWN_AMOUNT));
     let bounds = [bound("min_amount").map(|min| amount().gte(min)), bound("max_amount").map(|max| amount().lte(max))];
     select = bounds.into_iter().flatten().fold(select, Select::filter);
-    leads.extend(filters.dates.map(|dates| Lead::of_dates(rows(), "effective_at <> recorded_at", dates)));
+
     Ok((select, leads))
+}
+
+fn rows_of(ledger: &InLedger) -> SelectStatement {
+    Query::select().from(Entity).and_where(Column::Ledger.eq(ledger.number)).take()
 }

@@ -6,7 +6,7 @@ mod view;
 use std::sync::Arc;
 
 use poem_openapi::Enum;
-use poem_openapi::types::ToJSON;
+
 use sea_orm::{FromJsonQueryResult, IntoActiveModel, NotSet, Set, SqlErr};
 use serde::{Deserialize, Serialize};
 
@@ -287,6 +287,6 @@ pub(super) async fn remove(
 }
 
 fn announce(change: &mut Change, action: &str, view: View) -> View {
-    change.announce("balance", action, view.to_json());
+    change.announce("balance", action, &view);
     view
 }

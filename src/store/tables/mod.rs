@@ -56,6 +56,8 @@ pub mod posting {
         pub route: String,
         pub route_id: Option<Uuid>,
         pub metadata: Option<Metadata>,
+        /// Roughly what the posting takes in memory, so that a page of large ones can be kept short.
+        pub kilobytes: i16,
         /// JSON of an [`Extra`](crate::posting::Extra).
         pub extra: Option<String>,
     }
