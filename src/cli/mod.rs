@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use crate::journal::epoch;
 use crate::settings::{self, Settings};
-use crate::telemetry;
+use crate::{import, telemetry};
 
 /// Of traces. It sends the last of them at the exit.
 static EXPORTER: OnceLock<SdkTracerProvider> = OnceLock::new();
@@ -67,6 +67,15 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Import {
+    /// Accounts, from a CSV file with the columns alias, asset and type
+    Accounts(import::Options),
+    /// Transfers, from a CSV file with the columns from, to, amount and asset
+    Postings {
+        #[command(flatten)]
+        options: import::Options,
+        #[command(flatten)]
+        reading: import::Reading,
+    },
     /// A whole ledger that `partida export` wrote
     Ledger(archive::Import),
 }
@@ -107,6 +116,8 @@ async fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Verify { ledger } => verify::run(&load()?, ledger).await,
         Command::Export(options) => archive::export(&load()?, options).await,
+        Command::Import(Import::Accounts(options)) => import::accounts(options).await,
+        Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
         Command::Import(Import::Ledger(options)) => archive::import(&load()?, options).await,
         Command::Reopen { ledger_id } => {
             let reason =

@@ -37,6 +37,7 @@ mod guards;
 mod holds;
 mod http;
 mod idempotency;
+mod import;
 mod interruptions;
 mod labels;
 mod lists;

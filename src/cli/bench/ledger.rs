@@ -5,7 +5,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::api::{Api, send, text};
+use crate::client::{Api, send, text};
 
 /// What each payer starts with. Every leg moves 1.
 pub const FUNDS: u64 = 1_000_000_000_000;

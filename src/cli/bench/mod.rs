@@ -1,6 +1,5 @@
 //! Measures postings a second through the public API alone, so that but for `--tenants` it can be pointed at Midaz too.
 
-mod api;
 mod ledger;
 
 use std::time::Duration;
@@ -13,8 +12,8 @@ use hdrhistogram::Histogram;
 use tokio::time::Instant;
 use url::Url;
 
-use self::api::Api;
 use self::ledger::{FUNDS, Ledger};
+use crate::client::Api;
 
 const SETUP_LEDGERS: usize = 8;
 const RECORDING_PATIENCE: Duration = Duration::from_secs(300);

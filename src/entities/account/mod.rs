@@ -202,7 +202,7 @@ async fn check_groups(
     crud::named(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await.map(Some)
 }
 
-fn check_alias(alias: String) -> Result<String> {
+pub fn check_alias(alias: String) -> Result<String> {
     if alias.contains(&external_alias("")) {
         return Err(Code::InvalidField.field("alias", "must not contain `@external/`, which is kept for assets"));
     }

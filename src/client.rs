@@ -1,15 +1,19 @@
-//! Requests below one URL, with one token.
+//! The client of the HTTP API that the commands share: requests below one URL, with one token.
 
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Method, RequestBuilder, Response};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+/// About six seconds in all, which outlasts a quota's second or a restart.
+const RETRIES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6);
 
 #[derive(Clone)]
 pub struct Api {
@@ -20,12 +24,12 @@ pub struct Api {
 
 impl Api {
     pub fn new(server: &Url, token: Option<&str>) -> anyhow::Result<Self> {
+        Ok(Self::at(server, token)?.under("v1"))
+    }
+
+    pub fn at(url: &Url, token: Option<&str>) -> anyhow::Result<Self> {
         let client = Client::builder().timeout(REQUEST_PATIENCE).build()?;
-        Ok(Self {
-            client,
-            url: format!("{}/v1", server.as_str().trim_end_matches('/')),
-            token: token.map(String::from),
-        })
+        Ok(Self { client, url: url.as_str().trim_end_matches('/').into(), token: token.map(String::from) })
     }
 
     pub fn under(self, path: &str) -> Self {
@@ -52,7 +56,20 @@ impl Api {
 }
 
 pub async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    let response = request.send().await?;
+    successful(request.send().await?).await
+}
+
+/// Sends a request that is safe to repeat, and again while the server is busy or away. A refusal is an answer too.
+pub async fn insist(request: RequestBuilder) -> anyhow::Result<Response> {
+    let attempt = || async {
+        let response = request.try_clone().context("the request is malformed")?.send().await?;
+        let is_passing = response.status().is_server_error() || response.status() == StatusCode::TOO_MANY_REQUESTS;
+        if is_passing { successful(response).await } else { Ok(response) }
+    };
+    attempt.retry(RETRIES).await
+}
+
+pub async fn successful(response: Response) -> anyhow::Result<Response> {
     if !response.status().is_success() {
         bail!("{} answered {}: {:.300}", response.url().path().to_owned(), response.status(), response.text().await?);
     }

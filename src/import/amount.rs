@@ -1,0 +1,162 @@
+//! Amounts as people and spreadsheets write them. One that reads two ways is refused.
+
+use clap::ValueEnum;
+use iso_currency::Currency;
+
+use crate::values::Amount;
+
+const GROUP_MARKS: [char; 8] = ['.', ',', ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum DecimalMark {
+    /// 1,234.50
+    Point,
+    /// 1.234,50
+    Comma,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("could be {0} or {1}. Say which with --decimal-mark point or --decimal-mark comma")]
+    Ambiguous(Amount, Amount),
+    #[error("does not go with the --decimal-mark given")]
+    OtherMark,
+    #[error("has an exponent, which may hide digits that the spreadsheet dropped. Format the column as a number")]
+    Exponent,
+    #[error("must be more than zero. To move money the other way, swap `from` and `to`")]
+    NotPositive,
+    #[error("is not a number such as 1234.50, in the digits 0 to 9 and with no unit but the asset's")]
+    Malformed,
+}
+
+pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount, Unreadable> {
+    let text = without_unit(cell, asset);
+    let text = text.strip_prefix('+').unwrap_or(text);
+    let amount = match (mark, with_mark(text, '.'), with_mark(text, ',')) {
+        (_, None, None) => return Err(diagnose(text)),
+        (None, Some(point), Some(comma)) if point != comma => return Err(Unreadable::Ambiguous(point, comma)),
+        (None, point, comma) => point.or(comma),
+        (Some(DecimalMark::Point), point, _) => point,
+        (Some(DecimalMark::Comma), _, comma) => comma,
+    };
+    Some(amount.ok_or(Unreadable::OtherMark)?).filter(|&amount| amount > Amount::ZERO).ok_or(Unreadable::NotPositive)
+}
+
+/// A cell formatted as currency is saved with its symbol or its code.
+fn without_unit<'a>(text: &'a str, asset: &str) -> &'a str {
+    let strip = |unit: &str| text.strip_prefix(unit).or_else(|| text.strip_suffix(unit));
+    // The point of "Rs.500" belongs to the unit.
+    let is_apart = |rest: &&str| !rest.starts_with(['.', ',']);
+    let by_symbol = || strip(&Currency::from_code(asset)?.symbol().symbol);
+    let by_code = strip(asset).filter(|_| !asset.contains(|c: char| c.is_ascii_digit()));
+    by_code.or_else(by_symbol).filter(is_apart).unwrap_or(text).trim()
+}
+
+fn with_mark(text: &str, mark: char) -> Option<Amount> {
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
+    let groups: Vec<_> = match whole.chars().find(|c| GROUP_MARKS.contains(c)) {
+        Some(group_mark) => whole.split(group_mark).collect(),
+        None => vec![whole],
+    };
+    let is_grouped_well = match groups[..] {
+        // India has pairs before the last three digits: 12,34,567.
+        [first, ref middle @ .., last] => [3, 2].into_iter().any(|size| {
+            let starts_well = (1..=size).contains(&first.len()) && !first.starts_with('0');
+            starts_well && middle.iter().all(|group| group.len() == size) && last.len() == 3
+        }),
+        _ => true,
+    };
+    let whole = groups.concat();
+    let is_number = is_grouped_well && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    is_number.then(|| format!("{whole}.{fraction}").parse().ok())?
+}
+
+fn diagnose(text: &str) -> Unreadable {
+    let is_number = |text: &str| with_mark(text, '.').or(with_mark(text, ',')).is_some();
+    match text.split_once(['e', 'E']) {
+        Some((digits, exponent)) if is_number(digits) && exponent.parse::<i32>().is_ok() => Unreadable::Exponent,
+        _ if text.starts_with(['-', '−', '(']) || text.ends_with('-') => Unreadable::NotPositive,
+        _ => Unreadable::Malformed,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::DecimalMark::{Comma, Point};
+    use super::*;
+
+    fn amount(text: &str) -> Amount {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn spellings_with_one_meaning_are_read() {
+        for (meant, spellings) in [
+            ("1234.5", &["1234.50", "1234,5", "1,234.50", "1.234,50", "1 234,5", "1\u{202f}234,5", "1'234.50"][..]),
+            ("1234.5", &["$1,234.50", "USD 1234.5", "1.234,50\u{a0}$", "+1234.5"]),
+            ("1234567", &["1,234,567", "1.234.567", "12,34,567"]),
+            ("0.125", &["0.125", "0,125", ".125"]),
+            ("1234.567", &["1234.567", "1,234.567"]),
+        ] {
+            for text in spellings {
+                assert_eq!(read(text, "USD", None), Ok(amount(meant)), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn the_rest_are_refused_with_their_reason() {
+        for (reason, spellings) in [
+            (Unreadable::Ambiguous(amount("1.234"), amount("1234")), &["1.234", "$1.234"][..]),
+            (Unreadable::Ambiguous(amount("12500"), amount("12.5")), &["12,500"]),
+            (Unreadable::Exponent, &["1.23457E+11", "1e3"]),
+            (Unreadable::NotPositive, &["0", "0,00", "-5", "(5.00)", "5-", "-$5"]),
+            (
+                Unreadable::Malformed,
+                &["", "n/a", "#REF!", "1,23,4", "1.2.3", "1 2", "€5", "5 EUR", "5%", "5²", "USD.5"],
+            ),
+        ] {
+            for text in spellings {
+                assert_eq!(read(text, "USD", None).as_ref(), Err(&reason), "{text}");
+            }
+        }
+        assert_eq!(read("12,5", "USD", Some(Point)), Err(Unreadable::OtherMark));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_formatted_amount_is_read_exactly_or_called_ambiguous(
+            groups in "[1-9][0-9]{0,2}(_[0-9]{3}){0,3}",
+            fraction in "([0-9]{1,4})?",
+            (mark, decimal, group) in prop::sample::select(&[
+                (Point, ".", ""), (Point, ".", ","), (Point, ".", "'"),
+                (Comma, ",", ""), (Comma, ",", "."), (Comma, ",", "\u{a0}"),
+            ][..]),
+        ) {
+            let meant = amount(&format!("{}.{fraction}", groups.replace('_', "")));
+            let text = groups.replace('_', group) + if fraction.is_empty() { "" } else { decimal } + &fraction;
+            prop_assert_eq!(read(&text, "EUR", Some(mark)), Ok(meant));
+
+            let reads_two_ways = matches!(
+                text.split(['.', ',']).collect::<Vec<_>>()[..],
+                [before, after] if before.len() <= 3 && after.len() == 3
+            );
+            match read(&text, "EUR", None) {
+                Err(Unreadable::Ambiguous(one, other)) => prop_assert!(reads_two_ways && [one, other].contains(&meant)),
+                other => prop_assert!(!reads_two_ways && other == Ok(meant)),
+            }
+        }
+
+        #[test]
+        fn no_mark_changes_what_is_read_without_one(text in r"[-+0-9.,' €e]{0,9}|[0-9.,]{1,9}|\PC{0,9}") {
+            if let Ok(unaided) = read(&text, "EUR", None) {
+                let aided = [Point, Comma].map(|mark| read(&text, "EUR", Some(mark)).ok());
+                prop_assert!(aided.contains(&Some(unaided)) && aided.iter().flatten().all(|&read| read == unaided));
+            }
+        }
+    }
+}
