@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{DatabaseTransaction, EntityTrait, PaginatorTrait, QueryFilter, Select};
+use sea_orm::{DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect, Select};
 use uuid::Uuid;
 
 use super::{ledger, organization};
@@ -107,14 +107,8 @@ impl Scope for InLedger {
     }
 }
 
-async fn exists<E: EntityTrait<Model: Sync>>(
-    db: &DatabaseTransaction,
-    row: Select<E>,
-    id: Uuid,
-    missing: Code,
-) -> Result<()> {
-    match row.filter(Expr::col("deleted_at").is_null()).count(db).await? {
-        0 => Err(missing.because(format!("{id} has been deleted."))),
-        _ => Ok(()),
-    }
+async fn exists<E: EntityTrait>(db: &DatabaseTransaction, row: Select<E>, id: Uuid, missing: Code) -> Result<()> {
+    let found =
+        row.select_only().expr(Expr::cust("1")).filter(Expr::col("deleted_at").is_null()).into_tuple::<i32>().one(db);
+    found.await?.map(drop).ok_or_else(|| missing.because(format!("{id} has been deleted.")))
 }
