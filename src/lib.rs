@@ -6,6 +6,7 @@ mod auth;
 mod broker;
 pub mod cli;
 mod client;
+mod console;
 mod entities;
 mod error;
 mod import;

@@ -3,6 +3,7 @@
 mod archive;
 mod bench;
 mod databases;
+mod demo;
 mod quarantine;
 mod serve;
 mod tenant;
@@ -57,6 +58,8 @@ enum Command {
     /// Look at messages from the queue that could not be recorded
     #[command(subcommand)]
     Quarantine(quarantine::Command),
+    /// Fill a new ledger on a running server with a month to look at, and print its link
+    Demo(demo::Options),
     /// Measure a server that speaks the Midaz API, in a ledger made for the purpose
     Bench(bench::Options),
     /// Print the API's OpenAPI document
@@ -125,6 +128,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }
         Command::Quarantine(command) => quarantine::run(&databases::all(&load()?).await?, command).await,
+        Command::Demo(options) => demo::run(options).await,
         Command::Bench(options) => bench::run(options).await,
         Command::Openapi => print(crate::api::contract()),
         Command::Settings => print(settings::example()),

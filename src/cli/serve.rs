@@ -40,8 +40,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     };
     let server =
         poem::Server::new_with_acceptor(Prompt(TcpAcceptor::from_tokio(listener)?)).idle_timeout(CONNECTION_IDLE_MAX);
-    let endpoint = api::endpoint(Service { platform: platform.clone(), auth, leaving: leaving.clone() });
+    let endpoint =
+        crate::console::beside(api::endpoint(Service { platform: platform.clone(), auth, leaving: leaving.clone() }));
     println!("Partida is listening on http://{address}\nThe API docs are at http://{address}{}", api::DOCS_PATH);
+    println!("The console is at http://{address}{}", crate::console::PATH);
     tokio::select! {
         served = server.run_with_graceful_shutdown(endpoint, stop, Some(STOP_PATIENCE)) => served?,
         ended = &mut background => return ended?,

@@ -1,0 +1,77 @@
+//! How far events have got to each destination: those of one ledger, or all of the tenant's.
+
+use maud::{Markup, Render, html};
+use maud_ui::primitives::alert::Variant;
+use poem::Response;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::failure::Result;
+use super::layout::{self, Heading};
+use super::model::{Created, Delivery, Page, Webhook};
+use super::ui;
+use super::ui::Column::{Number, Text, WideText};
+use super::visit::Visit;
+
+pub async fn list(visit: Visit) -> Result<Response> {
+    let ledger_id = visit.ledger.as_ref().map(|ledger| ledger.id.to_string()).unwrap_or_default();
+    let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), ui::LIMIT];
+    let page: Page<Delivery> = visit.get("/deliveries", &query).await?;
+    // One page has all that a tenant may have. A token that may not read them does without their URLs.
+    let webhooks = visit.get::<Page<Webhook>>("/webhooks", &[ui::LIMIT]).await.map_or(Vec::new(), |page| page.items);
+
+    let columns =
+        [Text("Destination"), Text("State"), WideText("Last delivered"), WideText("Next attempt"), Number("Action")];
+    let table = html! {
+        @if page.items.is_empty() {
+            (ui::empty("Nothing is being delivered", "Add a webhook with POST /v1/webhooks, or set RABBITMQ_URL."))
+        } @else {
+            (ui::table(columns, page.items.iter().map(|delivery| row(&visit, delivery, &webhooks))))
+        }
+        (ui::cursor_pager(&visit, &page))
+    };
+    let content = html! {
+        @if !visit.field("done").is_empty() && visit.failure.is_none() {
+            (ui::alert(Variant::Success, "Replay started", "Refresh in a moment to see how it went."))
+        }
+        (ui::card("", table))
+    };
+    let heading = Heading {
+        actions: ui::link_button("Refresh", &visit.link_with("done", "")),
+        ..Heading::new("Deliveries", "Events go out in order, and one that fails is tried until it arrives.")
+    };
+    layout::page(&visit, heading, content)
+}
+
+pub async fn replay(visit: Visit) -> Result<Response> {
+    let id: Uuid = visit.field("delivery").parse().unwrap_or_default();
+    visit.post::<Created>(&format!("/deliveries/{id}/replay"), json!({}), None).await?;
+    visit.redirect("deliveries", &[("cursor", visit.field("cursor")), ("done", "1")])
+}
+
+fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
+    let url = |id| webhooks.iter().find(|webhook| webhook.id == id).map_or("Webhook", |webhook| &webhook.url);
+    let moment = |time: Option<_>| time.map_or_else(|| "—".render(), ui::moment);
+    let is_failing = delivery.state == "failing";
+    [
+        html! {
+            (delivery.webhook_id.map_or("RabbitMQ", url))
+            @match delivery.ledger_id {
+                None => small.below { "Organizations and ledgers" },
+                Some(id) if visit.ledger.is_none() => small.below { "Ledger " (id) },
+                Some(_) => {},
+            }
+        },
+        html! {
+            (ui::state(&delivery.state))
+            @if let Some(error) = delivery.last_error.as_ref().filter(|_| is_failing) {
+                small.below { "Attempt " (delivery.failures) ": " (error) }
+            }
+        },
+        moment(delivery.delivered_at),
+        moment(delivery.next_attempt_at.filter(|_| is_failing)),
+        html! {
+            @if is_failing { form method="post" { (ui::hidden("delivery", delivery.id)) (ui::quiet_button("Replay")) } }
+        },
+    ]
+}

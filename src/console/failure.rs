@@ -1,0 +1,65 @@
+//! Why a page or an action failed, and what its viewer can do about it.
+
+use maud::{Markup, Render};
+use maud_ui::primitives::alert::Variant;
+use poem::http::StatusCode;
+use serde::Deserialize;
+
+use super::ui;
+use crate::error::Code;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// Has the fields of the API's error body.
+#[derive(Clone, Deserialize)]
+pub struct Failure {
+    #[serde(skip)]
+    pub status: StatusCode,
+    code: String,
+    pub title: String,
+    message: String,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        let title = status.canonical_reason().unwrap_or_default().into();
+        Self { status, code: String::new(), title, message: message.to_string() }
+    }
+
+    pub fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.describe().1
+    }
+
+    fn advice(&self) -> &'static str {
+        match self.status.as_u16() {
+            _ if self.is(Code::Repeated) => "This form has been used. Look among the transactions before you go on.",
+            _ if self.is(Code::TooLittleScope) => "Sign in with credentials that have it.",
+            404 => "Check what was asked for.",
+            429 | 500.. => "Wait a moment and try again: a form that is sent twice posts once.",
+            _ => "",
+        }
+    }
+}
+
+impl Render for Failure {
+    fn render(&self) -> Markup {
+        // The API puts names between backticks.
+        let parts = self.message.split('`').enumerate();
+        let message: String =
+            parts.map(|(index, part)| if index % 2 == 1 { format!("“{part}”") } else { part.into() }).collect();
+        ui::alert(Variant::Danger, &self.title, &format!("{message} {}", self.advice()))
+    }
+}
+
+impl From<poem::Error> for Failure {
+    fn from(error: poem::Error) -> Self {
+        match error.status() {
+            StatusCode::NOT_FOUND => Self::new(error.status(), "There is no such page."),
+            status => Self::new(status, error),
+        }
+    }
+}

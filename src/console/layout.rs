@@ -1,0 +1,126 @@
+//! What surrounds every page.
+
+use maud::{DOCTYPE, Markup, html};
+use poem::http::StatusCode;
+use poem::web::Html;
+use poem::{IntoResponse, Response};
+
+use super::failure::{Failure, Result};
+use super::visit::Visit;
+use super::{PATH, ui};
+
+/// Labels and paths. A page that is below none of the paths belongs to the first.
+const LEDGER_TABS: [(&str, &str); 5] = [
+    ("Accounts", ""),
+    ("Transactions", "transactions"),
+    ("Transfer", "transfer"),
+    ("Trial balance", "trial-balance"),
+    ("Deliveries", "deliveries"),
+];
+const HOME_TABS: [(&str, &str); 2] = [("Organizations", ""), ("Deliveries", "deliveries")];
+const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
+                    %3Crect width='16' height='16' rx='4' fill='%230f766e'/%3E\
+                    %3Cpath d='M4 6h8M4 10h8' stroke='white' stroke-width='1.6'/%3E%3C/svg%3E";
+
+pub struct Heading<'a> {
+    pub title: &'a str,
+    pub subtitle: Markup,
+    pub actions: Markup,
+}
+
+impl<'a> Heading<'a> {
+    pub fn new(title: &'a str, subtitle: &str) -> Self {
+        Self { title, subtitle: html! { (subtitle) }, actions: html! {} }
+    }
+}
+
+pub fn page(visit: &Visit, heading: Heading, content: Markup) -> Result<Response> {
+    let main = html! {
+        header.heading {
+            div { h1 { (heading.title) } p { (heading.subtitle) } }
+            div.actions { (heading.actions) }
+        }
+        @if let Some(failure) = &visit.failure { (failure) }
+        (content)
+    };
+    Ok(document(status(visit), heading.title, navigation(visit), main))
+}
+
+/// For one who is not signed in.
+pub fn bare(visit: &Visit, title: &str, content: Markup) -> Result<Response> {
+    let main = html! { div.narrow { h1 { (title) } @if let Some(failure) = &visit.failure { (failure) } (content) } };
+    Ok(document(status(visit), title, html! { div.bar { (brand()) } }, main))
+}
+
+pub fn failed(failure: &Failure) -> Response {
+    document(failure.status, &failure.title, html! { div.bar { (brand()) } }, apology(failure))
+}
+
+pub fn failed_in(visit: &Visit, failure: &Failure) -> Response {
+    document(failure.status, &failure.title, navigation(visit), apology(failure))
+}
+
+fn apology(failure: &Failure) -> Markup {
+    html! { div.narrow { h1 { "That did not work" } (failure) p { (ui::link_button("Back to the start", PATH)) } } }
+}
+
+fn status(visit: &Visit) -> StatusCode {
+    visit.failure.as_ref().map_or(StatusCode::OK, |failure| failure.status)
+}
+
+fn document(status: StatusCode, title: &str, navigation: Markup, main: Markup) -> Response {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" data-theme="light" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) " · Partida" }
+                link rel="icon" href=(ICON);
+                link rel="stylesheet" href={ (PATH) "/static/kit.css" };
+                link rel="stylesheet" href={ (PATH) "/static/console.css" };
+                script type="module" src={ (PATH) "/static/console.js" } {}
+            }
+            body {
+                a.skip href="#main" { "Skip to the content" }
+                header.masthead { (navigation) }
+                div #loading role="status" {}
+                main #main tabindex="-1" { (main) }
+            }
+        }
+    };
+    Html(page.into_string()).with_status(status).into_response()
+}
+
+fn brand() -> Markup {
+    html! { a.brand href=(PATH) { img src=(ICON) alt="" width="22" height="22"; "Partida" } }
+}
+
+fn navigation(visit: &Visit) -> Markup {
+    let (tabs, base) = match visit.ledger {
+        Some(_) => (&LEDGER_TABS[..], visit.link("", &[])),
+        None => (&HOME_TABS[..], PATH.into()),
+    };
+    let section = visit.uri.path().strip_prefix(&base).and_then(|rest| rest.split('/').nth(1));
+    let current = tabs.iter().position(|(_, path)| Some(*path) == section).unwrap_or_default();
+    html! {
+        div.bar {
+            (brand())
+            nav.trail aria-label="Where you are" {
+                @if let Some(organization) = &visit.organization {
+                    a href=(visit.link(&format!("/organizations/{}", organization.id), &[])) { (organization.name) }
+                }
+                @if let Some(ledger) = &visit.ledger { a href=(base) { (ledger.name) } }
+            }
+            @if visit.token.is_some() {
+                form method="post" action={ (PATH) "/sign-out" } { (ui::quiet_button("Sign out")) }
+            }
+        }
+        nav.tabs aria-label="Sections" {
+            @for (index, (label, path)) in tabs.iter().enumerate() {
+                @let href = format!("{base}/{path}");
+                a href=(href.trim_end_matches('/')) aria-current=[(index == current).then_some("page")] { (label) }
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! What keeps other sites, and whatever a name may contain, from acting in the viewer's browser.
+
+use std::sync::Arc;
+
+use poem::http::{HeaderName, HeaderValue, StatusCode, header};
+use poem::{Endpoint, Request, Response, Route};
+
+use super::failure::Failure;
+use super::layout;
+
+const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; font-src 'self'; img-src data:; \
+                      form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+/// Unless the response has its own.
+const HEADERS: [(HeaderName, &str); 4] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+pub async fn around(routes: Arc<Route>, request: Request) -> poem::Result<Response> {
+    let mut response = if request.method().is_safe() || is_from_here(&request) {
+        routes.call(request).await.unwrap_or_else(|error| layout::failed(&error.into()))
+    } else {
+        layout::failed(&Failure::new(StatusCode::FORBIDDEN, "The form was sent from another site, and did nothing."))
+    };
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    Ok(response)
+}
+
+/// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` with every form.
+fn is_from_here(request: &Request) -> bool {
+    if let Some(site) = request.header("Sec-Fetch-Site") {
+        return site == "same-origin";
+    }
+    let origin = request.header(header::ORIGIN).and_then(|origin| origin.split_once("://"));
+    origin.is_some_and(|(_, host)| Some(host) == request.header(header::HOST))
+}

@@ -1,0 +1,104 @@
+//! Searching transactions.
+
+use maud::{Markup, html};
+use poem::Response;
+use uuid::Uuid;
+
+use super::accounts;
+use super::failure::Result;
+use super::layout::{self, Heading};
+use super::model::{Page, Transaction};
+use super::ui::Column::{Number, Text, WideText};
+use super::ui::{self, Input};
+use super::visit::Visit;
+
+const STATUSES: [(&str, &str); 5] =
+    [("", "Any"), ("APPROVED", "Posted"), ("PENDING", "On hold"), ("CANCELED", "Cancelled"), ("NOTED", "Noted")];
+
+pub async fn search(visit: Visit) -> Result<Response> {
+    if let Ok(id) = visit.field("match").parse::<Uuid>() {
+        return visit.redirect(&format!("transactions/{id}"), &[]);
+    }
+    let content = html! {
+        form.filters.many role="search" {
+            (ui::input(&visit, "Account", "account", Input::Optional, "Its alias"))
+            (ui::input(&visit, "Metadata or id", "match", Input::Optional, "key=value"))
+            (ui::select(&visit, "Status", "status", &STATUSES))
+            (ui::input(&visit, "At least", "min_amount", Input::Optional, "Amount"))
+            (ui::input(&visit, "At most", "max_amount", Input::Optional, "Amount"))
+            (ui::input(&visit, "From", "start_date", Input::Date, ""))
+            (ui::input(&visit, "To", "end_date", Input::Date, ""))
+            (ui::quiet_button("Search"))
+        }
+        (ui::or_failure(found(&visit).await))
+    };
+    layout::page(&visit, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
+}
+
+async fn found(visit: &Visit) -> Result<Markup> {
+    let account_id = match visit.field("account") {
+        "" => String::new(),
+        alias => accounts::by_alias(visit, alias).await?.id.to_string(),
+    };
+    let metadata = match visit.field("match").split_once('=') {
+        Some((key, value)) => (format!("metadata.{}", key.trim()), value.trim()),
+        None if visit.field("match").is_empty() => Default::default(),
+        None => {
+            return Ok(ui::empty(
+                "That is neither metadata nor an id",
+                "Write metadata as key=value, such as order=1042.",
+            ));
+        }
+    };
+    // The API takes both dates or none.
+    let (start, end) = match (visit.field("start_date"), visit.field("end_date")) {
+        ("", "") => ("", ""),
+        ("", end) => ("0001-01-01", end),
+        (start, "") => (start, "9999-12-31"),
+        both => both,
+    };
+    let mut query = visit.fields(&["status", "min_amount", "max_amount", "cursor"]);
+    query.extend([("account_id", &*account_id), (&metadata.0, metadata.1), ("start_date", start), ("end_date", end)]);
+    let is_filtered = query.iter().any(|(_, value)| !value.is_empty());
+    query.extend([("sort_order", "desc"), ui::LIMIT]);
+
+    let page: Page<Transaction> = visit.get("transactions", &query).await?;
+    Ok(html! {
+        @if !page.items.is_empty() {
+            (table(visit, &page.items))
+        } @else if is_filtered {
+            (ui::empty("No transaction matches", "Widen the search, or clear a filter."))
+        } @else {
+            (ui::empty("No transactions yet", "Post the first one under Transfer, from an external account."))
+        }
+        (ui::cursor_pager(visit, &page))
+    })
+}
+
+pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
+    let side = |aliases: &[String]| {
+        html! { @if let [first, more @ ..] = aliases { (first) @if !more.is_empty() { " +" (more.len()) } } }
+    };
+    let rows = transactions.iter().map(|transaction| {
+        [
+            ui::moment(transaction.created_at),
+            html! {
+                (ui::link(title(transaction), &visit.link(&format!("transactions/{}", transaction.id), &[])))
+                small.for-narrow { (ui::moment(transaction.created_at)) }
+            },
+            html! { span.muted { (side(&transaction.source)) " → " (side(&transaction.destination)) } },
+            ui::state(&transaction.status.code),
+            ui::money(transaction.amount, &transaction.asset_code),
+        ]
+    });
+    ui::table([WideText("Date"), Text("Description"), WideText("Accounts"), Text("Status"), Number("Amount")], rows)
+}
+
+pub fn title(transaction: &Transaction) -> String {
+    match (&*transaction.description, transaction.parent_transaction_id) {
+        ("", None) => "Transaction".into(),
+        ("", Some(_)) => "Refund".into(),
+        (description, None) => description.into(),
+        (description, Some(_)) => format!("Refund: {description}"),
+    }
+}

@@ -1,0 +1,101 @@
+//! The trial balance as of a date.
+
+use maud::{Markup, Render, html};
+use poem::Response;
+use uuid::Uuid;
+
+use super::failure::Result;
+use super::layout::{self, Heading};
+use super::model::{Named, TrialBalance, TrialLine};
+use super::ui::Column::{Number, Text};
+use super::ui::{self, Input};
+use super::visit::Visit;
+use crate::posting::DEFAULT_KEY;
+use crate::values::Amount;
+
+const REPORT: &str = "reports/trial-balance";
+/// The first is the default, because it stays short however many accounts there are.
+const GROUPINGS: [(&str, &str); 5] = [
+    ("type", "Account type"),
+    ("account", "Account"),
+    ("alias_prefix", "Alias prefix"),
+    ("portfolio", "Portfolio"),
+    ("segment", "Segment"),
+];
+/// Of each asset.
+const LINES_SHOWN_MAX: usize = 200;
+
+pub async fn show(visit: Visit) -> Result<Response> {
+    let content = html! {
+        form.filters {
+            (ui::input(&visit, "At the end of", "date", Input::Date, ""))
+            (ui::select(&visit, "By", "by", &GROUPINGS))
+            (ui::quiet_button("Show"))
+        }
+        (ui::or_failure(report(&visit).await))
+    };
+    let csv = visit.link("trial-balance.csv", &visit.fields(&["date", "by"]));
+    let actions = ui::download_button(&csv);
+    let subtitle = match visit.field("date") {
+        "" => "As the books stand now.".into(),
+        date => format!("As the books stood at the end of {date}, UTC."),
+    };
+    layout::page(&visit, Heading { actions, ..Heading::new("Trial balance", &subtitle) }, ui::card("", content))
+}
+
+pub async fn download(visit: Visit) -> Result<Response> {
+    visit.download(REPORT, &query(&visit), "trial-balance").await
+}
+
+fn grouping(visit: &Visit) -> (&'static str, &'static str) {
+    GROUPINGS.into_iter().find(|(value, _)| *value == visit.field("by")).unwrap_or(GROUPINGS[0])
+}
+
+fn query(visit: &Visit) -> [(&str, &str); 2] {
+    [("date", visit.field("date")), ("group_by", Some(grouping(visit).0).filter(|by| *by != "account").unwrap_or(""))]
+}
+
+async fn report(visit: &Visit) -> Result<Markup> {
+    let TrialBalance { lines, totals } = visit.get(REPORT, &query(visit)).await?;
+    if lines.is_empty() {
+        return Ok(ui::empty("Every balance is zero", "Choose a later date, or post a transfer."));
+    }
+    let mut tables = Vec::new();
+    for total in &totals {
+        let asset = &total.asset_code;
+        let lines: Vec<_> = lines.iter().filter(|line| line.asset_code == *asset).collect();
+        let figure = |amount| html! { @if amount != Amount::ZERO { (ui::figure(amount, asset)) } };
+        let mut rows = Vec::new();
+        for line in lines.iter().take(LINES_SHOWN_MAX) {
+            rows.push([label(visit, line).await, figure(line.debit), figure(line.credit)]);
+        }
+        let totals = ["Total".render(), ui::money(total.debit, asset), ui::money(total.credit, asset)];
+        let columns = [Text(grouping(visit).1), Number("Debit"), Number("Credit")];
+        tables.push(html! {
+            section.report {
+                h2 { (asset) }
+                (ui::table_with_totals(columns, rows, Some(totals)))
+                @if lines.len() > LINES_SHOWN_MAX {
+                    p.muted { (LINES_SHOWN_MAX) " of " (lines.len()) " lines. The total and the CSV have all." }
+                }
+            }
+        });
+    }
+    Ok(html! { @for table in tables { (table) } })
+}
+
+async fn label(visit: &Visit, line: &TrialLine) -> Markup {
+    if let (Some(id), Some(alias)) = (line.account_id, &line.account_alias) {
+        let key = line.balance_key.as_ref().filter(|key| *key != DEFAULT_KEY);
+        let account = visit.link(&format!("accounts/{id}"), &[("end_date", visit.field("date"))]);
+        return html! { (ui::link(alias, &account)) @if let Some(key) = key { " " small { (key) } } };
+    }
+    let group = line.group.as_deref().filter(|group| !group.is_empty()).unwrap_or("None");
+    match (grouping(visit).0, group.parse::<Uuid>()) {
+        (noun @ ("portfolio" | "segment"), Ok(id)) => {
+            let named = visit.get::<Named>(&format!("{noun}s/{id}"), &[]).await;
+            named.map_or_else(|_| group.render(), |named| named.name.render())
+        }
+        _ => group.render(),
+    }
+}

@@ -1,0 +1,160 @@
+//! The kit's components, as the pages use them.
+
+mod fields;
+mod paging;
+
+use iso_currency::Currency;
+use maud::{Markup, Render, html};
+use maud_ui::primitives::table::CellMarkup;
+use maud_ui::primitives::{alert, badge, button, card, empty_state, table};
+
+pub use self::fields::{Input, hidden, input, select};
+pub use self::paging::{LIMIT, PAGE_SIZE, cursor_pager, numbered_pager, page_number, pager};
+use super::failure::Result;
+use super::model::Metadata;
+use crate::values::{Amount, Time};
+
+pub fn card(title: &str, content: Markup) -> Markup {
+    card_with(title, html! {}, content)
+}
+
+pub fn card_with(title: &str, action: Markup, content: Markup) -> Markup {
+    let children = html! {
+        @if !title.is_empty() { header.heading { h2 { (title) } div.actions { (action) } } }
+        (content)
+    };
+    card::render(card::Props { children, ..Default::default() })
+}
+
+/// One part of a page can fail, for want of a scope or through a wrong filter, while the others stand.
+pub fn or_failure(part: Result<Markup>) -> Markup {
+    part.unwrap_or_else(|failure| failure.render())
+}
+
+pub fn alert(variant: alert::Variant, title: &str, text: &str) -> Markup {
+    alert::render(alert::Props { variant, title: title.into(), description: Some(text.into()), ..Default::default() })
+}
+
+pub fn empty(title: &str, advice: &str) -> Markup {
+    empty_state::render(empty_state::Props::new(title).with_description(advice))
+}
+
+pub enum Column {
+    Text(&'static str),
+    Number(&'static str),
+    /// Left out on a narrow screen.
+    WideText(&'static str),
+    WideNumber(&'static str),
+}
+
+pub fn table<const N: usize>(columns: [Column; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
+    table_with_totals(columns, rows, None)
+}
+
+pub fn table_with_totals<const N: usize>(
+    columns: [Column; N],
+    rows: impl IntoIterator<Item = [Markup; N]>,
+    totals: Option<[Markup; N]>,
+) -> Markup {
+    use Column::{Number, Text, WideNumber, WideText};
+    let cells = |row: [Markup; N]| Vec::from(row.map(|cell| CellMarkup::markup(cell, false)));
+    let title = |(Text(title) | Number(title) | WideText(title) | WideNumber(title)): &Column| (*title).into();
+    table::render(table::Props {
+        headers: columns.iter().map(title).collect(),
+        right_align_cols: (0..N).filter(|&index| matches!(columns[index], Number(_) | WideNumber(_))).collect(),
+        hide_cols_sm: (0..N).filter(|&index| matches!(columns[index], WideText(_) | WideNumber(_))).collect(),
+        rich_rows: rows.into_iter().map(cells).collect(),
+        footer_row: totals.map(cells).unwrap_or_default(),
+        ..Default::default()
+    })
+}
+
+pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
+    html! { dl.facts { @for (label, value) in facts { div { dt { (label) } dd { (value) } } } } }
+}
+
+pub fn metadata(metadata: &Metadata) -> Markup {
+    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from).render();
+    html! {
+        @if let Some(metadata) = metadata.as_ref().filter(|metadata| !metadata.is_empty()) {
+            (card("Metadata", facts(metadata.iter().map(|(key, value)| (key.as_str(), text(value))))))
+        }
+    }
+}
+
+/// A state of a transaction, an operation, an account or a delivery.
+pub fn state(code: &str) -> Markup {
+    use badge::Variant::{Danger, Secondary, Success, Warning};
+    let (label, variant) = match code {
+        "APPROVED" | "CREATED" => ("Posted", Success),
+        "PENDING" => ("On hold", Warning),
+        "CANCELED" => ("Cancelled", Secondary),
+        "NOTED" => ("Noted", Secondary),
+        "DEBIT" => ("Debit", Secondary),
+        "CREDIT" => ("Credit", Secondary),
+        "ON_HOLD" => ("Hold", Warning),
+        "RELEASE" => ("Release", Secondary),
+        "BLOCKED" => ("Blocked", Danger),
+        "idle" => ("Up to date", Success),
+        "pending" => ("Sending", Warning),
+        "failing" => ("Failing", Danger),
+        other => (other, Secondary),
+    };
+    badge::render(badge::Props { label: label.into(), variant, ..Default::default() })
+}
+
+/// With its thousands apart, and at least its currency's decimals. No digit is dropped.
+pub fn figure(amount: Amount, asset: &str) -> String {
+    let text = amount.max(-amount).to_string();
+    let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
+    let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    let decimals = usize::from(Currency::from_code(asset).and_then(Currency::exponent).unwrap_or_default());
+    let sign = if amount < Amount::ZERO { "−" } else { "" };
+    format!("{sign}{}.{fraction:0<decimals$}", groups.join(",")).trim_end_matches('.').into()
+}
+
+pub fn money(amount: Amount, asset: &str) -> Markup {
+    html! { span.money { (figure(amount, asset)) " " small { (asset) } } }
+}
+
+pub fn moment(time: Time) -> Markup {
+    html! { time datetime=(time) title=(time) { (time.0.format("%-d %b %Y")) " " small { (time.0.format("%H:%M")) } } }
+}
+
+pub fn link(text: impl Render, href: &str) -> Markup {
+    html! { a href=(href) { (text) } }
+}
+
+pub fn link_button(label: &str, href: &str) -> Markup {
+    html! { a.mui-btn.mui-btn--outline.mui-btn--md href=(href) { (label) } }
+}
+
+pub fn download_button(href: &str) -> Markup {
+    html! { a.mui-btn.mui-btn--outline.mui-btn--md href=(href) download { "Download CSV" } }
+}
+
+pub fn button(label: &str) -> Markup {
+    submit(label, button::Variant::Primary)
+}
+
+pub fn quiet_button(label: &str) -> Markup {
+    submit(label, button::Variant::Outline)
+}
+
+fn submit(label: &str, variant: button::Variant) -> Markup {
+    button::render(button::Props { label: label.into(), variant, button_type: "submit", ..Default::default() })
+}
+
+#[cfg(test)]
+#[test]
+fn figures_keep_every_digit() {
+    for (amount, asset, shown) in [
+        ("0", "USD", "0.00"),
+        ("-1234.5", "USD", "−1,234.50"),
+        ("100000", "JPY", "100,000"),
+        ("0.00000001", "BTC", "0.00000001"),
+        ("9007199254740993.001", "USD", "9,007,199,254,740,993.001"),
+    ] {
+        assert_eq!(figure(amount.parse().unwrap(), asset), shown);
+    }
+}
