@@ -91,7 +91,7 @@ async fn strike<'a>(site: &mut Site, crowd: &Crowd, rounds: &'a [Round], posting
         let due = (postings * number / rounds.len() as u64).max(crowd.postings() + POSTINGS_BETWEEN_ROUNDS_MIN);
         until("the clients post", async || crowd.postings() >= due).await;
         println!("round {number}, at {:.1?} and {} postings: {round:?}", start.elapsed(), crowd.postings());
-        site.suffer(round).await;
+        site.suffer(round, crowd).await;
 
         let back = Instant::now();
         crowd.post_everywhere().await;

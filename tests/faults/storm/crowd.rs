@@ -20,11 +20,14 @@ use super::warden::{FREE_ACCOUNT, Warden};
 const OPENING_BALANCE: i64 = 250;
 /// Of wardens and readers, who would otherwise take the processor from the postings.
 const PAUSE: Duration = Duration::from_millis(100);
+/// Of clients that are easing off.
+const LONG_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Crowd {
     /// Several, because the ledgers of a database share writes and drains.
     ledgers: Vec<Arc<Ledger>>,
     is_stopped: Arc<AtomicBool>,
+    is_easing: Arc<AtomicBool>,
 }
 
 impl Crowd {
@@ -37,7 +40,7 @@ impl Crowd {
                 ledger.place(&funding, &[0]).await.expect("an account can be funded");
             }
         }
-        Self { ledgers, is_stopped: Arc::default() }
+        Self { ledgers, is_stopped: Arc::default(), is_easing: Arc::default() }
     }
 
     /// Returns what each feed has shown after [`stop`](Self::stop), and panics as soon as anyone does.
@@ -46,10 +49,14 @@ impl Crowd {
         for number in 0..count {
             // The first ledger is busy and the others quiet.
             let ledger = self.ledgers.get(number as usize % 8).unwrap_or(&self.ledgers[0]).clone();
-            let (mut client, is_stopped) = (Client::new(ledger, seeds.fork()), self.is_stopped.clone());
+            let mut client = Client::new(ledger, seeds.fork());
+            let (is_stopped, is_easing) = (self.is_stopped.clone(), self.is_easing.clone());
             workers.spawn(async move {
                 while !is_stopped.load(Relaxed) {
                     client.act().await;
+                    if is_easing.load(Relaxed) {
+                        sleep(LONG_PAUSE).await;
+                    }
                 }
             });
         }
@@ -68,6 +75,10 @@ impl Crowd {
 
     pub fn stop(&self) {
         self.is_stopped.store(true, Relaxed);
+    }
+
+    pub fn ease_off(&self, is_easing: bool) {
+        self.is_easing.store(is_easing, Relaxed);
     }
 
     pub fn postings(&self) -> u64 {

@@ -9,6 +9,7 @@ use harness::services::{Kind, Service};
 use harness::tap::Tap;
 use tokio::time::sleep;
 
+use super::crowd::Crowd;
 use super::events::Subscriber;
 use super::schedule::{Fault, Round};
 use super::sentinel::{MASTER_NAME, WatchedRedis};
@@ -75,13 +76,16 @@ impl Site {
     }
 
     /// Returns when every service and replica is back.
-    pub async fn suffer(&mut self, round: &Round) {
+    pub async fn suffer(&mut self, round: &Round, crowd: &Crowd) {
         for &fault in &round.faults {
             self.begin(fault, round.replica).await;
         }
         sleep(round.lasts).await;
         for &fault in round.faults.iter().rev() {
+            // Postings go on without the broker, and at full speed would leave it no processor to start on.
+            crowd.ease_off(fault == Fault::BrokerKilled);
             self.end(fault, round.replica).await;
+            crowd.ease_off(false);
         }
     }
 
