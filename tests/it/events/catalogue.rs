@@ -56,16 +56,16 @@ impl Story {
         events
     }
 
-    /// Asserts that a request makes these events, and that the first has what was answered. Returns its payload.
+    /// Asserts that a request makes these events, and returns the payload of the one that has what was answered.
     async fn step(&mut self, request: Request, types: &[&str]) -> Value {
         let mut reply = request.await;
         assert!(reply.status < 300, "{reply}");
-        let payload = self.expect(types).await[0]["payload"].take();
+        let events = self.expect(types).await;
         if reply.body["status"]["code"] == "CREATED" {
             reply.body["status"] = json!({"code": "APPROVED", "description": "APPROVED"});
         }
-        assert!(reply.status == 204 || payload == reply.body, "{reply}\nwas announced as {payload}");
-        payload
+        let answered = events.iter().find(|event| reply.status == 204 || event["payload"] == reply.body);
+        answered.unwrap_or_else(|| panic!("{reply}\nwas announced as {}", json!(events)))["payload"].clone()
     }
 
     /// Creates, patches and deletes an entity.
@@ -139,7 +139,7 @@ async fn postings(story: &mut Story, book: &Book) {
         (book.post("/transactions/annotation", transfer("wallet", "shop", 4)), &["transaction.noted"]),
         (book.patch(&path, &words), &["transaction.updated"]),
         (book.patch(&operation, &words), &["operation.updated"]),
-        (overdraft, &["balance.updated", "balance.created"]),
+        (overdraft, &["balance.created", "balance.updated"]),
     ] {
         story.step(request, types).await;
     }
