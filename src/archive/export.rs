@@ -14,8 +14,8 @@ use super::{FORMAT, Line, for_each_table, rows};
 use crate::entities::{ledger, organization};
 use crate::journal::{Entry, Head, Journals};
 use crate::posting::Kind;
+use crate::store;
 use crate::store::entries::Entries;
-use crate::store::postings;
 use crate::store::search::id_of;
 use crate::store::tables::{amendment, journal, message};
 use crate::upkeep::record_tail;
@@ -68,7 +68,7 @@ struct File<W> {
 
 impl<W: Write> File<W> {
     fn write(&mut self, line: &Line) -> anyhow::Result<()> {
-        let text = postings::json(line) + "\n";
+        let text = store::json(line) + "\n";
         self.digest.update(text.as_bytes());
         self.output.write_all(text.as_bytes()).context("cannot write the file")
     }
@@ -95,7 +95,7 @@ impl<W: Write> File<W> {
         while let Some(page) = entries.next(db).await? {
             let holds = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Hold);
             let held = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
-            let held = postings::by_ids(db, held, "id", &Vec::from_iter(holds.map(|hold| hold.id))).await?;
+            let held = store::by_ids(db, held, "id", &Vec::from_iter(holds.map(|hold| hold.id))).await?;
             for mut stored in page {
                 // They are still to be sent, if the hold is committed.
                 for posting in &mut stored.postings {

@@ -1,8 +1,6 @@
 //! Reads the file twice: once to check all of it, and once to store it. Until the last step the ledger is hidden and
 //! its journal halted, and each step passes over what an earlier run has stored.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,14 +9,16 @@ use foldhash::HashMap;
 use indicatif::ProgressBar;
 use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityName, EntityTrait, IntoActiveModel, QueryFilter, Set};
-use serde_json::{Map, Value, from_value, json};
+use serde_json::{Value, from_value, json};
 use uuid::Uuid;
 
-use super::{FORMAT, Line, for_each_table, rows};
+use super::for_each_table;
+use super::reader::{Checked, Reader};
+use super::rows::{self, Row};
 use crate::entities::{balance, ledger, organization};
 use crate::journal::{Entry, Head, Journals};
 use crate::outbox::stream;
-use crate::posting::{BalanceNumber, Identity, Posting, audit, posting_id_of};
+use crate::posting::{BalanceNumber, Identity, Posting, posting_id_of};
 use crate::recording::Run;
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{amendment, tag};
@@ -28,10 +28,6 @@ use crate::values::Time;
 
 /// Rows, or postings, in one statement.
 const STEP: usize = 1000;
-/// Far more than the largest entry.
-const LINE_BYTES_MAX: u64 = 128 << 20;
-
-type Row = Map<String, Value>;
 
 /// Returns the ledger's id, and whether anything was left to do.
 pub async fn import(
@@ -77,62 +73,6 @@ pub async fn import(
 
 /// The `deleted_at` of a ledger that is being imported.
 const HIDDEN: Time = Time::FIRST;
-
-enum Checked {
-    Header(Uuid),
-    Row(String, Row),
-    Entry(Entry),
-}
-
-struct Reader<'a> {
-    input: BufReader<File>,
-    progress: &'a ProgressBar,
-    number: u64,
-    digest: blake3::Hasher,
-    head: Head,
-}
-
-impl<'a> Reader<'a> {
-    fn open(path: &Path, progress: &'a ProgressBar) -> anyhow::Result<Self> {
-        let input = BufReader::new(File::open(path)?);
-        Ok(Self { input, progress, number: 0, digest: blake3::Hasher::new(), head: Head::default() })
-    }
-
-    fn next(&mut self) -> anyhow::Result<Option<Checked>> {
-        self.number += 1;
-        self.check_line().with_context(|| format!("line {}", self.number))
-    }
-
-    fn check_line(&mut self) -> anyhow::Result<Option<Checked>> {
-        let mut text = String::new();
-        self.progress.inc(self.input.by_ref().take(LINE_BYTES_MAX).read_line(&mut text)? as u64);
-        ensure!(!text.is_empty(), "the file is cut short");
-        let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
-        ensure!(matches!(line, Line::Partida { .. }) == (self.number == 1), "the header must be the first line");
-        let checked = match line {
-            Line::Partida { format: FORMAT, ledger, .. } => Checked::Header(ledger),
-            Line::Partida { format, .. } => bail!("the file has format {format}, which only a newer Partida can read"),
-            Line::Row(table, row) => Checked::Row(table, row),
-            Line::Entry { number, hash, postings } => {
-                postings
-                    .iter()
-                    .try_for_each(|posting| audit(posting))
-                    .map_err(|fault| anyhow::anyhow!("a posting is wrong: {fault}"))?;
-                let entry = Entry::after(self.head, postings);
-                let is_next = entry.number == number && blake3::Hash::from_bytes(*entry.hash).to_string() == hash;
-                ensure!(is_next && !entry.postings.is_empty(), "entry {number} does not continue the chain");
-                self.head = entry.head();
-                Checked::Entry(entry)
-            }
-            Line::End(digest) => {
-                ensure!(digest == self.digest.finalize().to_string(), "the file has changed since it was exported");
-                return Ok(None);
-            }
-        };
-        self.digest.update(text.as_bytes());
-        Ok(Some(checked))
-    }
-}
 
 struct Importer<'a> {
     journals: &'a Journals,
@@ -249,7 +189,7 @@ impl Importer<'_> {
         if self.table == balance::Entity.table_name() {
             let ids = rows.iter().map(|row| id(row, "id")).collect::<anyhow::Result<Vec<_>>>()?;
             let select = balance::Entity::find().filter(balance::Column::LedgerId.eq(self.ledger_id));
-            let stored = postings::by_ids(&self.journals.db.reader, select, "id", &ids).await?;
+            let stored = store::by_ids(&self.journals.db.reader, select, "id", &ids).await?;
             self.numbers.extend(stored.iter().map(|row| (row.id, row.number)));
         }
         Ok(())

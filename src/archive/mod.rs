@@ -5,12 +5,13 @@
 
 mod export;
 mod import;
+mod reader;
 mod rows;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+
 use uuid::Uuid;
 
 pub use self::export::export;
@@ -29,7 +30,7 @@ enum Line {
         entries: i64,
     },
     /// Its table, and its columns.
-    Row(String, Map<String, Value>),
+    Row(String, rows::Row),
     Entry {
         number: i64,
         hash: String,

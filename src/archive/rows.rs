@@ -8,10 +8,12 @@ use uuid::Uuid;
 
 use crate::values::Time;
 
+pub type Row = Map<String, Value>;
+
 /// Columns that mean something only within one database.
 const LOCAL: [&str; 3] = ["number", "ledger", "tenant_id"];
 
-pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Map<String, Value>> {
+pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
     let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| !LOCAL.contains(&column.as_str()));
     let pairs = columns.map(|column| {
         let value = match row.get(column) {
@@ -30,7 +32,7 @@ pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Map<String, Value>> {
 }
 
 /// A row that is there already is left as it is, so an import can be run again.
-pub fn insert<E: EntityTrait>(rows: &[Map<String, Value>]) -> anyhow::Result<InsertStatement> {
+pub fn insert<E: EntityTrait>(rows: &[Row]) -> anyhow::Result<InsertStatement> {
     let (columns, mut insert) = (|| E::Column::iter().filter(|column| column.as_str() != "number"), Query::insert());
     insert.into_table(E::default()).columns(columns());
     for row in rows {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::operation_route;
 use super::prelude::*;
 use crate::posting::{Direction, LegRoute};
-use crate::store::postings::by_ids;
+use crate::store::by_ids;
 
 const ROUTES_MAX: usize = 100;
 

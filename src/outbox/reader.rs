@@ -13,7 +13,7 @@ use super::stream::{Head, Position};
 use crate::error::{Error, Result};
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
-use crate::store::{in_time, postings};
+use crate::store::{self, in_time, postings};
 use crate::tenancy::LedgerIds;
 
 /// Postings with messages in one page. Each may have a megabyte of them.
@@ -77,7 +77,7 @@ async fn changes(db: &DatabaseConnection, head: &Head, from: Position, limit: u6
     let sizes =
         in_time(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
             .await?;
-    in_time(select.limit(postings::fitting(sizes.into_iter().map(i64::from))).all(db)).await
+    in_time(select.limit(store::fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
 /// Each posting's id, with all of its events if any is wanted. Only then are its operations read.
@@ -99,7 +99,7 @@ async fn postings(
         type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
     });
     let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(sender));
-    let sent = postings::by_ids(db, of_ledger(ledger), "id", &sent).await?;
+    let sent = store::by_ids(db, of_ledger(ledger), "id", &sent).await?;
     let (count, holds) =
         (rows.len(), Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject)));
     rows.extend(postings::rows_by(db, ledger, "id", &holds).await?);
@@ -135,7 +135,7 @@ async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting:
         .filter(message::Column::Id.between(first.id, last.id));
     let mut senders = in_time(within.into_tuple().all(db)).await?;
     let holds = Vec::from_iter(rows.iter().filter_map(sender).filter(|&id| id < first.id));
-    senders.extend(postings::by_ids(db, of_ledger(ledger), "id", &holds).await?.iter().map(|row| row.id));
+    senders.extend(store::by_ids(db, of_ledger(ledger), "id", &holds).await?.iter().map(|row| row.id));
     Ok(senders)
 }
 

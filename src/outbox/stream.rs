@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::journal::digest;
 use crate::posting::ids_at;
 use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
-use crate::store::{in_time, postings};
+use crate::store::{self, in_time};
 use crate::tenancy::LedgerIds;
 use crate::values::Time;
 
@@ -156,8 +156,7 @@ pub async fn append(db: &impl ConnectionTrait, id: Uuid, events: &[Event]) -> Re
     let counted =
         in_time(count.exec_with_returning(db)).await?.pop().ok_or_else(|| Error::internal("a stream has no row"))?;
     let rows = (counted.changes - events.len() as i64 + 1..).zip(events).map(|(number, event)| {
-        change::Model { stream: id, number, after_posting, created_at, event: postings::json(event) }
-            .into_active_model()
+        change::Model { stream: id, number, after_posting, created_at, event: store::json(event) }.into_active_model()
     });
     for rows in Vec::from_iter(rows).chunks(INSERT_MAX) {
         change::Entity::insert_many(rows.to_vec()).exec_without_returning(db).await?;

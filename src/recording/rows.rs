@@ -6,7 +6,7 @@ use super::Run;
 use crate::journal::{Entry, Hash, Head};
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, entry, expiry, message, operation, posting, tag};
-use crate::store::{postings, tags};
+use crate::store::{self, postings, tags};
 
 /// The rows of a ledger are written if and only if its step applies.
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Rows {
         }
         self.expiries.extend(posting.expires_at().map(|due_at| expiry::Model { ledger, id, due_at }));
         if !posting.messages.is_empty() {
-            let (is_held, body) = (posting.kind == Kind::Hold, postings::json(&posting.messages));
+            let (is_held, body) = (posting.kind == Kind::Hold, store::json(&posting.messages));
             self.messages.push(message::Model { ledger, id, is_held, body });
         }
     }

@@ -5,7 +5,7 @@ use sea_orm::sea_query::OnConflict;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
 use uuid::Uuid;
 
-use super::postings::by_ids;
+use super::by_ids;
 use super::tables::LedgerNumber;
 use super::tables::amendment::{Column, Entity, Model};
 use super::tags::Shelf;

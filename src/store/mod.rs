@@ -8,6 +8,7 @@ mod gatherer;
 pub mod history;
 mod lock;
 pub mod postings;
+mod rows;
 pub mod search;
 pub mod sql;
 pub mod tables;
@@ -28,6 +29,7 @@ use url::Url;
 pub use bell::Bell;
 pub use gatherer::{Gatherer, Work};
 pub use lock::Lock;
+pub use rows::{by_ids, fitting, json};
 
 use crate::error::{Error, Result};
 

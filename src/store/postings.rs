@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::sql::{LIST_MAX, any_of, probe_for_each, with_ids};
+use super::rows::{by_ids, fitting, json};
+use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::{LedgerNumber, operation, posting};
 use crate::entities::balance;
 use crate::error::{Error, Result};
@@ -59,10 +60,6 @@ pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::M
         kilobytes: (posting.weight() >> 10).try_into().unwrap_or(i16::MAX),
         extra: posting.extra.as_ref().map(json),
     }
-}
-
-pub fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("what is stored has only string keys")
 }
 
 pub fn to_operation_rows(ledger: LedgerNumber, posting: &Posting) -> impl Iterator<Item = operation::Model> {
@@ -150,13 +147,6 @@ pub async fn page(
     super::in_time(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
-/// How many rows of these sizes, in kilobytes, go on one page. The first always does.
-pub fn fitting(sizes: impl Iterator<Item = i64>) -> u64 {
-    const PAGE_KILOBYTES_MAX: i64 = 4 << 10;
-    let before = sizes.scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
-    before.take_while(|&sum| sum < PAGE_KILOBYTES_MAX).count() as u64
-}
-
 pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
     complete(db, rows_by(db, ledger, "id", ids).await?).await
 }
@@ -168,21 +158,6 @@ pub async fn rows_by(
     ids: &[Uuid],
 ) -> Result<Vec<posting::Model>> {
     by_ids(db, posting::Entity::find().filter(posting::Column::Ledger.eq(ledger)), column, ids).await
-}
-
-/// The selected rows whose `column` is one of `ids`, in no order.
-pub async fn by_ids<E: EntityTrait>(
-    db: &impl ConnectionTrait,
-    select: Select<E>,
-    column: &'static str,
-    ids: &[Uuid],
-) -> Result<Vec<E::Model>> {
-    let (backend, mut rows) = (db.get_database_backend(), Vec::new());
-    for ids in ids.chunks(LIST_MAX) {
-        let found = backend.build(&with_ids(backend, select.clone(), column, ids.to_vec()));
-        rows.extend(super::in_time(E::find().from_raw_sql(found).all(db)).await?);
-    }
-    Ok(rows)
 }
 
 /// Makes postings of rows by reading their operations and balances.

@@ -16,7 +16,7 @@ use crate::posting::{Direction, OperationType, Position, ids_at, last_operation_
 use crate::store::history::{Moment, moved_by};
 use crate::store::tables::journal;
 use crate::store::tables::operation::{self, Column};
-use crate::store::{in_time, postings};
+use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Time};
 
@@ -123,7 +123,7 @@ impl Period {
             lines,
             next_cursor: has_more.then(|| write_cursor(&place)),
         };
-        Ok(Report::json(stream::iter([Ok(postings::json(&statement).into_bytes())])))
+        Ok(Report::json(stream::iter([Ok(store::json(&statement).into_bytes())])))
     }
 
     pub async fn csv(self) -> Result<Report<Statement>> {
@@ -241,5 +241,5 @@ impl Line {
 }
 
 fn word(value: &impl Serialize) -> String {
-    postings::json(value).replace('"', "")
+    store::json(value).replace('"', "")
 }

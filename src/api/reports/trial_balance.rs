@@ -15,7 +15,7 @@ use crate::entities::balance::{self, Column};
 use crate::error::{Code, Error, Result};
 use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
 use crate::store::history::Moment;
-use crate::store::{in_time, postings};
+use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Time};
 
@@ -90,7 +90,7 @@ pub async fn report(
         if format == Format::Csv {
             return csv_rows(lines.iter().map(|line| line.cells(is_total)));
         }
-        let json = postings::json(&lines);
+        let json = store::json(&lines);
         let comma = if lines.is_empty() || std::mem::take(&mut is_first) { "" } else { "," };
         Ok(if is_total { format!(r#"],"totals":{json}}}"#) } else { format!("{comma}{}", &json[1..json.len() - 1]) }
             .into_bytes())

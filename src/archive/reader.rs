@@ -1,0 +1,75 @@
+//! Reads an export line by line, checking its postings, its chain and its digest.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use indicatif::ProgressBar;
+use uuid::Uuid;
+
+use super::rows::Row;
+use super::{FORMAT, Line};
+use crate::journal::{Entry, Head};
+use crate::posting::audit;
+
+/// Far more than the largest entry.
+const LINE_BYTES_MAX: u64 = 128 << 20;
+
+pub enum Checked {
+    Header(Uuid),
+    Row(String, Row),
+    Entry(Entry),
+}
+
+pub struct Reader<'a> {
+    input: BufReader<File>,
+    progress: &'a ProgressBar,
+    /// Of the last line read.
+    pub number: u64,
+    digest: blake3::Hasher,
+    pub head: Head,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(path: &Path, progress: &'a ProgressBar) -> anyhow::Result<Self> {
+        let input = BufReader::new(File::open(path)?);
+        Ok(Self { input, progress, number: 0, digest: blake3::Hasher::new(), head: Head::default() })
+    }
+
+    /// `None` after the last line.
+    pub fn next(&mut self) -> anyhow::Result<Option<Checked>> {
+        self.number += 1;
+        self.check_line().with_context(|| format!("line {}", self.number))
+    }
+
+    fn check_line(&mut self) -> anyhow::Result<Option<Checked>> {
+        let mut text = String::new();
+        self.progress.inc(self.input.by_ref().take(LINE_BYTES_MAX).read_line(&mut text)? as u64);
+        ensure!(!text.is_empty(), "the file is cut short");
+        let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
+        ensure!(matches!(line, Line::Partida { .. }) == (self.number == 1), "the header must be the first line");
+        let checked = match line {
+            Line::Partida { format: FORMAT, ledger, .. } => Checked::Header(ledger),
+            Line::Partida { format, .. } => bail!("the file has format {format}, which only a newer Partida can read"),
+            Line::Row(table, row) => Checked::Row(table, row),
+            Line::Entry { number, hash, postings } => {
+                postings
+                    .iter()
+                    .try_for_each(|posting| audit(posting))
+                    .map_err(|fault| anyhow::anyhow!("a posting is wrong: {fault}"))?;
+                let entry = Entry::after(self.head, postings);
+                let is_next = entry.number == number && blake3::Hash::from_bytes(*entry.hash).to_string() == hash;
+                ensure!(is_next && !entry.postings.is_empty(), "entry {number} does not continue the chain");
+                self.head = entry.head();
+                Checked::Entry(entry)
+            }
+            Line::End(digest) => {
+                ensure!(digest == self.digest.finalize().to_string(), "the file has changed since it was exported");
+                return Ok(None);
+            }
+        };
+        self.digest.update(text.as_bytes());
+        Ok(Some(checked))
+    }
+}

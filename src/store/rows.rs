@@ -1,0 +1,34 @@
+//! What reading and writing the rows of any table needs.
+
+use sea_orm::{ConnectionTrait, EntityTrait, Select};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::sql::{LIST_MAX, with_ids};
+use crate::error::Result;
+
+pub fn json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("what is stored has only string keys")
+}
+
+/// How many rows of these sizes, in kilobytes, go on one page. The first always does.
+pub fn fitting(sizes: impl Iterator<Item = i64>) -> u64 {
+    const PAGE_KILOBYTES_MAX: i64 = 4 << 10;
+    let before = sizes.scan(0, |sum, size| Some(std::mem::replace(sum, *sum + size)));
+    before.take_while(|&sum| sum < PAGE_KILOBYTES_MAX).count() as u64
+}
+
+/// The selected rows whose `column` is one of `ids`, in no order.
+pub async fn by_ids<E: EntityTrait>(
+    db: &impl ConnectionTrait,
+    select: Select<E>,
+    column: &'static str,
+    ids: &[Uuid],
+) -> Result<Vec<E::Model>> {
+    let (backend, mut rows) = (db.get_database_backend(), Vec::new());
+    for ids in ids.chunks(LIST_MAX) {
+        let found = backend.build(&with_ids(backend, select.clone(), column, ids.to_vec()));
+        rows.extend(super::in_time(E::find().from_raw_sql(found).all(db)).await?);
+    }
+    Ok(rows)
+}
