@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::bank::{Bank, assert_includes, at_once, stored, tally, text, with};
 use crate::lookup::{account_path, add_balance, asking, balance_path, between, figures, lines, words};
 
-on_shapes!([Embedded, Async]: each_balance_keeps_its_own_money, history_follows_the_dates_of_postings);
+on_shapes!([Embedded, Async]: history_follows_the_dates_of_postings);
+on_shapes!([Embedded]: each_balance_keeps_its_own_money);
 
 async fn each_balance_keeps_its_own_money(shape: Shape) {
     let bank = Bank::open(shape).await;

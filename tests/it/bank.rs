@@ -35,7 +35,7 @@ impl Bank {
         self.server.installation()
     }
 
-    /// The ledger through a second replica, which runs while it is kept, or through the same server if there is no Redis.
+    /// The ledger through a second replica, which runs while it is kept, or without Redis through the same server.
     pub async fn elsewhere(&self, shape: Shape) -> (Book, Option<Server>) {
         let has_replicas = matches!(shape, Shape::Redis | Shape::Async);
         let replica = if has_replicas { Some(self.installation().start().await) } else { None };

@@ -22,7 +22,8 @@ struct Kind {
 
 #[rustfmt::skip]
 const KINDS: [Kind; 9] = {
-    const PLAIN: Kind = Kind { collection: "", name: "name", fixed: "id", missing: "0007", taken: None, is_counted: true };
+    const PLAIN: Kind =
+        Kind { collection: "", name: "name", fixed: "id", missing: "0007", taken: None, is_counted: true };
     const ROUTE: Kind = Kind { name: "title", is_counted: false, ..PLAIN };
     [
         Kind { collection: "organizations", name: "legalName", fixed: "legalDocument", ..PLAIN },

@@ -1,13 +1,14 @@
 //! A delete never hides money, and never leaves something pointing at nothing.
 
-use harness::client::{Book, EXTERNAL};
+use harness::client::{Book, EXTERNAL, transfer};
 use harness::server::Shape;
 use serde_json::json;
 
 use crate::bank::{Bank, at_once, with};
-use crate::lookup::{account_id, account_path, add_balance, all, balance_path, between, ids, lend};
+use crate::lookup::{account_id, account_path, add_balance, all, balance_path, between, ids, in_asset, lend};
 
 on_shapes!([Embedded, Async]: money_keeps_its_place, what_is_in_use_stays, a_delete_and_a_payment_cannot_both_win);
+on_shapes!(all: money_between_external_accounts_keeps_their_asset);
 
 async fn money_keeps_its_place(shape: Shape) {
     let mut bank = Bank::open(shape).await;
@@ -97,6 +98,20 @@ async fn what_is_in_use_stays(shape: Shape) {
         book.fund("till", 2).await.refused(404, "0007");
     }
     bank.audit(1).await;
+}
+
+async fn money_between_external_accounts_keeps_their_asset(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let euro = bank.post("/assets", json!({"name": "Euro", "type": "currency", "code": "EUR"})).await.created();
+    for alias in ["nostro", "vostro"] {
+        bank.post("/accounts", json!({"assetCode": "EUR", "type": "external", "alias": alias})).await.created();
+    }
+    let pay = |value| bank.send(in_asset(&transfer("nostro", "vostro", value), "EUR"));
+    pay(5).await.created();
+    bank.delete(&format!("/assets/{euro}")).await.refused(400, "0012");
+    pay(2).await.created();
+    assert_eq!([bank.available("nostro").await, bank.available("vostro").await], ["7", "-7"]);
+    bank.audit(3).await;
 }
 
 async fn a_delete_and_a_payment_cannot_both_win(shape: Shape) {

@@ -27,7 +27,8 @@ async fn everything(book: &Book) -> Vec<Value> {
     let mut shown = vec![book.get("").await.expect(200)];
     let operations = format!("{}/operations", account_path(book, "wallet").await);
     let lists = "/assets /portfolios /segments /accounts /account-types /operation-routes /transaction-routes \
-        /asset-rates/from/USD /periods /balances /transactions /transactions?metadata.order=8 /accounts?metadata.tier=b";
+        /asset-rates/from/USD /periods /balances /transactions /transactions?metadata.order=8 \
+        /accounts?metadata.tier=b";
     for list in lists.split(' ').chain([&*operations]) {
         let items = all(book, list).await;
         assert!(!items.is_empty(), "{list} is empty");

@@ -7,7 +7,11 @@ use serde_json::json;
 use crate::bank::{Bank, UNKNOWN_ID, stored, with};
 use crate::lookup::{account_id, account_path, assert_pages, count, id, ids};
 
-on_shapes!([Embedded, Async]: a_filter_finds_its_own_or_is_refused, transactions_are_searched);
+on_shapes!([Embedded, Async]:
+    a_filter_finds_its_own_or_is_refused,
+    transactions_are_searched,
+    rare_operations_are_found_in_a_long_list,
+);
 
 async fn a_filter_finds_its_own_or_is_refused(shape: Shape) {
     let bank = Bank::open(shape).await;
@@ -93,4 +97,25 @@ async fn transactions_are_searched(shape: Shape) {
             assert_pages(&bank, &path, &expected).await;
         }
     }
+}
+
+async fn rare_operations_are_found_in_a_long_list(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let (mut debits, mut holds) = (Vec::new(), Vec::new());
+    for (round, credits) in [1, 999, 999, 150, 1].into_iter().enumerate() {
+        let funding = split(&credits.to_string(), &[(EXTERNAL, "100%")], &vec![("shop", "1"); credits]);
+        bank.send(funding).key(round).await.created();
+        let hold = bank.hold("shop", "fees", "0.5").key(format!("hold {round}")).await.expect(201);
+        let paid = bank.pay("shop", "wallet", "0.5").key(format!("pay {round}")).await.created();
+        holds.push(id(&hold["operations"][0]));
+        debits.extend([id(&hold["operations"][0]), id(&stored(&bank, &paid).await["operations"][0])]);
+    }
+    let operations = format!("{}/operations", account_path(&bank, "shop").await);
+    for (query, expected) in
+        [("direction=debit", &debits), ("type=ON_HOLD", &holds), ("type=on_hold&direction=debit", &holds)]
+    {
+        assert_pages(&bank, &format!("{operations}?{query}"), expected).await;
+    }
+    assert!(ids(&bank, &format!("{operations}?type=ON_HOLD&direction=credit")).await.is_empty());
+    assert_eq!(ids(&bank, &format!("{operations}?direction=credit&sort_order=desc")).await.len(), 2150);
 }

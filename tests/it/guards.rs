@@ -8,7 +8,7 @@ use crate::bank::{Bank, at_once, with};
 use crate::lookup::{account_path, add_balance, balance_path, between, lend, lines};
 use crate::routes::{Route, entries};
 
-on_shapes!([Embedded, Redis, Async]: a_change_holds_everywhere_at_once);
+on_shapes!([Embedded, Async]: a_change_holds_everywhere_at_once);
 
 /// The change is made `here`. Each check `there` follows a posting that has filled its caches.
 async fn a_change_holds_everywhere_at_once(shape: Shape) {

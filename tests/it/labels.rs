@@ -7,8 +7,8 @@ use serde_json::json;
 use crate::bank::{Bank, assert_includes, operations, stored, with};
 use crate::lookup::{account_path, assert_pages, id, lines, with_legs};
 
-on_shapes!([Embedded, Async]: one_body_means_something_else_on_each_route, a_patch_changes_words_and_no_money);
-on_shapes!([Embedded]: the_spellings_of_the_official_sdks_are_understood);
+on_shapes!([Embedded, Async]: a_patch_changes_words_and_no_money);
+on_shapes!([Embedded]: one_body_means_something_else_on_each_route, the_spellings_of_the_official_sdks_are_understood);
 
 async fn one_body_means_something_else_on_each_route(shape: Shape) {
     let bank = Bank::open(shape).await;

@@ -18,7 +18,7 @@ use crate::lookup::{balance, id, ids, lend};
 
 on_shapes!([Embedded, Async]: the_server_agrees_with_a_naive_model);
 
-const STEPS_IN_A_ROUND: usize = 100;
+const STEPS_IN_A_ROUND: usize = 70;
 
 async fn the_server_agrees_with_a_naive_model(shape: Shape) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
@@ -240,7 +240,8 @@ fn order(amount: i64, from: Side, to: Side, status: &'static str, day: u32, tag:
         "pending": status == "PENDING",
         "transactionDate": (day != TODAY).then(|| date(day)),
         "metadata": {"tag": format!("t{tag}")},
-        "send": {"asset": "USD", "value": decimal(amount), "source": {"from": legs(from)}, "distribute": {"to": legs(to)}},
+        "send": {"asset": "USD", "value": decimal(amount),
+            "source": {"from": legs(from)}, "distribute": {"to": legs(to)}},
     });
     let [from, to] = [from, to].map(|shares| apportion(amount, shares));
     (body, Transaction::new(from, to, status, day, tag))

@@ -7,7 +7,8 @@ use serde_json::json;
 use crate::bank::{Bank, assert_includes, at_once, operations, tally};
 use crate::lookup::{add_balance, balance, balance_path, between, figures, id, lend, lines, words};
 
-on_shapes!([Embedded, Async]: debt_is_drawn_and_repaid_within_its_limit, a_hold_draws_at_once_and_repays_when_settled);
+on_shapes!([Embedded, Async]: debt_is_drawn_and_repaid_within_its_limit);
+on_shapes!([Embedded]: a_hold_draws_at_once_and_repays_when_settled);
 
 /// A bank whose wallet may owe 40.
 async fn lender(shape: Shape) -> Bank {

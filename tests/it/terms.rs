@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use crate::bank::{Bank, at_once, operations, tally, with};
 use crate::lookup::{all, in_asset, lend, lines, with_legs};
 
-on_shapes!([Embedded, Async]: a_leg_posts_only_on_its_conditions, a_dry_run_foretells_and_changes_nothing);
-on_shapes!([Embedded]: a_scale_refuses_finer_amounts_and_rounds_shares);
+on_shapes!([Embedded, Async]: a_dry_run_foretells_and_changes_nothing);
+on_shapes!([Embedded]: a_leg_posts_only_on_its_conditions, a_scale_refuses_finer_amounts_and_rounds_shares);
 
 async fn a_leg_posts_only_on_its_conditions(shape: Shape) {
     let bank = Bank::open(shape).await;

@@ -8,7 +8,8 @@ use serde_json::json;
 use crate::bank::{operations, stored, with};
 use crate::lookup::{account_id, all, balance_path, figures, id, ids, lines, words};
 
-on_shapes!([Embedded, Async]: the_database_of_an_earlier_release_is_opened_whole);
+// The ledger's id is fixed, so a Redis that outlives the test would know it from an earlier run.
+on_shapes!([Embedded, Postgres]: the_database_of_an_earlier_release_is_opened_whole);
 
 async fn the_database_of_an_earlier_release_is_opened_whole(shape: Shape) {
     let installation = Installation::new(shape).await;

@@ -9,15 +9,17 @@ use super::books::{ACCOUNTS, Books, TODAY, Transaction, date, decimal};
 use crate::lookup::{account_id, all, asking, balance, balance_path, count, ids, lines, words};
 use crate::reports::read_statement;
 
+type Matches<'a> = &'a dyn Fn(&Transaction) -> bool;
+
 pub async fn ask(book: &Book, books: &Books, random: &mut Rng) {
     transactions(book, books).await;
     for day in [random.u32(1..=28), TODAY] {
         trial_balances(book, books, day).await;
     }
-    for account in 1..ACCOUNTS.len() {
+    for (account, alias) in ACCOUNTS.iter().enumerate().skip(1) {
         let (available, held) = books.balance(account, TODAY);
-        let position = words(&balance(book, ACCOUNTS[account]).await["position"], "available onHold");
-        assert_eq!(position, amounts([available, held]), "{}", ACCOUNTS[account]);
+        let position = words(&balance(book, alias).await["position"], "available onHold");
+        assert_eq!(position, amounts([available, held]), "{alias}");
         let first = random.u32(1..=28);
         statement(book, books, account, first, if random.bool() { TODAY } else { random.u32(first..=28) }).await;
         search(book, books, account, random).await;
@@ -86,7 +88,7 @@ async fn search(book: &Book, books: &Books, account: usize, random: &mut Rng) {
     let (id, tag, day) = (account_id(book, ACCOUNTS[account]).await, random.u32(..3), random.u32(1..=28));
     let (least, most) = (random.i64(0..2000), random.i64(2000..6000));
     let status = random.choice(["APPROVED", "PENDING", "CANCELED"]).expect("a status");
-    let filters: [(String, &dyn Fn(&Transaction) -> bool); _] = [
+    let filters: [(String, Matches); _] = [
         (format!("account_id={id}"), &|it| it.named[account]),
         (format!("status={status}"), &|it| it.status == status),
         (format!("min_amount={}", decimal(least)), &|it| it.amount() >= least),
