@@ -18,9 +18,13 @@ def authorization(path: str) -> dict[str, str]:
 
 @cache
 def token(variable: str) -> str:
+    response = session.post(f"{URL}/v1/login/oauth/access_token", json=login(variable), timeout=60)
+    return str(response.json()["accessToken"])
+
+
+def login(variable: str) -> dict[str, Any]:
     client = json.loads(os.environ[variable])
-    login = {"grantType": "client_credentials", "clientId": client["clientId"], "clientSecret": client["clientSecret"]}
-    return str(session.post(f"{URL}/v1/login/oauth/access_token", json=login, timeout=60).json()["accessToken"])
+    return {"grantType": "client_credentials", "clientId": client["clientId"], "clientSecret": client["clientSecret"]}
 
 
 def call(method: str, path: str, body: Any = None) -> Any:

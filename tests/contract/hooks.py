@@ -9,7 +9,7 @@ from typing import Any
 
 import schemathesis
 
-from estate import Estate, authorization, send
+from estate import Estate, authorization, login, send
 
 # Fields whose rules the document can state only in words. `None` leaves the field out.
 ACCEPTABLE: dict[str, object] = {
@@ -61,6 +61,10 @@ def before_call(_context: schemathesis.HookContext, case: schemathesis.Case[Any]
         case.query = {"date": datetime.now(UTC).isoformat()}
     if label.endswith("/dsl"):
         case.body, case.media_type = SCRIPT, "application/octet-stream"
+    if label.endswith("/access_token"):
+        case.body, case.media_type = login("PARTIDA_TENANT"), "application/json"
+    if label == "POST /v1/admin/tenants":
+        case.body = {"name": f"tenant{turn}"}
     case.body = acceptable(case.body, label, estate)
 
 
