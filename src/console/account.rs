@@ -1,5 +1,7 @@
 //! One account: what it has, how that came about, and what is held.
 
+use std::time::Duration;
+
 use chrono::{Days, NaiveDate};
 use maud::{Markup, Render, html};
 use poem::Response;
@@ -19,6 +21,8 @@ const PERIOD: [&str; 3] = ["start_date", "end_date", "balance_key"];
 const DAYS_SHOWN: Days = Days::new(31);
 /// The chart takes a sample of days, so that its cost does not grow with the account's traffic.
 const CHART_STEPS_MAX: u64 = 31;
+/// A past balance is slow if very many postings were dated back across it, as by a large import.
+const CHART_PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn show(mut visit: Visit) -> Result<Response> {
     let today = Time::now().0.date_naive();
@@ -49,7 +53,7 @@ pub async fn show(mut visit: Visit) -> Result<Response> {
                 (ui::quiet_button("Show"))
             }
         }
-        (ui::or_failure(history(&visit).await))
+        (ui::or_failure(history_in_time(&visit).await))
     };
     let csv = visit.link(&format!("accounts/{}/statement.csv", account.id), &visit.fields(&PERIOD));
     let content = html! {
@@ -91,6 +95,16 @@ async fn report(visit: &Visit, query: &Pairs<'_>) -> Result<Statement> {
     let id = visit.id.to_string();
     let balance = [("account_id", &*id), ("balance_key", visit.field("balance_key"))];
     visit.get("reports/statement", &[query, &balance].concat()).await
+}
+
+async fn history_in_time(visit: &Visit) -> Result<Markup> {
+    let patience = if visit.field("chart") == "wait" { Duration::MAX } else { CHART_PATIENCE };
+    tokio::time::timeout(patience, history(visit)).await.unwrap_or_else(|_| {
+        Ok(html! {
+            (ui::empty("This chart takes a while", "Choose a shorter period, or wait for it."))
+            div.actions { (ui::link_button("Wait for the chart", &visit.link_with("chart", "wait"))) }
+        })
+    })
 }
 
 /// One statement tells the balance at the end of two days: the one before its start, and its last.

@@ -70,6 +70,8 @@ for (const hasAuthentication of [false, true]) {
       await says(page, /No account matches/);
       await submit(page, { "Find an account": "coffee r" }, "Search");
       await press(page, "@seller:coffee");
+      // On a busy machine the page would come without its chart.
+      await page.goto(`${page.url()}?chart=wait`);
       const closing = await available("@seller:coffee");
       await page.getByRole("img", { name: new RegExp(`from 0 on .* to ${closing} on`) }).waitFor();
       await says(page, /Open holds .* On hold .* Statement .* Opening balance 0.00 USD .* Weekly payout/);
