@@ -10,6 +10,8 @@ use crate::entities::balance::{self, Column};
 use crate::error::Result;
 use crate::posting::{Address, Balance, Position};
 
+/// The text of the [`Position`] after an operation.
+pub(super) const POSITION: &str = "version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used";
 const IS_STOPPED: &str = "(SELECT blocked OR upper(status ->> 'code') IN ('INACTIVE', 'BLOCKED') \
     FROM accounts WHERE id = balances.account_id)";
 const SCALE: &str = "(SELECT scale FROM assets WHERE ledger_id = balances.ledger_id AND code = balances.asset_code AND deleted_at IS NULL)";
@@ -75,7 +77,7 @@ pub async fn has_money(db: &impl ConnectionTrait, select: Select<balance::Entity
 /// For a row of `balances`: the text of a [`Position`] after its last operation, of those up to an id.
 pub(super) fn last_position(up_to: Option<Uuid>) -> Expr {
     let mut last = Query::select();
-    last.expr(Expr::cust("version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used"))
+    last.expr(Expr::cust(POSITION))
         .from(operation::Entity)
         .and_where(Expr::cust("balance = balances.number"))
         .and_where_option(up_to.map(|id| operation::Column::Id.lte(id)))

@@ -6,7 +6,7 @@ use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOr
 use uuid::Uuid;
 
 use super::tables::{journal, operation, posting};
-use super::{balances, in_time, postings, sql};
+use super::{balances, in_time, sql};
 use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{BalanceNumber, Position, ids_at, last_operation_id};
@@ -14,6 +14,9 @@ use crate::values::Time;
 
 /// Backdated operations in one statement.
 const PAGE: u64 = 5000;
+/// The text of the [`Position`] before an operation.
+const BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
+    || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
 
 /// A moment as the journal knew it at one head. Whatever is read at it agrees, however long the reading takes.
 #[derive(Clone, Copy)]
@@ -52,24 +55,22 @@ impl Moment {
         let later =
             later.filter(Expr::cust("backdated")).filter(sql::any_of(backend, Balance, numbers.iter().copied()));
         let later = later.order_by_asc(Balance).order_by_asc(EffectiveAt).order_by_asc(Id).limit(PAGE);
+        let later =
+            later.select_only().columns([Balance, EffectiveAt, Id]).exprs([BEFORE, balances::POSITION].map(Expr::cust));
         let mut next = (self.cut < self.head).then(|| later.clone());
         while let Some(select) = next {
-            let rows = in_time(select.all(db)).await?;
-            next = rows.get(PAGE as usize - 1).map(|last| {
-                let place = Expr::tuple([last.balance.into(), last.effective_at.into(), last.id.into()]);
+            let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> = in_time(select.into_tuple().all(db)).await?;
+            next = rows.get(PAGE as usize - 1).map(|&(balance, time, id, ..)| {
+                let place = Expr::tuple([balance.into(), time.into(), id.into()]);
                 later.clone().filter(Expr::tuple([Balance, EffectiveAt, Id].map(Expr::col)).gt(place))
             });
-            for row in rows {
-                let position = positions.entry(row.balance).or_default();
-                *position = moved_by(*position, row)?;
+            for (balance, _, _, before, after) in rows {
+                let position = positions.entry(balance).or_default();
+                *position = position
+                    .moved(before.parse()?, after.parse()?)
+                    .ok_or_else(|| Error::internal("a past balance is out of range"))?;
             }
         }
         Ok(numbers.iter().map(|number| positions.get(number).copied().unwrap_or_default()).collect())
     }
-}
-
-/// Adds what an operation changed to a position that it did not start from.
-pub fn moved_by(position: Position, row: operation::Model) -> Result<Position> {
-    let (operation, _) = postings::from_operation_row(row);
-    position.moved(operation.before, operation.after).ok_or_else(|| Error::internal("a past balance is out of range"))
 }

@@ -75,14 +75,15 @@ async fn unreadable_bodies_are_refused(shape: Shape) {
         b"{\"description\":\"\xff\"}".into(),
         valid[..valid.len() - 1].into(),
         valid.repeat(2).into(),
-        nested.into(),
-        "[".repeat(200_000).into(),
     ];
     let oversized = valid.clone() + &" ".repeat((1 << 20) + 1 - valid.len());
     let before = bank.snapshot().await;
     for path in ["/transactions/json", "/accounts"] {
         for body in &unreadable {
             bank.request(Method::POST, path).body(body.clone()).await.refused(400, "0094");
+        }
+        for body in [&nested, &"[".repeat(200_000)] {
+            bank.post(path, body).await.refused(400, "0144");
         }
         bank.post(path, &oversized).await.refused(413, "P413");
     }

@@ -30,8 +30,12 @@ async fn everything(book: &Book) -> Vec<Value> {
         /asset-rates/from/USD /periods /balances /transactions /transactions?metadata.order=8 \
         /accounts?metadata.tier=b";
     for list in lists.split(' ').chain([&*operations]) {
-        let items = all(book, list).await;
+        let mut items = all(book, list).await;
         assert!(!items.is_empty(), "{list} is empty");
+        if list == "/balances" {
+            // Balance sync sets this, in each installation's own time.
+            items.iter_mut().for_each(|balance| balance["updatedAt"] = Value::Null);
+        }
         shown.extend(items);
     }
     shown.push(book.get("/reports/trial-balance?date=2024-12-31").await.expect(200));

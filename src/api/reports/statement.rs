@@ -13,10 +13,10 @@ use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
 use crate::entities::balance;
 use crate::error::{Code, Error, Result};
 use crate::posting::{Direction, OperationType, Position, ids_at, last_operation_id};
-use crate::store::history::{Moment, moved_by};
+use crate::store::history::Moment;
 use crate::store::tables::journal;
 use crate::store::tables::operation::{self, Column};
-use crate::store::{self, in_time};
+use crate::store::{self, in_time, postings};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Time};
 
@@ -176,8 +176,9 @@ impl Period {
         let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows.clone()).await?;
         let lines = rows.into_iter().zip(views).map(|(row, view)| {
             let (date, before) = (row.effective_at, self.place.running);
-            (self.place.after, self.place.running) =
-                ((date, row.id), moved_by(before, row).map_err(|_| foreign_cursor())?);
+            self.place.after = (date, row.id);
+            let (operation, _) = postings::from_operation_row(row);
+            self.place.running = before.moved(operation.before, operation.after).ok_or_else(foreign_cursor)?;
             let Standing { balance, on_hold } = self.place.running.into();
             let operations::View { id: operation_id, transaction_id, r#type, direction, description, .. } = view;
             let change = balance.checked_sub(before.net()).unwrap_or_default();
