@@ -10,8 +10,8 @@ use sea_orm::{
 };
 use uuid::Uuid;
 
-use super::{FORMAT, Line, for_each_table, rows};
-use crate::entities::{ledger, organization};
+use super::{FORMAT, Line, rows, with_tables};
+use crate::entities::{self, ledger, organization};
 use crate::journal::{Entry, Head, Journals};
 use crate::posting::Kind;
 use crate::store;
@@ -42,23 +42,26 @@ pub async fn export(
         // Whatever reads the output may be slow, and this transaction locks no row.
         db.execute_unprepared("SET LOCAL idle_in_transaction_session_timeout = 0").await?;
     }
-    let (journal, ledger) = (journal::Model::of(&db, ledger_id).await?, ledger::Model::of(&db, ledger_id).await?);
+    let journal = journal::Model::of(&db, ledger_id).await?;
+    let ledger = ledger::Model::of(&db, ledger_id).await?;
     ensure!(ledger.deleted_at.is_none(), "the ledger is deleted");
     let mut file = File { output, digest: blake3::Hasher::new() };
     file.write(&Line::Partida { format: FORMAT, ledger: ledger_id, entries: journal.head })?;
     file.table(&db, organization::Entity::find_by_id(ledger.organization_id)).await?;
     file.table(&db, ledger::Entity::find_by_id(ledger_id)).await?;
-    macro_rules! write {
-        ($($table:ident),*) => { $(file.table(&db, $table::Entity::find().filter($table::Column::LedgerId.eq(ledger_id))).await?;)* };
+    macro_rules! write_tables {
+        ($($entity:ident),*) => {$(
+            let of_ledger = entities::$entity::Column::LedgerId.eq(ledger_id);
+            file.table(&db, entities::$entity::Entity::find().filter(of_ledger)).await?;
+        )*};
     }
-    {
-        for_each_table!(write);
-    }
+    with_tables!(write_tables);
     progress.set_length(journal.head.unsigned_abs());
     file.entries(&db, &journal, progress).await?;
     file.table(&db, amendment::Entity::find().filter(amendment::Column::Ledger.eq(journal.number))).await?;
     file.write(&Line::End(file.digest.finalize().to_string()))?;
-    Ok(file.output.flush().map(|()| journal.head)?)
+    file.output.flush()?;
+    Ok(journal.head)
 }
 
 struct File<W> {
@@ -80,8 +83,9 @@ impl<W: Write> File<W> {
             let page = page.order_by_asc(Expr::col("id")).limit(PAGE).all(db).await?;
             let Some(last) = page.last() else { return Ok(()) };
             after = Some(id_of(last));
-            page.iter()
-                .try_for_each(|row| self.write(&Line::Row(E::default().table_name().into(), rows::to_json(row)?)))?;
+            for row in &page {
+                self.write(&Line::Row(E::default().table_name().into(), rows::to_json(row)?))?;
+            }
         }
     }
 

@@ -7,11 +7,11 @@ mod export;
 mod import;
 mod reader;
 mod rows;
+mod target;
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-
 use uuid::Uuid;
 
 pub use self::export::export;
@@ -40,22 +40,13 @@ enum Line {
     End(String),
 }
 
-/// Calls a generic function for each table whose rows name their ledger, with every row after those that it refers to.
-macro_rules! for_each_table {
+/// Calls a macro with the entities whose rows name their ledger, each after those that it refers to.
+macro_rules! with_tables {
     ($call:ident) => {
-        use crate::entities::*;
-        $call!(
-            asset,
-            asset_rate,
-            portfolio,
-            segment,
-            account_type,
-            account,
-            balance,
-            operation_route,
-            transaction_route,
+        $call! {
+            asset, asset_rate, portfolio, segment, account_type, account, balance, operation_route, transaction_route,
             period
-        )
+        }
     };
 }
-use for_each_table;
+use with_tables;

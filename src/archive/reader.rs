@@ -17,7 +17,7 @@ use crate::posting::audit;
 const LINE_BYTES_MAX: u64 = 128 << 20;
 
 pub enum Checked {
-    Header(Uuid),
+    Header,
     Row(String, Row),
     Entry(Entry),
 }
@@ -28,13 +28,16 @@ pub struct Reader<'a> {
     /// Of the last line read.
     pub number: u64,
     digest: blake3::Hasher,
+    /// From the header.
+    pub ledger_id: Uuid,
     pub head: Head,
 }
 
 impl<'a> Reader<'a> {
     pub fn open(path: &Path, progress: &'a ProgressBar) -> anyhow::Result<Self> {
         let input = BufReader::new(File::open(path)?);
-        Ok(Self { input, progress, number: 0, digest: blake3::Hasher::new(), head: Head::default() })
+        let digest = blake3::Hasher::new();
+        Ok(Self { input, progress, number: 0, digest, ledger_id: Uuid::nil(), head: Head::default() })
     }
 
     /// `None` after the last line.
@@ -50,14 +53,16 @@ impl<'a> Reader<'a> {
         let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
         ensure!(matches!(line, Line::Partida { .. }) == (self.number == 1), "the header must be the first line");
         let checked = match line {
-            Line::Partida { format: FORMAT, ledger, .. } => Checked::Header(ledger),
+            Line::Partida { format: FORMAT, ledger, .. } => {
+                self.ledger_id = ledger;
+                Checked::Header
+            }
             Line::Partida { format, .. } => bail!("the file has format {format}, which only a newer Partida can read"),
             Line::Row(table, row) => Checked::Row(table, row),
             Line::Entry { number, hash, postings } => {
-                postings
-                    .iter()
-                    .try_for_each(|posting| audit(posting))
-                    .map_err(|fault| anyhow::anyhow!("a posting is wrong: {fault}"))?;
+                if let Some(fault) = postings.iter().find_map(|posting| audit(posting).err()) {
+                    bail!("a posting is wrong: {fault}");
+                }
                 let entry = Entry::after(self.head, postings);
                 let is_next = entry.number == number && blake3::Hash::from_bytes(*entry.hash).to_string() == hash;
                 ensure!(is_next && !entry.postings.is_empty(), "entry {number} does not continue the chain");

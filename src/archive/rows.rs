@@ -33,7 +33,8 @@ pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
 
 /// A row that is there already is left as it is, so an import can be run again.
 pub fn insert<E: EntityTrait>(rows: &[Row]) -> anyhow::Result<InsertStatement> {
-    let (columns, mut insert) = (|| E::Column::iter().filter(|column| column.as_str() != "number"), Query::insert());
+    let columns = || E::Column::iter().filter(|column| column.as_str() != "number");
+    let mut insert = Query::insert();
     insert.into_table(E::default()).columns(columns());
     for row in rows {
         let values = columns().map(|column| {

@@ -1,0 +1,211 @@
+//! The ledger that an import writes. Until the last step it is hidden and its journal halted, and each step passes over
+//! what an earlier run has stored.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use foldhash::HashMap;
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityName, EntityTrait, IntoActiveModel, QueryFilter, Set};
+use serde_json::{Value, from_value, json};
+use uuid::Uuid;
+
+use super::rows::{self, Row};
+use super::with_tables;
+use crate::entities::{self, balance, ledger, organization};
+use crate::journal::{Entry, Head, Journals};
+use crate::outbox::stream;
+use crate::posting::{BalanceNumber, Identity, Posting, posting_id_of};
+use crate::recording::Run;
+use crate::store::tables::journal::{self, State};
+use crate::store::tables::{amendment, entry, tag};
+use crate::store::tags::Shelf;
+use crate::store::{self, amendments, postings};
+use crate::values::Time;
+
+/// Rows, or postings, in one statement.
+pub const STEP: usize = 1000;
+/// The `deleted_at` of a ledger that is being imported.
+const HIDDEN: Time = Time::FIRST;
+
+pub struct Target<'a> {
+    journals: &'a Journals,
+    tenant_id: &'a str,
+    ledger_id: Uuid,
+    /// Of the balances here, by id.
+    numbers: HashMap<Uuid, BalanceNumber>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(journals: &'a Journals, tenant_id: &'a str, ledger_id: Uuid) -> Self {
+        Self { journals, tenant_id, ledger_id, numbers: HashMap::default() }
+    }
+
+    /// Whether the ledger is here already, up to `head` at least. Fails if another ledger has its id.
+    pub async fn is_complete(&self, head: Head) -> anyhow::Result<bool> {
+        let db = &self.journals.db.reader;
+        let found = ledger::Entity::find_by_id(self.ledger_id).one(db).await?;
+        let Some(there) = found.filter(|row| row.deleted_at != Some(HIDDEN)) else { return Ok(false) };
+        let journal = self.journal().await?;
+        let last = entry::Entity::find_by_id((journal.number, head.number)).one(db).await?;
+        let has_all = last.map_or(head.number == 0, |entry| entry.hash == head.hash[..]);
+        ensure!(
+            journal.tenant_id == self.tenant_id && there.deleted_at.is_none() && has_all,
+            "ledger {} is here already, and is not this one",
+            self.ledger_id
+        );
+        Ok(true)
+    }
+
+    /// Gives the legs the numbers that their balances have in this database.
+    pub fn renumber(&self, posting: &mut Posting) -> anyhow::Result<()> {
+        for leg in &mut posting.legs {
+            let number = *self.numbers.get(&leg.balance.id).context("a posting names a balance that the file lacks")?;
+            leg.balance = Arc::new(Identity { number, ..Identity::clone(&leg.balance) });
+        }
+        Ok(())
+    }
+
+    pub async fn store_entries(&self, entries: Vec<Arc<Entry>>) -> anyhow::Result<()> {
+        if !entries.is_empty() {
+            self.journals.recorder.ask(Run::of(&self.journal().await?, entries)).await?.require()?;
+        }
+        Ok(())
+    }
+
+    pub async fn store_rows(&mut self, table: &str, mut rows: Vec<Row>) -> anyhow::Result<()> {
+        match table {
+            _ if rows.is_empty() => Ok(()),
+            "organizations" => self.store_organization(rows.remove(0)).await,
+            "ledgers" => self.store_ledger(rows.remove(0)).await,
+            "amendments" => self.store_amendments(rows).await,
+            _ => self.store_entities(table, &rows).await,
+        }
+    }
+
+    /// The last step.
+    pub async fn reveal(self, head: Head) -> anyhow::Result<()> {
+        let journal = self.journal().await?;
+        ensure!(
+            Head::recorded(&journal)? == head,
+            "an earlier, unfinished import of this ledger was of a later export"
+        );
+        let db = store::begin(&self.journals.db.writer).await?;
+        let ready = journal::ActiveModel {
+            state: Set(State::Idle),
+            halt_reason: Set(None),
+            needs_resync: Set(true),
+            ..Default::default()
+        };
+        journal.update(ready).exec(&db).await?;
+        let shown = ledger::Entity::update_many().col_expr(ledger::Column::DeletedAt, Expr::value(None::<Time>));
+        let shown = shown.filter(ledger::Column::Id.eq(self.ledger_id)).exec_with_returning(&db).await?;
+        stream::open(&db, self.ledger_id, self.tenant_id, shown.first().map(|ledger| ledger.organization_id)).await?;
+        Ok(db.commit().await?)
+    }
+
+    /// One that is here already is used as it is.
+    async fn store_organization(&self, mut row: Row) -> anyhow::Result<()> {
+        if let Some(there) = organization::Entity::find_by_id(id(&row, "id")?).one(&self.journals.db.reader).await? {
+            ensure!(
+                there.tenant_id == self.tenant_id && there.deleted_at.is_none(),
+                "organization {} is deleted, or is another tenant's",
+                there.id
+            );
+            return Ok(());
+        }
+        row.extend([("tenant_id".into(), json!(self.tenant_id)), ("parent_organization_id".into(), Value::Null)]);
+        self.insert::<organization::Entity>(&[row], self.tenant_id.as_bytes()).await
+    }
+
+    async fn store_ledger(&self, mut row: Row) -> anyhow::Result<()> {
+        let db = &self.journals.db;
+        let organization_id = id(&row, "organization_id")?;
+        ensure!(id(&row, "id")? == self.ledger_id, "it is not the ledger that the header names");
+        let namesake = ledger::Entity::find()
+            .filter(ledger::Column::OrganizationId.eq(organization_id))
+            .filter(ledger::Column::DeletedAt.is_null())
+            .filter(ledger::Column::FoldedName.eq(row.get("folded_name").and_then(Value::as_str)));
+        ensure!(namesake.one(&db.reader).await?.is_none(), "the organization has another ledger of this name");
+        row.insert("deleted_at".into(), json!(HIDDEN));
+        self.insert::<ledger::Entity>(&[row], organization_id.as_bytes()).await?;
+        let halted = journal::ActiveModel {
+            state: Set(State::Halted),
+            halt_reason: Set(Some("it is being imported".into())),
+            ..journal::Model::empty(self.tenant_id.into(), self.ledger_id)
+        };
+        journal::Entity::insert(halted)
+            .on_conflict_do_nothing_on([journal::Column::LedgerId])
+            .exec_without_returning(&db.writer)
+            .await?;
+        ensure!(self.journal().await?.tenant_id == self.tenant_id, "the ledger is being imported for another tenant");
+        Ok(())
+    }
+
+    async fn store_entities(&mut self, table: &str, rows: &[Row]) -> anyhow::Result<()> {
+        ensure!(rows.iter().all(|row| id(row, "ledger_id").ok() == Some(self.ledger_id)), "a row is of another ledger");
+        macro_rules! insert {
+            ($($entity:ident),*) => {
+                match table {
+                    $(_ if table == entities::$entity::Entity.table_name() => {
+                        self.insert::<entities::$entity::Entity>(rows, self.ledger_id.as_bytes()).await?
+                    })*
+                    _ => bail!("there is no table `{table:.100}`"),
+                }
+            };
+        }
+        with_tables!(insert);
+        if table == balance::Entity.table_name() {
+            let ids = rows.iter().map(|row| id(row, "id")).collect::<anyhow::Result<Vec<_>>>()?;
+            let select = balance::Entity::find().filter(balance::Column::LedgerId.eq(self.ledger_id));
+            let stored = store::by_ids(&self.journals.db.reader, select, "id", &ids).await?;
+            self.numbers.extend(stored.iter().map(|row| (row.id, row.number)));
+        }
+        Ok(())
+    }
+
+    async fn store_amendments(&self, rows: Vec<Row>) -> anyhow::Result<()> {
+        let ledger = self.journal().await?.number;
+        let db = store::begin(&self.journals.db.writer).await?;
+        for mut row in rows {
+            let id = id(&row, "id")?;
+            let mut field = |name| row.remove(name).unwrap_or_default();
+            let amendment = amendment::Model {
+                ledger,
+                id,
+                description: from_value(field("description"))?,
+                metadata: from_value(field("metadata"))?,
+                updated_at: from_value(field("updated_at"))?,
+            };
+            let found = postings::by_id(&db, ledger, &[posting_id_of(id)]).await?;
+            amendments::put(&db, found.last().context("an amendment has no posting")?, amendment).await?;
+        }
+        Ok(db.commit().await?)
+    }
+
+    /// With the tags of their metadata.
+    async fn insert<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
+        let db = store::begin(&self.journals.db.writer).await?;
+        db.execute(&rows::insert::<E>(rows)?).await?;
+        let shelf = Shelf(E::default().table_name(), owner.into());
+        let mut tags = Vec::new();
+        for row in rows {
+            let id = id(row, "id")?;
+            let digests = shelf.metadata(&from_value(row.get("metadata").cloned().unwrap_or_default())?);
+            tags.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model()));
+        }
+        for tags in tags.chunks(STEP) {
+            tag::Entity::insert_many(tags.to_vec()).on_conflict_do_nothing().exec_without_returning(&db).await?;
+        }
+        Ok(db.commit().await?)
+    }
+
+    async fn journal(&self) -> anyhow::Result<journal::Model> {
+        Ok(journal::Model::of(&self.journals.db.reader, self.ledger_id).await?)
+    }
+}
+
+fn id(row: &Row, column: &str) -> anyhow::Result<Uuid> {
+    let id = row.get(column).and_then(Value::as_str).and_then(|text| text.parse().ok());
+    id.with_context(|| format!("a row has no `{column}`"))
+}
