@@ -22,7 +22,7 @@ pub const MIRROR_KEY: &str = "overdraft";
 pub type BalanceNumber = i64;
 
 /// A side of the books. A balance's own direction is the one that raises it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Enum, EnumIter, DeriveActiveEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Enum, EnumIter, DeriveActiveEnum)]
 #[serde(rename_all = "lowercase")]
 #[oai(rename_all = "lowercase")]
 #[sea_orm(rs_type = "i16", db_type = "SmallInteger")]

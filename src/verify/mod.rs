@@ -3,6 +3,7 @@
 //! The copies of balances, live and in rows, are read first, so the journal read after them covers all that they show.
 
 mod replay;
+mod sum;
 mod terms;
 
 use std::fmt::{self, Display};
@@ -142,12 +143,13 @@ async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: i
             replay.recorded_entry(number, postings, hash.as_deref());
             on_entry();
         }
-        let about =
-            postings::about(&db.reader, journal.number, &Vec::from_iter(reversals.iter().map(|ids| ids.1))).await?;
+        let subjects = Vec::from_iter(reversals.iter().map(|&(_, subject)| subject));
+        let about = postings::about(&db.reader, journal.number, &subjects).await?;
         for (id, subject) in reversals {
             let until_then = about.iter().filter(|posting| posting.id <= id);
-            terms::refunds(Transaction::assemble(subject, until_then))
-                .unwrap_or_else(|fault| replay.report.add(format!("posting {id}: {fault}")));
+            if let Err(fault) = terms::refunds(Transaction::assemble(subject, until_then)) {
+                replay.report.add(format!("posting {id}: {fault}"));
+            }
         }
     }
     if replay.head != Head::recorded(journal)? {

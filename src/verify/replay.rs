@@ -6,6 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use uuid::Uuid;
 
+use super::sum::Sum;
 use super::{Report, terms};
 use crate::entities::{asset, balance, period};
 use crate::journal::{Entry, Hash, Head};
@@ -22,7 +23,6 @@ pub struct Replay {
     pub assets: Vec<asset::Model>,
     balances: HashMap<BalanceNumber, Played>,
     open_holds: HashMap<Uuid, Arc<Posting>>,
-
     /// The live balances were read when this entry was recorded, so none may be behind it.
     live_since: i64,
 }
@@ -40,13 +40,13 @@ struct Played {
 impl Replay {
     pub fn expect_row(&mut self, row: &balance::Model) {
         let balance::Model { version, available, on_hold, overdraft_used, .. } = *row;
-        let copy =
-            Some(Position { version, available, on_hold, overdraft_used }).filter(|copy| *copy != Position::default());
-        self.played(&row.identity(), &row.asset_code).row = copy.map(Box::new);
+        let copy = Position { version, available, on_hold, overdraft_used };
+        self.played(&row.identity(), &row.asset_code).row = (copy != Position::default()).then(|| Box::new(copy));
     }
 
     pub fn expect_live(&mut self, live: Vec<(BalanceNumber, Position)>, since: i64) {
-        (self.live_since, self.report.live_balances) = (since, live.len());
+        self.live_since = since;
+        self.report.live_balances = live.len();
         for (number, position) in live {
             match self.balances.get_mut(&number) {
                 Some(played) => (played.live, played.live_version) = (Some(Box::new(position)), position.version),
@@ -137,50 +137,58 @@ impl Replay {
     }
 
     pub fn finish(&mut self) {
-        let add = |sum: &mut Option<Amount>, amount: Option<Amount>| {
-            *sum = sum.zip(amount).and_then(|(a, b)| a.checked_add(b))
-        };
-        let mut held = HashMap::default();
+        self.check_balances();
+        self.check_mirrors();
+        self.check_totals();
+        self.report.balances = self.balances.len();
+    }
+
+    /// Each copy of a balance was true at some moment, and what is on hold is what its open holds took.
+    fn check_balances(&mut self) {
+        let mut held = HashMap::<_, Sum>::default();
         for leg in self.open_holds.values().flat_map(|hold| hold.parts()).filter(|leg| leg.side == Direction::Debit) {
-            add(held.entry(leg.balance.number).or_insert(Some(Amount::ZERO)), Some(leg.amount));
+            held.entry(leg.balance.number).or_default().add(leg.amount);
         }
-        let (mut totals, mut debts) = (BTreeMap::new(), BTreeMap::new());
-        for Played { identity, asset, position, row, live, .. } in self.balances.values() {
-            let name = || format!("balance {} of {}", identity.id, identity.address);
-            for (place, copy) in [("row", row), ("live copy in Redis", live)]
-                .into_iter()
-                .filter_map(|(place, copy)| Some((place, copy.as_ref()?)))
-            {
-                self.report.add(format!(
-                    "{}: its {place} says `{copy}`, which its operations never give; they end at `{position}`",
-                    name()
-                ));
+        for Played { identity, position, row, live, .. } in self.balances.values() {
+            let mut add =
+                |problem| self.report.add(format!("balance {} of {}: {problem}", identity.id, identity.address));
+            for (place, copy) in [("row", row), ("live copy in Redis", live)] {
+                if let Some(copy) = copy {
+                    add(format!(
+                        "its {place} says `{copy}`, which its operations never give; they end at `{position}`"
+                    ));
+                }
             }
-            if held.get(&identity.number).copied().unwrap_or(Some(Amount::ZERO)) != Some(position.on_hold) {
-                self.report.add(format!(
-                    "{}: it has {} on hold, which is not the sum of its open holds",
-                    name(),
-                    position.on_hold
-                ));
-            }
-            let unmirrored = if identity.address.is_mirror() { -position.available } else { position.overdraft_used };
-            if unmirrored != Amount::ZERO {
-                add(debts.entry(identity.account_id).or_insert(Some(Amount::ZERO)), Some(unmirrored));
-            }
-            if !identity.address.is_mirror() {
-                add(totals.entry(asset).or_insert(Some(Amount::ZERO)), position.worth(identity.direction));
+            if held.remove(&identity.number).unwrap_or_default().0 != Some(position.on_hold) {
+                add(format!("it has {} on hold, which is not the sum of its open holds", position.on_hold));
             }
         }
-        for (account_id, _) in debts.into_iter().filter(|(_, unmirrored)| *unmirrored != Some(Amount::ZERO)) {
+    }
+
+    fn check_mirrors(&mut self) {
+        let mut unmirrored = BTreeMap::<_, Sum>::new();
+        for Played { identity, position, .. } in self.balances.values() {
+            let debt = if identity.address.is_mirror() { -position.available } else { position.overdraft_used };
+            if debt != Amount::ZERO {
+                unmirrored.entry(identity.account_id).or_default().add(debt);
+            }
+        }
+        for (account_id, _) in unmirrored.into_iter().filter(|(_, sum)| sum.0 != Some(Amount::ZERO)) {
             self.report.add(format!("account {account_id}: its balance `overdraft` is not the sum of its debts"));
         }
-        // A sum too large for an amount says nothing. Each posting was found to balance on its own.
-        for (asset, total) in
-            totals.into_iter().filter_map(|(asset, total)| Some((asset, total.filter(|total| *total != Amount::ZERO)?)))
-        {
-            self.report.add(format!("in {asset}, credits exceed debits by {total}"));
+    }
+
+    fn check_totals(&mut self) {
+        let mut totals = BTreeMap::<_, Sum>::new();
+        for played in self.balances.values().filter(|played| !played.identity.address.is_mirror()) {
+            totals.entry(&played.asset).or_default().add(played.position.worth(played.identity.direction));
         }
-        self.report.balances = self.balances.len();
+        for (asset, Sum(total)) in totals {
+            // A sum too large for an amount says nothing. Each posting was found to balance on its own.
+            if let Some(total) = total.filter(|&total| total != Amount::ZERO) {
+                self.report.add(format!("in {asset}, credits exceed debits by {total}"));
+            }
+        }
     }
 
     /// A balance may be newer than the rows that were read.

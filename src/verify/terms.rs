@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::sum::Sum;
 use crate::posting::{Direction, Kind, Leg, Posting, Status, Transaction};
 use crate::values::Amount;
 
@@ -32,12 +33,9 @@ pub fn refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
 
 /// Whether the legs, each on the side given, add up to no more than the posting has on any balance and side.
 fn is_within<'a>(legs: impl Iterator<Item = (&'a Leg, Direction)>, whole: &Posting) -> bool {
-    let mut left = HashMap::<_, Option<Amount>>::default();
-    let mut add = |leg: &Leg, side, amount| {
-        let sum = left.entry((leg.balance.number, side == Direction::Debit)).or_insert(Some(Amount::ZERO));
-        *sum = sum.and_then(|sum| sum.checked_add(amount));
-    };
+    let mut left = HashMap::<_, Sum>::default();
+    let mut add = |leg: &Leg, side, amount: Amount| left.entry((leg.balance.number, side)).or_default().add(amount);
     whole.parts().for_each(|leg| add(leg, leg.side, leg.amount));
     legs.for_each(|(leg, side)| add(leg, side, -leg.amount));
-    left.values().all(|&sum| sum >= Some(Amount::ZERO))
+    left.values().all(|sum| sum.0.is_some_and(|left| left >= Amount::ZERO))
 }
