@@ -52,6 +52,11 @@ impl ActiveModel {
     }
 }
 
+/// Those to RabbitMQ count only while there is a broker.
+pub fn all(has_broker: bool) -> Select<Entity> {
+    if has_broker { Entity::find() } else { Entity::find().filter(Column::WebhookId.is_not_null()) }
+}
+
 /// Each is a stream, a webhook and where to start.
 pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Position)>) -> Result<()> {
     let now = Time::now();

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use poem_openapi::Object;
-use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use crate::api::transactions::View;
-use crate::error::{Code, Result};
+use crate::error::{Error, Result};
 use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
 use crate::tenancy::LedgerIds;
 use crate::values::{Amount, Metadata, Time, api_type};
@@ -17,25 +16,8 @@ use crate::values::{Amount, Metadata, Time, api_type};
 pub const MESSAGE: &str = "message";
 pub const OVERDRAFT_TYPES: [&str; 3] =
     ["balance.overdraft.drawn", "balance.overdraft.repaid", "balance.overdraft.cleared"];
-const TRANSACTION_TYPES: [&str; 6] = ["created", "held", "committed", "cancelled", "reverted", "noted"];
-const ENTITIES: [&str; 15] = [
-    "organization",
-    "ledger",
-    "asset",
-    "asset_rate",
-    "portfolio",
-    "segment",
-    "account_type",
-    "account",
-    "balance",
-    "operation_route",
-    "transaction_route",
-    "transaction",
-    "operation",
-    "period",
-    "metadata_index",
-];
-const PATTERNS_MAX: usize = 64;
+/// Room for an event's fields around its payload.
+const ENVELOPE_BYTES: usize = 512;
 
 /// Midaz's envelope, with an id and a type.
 #[derive(Object, Serialize, Deserialize)]
@@ -117,24 +99,30 @@ impl Event {
         messages: Vec<Message>,
     ) -> Result<Vec<Self>> {
         let Some(kind) = type_of(posting.kind) else { return Ok(Vec::new()) };
-        let (view, time) = (View::of_step(ledger, opening, posting, true), posting.recorded_at);
+        let view = View::of_step(ledger, opening, posting, true);
+        let time = posting.recorded_at;
         let action = format!("{:?}", view.status()).to_uppercase();
         let mut events = vec![Self { action, ..Self::new(Some(ledger), kind, time, &view) }];
-        for (_, leg, operation) in posting.moves().filter(|(.., operation)| operation.kind == OperationType::Overdraft)
-        {
-            let ([drawn, repaid, cleared], debt) = (OVERDRAFT_TYPES, operation.after.available);
+        let on_mirrors = posting.moves().filter(|(.., operation)| operation.kind == OperationType::Overdraft);
+        for (_, leg, operation) in on_mirrors {
+            let [drawn, repaid, cleared] = OVERDRAFT_TYPES;
+            let debt = operation.after.available;
             let kind = match operation.direction {
                 Direction::Debit => drawn,
                 Direction::Credit if debt > Amount::ZERO => repaid,
                 Direction::Credit => cleared,
             };
-            let (account_id, transaction_id, amount) = (leg.balance.account_id, opening.id, operation.amount);
-            let payload =
-                OverdraftPayload { account_id, transaction_id, amount, overdraft_balance: debt, timestamp: time };
+            let payload = OverdraftPayload {
+                account_id: leg.balance.account_id,
+                transaction_id: opening.id,
+                amount: operation.amount,
+                overdraft_balance: debt,
+                timestamp: time,
+            };
             events.push(Self::new(Some(ledger), kind, time, &payload));
         }
         for Message { topic, payload, metadata } in messages {
-            let payload = RawValue::from_string(payload).map_err(crate::error::Error::internal)?;
+            let payload = RawValue::from_string(payload).map_err(Error::internal)?;
             events.push(Self { topic: Some(topic), metadata, ..Self::new(Some(ledger), MESSAGE, time, &payload) });
         }
         for (index, event) in events.iter_mut().enumerate() {
@@ -145,7 +133,7 @@ impl Event {
     }
 
     pub fn json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(self.payload.0.get().len() + 512);
+        let mut json = Vec::with_capacity(self.payload.0.get().len() + ENVELOPE_BYTES);
         serde_json::to_writer(&mut json, self).expect("events have only string keys");
         json
     }
@@ -162,45 +150,4 @@ pub fn type_of(kind: Kind) -> Option<&'static str> {
         Kind::Note => Some("transaction.noted"),
         Kind::Barrier | Kind::Batch => None,
     }
-}
-
-/// Types of events, or prefixes that end in `*`. None at all means every type.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
-pub struct Patterns(pub Vec<String>);
-
-api_type!(
-    Patterns,
-    MetaSchema {
-        description: Some("Types of events, or prefixes such as `transaction.*`. If there are none, every event."),
-        items: Some(Box::new(String::schema_ref())),
-        max_items: Some(PATTERNS_MAX),
-        ..MetaSchema::new("array")
-    }
-);
-
-impl Patterns {
-    pub fn admit(&self, kind: &str) -> bool {
-        self.0.is_empty() || self.0.iter().any(|pattern| matches(pattern, kind))
-    }
-
-    /// A misspelt pattern would silently get nothing.
-    pub fn checked(self, field: &str, code: Code) -> Result<Self> {
-        let changes = ENTITIES
-            .iter()
-            .flat_map(|entity| ["created", "updated", "deleted"].map(|action| format!("{entity}.{action}")));
-        let steps = TRANSACTION_TYPES.iter().map(|step| format!("transaction.{step}"));
-        let types: Vec<_> =
-            changes.chain(steps).chain(OVERDRAFT_TYPES.map(String::from)).chain([MESSAGE.into()]).collect();
-        match self.0.iter().find(|pattern| !types.iter().any(|kind| matches(pattern, kind))) {
-            Some(unknown) => Err(code.field(field, format!("has `{unknown:.100}`, which no type of event matches"))),
-            None if self.0.len() > PATTERNS_MAX => {
-                Err(code.field(field, format!("must have at most {PATTERNS_MAX} types")))
-            }
-            None => Ok(self),
-        }
-    }
-}
-
-fn matches(pattern: &str, kind: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == kind, |prefix| kind.starts_with(prefix))
 }

@@ -10,6 +10,7 @@ mod event;
 pub mod forwarder;
 mod lane;
 mod message;
+mod patterns;
 mod rabbit;
 pub mod reader;
 mod retention;
@@ -20,8 +21,9 @@ mod webhook;
 
 use std::time::Duration;
 
-pub use event::{Event, Patterns};
+pub use event::Event;
 pub use message::NewMessage;
+pub use patterns::Patterns;
 pub use rabbit::Exchanges;
 pub use targets::Targets;
 

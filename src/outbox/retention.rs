@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Set};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 
 use super::delivery;
 use super::stream::{Head, Position};
@@ -17,6 +17,13 @@ const INTERVAL_MAX: Duration = Duration::from_secs(60);
 /// Changes in one statement.
 const STEP: i64 = 5000;
 
+const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
+const OLDEST_POSTING: &str =
+    "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > kept_after_posting ORDER BY id LIMIT 1)";
+/// The commit (kind 2) or the cancel (kind 3) of the hold that a row of `messages` belongs to.
+const SETTLED_BY: &str =
+    "(SELECT id FROM postings WHERE ledger = messages.ledger AND subject = messages.id AND kind IN (2, 3))";
+
 /// Never returns. Without a broker, what RabbitMQ has not had does not count as undelivered.
 pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
     loop {
@@ -29,13 +36,9 @@ pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
 }
 
 async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
-    const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
-    const OLDEST_POSTING: &str = "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > kept_after_posting ORDER BY id LIMIT 1)";
     let has_old = Expr::cust(OLDEST_CHANGE).lt(cutoff).or(Expr::cust(OLDEST_POSTING).lt(cutoff));
     for head in Head::all(&db.reader, has_old).await? {
-        let deliveries = delivery::Entity::find().filter(delivery::Column::Stream.eq(head.id));
-        let deliveries =
-            deliveries.apply_if((!has_broker).then(|| delivery::Column::WebhookId.is_not_null()), QueryFilter::filter);
+        let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(head.id));
         let had = in_time(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.position());
         let start = had.fold(head.position_at(&db.reader, cutoff).await?, Position::earliest).latest(head.start());
         remove_before(db, &head, start).await?;
@@ -59,8 +62,6 @@ async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()
         in_time(change::Entity::delete_many().filter(old).exec(&db.writer)).await?;
     }
     if let Some((ledger, _)) = head.ledger() {
-        const SETTLED_BY: &str =
-            "(SELECT id FROM postings WHERE ledger = messages.ledger AND subject = messages.id AND kind IN (2, 3))";
         let has_gone = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
         let old = message::Column::Ledger.eq(ledger).and(message::Column::Id.lte(start.posting)).and(has_gone);
         message::Entity::delete_many().filter(old).exec(&db.writer).await?;

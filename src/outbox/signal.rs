@@ -40,8 +40,10 @@ pub async fn send(db: Database) {
 /// Never returns.
 pub async fn receive(db: Database) {
     loop {
-        let Err(error) =
-            if let Some(url) = db.postgres_url() { listen(&db, url.as_str()).await } else { watch(&db).await };
+        let Err(error) = match db.postgres_url() {
+            Some(url) => listen(&db, url.as_str()).await,
+            None => watch(&db).await,
+        };
         tracing::debug!(%error, "cannot listen for commits just now");
         sleep(RETRY_PAUSE).await;
     }
@@ -56,7 +58,8 @@ async fn listen(db: &Database, url: &str) -> Result<std::convert::Infallible> {
 }
 
 async fn watch(db: &Database) -> Result<std::convert::Infallible> {
-    let (mut connection, mut seen) = (db.reader.get_sqlite_connection_pool().acquire().await?.detach(), 0);
+    let mut connection = db.reader.get_sqlite_connection_pool().acquire().await?.detach();
+    let mut seen = 0;
     loop {
         let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;
         if std::mem::replace(&mut seen, version) != version {

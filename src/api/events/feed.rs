@@ -1,0 +1,74 @@
+//! A stream of events, read a page at a time.
+
+use poem_openapi::Object;
+use serde::Serialize;
+use uuid::Uuid;
+
+use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
+use crate::api::{Reply, listing};
+use crate::error::{Code, Result};
+use crate::outbox::stream::{Head, Position};
+use crate::outbox::{Event, Patterns, reader};
+use crate::tenancy::Tenant;
+
+const LIMIT_DEFAULT: u64 = 100;
+const LIMIT_MAX: u64 = 1000;
+/// A feed whose filter finds little reads this many pages, and then answers with what it has.
+const PAGES_MAX: usize = 16;
+
+#[derive(Object, Serialize)]
+pub struct EventPage {
+    items: Vec<Event>,
+    /// Always there. At the end, it leads to whatever happens next.
+    next_cursor: String,
+    /// Whether to ask again at once. With a filter, that can be so after an empty page.
+    has_more: bool,
+}
+
+pub async fn page(
+    tenant: &Tenant,
+    stream: Uuid,
+    cursor: Option<String>,
+    limit: Option<u64>,
+    types: Option<String>,
+) -> Result<Reply<EventPage>> {
+    let limit = listing::limit(limit.map(|limit| limit.to_string()).as_deref(), LIMIT_DEFAULT, LIMIT_MAX)?;
+    let types = types.iter().flat_map(|types| types.split(',')).map(str::trim).filter(|kind| !kind.is_empty());
+    let types = Patterns(types.map(String::from).collect()).checked("type", Code::InvalidParameter)?;
+    let is_filtered = !types.0.is_empty();
+    let read_at_once = if is_filtered { limit.max(LIMIT_DEFAULT) } else { limit };
+
+    let _turn = tenant.await_turn().await;
+    let db = &tenant.db().reader;
+    let head = Head::of(db, stream).await?;
+    let cursor = cursor.filter(|cursor| !cursor.is_empty());
+    let mut end = cursor.as_ref().map_or(Ok(head.start()), |cursor| position(&head, cursor))?;
+    let mut items = Vec::new();
+    for _ in 0..PAGES_MAX {
+        let room = limit as usize - items.len();
+        let has_enough = if is_filtered { room == 0 } else { !items.is_empty() };
+        if has_enough || !end.is_before(head.end()) {
+            break;
+        }
+        let read = reader::read(db, &head, end, read_at_once, &|kind| types.admit(kind)).await?;
+        end = if read.events.len() > room { read.events[room - 1].1 } else { read.end };
+        items.extend(read.events.into_iter().take(room).map(|(event, _)| event));
+    }
+    // The start may have moved on while the pages were read.
+    if let Some(cursor) = &cursor {
+        position(&Head::of(db, stream).await?, cursor)?;
+    }
+    let next_cursor = write_cursor(&(stream, end));
+    Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(head.end()) }))
+}
+
+/// Where a cursor stands in the stream.
+pub fn position(head: &Head, cursor: &str) -> Result<Position> {
+    match read_cursor::<(Uuid, Position)>(cursor)? {
+        (stream, position) if stream != head.id || head.end().is_before(position) => Err(foreign_cursor()),
+        (_, position) if position.is_before(head.start()) => {
+            Err(Code::CursorExpired.field("cursor", "is older than the events that are kept, so some have been missed"))
+        }
+        (_, position) => Ok(position),
+    }
+}
