@@ -90,13 +90,10 @@ impl Routes {
         let journals = &service.platform.main;
         let database = async { Some(journals.db.reader.ping().await.map_err(Error::from)) };
         let (database, redis) = tokio::join!(check(database), check(journals.live.ping()));
-        let rabbitmq = journals
-            .brokers
-            .as_ref()
-            .map_or(Check { status: CheckStatus::Skipped, reason: None, breaker_state: None }, check_brokers);
-        let is_ready = !service.leaving.is_cancelled()
-            && database.status != CheckStatus::Down
-            && redis.status != CheckStatus::Down;
+        let skipped = Check { status: CheckStatus::Skipped, reason: None, breaker_state: None };
+        let rabbitmq = journals.brokers.as_ref().map_or(skipped, check_brokers);
+        let is_down = [database.status, redis.status].contains(&CheckStatus::Down);
+        let is_ready = !is_down && !service.leaving.is_cancelled();
         let status = if is_ready { "healthy" } else { "unhealthy" }.into();
         let readiness =
             Json(Readiness { status, version: VERSION.into(), checks: Checks { database, redis, rabbitmq } });
@@ -117,7 +114,7 @@ async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
 /// This is public, so it names no tenant.
 fn check_brokers(brokers: &Brokers) -> Check {
     let (breaker_state, reason) = match (brokers.pinned(), brokers.census()) {
-        (Some(broker), _) => broker.status(),
+        (Some(broker), _) => (broker.breaker_state(), broker.obstacle()),
         (None, (_, 0)) => (None, None),
         (None, (open, failing)) => {
             (None, Some(format!("{failing} of {open} tenants cannot publish; the log says why")))

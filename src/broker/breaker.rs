@@ -103,21 +103,21 @@ impl Period {
     }
 
     fn succeed(&mut self, settings: &BreakerSettings) {
-        (self.successes, self.consecutive_failures) = (self.successes.saturating_add(1), 0);
+        self.successes = self.successes.saturating_add(1);
+        self.consecutive_failures = 0;
         if self.state == BreakerState::HalfOpen && self.successes >= settings.probes {
             self.enter(BreakerState::Closed);
         }
     }
 
     fn fail(&mut self, settings: &BreakerSettings) {
-        (self.failures, self.consecutive_failures) = (self.failures.saturating_add(1), self.consecutive_failures + 1);
+        self.failures = self.failures.saturating_add(1);
+        self.consecutive_failures += 1;
         let calls = u64::from(self.successes) + u64::from(self.failures);
         let fails_often = calls >= settings.calls_min.into()
             && u64::from(self.failures) * 100 >= calls * u64::from(settings.failure_percent);
-        if self.state == BreakerState::HalfOpen
-            || fails_often
-            || self.consecutive_failures >= settings.consecutive_failures
-        {
+        let keeps_failing = self.consecutive_failures >= settings.consecutive_failures;
+        if self.state == BreakerState::HalfOpen || fails_often || keeps_failing {
             self.enter(BreakerState::Open);
         }
     }

@@ -73,8 +73,8 @@ impl Brokers {
     /// Opens the brokers whose queues may hold something, and closes those that are idle.
     pub fn set_usage(&self, mut usage: BTreeMap<String, Usage>) {
         self.open().retain(|id, open| {
-            open.broker.is_some()
-                && (open.used_at.elapsed() < self.idle || open.slot.is_some() && usage.contains_key(id))
+            let is_consuming = open.slot.is_some() && usage.contains_key(id);
+            open.broker.is_some() && (open.used_at.elapsed() < self.idle || is_consuming)
         });
         for (id, queues) in &usage {
             let is_draining = queues.values().any(|&is_draining| is_draining);
@@ -92,17 +92,16 @@ impl Brokers {
     /// How many tenants have a broker open, and how many of those cannot publish to it.
     pub fn census(&self) -> (usize, usize) {
         let open = self.open();
-        (
-            open.len(),
-            open.values().filter(|open| open.broker.as_ref().is_none_or(|broker| broker.status().1.is_some())).count(),
-        )
+        let is_failing = |open: &&Open| open.broker.as_ref().is_none_or(|broker| broker.obstacle().is_some());
+        (open.len(), open.values().filter(is_failing).count())
     }
 
     /// Runs each open broker's health check and consumers. Never returns.
     pub async fn run<H: Handler + 'static>(&self, handler: impl Fn(&str) -> H) {
         let (mut to_start, mut running) = (self.to_start.lock().await, JoinSet::new());
         while let Some((tenant_id, broker, stop)) = to_start.recv().await {
-            let (handler, span) = (handler(&tenant_id), tracing::error_span!("broker", tenant = tenant_id));
+            let handler = handler(&tenant_id);
+            let span = tracing::error_span!("broker", tenant = tenant_id);
             let run = stop.run_until_cancelled_owned(async move { broker.run(handler).await });
             running.spawn(tracing::Instrument::instrument(run, span));
             while running.try_join_next().is_some() {}
@@ -117,7 +116,8 @@ impl Brokers {
         let lacks_slot = needs_slot && all.get(tenant_id).is_none_or(|open| open.slot.is_none());
         let slot = if lacks_slot { Some(self.slots.clone().try_acquire_owned().ok()?) } else { None };
         let open = all.entry(tenant_id.into()).or_insert_with(|| self.connect(tenant_id));
-        (open.slot, open.used_at) = (open.slot.take().or(slot), Instant::now());
+        open.slot = open.slot.take().or(slot);
+        open.used_at = Instant::now();
         open.broker.clone()
     }
 

@@ -36,8 +36,8 @@ pub enum Verdict {
 impl Broker {
     /// Consumes the configured queue for good, and any other for as long as an epoch names it.
     pub(super) async fn consume(&self, handler: &impl Handler) {
-        let (mut usage, mut running, mut consumers) =
-            (self.usage.subscribe(), BTreeSet::new(), FuturesUnordered::new());
+        let mut usage = self.usage.subscribe();
+        let (mut running, mut consumers) = (BTreeSet::new(), FuturesUnordered::new());
         loop {
             let named: Vec<_> = usage.borrow_and_update().keys().cloned().chain([self.queue().to_owned()]).collect();
             for queue in named {
@@ -53,8 +53,9 @@ impl Broker {
     }
 
     async fn consume_while_named(&self, queue: String, handler: &impl Handler) -> String {
-        let (mut usage, mut pauses, mut last_complaint) = (self.usage.subscribe(), RETRIES.build(), String::new());
+        let mut usage = self.usage.subscribe();
         let consume = async {
+            let (mut pauses, mut last_complaint) = (RETRIES.build(), String::new());
             loop {
                 let Err(error) = self.connect_and_consume(&queue, handler).await;
                 if std::mem::replace(&mut last_complaint, error.to_string()) != last_complaint {
@@ -122,9 +123,8 @@ impl Broker {
             if deliveries.is_empty() && end.is_some_and(|end| Instant::now() > end) {
                 return Ok(None);
             }
-            match timeout_at(flush_at.unwrap_or_else(|| Instant::now() + IDLE), subscription.deliveries.try_next())
-                .await
-            {
+            let deadline = flush_at.unwrap_or_else(|| Instant::now() + IDLE);
+            match timeout_at(deadline, subscription.deliveries.try_next()).await {
                 Ok(delivery) => {
                     deliveries.push(delivery?.context("the broker cancelled the consumer")?);
                     flush_at.get_or_insert(Instant::now() + self.settings.bulk_wait);

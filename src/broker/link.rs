@@ -71,12 +71,9 @@ impl Link {
         let options = BasicPublishOptions { mandatory: true, ..Default::default() };
         for Outgoing { body, properties } in messages {
             let properties = properties.with_delivery_mode(PERSISTENT);
-            match self
-                .confirming
-                .basic_publish(exchange.clone(), key.clone(), options, &body, properties)
-                .await?
-                .await?
-            {
+            let confirm =
+                self.confirming.basic_publish(exchange.clone(), key.clone(), options, &body, properties).await?;
+            match confirm.await? {
                 Confirmation::Ack(None) => {}
                 Confirmation::Ack(Some(_)) => bail!("no queue is bound to `{exchange}` with the key `{key}`"),
                 Confirmation::Nack(_) | Confirmation::NotRequested => bail!("the broker did not accept the message"),
@@ -100,8 +97,8 @@ impl Link {
 
     /// `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.
     pub async fn count(&self, queue: &str) -> anyhow::Result<Option<Count>> {
-        let (channel, passive) =
-            (self.connection.create_channel().await?, QueueDeclareOptions { passive: true, ..Default::default() });
+        let channel = self.connection.create_channel().await?;
+        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         match channel.queue_declare(queue.into(), passive, FieldTable::default()).await {
             Ok(found) => Ok(Some(Count { ready: found.message_count(), consumers: found.consumer_count() })),
             Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => Ok(None),

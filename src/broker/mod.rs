@@ -4,6 +4,7 @@ mod breaker;
 mod brokers;
 mod consumer;
 mod drain;
+mod health;
 mod link;
 mod settings;
 mod topology;
@@ -12,10 +13,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::anyhow;
-use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
 
 pub use breaker::{BreakerSettings, BreakerState};
 pub use brokers::{Brokers, Plan};
@@ -25,12 +24,9 @@ pub use settings::BrokerSettings;
 pub use topology::Topology;
 
 use self::breaker::{Breaker, Permit};
-use crate::telemetry::{Level, Share};
 
 /// After a call has timed out, others fail at once for this long, so that postings do not each wait their turn.
 const COOL_DOWN: Duration = Duration::from_secs(1);
-const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
-const RECONNECTS: ExponentialBuilder = crate::backoff(200, 5000);
 
 /// The queues that open or closing epochs have used, each with whether it is being drained.
 pub type Usage = BTreeMap<String, bool>;
@@ -99,65 +95,12 @@ impl Broker {
         tokio::join!(self.watch_health(is_well), self.consume(&handler), self.measure());
     }
 
-    /// Keeps the metrics up. It asks only through a connection that is there.
-    async fn measure(&self) {
-        let mut backlog = Share::of(Level::QueueBacklog);
-        loop {
-            sleep(MEASURE_INTERVAL).await;
-            self.breaker.iter().for_each(|breaker| Level::BreakerState.set(breaker.state() as u8 as f64));
-            let link = self.link.try_lock().ok().and_then(|link| link.clone()).filter(|link| link.check().is_ok());
-            if let Some(link) = link
-                && let Ok(Ok(Some(count))) = timeout(MEASURE_INTERVAL, link.count(self.queue())).await
-            {
-                backlog.set(count.ready.into());
-            }
-        }
-    }
-
-    async fn watch_health(&self, mut is_well: bool) {
-        let (interval, mut pauses) = (self.settings.health_check_interval, RECONNECTS.build());
-        loop {
-            match (&self.breaker, is_well) {
-                (Some(_), _) => sleep(interval).await,
-                (None, false) => sleep(pauses.next().unwrap_or(interval)).await,
-                (None, true) => {
-                    pauses = RECONNECTS.build();
-                    if timeout(interval, self.publish_failed.notified()).await.is_ok() {
-                        sleep(COOL_DOWN).await;
-                    }
-                }
-            }
-            is_well = self.check_health().await;
-        }
-    }
-
-    /// A broker that is well closes the breaker.
-    async fn check_health(&self) -> bool {
-        let check = async { self.link().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
-        let is_well = self.attempt("check health", self.settings.health_check_timeout, check).await.is_some();
-        if is_well {
-            *self.trouble() = None;
-            self.breaker.iter().for_each(Breaker::close);
-        }
-        is_well
-    }
-
     fn report(&self, permit: Option<Permit>, is_success: bool) {
         match permit {
             Some(permit) => permit.report(is_success),
             None if is_success => {}
             None => self.publish_failed.notify_one(),
         }
-    }
-
-    /// The breaker's state, and what keeps postings from the queue, if anything.
-    pub fn status(&self) -> (Option<BreakerState>, Option<String>) {
-        let unusable =
-            self.link.try_lock().ok().and_then(|link| link.as_ref()?.check().err()).map(|error| error.to_string());
-        (
-            self.breaker.as_ref().map(Breaker::state),
-            self.trouble().as_ref().map(|trouble| trouble.reason.clone()).or(unusable),
-        )
     }
 
     fn set_usage(&self, usage: Usage) {

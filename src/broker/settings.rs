@@ -35,8 +35,8 @@ impl BrokerSettings {
         vhost: Option<&str>,
     ) -> anyhow::Result<Self> {
         let mut settings = Self { breaker: None, ..self.clone() };
-        if let Some(id) = id.filter(|_| own_broker.is_none() && vhost.is_none_or(|vhost| vhost == self.producer.vhost))
-        {
+        let shares_vhost = own_broker.is_none() && vhost.is_none_or(|vhost| vhost == self.producer.vhost);
+        if shares_vhost && let Some(id) = id {
             settings.exchange_suffix = format!(".{id}");
         }
         if let Some(uri) = own_broker {

@@ -29,11 +29,8 @@ impl Topology {
         self.ensure_queue(link).await?;
         link.ensure_exchange(&self.exchange, ExchangeKind::Direct).await?;
         let (queue, exchange, key) = (self.queue.clone(), self.exchange.clone(), self.key.clone());
-        link.connection
-            .create_channel()
-            .await?
-            .queue_bind(queue, exchange, key, Default::default(), FieldTable::default())
-            .await?;
+        let channel = link.connection.create_channel().await?;
+        channel.queue_bind(queue, exchange, key, Default::default(), FieldTable::default()).await?;
         if is_new {
             tokio::time::sleep(SETTLING).await;
         }
@@ -51,13 +48,13 @@ impl Topology {
             ("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX)),
         ]);
         for _ in 0..DECLARES_MAX {
-            let (channel, durable) = (link.connection.create_channel().await?, QueueDeclareOptions::durable());
+            let channel = link.connection.create_channel().await?;
+            let durable = QueueDeclareOptions::durable();
             let Err(error) = channel.queue_declare(queue.clone(), durable, arguments.clone().into()).await else {
                 let has = |name: &str| arguments.contains_key(name);
                 let rejects = arguments.get("x-overflow") == Some(&AMQPValue::LongString("reject-publish".into()));
-                let drops = has("x-message-ttl")
-                    || has("x-expires")
-                    || (has("x-max-length") || has("x-max-length-bytes")) && !rejects;
+                let is_bounded = has("x-max-length") || has("x-max-length-bytes");
+                let drops = has("x-message-ttl") || has("x-expires") || is_bounded && !rejects;
                 ensure!(!drops, "the queue `{queue}` has an expiry or a length limit that would drop postings");
                 return Ok(());
             };
