@@ -14,9 +14,23 @@ use crate::values::Time;
 
 /// Backdated operations in one statement.
 const PAGE: u64 = 5000;
-/// The text of the [`Position`] before an operation.
+/// The first of [`operation::Model::positions`], as text.
 const BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
     || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
+
+impl operation::Model {
+    /// Its balance before and after it. An annotation keeps the version.
+    pub fn positions(&self) -> [Position; 2] {
+        let Self { version, available, on_hold, overdraft_used, .. } = *self;
+        let before = Position {
+            version: version.saturating_sub((!self.noted).into()),
+            available: self.available_before,
+            on_hold: self.on_hold_before,
+            overdraft_used: self.overdraft_used_before,
+        };
+        [before, Position { version, available, on_hold, overdraft_used }]
+    }
+}
 
 /// A moment as the journal knew it at one head. Whatever is read at it agrees, however long the reading takes.
 #[derive(Clone, Copy)]
@@ -49,14 +63,15 @@ impl Moment {
             positions.insert(number, last.map_or(Ok(Position::default()), |text| text.parse())?);
         }
         let later = operation::Entity::find()
+            .select_only()
+            .columns([Balance, EffectiveAt, Id])
+            .exprs([BEFORE, balances::POSITION].map(Expr::cust))
             .filter(Id.gt(self.cut))
             .filter(Id.lte(self.head))
-            .filter(EffectiveAt.lte(self.time));
-        let later =
-            later.filter(Expr::cust("backdated")).filter(sql::any_of(backend, Balance, numbers.iter().copied()));
+            .filter(EffectiveAt.lte(self.time))
+            .filter(Expr::cust("backdated"))
+            .filter(sql::any_of(backend, Balance, numbers.iter().copied()));
         let later = later.order_by_asc(Balance).order_by_asc(EffectiveAt).order_by_asc(Id).limit(PAGE);
-        let later =
-            later.select_only().columns([Balance, EffectiveAt, Id]).exprs([BEFORE, balances::POSITION].map(Expr::cust));
         let mut next = (self.cut < self.head).then(|| later.clone());
         while let Some(select) = next {
             let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> = in_time(select.into_tuple().all(db)).await?;

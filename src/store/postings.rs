@@ -15,7 +15,7 @@ use super::tables::{LedgerNumber, operation, posting};
 use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{
-    BalanceNumber, Claim, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Position, Posting, Rubric,
+    BalanceNumber, Claim, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Posting, Rubric,
     last_operation_id, posting_id_of,
 };
 use crate::values::Amount;
@@ -97,15 +97,8 @@ pub fn to_operation_rows(ledger: LedgerNumber, posting: &Posting) -> impl Iterat
 }
 
 pub fn from_operation_row(row: operation::Model) -> (Operation, Labels) {
-    let operation::Model { leg, kind, direction, amount, version, available, on_hold, overdraft_used, .. } = row;
-    let operation::Model { description, chart, route, route_id, metadata, .. } = row;
-    let before = Position {
-        version: version.saturating_sub((!row.noted).into()),
-        available: row.available_before,
-        on_hold: row.on_hold_before,
-        overdraft_used: row.overdraft_used_before,
-    };
-    let after = Position { version, available, on_hold, overdraft_used };
+    let [before, after] = row.positions();
+    let operation::Model { leg, kind, direction, amount, description, chart, route, route_id, metadata, .. } = row;
     let rubric = row.route_code.zip(row.route_description).map(|(code, description)| Rubric { code, description });
     (
         Operation { leg, kind, direction, amount, before, after, rubric },

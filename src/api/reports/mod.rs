@@ -64,9 +64,9 @@ impl Routes {
         format: Query<Option<Format>>,
     ) -> Result<Report<Statement>> {
         let limit = listing::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
-        let (dates, key) =
-            (filter::period([sent(&start_date), sent(&end_date)])?, sent(&balance_key).unwrap_or(DEFAULT_KEY));
-        let period = Period::open(at.ledger().await?, *account_id, &key.to_lowercase(), dates, sent(&cursor)).await?;
+        let dates = filter::period([sent(&start_date), sent(&end_date)])?;
+        let key = sent(&balance_key).unwrap_or(DEFAULT_KEY).to_lowercase();
+        let period = Period::open(at.ledger().await?, *account_id, &key, dates, sent(&cursor)).await?;
         match format.unwrap_or_default() {
             Format::Json => period.page(limit).await,
             Format::Csv => period.csv().await,

@@ -14,12 +14,13 @@ use crate::entities::balance;
 use crate::error::{Code, Error, Result};
 use crate::posting::{Direction, OperationType, Position, ids_at, last_operation_id};
 use crate::store::history::Moment;
-use crate::store::tables::journal;
 use crate::store::tables::operation::{self, Column};
-use crate::store::{self, in_time, postings};
+use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Time};
 
+const CSV_COLUMNS: &str = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold";
+/// Lines read at a time.
 const CSV_PAGE: u64 = 2000;
 
 #[derive(Object, Serialize)]
@@ -101,16 +102,15 @@ impl Period {
             || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
         let balance = balances.max_by_key(|row| row.number).ok_or_else(missing)?;
         let place = match cursor {
-            Some(cursor) => Some(read_cursor(cursor)?)
-                .filter(|place: &Place| place.balance_id == balance.id)
-                .ok_or_else(foreign_cursor)?,
-            None => first_place(&ledger, &ledger.tenant.journals.record_all(ledger.id).await?, &balance, dates).await?,
+            Some(cursor) => read_cursor(cursor)?,
+            None => Place::first(&ledger, &balance, dates).await?,
         };
-        Ok(Self { ledger, balance, place })
+        if place.balance_id == balance.id { Ok(Self { ledger, balance, place }) } else { Err(foreign_cursor()) }
     }
 
     pub async fn page(mut self, limit: u64) -> Result<Report<Statement>> {
-        let ((lines, has_more), Self { balance, place, .. }) = (self.next(limit).await?, self);
+        let (lines, has_more) = self.next(limit).await?;
+        let Self { balance, place, .. } = self;
         let statement = Statement {
             account_id: balance.account_id,
             account_alias: balance.alias,
@@ -127,22 +127,8 @@ impl Period {
     }
 
     pub async fn csv(self) -> Result<Report<Statement>> {
-        let bound = |date: Option<Time>, name: &str, Standing { balance, on_hold }| {
-            let (date, none) = (date.map(|date| date.to_string()).unwrap_or_default(), String::new);
-            csv_rows([[
-                date,
-                none(),
-                none(),
-                name.into(),
-                none(),
-                none(),
-                none(),
-                balance.to_string(),
-                on_hold.to_string(),
-            ]])
-        };
-        let opening = bound(self.place.start, "OPENING", self.place.opening.into());
-        let closing = bound(Some(self.place.end), "CLOSING", self.place.closing.into());
+        let opening = csv_rows([Standing::from(self.place.opening).cells(self.place.start, "OPENING")]);
+        let closing = csv_rows([Standing::from(self.place.closing).cells(Some(self.place.end), "CLOSING")]);
         let pages = stream::try_unfold(Some(self), async |period| {
             let Some(mut period) = period else { return Ok(None) };
             // Spawned, so that a client that stops reading keeps no connection and no turn.
@@ -151,70 +137,79 @@ impl Period {
             let (lines, has_more) = page?;
             Ok(Some((csv_rows(lines.iter().map(Line::cells))?, has_more.then_some(period))))
         });
-        let columns = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold";
-        Ok(Report::csv("statement", columns, stream::iter([opening]).chain(pages).chain(stream::iter([closing]))))
+        Ok(Report::csv("statement", CSV_COLUMNS, stream::iter([opening]).chain(pages).chain(stream::iter([closing]))))
     }
 
     /// Moves on by up to `limit` lines. Returns them, and whether more follow.
     async fn next(&mut self, limit: u64) -> Result<(Vec<Line>, bool)> {
-        let (_turn, Place { after: (time, id), end, head, .. }) = (self.ledger.tenant.await_turn().await, &self.place);
-        let follows = Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col))
-            .gt(Expr::tuple([(*time).into(), (*id).into()]));
-        let within = operation::Entity::find().filter(Column::Balance.eq(self.balance.number)).filter(follows);
-        let within = within.filter(Column::EffectiveAt.lte(*end)).filter(Column::Noted.eq(false)).limit(limit + 1);
-        // Those that are not backdated have their dates in their ids.
-        let ids = Column::Id.between(ids_at(*time)[0], Ord::min(ids_at(*end)[1], *head));
-        let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
-        let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(*head));
-        let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
-        let mut rows = in_time(on_time.all(self.ledger.reader())).await?;
-        rows.extend(in_time(backdated.all(self.ledger.reader())).await?);
-        rows.sort_by_key(|row| (row.effective_at, row.id));
+        let _turn = self.ledger.tenant.await_turn().await;
+        let mut rows = self.rows(limit + 1).await?;
         let has_more = rows.len() as u64 > limit;
         rows.truncate(limit as usize);
 
-        let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows.clone()).await?;
-        let lines = rows.into_iter().zip(views).map(|(row, view)| {
-            let (date, before) = (row.effective_at, self.place.running);
-            self.place.after = (date, row.id);
-            let (operation, _) = postings::from_operation_row(row);
-            self.place.running = before.moved(operation.before, operation.after).ok_or_else(foreign_cursor)?;
-            let Standing { balance, on_hold } = self.place.running.into();
+        let steps = Vec::from_iter(rows.iter().map(|row| (row.effective_at, row.positions())));
+        let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows).await?;
+        let lines = steps.into_iter().zip(views).map(|((date, [from, to]), view)| {
             let operations::View { id: operation_id, transaction_id, r#type, direction, description, .. } = view;
+            let before = self.place.running;
+            self.place.running = before.moved(from, to).ok_or_else(foreign_cursor)?;
+            self.place.after = (date, operation_id);
+            let Standing { balance, on_hold } = self.place.running.into();
             let change = balance.checked_sub(before.net()).unwrap_or_default();
             Ok(Line { date, transaction_id, operation_id, r#type, direction, description, change, balance, on_hold })
         });
         Ok((lines.collect::<Result<_>>()?, has_more))
     }
+
+    /// The next operations in the order of their dates: up to `limit` that are on time, and as many that are backdated.
+    async fn rows(&self, limit: u64) -> Result<Vec<operation::Model>> {
+        let Place { after: (time, id), end, head, .. } = self.place;
+        let follows =
+            Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col)).gt(Expr::tuple([time.into(), id.into()]));
+        let within = operation::Entity::find().filter(Column::Balance.eq(self.balance.number)).filter(follows);
+        let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
+        // Those that are not backdated have their dates in their ids.
+        let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head));
+        let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
+        let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
+        let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
+        let mut rows = in_time(on_time.all(self.ledger.reader())).await?;
+        rows.extend(in_time(backdated.all(self.ledger.reader())).await?);
+        rows.sort_by_key(|row| (row.effective_at, row.id));
+        Ok(rows)
+    }
 }
 
-async fn first_place(
-    ledger: &InLedger,
-    journal: &journal::Model,
-    balance: &balance::Model,
-    [start, end]: [Option<Time>; 2],
-) -> Result<Place> {
-    let position_at = async |time| {
-        Ok::<_, Error>(
-            Moment::of(ledger.reader(), journal, time).await?.positions(ledger.reader(), &[balance.number]).await?[0],
-        )
-    };
-    let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
-    let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
-        Some(just_before) => position_at(just_before).await?,
-        None => Position::default(),
-    };
-    let (head, after) = (last_operation_id(journal.last_id), (start.unwrap_or(Time::FIRST), Uuid::nil()));
-    Ok(Place {
-        balance_id: balance.id,
-        start,
-        end,
-        head,
-        opening,
-        closing: position_at(end).await?,
-        running: opening,
-        after,
-    })
+impl Place {
+    async fn first(ledger: &InLedger, balance: &balance::Model, [start, end]: [Option<Time>; 2]) -> Result<Self> {
+        let journal = ledger.tenant.journals.record_all(ledger.id).await?;
+        let position_at = async |time| -> Result<Position> {
+            let moment = Moment::of(ledger.reader(), &journal, time).await?;
+            Ok(moment.positions(ledger.reader(), &[balance.number]).await?[0])
+        };
+        let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
+        let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
+            Some(just_before) => position_at(just_before).await?,
+            None => Position::default(),
+        };
+        Ok(Self {
+            balance_id: balance.id,
+            start,
+            end,
+            head: last_operation_id(journal.last_id),
+            opening,
+            closing: position_at(end).await?,
+            running: opening,
+            after: (start.unwrap_or(Time::FIRST), Uuid::nil()),
+        })
+    }
+}
+
+impl Standing {
+    fn cells(self, date: Option<Time>, name: &str) -> [String; 9] {
+        let date = date.map(|date| date.to_string()).unwrap_or_default();
+        [&*date, "", "", name, "", "", "", &self.balance.to_string(), &self.on_hold.to_string()].map(String::from)
+    }
 }
 
 impl From<Position> for Standing {

@@ -13,12 +13,13 @@ use uuid::Uuid;
 use super::output::{Format, Report, csv_rows, text};
 use crate::entities::balance::{self, Column};
 use crate::error::{Code, Error, Result};
-use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
+use crate::posting::{BalanceNumber, Direction, MIRROR_KEY, Position};
 use crate::store::history::Moment;
 use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Time};
 
+const CSV_COLUMNS: &str = "line,asset,account_id,account_alias,balance_key,group,debit,credit";
 /// Balances in one statement.
 const PAGE: u64 = 2000;
 
@@ -63,6 +64,7 @@ struct Line {
 /// Its id, number, account, alias, key, asset, direction and type, and its account's portfolio or segment.
 type Row = (Uuid, BalanceNumber, Uuid, String, String, String, Direction, String, Option<Uuid>);
 
+/// Debits and credits, by asset and group.
 #[derive(Default)]
 struct Sums(BTreeMap<(String, Option<String>), (Amount, Amount)>);
 
@@ -91,17 +93,19 @@ pub async fn report(
             return csv_rows(lines.iter().map(|line| line.cells(is_total)));
         }
         let json = store::json(&lines);
+        if is_total {
+            return Ok(format!(r#"],"totals":{json}}}"#).into_bytes());
+        }
         let comma = if lines.is_empty() || std::mem::take(&mut is_first) { "" } else { "," };
-        Ok(if is_total { format!(r#"],"totals":{json}}}"#) } else { format!("{comma}{}", &json[1..json.len() - 1]) }
-            .into_bytes())
+        let without_brackets = &json[1..json.len() - 1];
+        Ok(format!("{comma}{without_brackets}").into_bytes())
     });
     Ok(match format {
-        Format::Csv => {
-            Report::csv("trial-balance", "line,asset,account_id,account_alias,balance_key,group,debit,credit", chunks)
+        Format::Csv => Report::csv("trial-balance", CSV_COLUMNS, chunks),
+        Format::Json => {
+            let start = format!(r#"{{"date":"{}","lines":["#, moment.time);
+            Report::json(stream::iter([Ok(start.into_bytes())]).chain(chunks))
         }
-        Format::Json => Report::json(
-            stream::iter([Ok(format!(r#"{{"date":"{}","lines":["#, moment.time).into_bytes())]).chain(chunks),
-        ),
     })
 }
 
@@ -114,26 +118,7 @@ fn lines(ledger: InLedger, moment: Moment, grouping: Option<Grouping>) -> BoxStr
     let pages = pages.map_ok(move |(ledger, rows): (InLedger, Vec<Row>)| async move {
         let _turn = ledger.tenant.await_turn().await;
         let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.1))).await?;
-        let lines = rows.into_iter().zip(positions).filter_map(|(row, position)| {
-            let (_, _, account_id, alias, key, asset_code, direction, kind, group_id) = row;
-            let worth = position.worth(direction).filter(|&worth| worth != Amount::ZERO && key != MIRROR_KEY)?;
-            let group = grouping.map(|grouping| match grouping {
-                Grouping::Type => kind,
-                Grouping::AliasPrefix => alias.split(':').next().unwrap_or_default().into(),
-                Grouping::Portfolio | Grouping::Segment => group_id.map(|id| id.to_string()).unwrap_or_default(),
-            });
-            let (debit, credit) = ((-worth).max(Amount::ZERO), worth.max(Amount::ZERO));
-            Some(Line {
-                asset_code,
-                account_id: Some(account_id),
-                account_alias: Some(alias),
-                balance_key: Some(key),
-                group,
-                debit,
-                credit,
-            })
-        });
-        Ok(lines.collect())
+        Ok(rows.into_iter().zip(positions).filter_map(|(row, position)| Line::of(row, position, grouping)).collect())
     });
     // Spawned, so that a client that stops reading keeps no connection and no turn.
     pages.map_ok(|page| async { tokio::spawn(page).await.map_err(Error::internal)? }).try_buffered(2).boxed()
@@ -146,17 +131,9 @@ async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>
         Some(Grouping::Segment) => "(SELECT segment_id FROM accounts WHERE id = balances.account_id)",
         _ => "account_id",
     };
-    let select = balance::Entity::find().select_only().columns([
-        Id,
-        Number,
-        AccountId,
-        Alias,
-        Key,
-        AssetCode,
-        Direction,
-        AccountType,
-    ]);
-    let select = select
+    let select = balance::Entity::find()
+        .select_only()
+        .columns([Id, Number, AccountId, Alias, Key, AssetCode, Direction, AccountType])
         .expr(Expr::cust(group_id))
         .filter(LedgerId.eq(ledger.id))
         .apply_if(after, |select, id| select.filter(Id.gt(id)));
@@ -165,6 +142,26 @@ async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>
 }
 
 impl Line {
+    /// `None` for a balance that is zero, or only mirrors a debt.
+    fn of(row: Row, position: Position, grouping: Option<Grouping>) -> Option<Self> {
+        let (_, _, account_id, alias, key, asset_code, direction, kind, group_id) = row;
+        let worth = position.worth(direction).filter(|&worth| worth != Amount::ZERO && key != MIRROR_KEY)?;
+        let group = grouping.map(|grouping| match grouping {
+            Grouping::Type => kind,
+            Grouping::AliasPrefix => alias.split(':').next().unwrap_or_default().into(),
+            Grouping::Portfolio | Grouping::Segment => group_id.map(|id| id.to_string()).unwrap_or_default(),
+        });
+        Some(Self {
+            asset_code,
+            account_id: Some(account_id),
+            account_alias: Some(alias),
+            balance_key: Some(key),
+            group,
+            debit: (-worth).max(Amount::ZERO),
+            credit: worth.max(Amount::ZERO),
+        })
+    }
+
     fn cells(&self, is_total: bool) -> [String; 8] {
         let [alias, key, group] =
             [&self.account_alias, &self.balance_key, &self.group].map(|cell| text(cell.as_deref().unwrap_or_default()));
