@@ -17,7 +17,7 @@ use crate::api::{self, Service};
 use crate::auth::{Auth, Issuer, Provider};
 use crate::settings::Settings;
 use crate::telemetry;
-use crate::tenancy::{Platform, Wiring, registry};
+use crate::tenancy::{Platform, registry};
 
 /// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
 const STOP_PATIENCE: Duration = Duration::from_secs(12);
@@ -55,7 +55,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 /// Only delivers events.
 pub async fn forward(settings: Settings) -> anyhow::Result<()> {
     serve_metrics(&settings)?;
-    let wiring = Wiring { only_forwards: true, redis: None, ..settings.wiring()? };
+    let wiring = settings.forwarder_wiring()?;
     let (platform, mut background) = Platform::start(settings.database.location()?, wiring, settings.policy()).await?;
     let signalled = stop_signal()?;
     println!("Partida is forwarding events");

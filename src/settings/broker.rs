@@ -83,7 +83,11 @@ pub struct Broker {
     #[config(env = "RABBITMQ_CIRCUIT_BREAKER_CONSECUTIVE_FAILURES", default = 15)]
     consecutive_failures: NonZeroU32,
     /// ...or at this percentage of failures, among at least MIN_REQUESTS publishes in a window of INTERVAL seconds.
-    #[config(env = "RABBITMQ_CIRCUIT_BREAKER_FAILURE_RATIO", default = 50, validate((1..=100).contains(failure_percent), "must be a percentage from 1 to 100"))]
+    #[config(
+        env = "RABBITMQ_CIRCUIT_BREAKER_FAILURE_RATIO",
+        default = 50,
+        validate((1..=100).contains(failure_percent), "must be a percentage from 1 to 100")
+    )]
     failure_percent: u32,
     #[config(env = "RABBITMQ_CIRCUIT_BREAKER_MIN_REQUESTS", default = 10)]
     calls_min: NonZeroU32,
@@ -156,8 +160,8 @@ impl Broker {
             (Some(url), _) => amqp_uri("RABBITMQ_URL", url)?,
             (None, Some(host)) => {
                 let mut uri = amqp_uri("RABBITMQ_URI with RABBITMQ_HOST", &format!("{}://{}", &*self.scheme, &**host))?;
-                (uri.authority.port, uri.vhost) =
-                    (self.port.map_or(uri.authority.port, NonZeroU16::get), self.vhost.to_string());
+                uri.authority.port = self.port.map_or(uri.authority.port, NonZeroU16::get);
+                uri.vhost = self.vhost.to_string();
                 log_in(&mut uri, &self.user, &self.password);
                 uri
             }

@@ -5,18 +5,18 @@ use confique::meta::{Expr, Field, FieldKind, LeafKind};
 
 use super::Settings;
 
+const HEADER: &str =
+    "# Every setting, with its default. The environment wins over .env, and an empty value counts as unset.";
+
 pub fn example() -> String {
-    let mut lines = vec![
-        "# Every setting, with its default. The environment wins over .env, and an empty value counts as unset."
-            .to_owned(),
-    ];
+    let mut lines = vec![HEADER.to_owned()];
     Settings::META.fields.iter().for_each(|field| describe(field, &mut lines));
     lines.join("\n") + "\n"
 }
 
 fn describe(field: &Field, lines: &mut Vec<String>) {
-    let (comment, doc) =
-        (if matches!(field.kind, FieldKind::Nested { .. }) { "\n##" } else { "#" }, field.doc.join(""));
+    let comment = if matches!(field.kind, FieldKind::Nested { .. }) { "\n##" } else { "#" };
+    let doc = field.doc.join("");
     if !doc.is_empty() {
         lines.push(format!("\n{comment}{doc}"));
     }

@@ -83,7 +83,6 @@ pub struct Protection {
     /// `false` demands the same.
     #[config(env = "ALLOW_INSECURE_TLS", default = true)]
     allows_plaintext: bool,
-
     /// Not supported.
     #[config(env = "REDIS_USE_GCP_IAM", default = false)]
     gcp_iam: bool,
@@ -121,13 +120,11 @@ impl Settings {
     }
 
     pub fn address(&self) -> anyhow::Result<SocketAddr> {
-        let (text, is_guarded) = (&*self.server.address, self.access.is_on());
+        let is_guarded = self.access.is_on();
         let everywhere = if is_guarded { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
-        let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{everywhere}:{port}"));
-        let found = text
-            .to_socket_addrs()
-            .map_err(|error| anyhow!("SERVER_ADDRESS: `{text}` is not a host and a port: {error}"))?;
-        let allowed = found.min().filter(|address| is_guarded || address.ip().is_loopback());
+        let text = &*self.server.address;
+        let found = resolve("SERVER_ADDRESS", text, everywhere)?;
+        let allowed = found.filter(|address| is_guarded || address.ip().is_loopback());
         allowed.with_context(|| {
             format!("SERVER_ADDRESS: `{text}` is not a loopback address, which needs AUTH_ENABLED=true")
         })
@@ -143,26 +140,34 @@ impl Settings {
     }
 
     pub fn wiring(&self) -> anyhow::Result<Wiring> {
-        let (tail_bytes, idle) = (usize::from(self.server.tail_mb.get()) << 20, seconds(self.server.idle));
+        let idle = seconds(self.server.idle);
         let redis = self.redis.address()?.map(|address| live::Redis::new(address, idle)).transpose()?;
+        Ok(Wiring { redis: redis.map(|redis| Arc::new(redis) as _), only_forwards: false, ..self.forwarder_wiring()? })
+    }
+
+    /// For a process that only forwards events, and so has no live state.
+    pub fn forwarder_wiring(&self) -> anyhow::Result<Wiring> {
+        let tail_bytes = usize::from(self.server.tail_mb.get()) << 20;
+        let idle = seconds(self.server.idle);
+        let slots = || Arc::new(Semaphore::new(self.access.brokers_max.get().into()));
         Ok(Wiring {
-            redis: redis.map(|redis| Arc::new(redis) as _),
+            redis: None,
             broker: self.broker.settings()?,
-            broker_slots: self
-                .access
-                .has_many_tenants
-                .then(|| Semaphore::new(self.access.brokers_max.get().into()).into()),
+            broker_slots: self.access.has_many_tenants.then(slots),
             limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
             sync: self.redis.sync(),
             outbox: self.events.settings()?,
             secrets: self.secrets()?,
-            only_forwards: false,
+            only_forwards: true,
         })
     }
 
     pub fn secrets(&self) -> anyhow::Result<Secrets> {
-        let (folder, demands_tls) = (self.access.secrets_folder(), self.protection.tls_demand().is_some());
-        Ok(Secrets { folder, demands_tls, main_database: self.database.location()? })
+        Ok(Secrets {
+            folder: self.access.secrets_folder(),
+            demands_tls: self.protection.tls_demand().is_some(),
+            main_database: self.database.location()?,
+        })
     }
 
     pub fn shutdown_delay(&self) -> Duration {
@@ -176,10 +181,10 @@ impl Settings {
             ("Redis", self.redis.is_plaintext()?),
             ("RabbitMQ", self.broker.is_plaintext()?),
         ];
-        match plaintext.into_iter().find(|service| service.1) {
-            Some((service, _)) => bail!("{demand} demands TLS, but the settings for {service} do not"),
-            None => Ok(()),
+        for (service, is_plaintext) in plaintext {
+            ensure!(!is_plaintext, "{demand} demands TLS, but the settings for {service} do not");
         }
+        Ok(())
     }
 }
 
@@ -194,6 +199,14 @@ impl Protection {
         ensure!(!self.audit_log, "AUDIT_LOG_ENABLED: Partida publishes no audit log");
         Ok(())
     }
+}
+
+/// The address that the setting `name` gives. A port alone, as in `:3002`, is on `everywhere`.
+fn resolve(name: &str, text: &str, everywhere: Ipv4Addr) -> anyhow::Result<Option<SocketAddr>> {
+    let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{everywhere}:{port}"));
+    let found =
+        text.to_socket_addrs().map_err(|error| anyhow!("{name}: `{text}` is not a host and a port: {error}"))?;
+    Ok(found.min())
 }
 
 fn seconds(count: NonZeroU32) -> Duration {

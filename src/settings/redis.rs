@@ -52,10 +52,8 @@ impl Redis {
         Ok(match master_name {
             _ if nodes.is_empty() => None,
             Some(name) => {
-                let sentinels = nodes
-                    .iter()
-                    .map(|node| node.clone().set_redis_settings(login(0, &self.sentinel_password)))
-                    .collect();
+                let sentinel = |node: ConnectionInfo| node.set_redis_settings(login(0, &self.sentinel_password));
+                let sentinels = nodes.iter().cloned().map(sentinel).collect();
                 Some(RedisAddress::Sentinel { sentinels, name: name.to_string(), master: nodes.remove(0) })
             }
             None if is_single => Some(RedisAddress::Single(self.with_ca(nodes.remove(0)).context("REDIS_CA_CERT")?)),
@@ -64,9 +62,8 @@ impl Redis {
     }
 
     pub fn sync(&self) -> SyncSettings {
-        let batch_size = self.sync_batch_size.get().into();
         SyncSettings {
-            batch_size,
+            batch_size: self.sync_batch_size.get().into(),
             flush_after: millis(self.sync_flush_after),
             poll_interval: millis(self.sync_poll_interval),
         }
@@ -82,17 +79,14 @@ impl Redis {
                 !self.tls || url.starts_with("rediss:"),
                 "REDIS_TLS is true, so REDIS_URL must start with rediss://"
             );
-            let node = (**url)
-                .into_connection_info()
-                .map_err(|_| anyhow!("REDIS_URL must be like redis://:password@host:6379/0"))?;
-            return Ok(vec![node]);
+            let node = (**url).into_connection_info();
+            return Ok(vec![node.map_err(|_| anyhow!("REDIS_URL must be like redis://:password@host:6379/0"))?]);
         }
         let scheme = if self.tls { "rediss" } else { "redis" };
         let nodes = self.hosts.iter().flat_map(|hosts| hosts.split(',')).map(|host| {
             let node = format!("{scheme}://{}", host.trim()).into_connection_info();
-            Ok(node
-                .map_err(|_| anyhow!("REDIS_HOST must be host:port, or several with commas"))?
-                .set_redis_settings(login(self.db, &self.password)))
+            let node = node.map_err(|_| anyhow!("REDIS_HOST must be host:port, or several with commas"))?;
+            Ok(node.set_redis_settings(login(self.db, &self.password)))
         });
         nodes.collect()
     }
@@ -105,7 +99,9 @@ impl Redis {
 }
 
 fn login(db: u16, password: &Option<Text>) -> RedisConnectionInfo {
-    password
-        .iter()
-        .fold(RedisConnectionInfo::default().set_db(db.into()), |login, password| login.set_password(&**password))
+    let login = RedisConnectionInfo::default().set_db(db.into());
+    match password {
+        Some(password) => login.set_password(&**password),
+        None => login,
+    }
 }

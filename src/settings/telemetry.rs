@@ -1,9 +1,9 @@
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::{anyhow, bail};
 use confique::Config;
 
-use super::Text;
+use super::{Text, resolve};
 use crate::telemetry::LogSettings;
 
 #[derive(Config)]
@@ -29,11 +29,9 @@ pub struct Telemetry {
 
 impl Telemetry {
     pub fn log(&self) -> anyhow::Result<LogSettings> {
+        let unknown_level = |_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace");
         Ok(LogSettings {
-            level: self
-                .log_level
-                .parse()
-                .map_err(|_| anyhow!("LOG_LEVEL must be error, warn, info, debug or trace"))?,
+            level: self.log_level.parse().map_err(unknown_level)?,
             is_json: match &*self.log_format {
                 "json" => true,
                 "text" => false,
@@ -45,11 +43,6 @@ impl Telemetry {
     }
 
     pub fn metrics_address(&self) -> anyhow::Result<Option<SocketAddr>> {
-        let Some(text) = self.metrics_address.as_deref() else { return Ok(None) };
-        let text = text.strip_prefix(':').map_or(text.into(), |port| format!("0.0.0.0:{port}"));
-        let found = text
-            .to_socket_addrs()
-            .map_err(|error| anyhow!("METRICS_ADDRESS: `{text}` is not a host and a port: {error}"))?;
-        Ok(found.min())
+        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, Ipv4Addr::UNSPECIFIED))
     }
 }
