@@ -201,10 +201,8 @@ impl Error {
 
     /// A failure that trying again will not cure.
     pub fn internal(cause: impl Display) -> Self {
-        Self {
-            cause: Some(cause.to_string().into()),
-            ..Code::Internal.because("The server failed. Its log has the cause.")
-        }
+        let error = Code::Internal.because("The server failed. Its log has the cause.");
+        Self { cause: Some(cause.to_string().into()), ..error }
     }
 
     /// This failure, as told to a client whose posting it may or may not have stopped.

@@ -65,15 +65,11 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         };
         let flows =
             MetaOAuthFlows { implicit: None, password: None, client_credentials: Some(flow), authorization_code: None };
-        registry.create_security_scheme(
-            OAUTH,
-            MetaSecurityScheme { flows: Some(flows), ..scheme("oauth2", "The built-in issuer.") },
-        );
-        let bearer = scheme("http", "A token from either issuer. None is needed while authentication is off.");
-        registry.create_security_scheme(
-            BEARER,
-            MetaSecurityScheme { scheme: Some("bearer"), bearer_format: Some("JWT"), ..bearer },
-        );
+        let oauth = MetaSecurityScheme { flows: Some(flows), ..scheme("oauth2", "The built-in issuer.") };
+        registry.create_security_scheme(OAUTH, oauth);
+        let http = scheme("http", "A token from either issuer. None is needed while authentication is off.");
+        let bearer = MetaSecurityScheme { scheme: Some("bearer"), bearer_format: Some("JWT"), ..http };
+        registry.create_security_scheme(BEARER, bearer);
     }
 
     fn add_routes(self, table: &mut HashMap<String, HashMap<Method, BoxEndpoint<'static>>>) {
@@ -81,22 +77,15 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         let mut bare = HashMap::new();
         self.0.add_routes(&mut bare);
         for (route, endpoints) in bare {
-            let described = || {
-                paths
-                    .iter()
-                    .filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)))
-                    .flat_map(|path| &path.operations)
-            };
+            let same_paths = paths.iter().filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)));
+            let operations = Vec::from_iter(same_paths.flat_map(|path| &path.operations));
             let guarded = endpoints.into_iter().map(|(method, endpoint)| {
-                let operation =
-                    described().find(|operation| operation.method == method).expect("every route is in the contract");
-                (
-                    method,
-                    Guarded { need: need(operation), name: operation.operation_id.unwrap_or_default(), endpoint }
-                        .boxed(),
-                )
+                let operation = operations.iter().find(|operation| operation.method == method);
+                let operation = operation.expect("every route is in the contract");
+                let name = operation.operation_id.unwrap_or_default();
+                (method, Guarded { need: need(operation), name, endpoint }.boxed())
             });
-            table.insert(route.clone(), guarded.collect());
+            table.insert(route, guarded.collect());
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::values::{Amount, Time};
 /// With more matches than these, a prefix is common enough to be found by reading the list in order.
 const PREFIX_MATCHES_MAX: usize = 1000;
 /// An entity's id is made within this many microseconds of its `created_at`, in the same database transaction.
-const ID_LAG_MAX: i64 = 10_000_000;
+const ID_LAG_MICROS_MAX: i64 = 10_000_000;
 
 /// A query parameter. Unless it makes its own condition, it is named after its column.
 pub struct Filter {
@@ -85,7 +85,8 @@ impl Filter {
     }
 
     fn condition(&self, value: &str) -> Result<Expr> {
-        let (column, refuse) = (Expr::col(self.name), |problem: &str| Code::InvalidParameter.field(self.name, problem));
+        let column = Expr::col(self.name);
+        let refuse = |problem: &str| Code::InvalidParameter.field(self.name, problem);
         Ok(match self.kind {
             Kind::Exact => column.eq(value),
             Kind::Text(condition) => condition(value),
@@ -136,7 +137,9 @@ impl Filters {
             Condition::all().add_option(dates.map(|[start, end]| Expr::col(L::DATE_COLUMN).between(start, end)));
         if let Some([start, end]) = dates.filter(|_| L::HAS_DATED_IDS && L::DATE_COLUMN == "created_at") {
             let ids = |time: Time, lag| ids_at(Time::from_micros(time.micros() + lag).unwrap_or(time));
-            conditions = conditions.add(Expr::col("id").between(ids(start, -ID_LAG_MAX)[0], ids(end, ID_LAG_MAX)[1]));
+            let [first, _] = ids(start, -ID_LAG_MICROS_MAX);
+            let [_, last] = ids(end, ID_LAG_MICROS_MAX);
+            conditions = conditions.add(Expr::col("id").between(first, last));
         }
         let (mut metadata, mut sent) = (Vec::new(), Vec::<(&Filter, _)>::new());
         for (name, value) in parameters {

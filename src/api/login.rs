@@ -14,6 +14,7 @@ use crate::auth::Login;
 use crate::error::{Code, Result};
 
 const FORM: &str = "application/x-www-form-urlencoded";
+const TOKEN_TYPE: &str = "Bearer";
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -58,19 +59,16 @@ impl Routes {
     /// Get a token for client credentials
     #[oai(path = "/v1/login/oauth/access_token", method = "post", operation_id = "createToken")]
     async fn create(&self, service: &Service, login: Login) -> Result<Confidential<Reply<Token>>> {
-        let auth = service
-            .auth
-            .as_ref()
-            .ok_or_else(|| Code::BadRequest.because("Authentication is off, so no token is needed."))?;
-        let token = auth.issuer.issue(login).await?;
-        let (token_type, expires_in) = (|| "Bearer".into(), token.lifetime.as_secs());
+        let is_off = || Code::BadRequest.because("Authentication is off, so no token is needed.");
+        let token = service.auth.as_ref().ok_or_else(is_off)?.issuer.issue(login).await?;
+        let expires_in = token.lifetime.as_secs();
         Ok(Confidential(Reply::of(&Token {
             access_token: token.text.clone(),
-            token_type: token_type(),
+            token_type: TOKEN_TYPE.into(),
             expires_in,
             scope: token.scope,
             midaz_access_token: token.text,
-            midaz_token_type: token_type(),
+            midaz_token_type: TOKEN_TYPE.into(),
             midaz_expires_in: expires_in,
         })))
     }

@@ -61,10 +61,9 @@ struct Claims {
 
 impl Issuer {
     pub fn new(key: &[u8], lifetime: Duration, directory: Arc<Directory>) -> anyhow::Result<Self> {
-        let (signing, verifying) = (EncodingKey::from_secret(key)?, DecodingKey::from_secret(key)?);
         Ok(Self {
-            signing,
-            verifying,
+            signing: EncodingKey::from_secret(key)?,
+            verifying: DecodingKey::from_secret(key)?,
             lifetime,
             directory,
             tokens: RateLimiter::keyed(TOKENS),
@@ -75,22 +74,15 @@ impl Issuer {
     pub async fn issue(&self, login: Login) -> Result<Token> {
         let too_many = || Code::OverQuota.because("Too many requests for a token. Keep a token until it expires.");
         let id = login.client_id.parse().unwrap_or_default();
-        let client = self
-            .directory
-            .find(|known| known.client(id).filter(|client| client.has_secret(&login.client_secret)))
-            .await?;
-        let Some(client) = client else {
+        let client = |known: &Directory| known.client(id).filter(|client| client.has_secret(&login.client_secret));
+        let Some(client) = self.directory.find(client).await? else {
             self.failures.check().map_err(|_| too_many())?;
             return Err(Code::InvalidClient
                 .because("The client's id or secret is wrong, or the client is suspended or revoked."));
         };
         self.tokens.check_key(&id).map_err(|_| too_many())?;
-        if client
-            .tenant_id
-            .as_ref()
-            .and_then(|id| self.directory.tenant(id))
-            .is_some_and(|tenant| tenant.row.status != Standing::Active)
-        {
+        let tenant = client.tenant_id.as_ref().and_then(|id| self.directory.tenant(id));
+        if tenant.is_some_and(|tenant| tenant.row.status != Standing::Active) {
             return Err(Code::TenantSuspended.because("This client's tenant is suspended or deleted."));
         }
         let held = Scopes::among(client.scope.split(' '));

@@ -20,6 +20,8 @@ use crate::error::{Code, Error, Result};
 
 const TOKEN_BYTES_MAX: usize = 16 << 10;
 const CACHE_BYTES_MAX: u64 = 32 << 20;
+/// What a cached token takes beside its text, roughly.
+const GRANT_BYTES: u32 = 256;
 /// Bounds how long a token outlives the removal of its key from the identity provider.
 const CACHED_FOR: Duration = Duration::from_secs(60);
 
@@ -42,7 +44,7 @@ pub struct Grant {
 
 impl Auth {
     pub fn new(issuer: Issuer, provider: Option<Provider>) -> Self {
-        let verified = Cache::builder().weigher(|token: &String, _| 256 + token.len() as u32);
+        let verified = Cache::builder().weigher(|token: &String, _| GRANT_BYTES + token.len() as u32);
         Self { issuer, provider, verified: verified.max_capacity(CACHE_BYTES_MAX).time_to_live(CACHED_FOR).build() }
     }
 
@@ -50,10 +52,10 @@ impl Auth {
     pub async fn authenticate(&self, header: Option<&str>) -> Result<Arc<Grant>> {
         let header = header.filter(|header| !header.is_empty());
         let header = header.ok_or_else(|| Code::MissingToken.because("Send a token in the Authorization header."))?;
-        let token = header
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or(header, |parts| parts.1.trim());
+        let token = match header.split_once(' ') {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim(),
+            _ => header,
+        };
         let grant = match self.verified.get(token) {
             Some(grant) => grant,
             None => Box::pin(self.verify(token)).await?,

@@ -76,14 +76,15 @@ impl Scopes {
 
 impl Display for Scopes {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let mut said = Self::default();
-        let words = Self::words().filter(|word| {
+        let (mut said, mut words) = (Self::default(), Vec::new());
+        for word in Self::words() {
             let scope = Self::among([word.as_str()]);
-            let is_needed = self.allows(scope) && !said.allows(scope);
-            said.0 |= if is_needed { scope.0 } else { 0 };
-            is_needed
-        });
-        f.write_str(&Vec::from_iter(words).join(" "))
+            if self.allows(scope) && !said.allows(scope) {
+                said.0 |= scope.0;
+                words.push(word);
+            }
+        }
+        f.write_str(&words.join(" "))
     }
 }
 

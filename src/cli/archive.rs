@@ -30,18 +30,19 @@ pub struct Import {
 }
 
 pub async fn export(settings: &Settings, Export { ledger_id, output }: Export) -> anyhow::Result<()> {
-    let (journals, progress) =
-        (settings.wiring()?.journals(databases::of_ledger(settings, ledger_id).await?, None), progress()?);
+    let journals = settings.wiring()?.journals(databases::of_ledger(settings, ledger_id).await?, None);
+    let progress = progress()?;
     let entries = match output {
         None => archive::export(&journals, ledger_id, BufWriter::new(std::io::stdout()), &progress).await?,
         Some(path) => {
             // An export that fails leaves an earlier one in its place.
             let folder = path.parent().unwrap_or(Path::new("."));
-            let file =
-                tempfile::NamedTempFile::new_in(folder).with_context(|| format!("cannot write {}", path.display()))?;
+            let cannot_write = || format!("cannot write {}", path.display());
+            let file = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
             let entries = archive::export(&journals, ledger_id, BufWriter::new(&file), &progress).await?;
             file.as_file().sync_all()?;
-            file.persist(&path).with_context(|| format!("cannot write {}", path.display())).map(|_| entries)?
+            file.persist(&path).with_context(cannot_write)?;
+            entries
         }
     };
     progress.finish_and_clear();
@@ -50,14 +51,15 @@ pub async fn export(settings: &Settings, Export { ledger_id, output }: Export) -
 }
 
 pub async fn import(settings: &Settings, Import { file, tenant }: Import) -> anyhow::Result<()> {
-    let (journals, progress) =
-        (settings.wiring()?.journals(databases::of_tenant(settings, &tenant).await?, None), progress()?);
+    let journals = settings.wiring()?.journals(databases::of_tenant(settings, &tenant).await?, None);
+    let progress = progress()?;
     let (ledger_id, is_new) = archive::import(&journals, &tenant, &file, &progress).await?;
     progress.finish_and_clear();
-    println!(
-        "{}",
-        if is_new { format!("Imported ledger {ledger_id}.") } else { format!("Ledger {ledger_id} is here already.") }
-    );
+    if is_new {
+        println!("Imported ledger {ledger_id}.");
+    } else {
+        println!("Ledger {ledger_id} is here already.");
+    }
     Ok(())
 }
 

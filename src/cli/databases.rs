@@ -29,7 +29,8 @@ pub async fn migrated(settings: &Settings) -> anyhow::Result<Database> {
 
 /// One database that fails does not keep the others from being migrated.
 pub async fn migrate_all(settings: &Settings) -> anyhow::Result<()> {
-    let (names, mut failed) = (own_names(settings, &migrated(settings).await?).await?, 0);
+    let names = own_names(settings, &migrated(settings).await?).await?;
+    let mut failed = 0;
     for name in &names {
         if let Err(error) = async { own(settings, name).await?.migrate().await }.await {
             eprintln!("{name}: {error:#}");

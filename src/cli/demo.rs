@@ -45,9 +45,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     create(&ledger, "assets", json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})).await?;
     let sellers = SELLERS.map(|(alias, name)| (alias.into(), name.into(), "seller"));
     let customers = (0..CUSTOMERS).map(|index| (customer(index), format!("Wallet {}", 1001 + index), "wallet"));
-    for (alias, name, kind) in
-        [(FEES.into(), "Fee income".into(), "revenue")].into_iter().chain(sellers).chain(customers)
-    {
+    let fees = (FEES.into(), "Fee income".into(), "revenue");
+    for (alias, name, kind) in [fees].into_iter().chain(sellers).chain(customers) {
         create(&ledger, "accounts", json!({"alias": alias, "name": name, "type": kind, "assetCode": "USD"})).await?;
     }
 
@@ -94,7 +93,9 @@ impl Market {
     /// Weekends are busier, and on Fridays sellers are paid most of what they have earned.
     fn trade(&mut self, day: NaiveDate) {
         let mut now = day.and_time(Default::default()).and_utc() + TimeDelta::hours(7);
-        for _ in 0..self.rng.u32(7..12) + if day.weekday().number_from_monday() > 5 { 5 } else { 0 } {
+        let is_weekend = matches!(day.weekday(), Weekday::Sat | Weekday::Sun);
+        let orders = self.rng.u32(7..12) + if is_weekend { 5 } else { 0 };
+        for _ in 0..orders {
             now += TimeDelta::minutes(self.rng.i64(10..55));
             let seller = self.rng.usize(..SELLERS.len());
             let order = self.order(seller, Some(Time(now)));
@@ -104,9 +105,9 @@ impl Market {
             for ((alias, _), owed) in SELLERS.iter().zip(&mut self.owed) {
                 let cents = *owed * 3 / 5;
                 *owed -= cents;
-                self.past.extend(
-                    (cents > 0).then(|| transfer("Weekly payout", alias, &[(EXTERNAL, cents)], Some(Time(now)))),
-                );
+                if cents > 0 {
+                    self.past.push(transfer("Weekly payout", alias, &[(EXTERNAL, cents)], Some(Time(now))));
+                }
             }
         }
     }

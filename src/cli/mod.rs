@@ -108,23 +108,15 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve => serve::run(load()?).await,
         Command::Forward => serve::forward(load()?).await,
         Command::Migrate => databases::migrate_all(&load()?).await,
-        Command::Tenant(options) => {
-            let settings = load()?;
-            let db = if options.creates() {
-                databases::migrated(&settings).await?
-            } else {
-                databases::existing(&settings).await?
-            };
-            tenant::run(&db, &settings.secrets()?, options).await
-        }
+        Command::Tenant(options) => tenant::run(&load()?, options).await,
         Command::Verify { ledger } => verify::run(&load()?, ledger).await,
         Command::Export(options) => archive::export(&load()?, options).await,
         Command::Import(Import::Accounts(options)) => import::accounts(options).await,
         Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
         Command::Import(Import::Ledger(options)) => archive::import(&load()?, options).await,
         Command::Reopen { ledger_id } => {
-            let reason =
-                epoch::accept_loss(&databases::of_ledger(&load()?, ledger_id).await?.writer, ledger_id).await?;
+            let db = databases::of_ledger(&load()?, ledger_id).await?;
+            let reason = epoch::accept_loss(&db.writer, ledger_id).await?;
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }
         Command::Quarantine(command) => quarantine::run(&databases::all(&load()?).await?, command).await,

@@ -25,15 +25,15 @@ pub enum Command {
 }
 
 pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()> {
-    let (mut out, or_dash) = (std::io::stdout(), |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string()));
+    let mut out = std::io::stdout();
+    let or_dash = |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string());
     match command {
         Command::List => {
             let columns = [Column::Id, Column::CreatedAt, Column::TenantId, Column::LedgerId, Column::Reason];
             for db in databases {
                 let select = Entity::find().select_only().columns(columns).order_by_asc(Column::CreatedAt);
-                for (id, time, tenant, ledger, reason) in
-                    select.into_tuple::<(Uuid, Time, String, _, String)>().all(&db.reader).await?
-                {
+                let rows: Vec<(Uuid, Time, String, _, String)> = select.into_tuple().all(&db.reader).await?;
+                for (id, time, tenant, ledger, reason) in rows {
                     writeln!(out, "{id}\t{time}\t{tenant}\t{}\t{reason}", or_dash(ledger))?;
                 }
             }
@@ -45,13 +45,8 @@ pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()>
             if raw {
                 return Ok(out.write_all(&row.body)?);
             }
-            writeln!(
-                out,
-                "id: {id}\ntime: {}\nledger: {}\nreason: {}",
-                row.created_at,
-                or_dash(row.ledger_id),
-                row.reason
-            )?;
+            let ledger = or_dash(row.ledger_id);
+            writeln!(out, "id: {id}\ntime: {}\nledger: {ledger}\nreason: {}", row.created_at, row.reason)?;
             match Message::unpack(&row.body) {
                 Ok(message) => writeln!(out, "entries: {}", serde_json::to_string_pretty(&message.entries)?)?,
                 Err(_) => writeln!(out, "body: {}", row.body.escape_ascii())?,

@@ -6,8 +6,9 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::databases;
+use crate::settings::Settings;
 use crate::store::Database;
-use crate::tenancy::Secrets;
 use crate::tenancy::registry::Standing::{Active, Deleted, Suspended};
 use crate::tenancy::registry::tenant::{NewTenant, Quota};
 use crate::tenancy::registry::{client, tenant};
@@ -76,19 +77,14 @@ struct Owner {
     admin: bool,
 }
 
-impl Options {
-    /// The commands that may be the first on an empty database.
-    pub fn creates(&self) -> bool {
-        matches!(self.command, Command::Create(_) | Command::Client(ClientCommand::Create { .. }))
-    }
-}
-
-pub async fn run(db: &Database, secrets: &Secrets, options: Options) -> anyhow::Result<()> {
+pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
+    let may_be_first = matches!(options.command, Command::Create(_) | Command::Client(ClientCommand::Create { .. }));
+    let db = &if may_be_first { databases::migrated(settings).await? } else { databases::existing(settings).await? };
     let set = async |tenant: String, status| {
         anyhow::Ok(tenant::set_status(db, &id_of(db, tenant).await?, status).await?.to_json())
     };
     let result = match options.command {
-        Command::Create(new) => tenant::create(db, secrets, new).await?.to_json(),
+        Command::Create(new) => tenant::create(db, &settings.secrets()?, new).await?.to_json(),
         Command::List => tenant::all().order_by_asc(tenant::Column::Name).all(&db.reader).await?.to_json(),
         Command::Suspend { tenant } => set(tenant, Suspended).await?,
         Command::Resume { tenant } => set(tenant, Active).await?,
@@ -118,11 +114,10 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
         ClientCommand::Create { owner, scope } => {
             client::create(db, named(owner).await?.as_deref(), scope.as_deref()).await?.to_json()
         }
-        ClientCommand::List(owner) => client::all(named(owner).await?.as_deref())
-            .order_by_asc(client::Column::Id)
-            .all(&db.reader)
-            .await?
-            .to_json(),
+        ClientCommand::List(owner) => {
+            let clients = client::all(named(owner).await?.as_deref());
+            clients.order_by_asc(client::Column::Id).all(&db.reader).await?.to_json()
+        }
         ClientCommand::Rotate { client } => {
             client::rotate(db, owner(client).await?.as_deref(), client).await?.to_json()
         }
@@ -134,10 +129,9 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
 
 /// An id wins over another tenant's name.
 async fn id_of(db: &Database, id_or_name: String) -> anyhow::Result<String> {
-    match (
-        tenant::get(&db.reader, &id_or_name).await,
-        tenant::all().filter(tenant::Column::Name.eq(id_or_name)).one(&db.reader).await?,
-    ) {
+    let by_id = tenant::get(&db.reader, &id_or_name).await;
+    let by_name = tenant::all().filter(tenant::Column::Name.eq(id_or_name)).one(&db.reader).await?;
+    match (by_id, by_name) {
         (Ok(tenant), _) | (_, Some(tenant)) => Ok(tenant.id),
         (Err(error), None) => Err(error.into()),
     }

@@ -9,11 +9,12 @@ use crate::store::tables::journal;
 use crate::verify;
 
 pub async fn run(settings: &Settings, only: Option<Uuid>) -> anyhow::Result<()> {
-    let (wiring, mut ledgers) = (settings.wiring()?, Vec::new());
+    let wiring = settings.wiring()?;
     let databases = match only {
         Some(id) => vec![databases::of_ledger(settings, id).await?],
         None => databases::all(settings).await?,
     };
+    let mut ledgers = Vec::new();
     for journals in databases.into_iter().map(|db| wiring.journals(db, None)) {
         let select =
             journal::Entity::find().apply_if(only, |select, id| select.filter(journal::Column::LedgerId.eq(id)));

@@ -76,7 +76,7 @@ fn draw(points: &[(NaiveDate, Amount)], size: (u32, u32)) -> std::result::Result
 /// The power of ten in which the amounts are whole numbers of a few digits, so that the axis is labelled exactly.
 fn unit(points: &[(NaiveDate, Amount)]) -> std::result::Result<Amount, Box<dyn Error>> {
     let one: Amount = "1".parse()?;
-    let largest = points.iter().map(|&(_, amount)| amount.max(-amount)).max().filter(|&largest| largest > Amount::ZERO);
+    let largest = points.iter().map(|(_, amount)| amount.abs()).max().filter(|&largest| largest > Amount::ZERO);
     let Some(largest) = largest else { return Ok(one) };
     let digits = |amount| raw(amount).to_string().len();
     let zeros = digits(largest).saturating_sub(DIGITS_DRAWN);

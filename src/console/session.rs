@@ -66,9 +66,8 @@ pub async fn sign_in(mut visit: Visit) -> Result<Response> {
         let login = json!({"grantType": "client_credentials", "clientId": id, "clientSecret": secret});
         token = visit.post::<Issued>("/login/oauth/access_token", login, None).await?.access_token;
     }
-    if token.len() > TOKEN_BYTES_MAX
-        || !token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    {
+    let is_jwt = token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    if token.len() > TOKEN_BYTES_MAX || !is_jwt {
         let message = format!("A token is a JWT of at most {TOKEN_BYTES_MAX} characters. Copy it again.");
         return Err(Failure::new(StatusCode::BAD_REQUEST, message));
     }

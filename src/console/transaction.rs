@@ -16,7 +16,8 @@ use crate::posting::DEFAULT_KEY;
 
 pub async fn show(visit: Visit) -> Result<Response> {
     let transaction: Transaction = visit.get(&format!("transactions/{}", visit.id), &[]).await?;
-    let (status, money) = (&*transaction.status.code, |amount| ui::money(amount, &transaction.asset_code));
+    let status = &*transaction.status.code;
+    let money = |amount| ui::money(amount, &transaction.asset_code);
     let was_held = transaction.operations.iter().any(|operation| operation.r#type == "ON_HOLD");
     let original = |id| ui::link("The original transaction", &visit.link(&format!("transactions/{id}"), &[]));
     let facts = [

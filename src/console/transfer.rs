@@ -26,11 +26,8 @@ pub async fn form(visit: Visit) -> Result<Response> {
             (ui::button("Preview"))
         }
     };
-    layout::page(
-        &visit,
-        Heading::new("New transfer", "You will see its effect before it is posted."),
-        ui::card("", form),
-    )
+    let heading = Heading::new("New transfer", "You will see its effect before it is posted.");
+    layout::page(&visit, heading, ui::card("", form))
 }
 
 /// A refusal, of the dry run or of the posting, leads back to the form.
@@ -72,7 +69,8 @@ pub async fn post(visit: Visit) -> Result<Response> {
 }
 
 async fn body(visit: &Visit) -> Result<Value> {
-    let (asset, value) = (accounts::by_alias(visit, visit.field("from")).await?.asset_code, visit.field("amount"));
+    let asset = accounts::by_alias(visit, visit.field("from")).await?.asset_code;
+    let value = visit.field("amount");
     let legs = |side| json!([{"accountAlias": visit.field(side), "amount": {"asset": asset, "value": value}}]);
     Ok(json!({
         "description": visit.field("description"),

@@ -52,7 +52,8 @@ fn grouping(visit: &Visit) -> (&'static str, &'static str) {
 }
 
 fn query(visit: &Visit) -> [(&str, &str); 2] {
-    [("date", visit.field("date")), ("group_by", Some(grouping(visit).0).filter(|by| *by != "account").unwrap_or(""))]
+    let (by, _) = grouping(visit);
+    [("date", visit.field("date")), ("group_by", if by == "account" { "" } else { by })]
 }
 
 async fn report(visit: &Visit) -> Result<Markup> {

@@ -144,9 +144,8 @@ impl Visit {
         let request = self.request(Method::GET, path, &[query, &[("format", "csv")]].concat())?;
         let report = self.call(request.finish()).await?;
         let file = Response::builder().content_type("text/csv; charset=utf-8");
-        Ok(file
-            .header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"))
-            .body(report.into_body()))
+        let file = file.header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"));
+        Ok(file.body(report.into_body()))
     }
 
     /// The API sees the viewer's `Host`, which without authentication must be a loopback address.

@@ -29,7 +29,6 @@ pub struct Model {
 crate::store::tables::stands_alone!();
 
 #[derive(Object)]
-
 pub struct NewAsset {
     #[oai(validator(max_length = 256))]
     name: String,

@@ -1,6 +1,9 @@
 use super::asset;
 use super::prelude::*;
 
+/// Of those in the filter `to`. More are ignored.
+const CODES_MAX: usize = 1000;
+
 /// One `from` is worth `rate` × 10^-`scale` of `to`. It is kept for clients; transactions never use it.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
 #[sea_orm(table_name = "asset_rates")]
@@ -50,7 +53,7 @@ pub struct NewAssetRate {
 
 impl Listed for Model {
     const PAGING: Paging = Paging::Cursor;
-    const FILTERS: &[Filter] = &[Filter::text("to", |codes| Column::To.is_in(codes.split(',').take(1000)))];
+    const FILTERS: &[Filter] = &[Filter::text("to", |codes| Column::To.is_in(codes.split(',').take(CODES_MAX)))];
 }
 
 impl Resource for Model {
@@ -65,9 +68,8 @@ impl Resource for Model {
         asset::check_code("from", &new.from)?;
         asset::check_code("to", &new.to)?;
         if new.rate <= 0 {
-            return Err(
-                if new.rate == 0 { Code::MissingField } else { Code::InvalidField }.field("rate", "must be above zero")
-            );
+            let code = if new.rate == 0 { Code::MissingField } else { Code::InvalidField };
+            return Err(code.field("rate", "must be above zero"));
         }
         Ok(Self {
             id,
@@ -95,7 +97,8 @@ impl Routes {
     /// Set the rate of a pair of assets
     #[oai(path = "/:organization_id/ledgers/:ledger_id/asset-rates", method = "put", operation_id = "setAssetRate")]
     async fn put(&self, at: At, body: Body<NewAssetRate>) -> Result<Created<Model>> {
-        let (Body(new), ledger) = (body, InLedger::of(&at, InLedger::UNKNOWN).await?);
+        let Body(new) = body;
+        let ledger = InLedger::of(&at, InLedger::UNKNOWN).await?;
         let mut change = Change::begin(&ledger, Company::Alone).await?;
         let (external_id, sent) = (new.external_id, new.metadata.clone());
         let mut row = Model::build(&change, &ledger, new, Uuid::now_v7(), Time::now()).await?;

@@ -111,25 +111,25 @@ impl Resource for Model {
     }
 
     async fn accompany(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
-        self.open_journal(&change.db, &change.tenant.id).await
+        let journal = journal::Model::empty(change.tenant.id.clone(), self.id);
+        journal::Entity::insert(journal).exec_without_returning(&change.db).await?;
+        stream::open(&change.db, self.id, &change.tenant.id, Some(self.organization_id)).await
     }
 
     async fn vacate(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
         // Looking at every balance takes long, so it is done under the hold only if something was posted meanwhile.
-        let (journal, has_money) = (journal::Model::of(&change.db, self.id).await?, || {
-            balances::has_money(&change.db, balance::of_ledger(self.id))
-        });
+        let has_money = || balances::has_money(&change.db, balance::of_ledger(self.id));
+        let journal = journal::Model::of(&change.db, self.id).await?;
         let since = posting::Entity::find()
             .filter(posting::Column::Ledger.eq(journal.number))
-            .filter(posting::Column::Id.gt(journal.last_id));
-        let since = since.filter(posting::Column::Kind.ne(Kind::Barrier));
+            .filter(posting::Column::Id.gt(journal.last_id))
+            .filter(posting::Column::Kind.ne(Kind::Barrier));
         let was_empty = !has_money().await?;
         change.hold(self.id).await?;
         let is_empty = if since.one(&change.db).await?.is_some() { !has_money().await? } else { was_empty };
         if !is_empty {
-            return Err(
-                Code::InUse.because(format!("Ledger {} cannot be deleted while there is money in it.", self.id))
-            );
+            let message = format!("Ledger {} cannot be deleted while there is money in it.", self.id);
+            return Err(Code::InUse.because(message));
         }
         change.tenant.forget_ledger(self.organization_id, self.id);
         Ok(())
@@ -174,18 +174,15 @@ impl Model {
             .await?
             .ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))
     }
-
-    /// Gives a new ledger its journal and its stream of events.
-    pub async fn open_journal(&self, db: &impl ConnectionTrait, tenant_id: &str) -> Result<()> {
-        journal::Entity::insert(journal::Model::empty(tenant_id.into(), self.id)).exec_without_returning(db).await?;
-        stream::open(db, self.id, tenant_id, Some(self.organization_id)).await
-    }
 }
 
 pub async fn rules(db: &impl ConnectionTrait, id: Uuid) -> Result<LedgerRules> {
-    let (ledger, closed_through) = (Model::of(db, id).await?, period::last_closed(db, id).await?);
-    let validates_routes = ledger.settings.accounting.validate_routes;
-    Ok(LedgerRules { is_deleted: ledger.deleted_at.is_some(), validates_routes, closed_through })
+    let ledger = Model::of(db, id).await?;
+    Ok(LedgerRules {
+        is_deleted: ledger.deleted_at.is_some(),
+        validates_routes: ledger.settings.accounting.validate_routes,
+        closed_through: period::last_closed(db, id).await?,
+    })
 }
 
 pub struct Routes;

@@ -133,8 +133,8 @@ impl Routes {
         let named = Column::EntityName.eq(entity(at.text(0))?).and(Column::MetadataKey.eq(at.text(1)));
         let mut change = Change::begin(&at.tenant, Company::Alone).await?;
         let found: Option<Model> = crud::find(&change.db, &at.tenant, named).await?;
-        crud::remove(&mut change, &at.tenant, found.ok_or_else(|| Code::NotFound.because("There is no such index."))?)
-            .await?;
+        let index = found.ok_or_else(|| Code::NotFound.because("There is no such index."))?;
+        crud::remove(&mut change, &at.tenant, index).await?;
         change.commit().await.map(|()| Gone::Done)
     }
 }

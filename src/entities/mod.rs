@@ -52,5 +52,7 @@ impl Status {
 
 /// In a PATCH, an empty text changes nothing.
 pub fn reword(text: &mut String, sent: Option<String>) {
-    *text = sent.filter(|sent| !sent.is_empty()).unwrap_or(std::mem::take(text));
+    if let Some(sent) = sent.filter(|sent| !sent.is_empty()) {
+        *text = sent;
+    }
 }

@@ -126,12 +126,13 @@ impl Patch<Model> for OperationRoutePatch {
         reword(&mut row.title, self.title);
         reword(&mut row.description, self.description);
         reword(&mut row.code, self.code);
-        let rules = (row.account.clone(), row.accounting_entries.clone());
+        let (old_account, old_entries) = (row.account.clone(), row.accounting_entries.clone());
         self.account.update_to(&mut row.account);
-        let merged = self.accounting_entries.map_value(|sent| sent.merged_with(rules.1.clone().unwrap_or_default()));
+        let merged =
+            self.accounting_entries.map_value(|sent| sent.merged_with(old_entries.clone().unwrap_or_default()));
         merged.update_to(&mut row.accounting_entries);
         check(row.operation_type, &row.account, &row.accounting_entries)?;
-        if (&row.account, &row.accounting_entries) != (&rules.0, &rules.1) {
+        if row.account != old_account || row.accounting_entries != old_entries {
             change.hold(ledger.id).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
@@ -185,11 +186,18 @@ fn check(kind: RouteType, account: &Option<AccountRule>, entries: &Option<Accoun
     if direct.is_none() && (of_holds > 0 || revert.is_some() || overdraft.is_some()) {
         return refuse(Code::MissingDirectAction, "must have `direct` before any action but `block` and `unblock`");
     }
-    let one_sided =
-        [("direct", direct), ("commit", commit), ("block", block), ("unblock", unblock)].map(|it| (it, kind));
-    let two_sided = [("hold", hold), ("cancel", cancel), ("revert", revert), ("overdraft", overdraft)]
-        .map(|it| (it, RouteType::Bidirectional));
-    for ((action, entry), kind) in one_sided.into_iter().chain(two_sided) {
+    // Each action needs a rubric for the sides that a route of this kind serves.
+    let needs = [
+        ("direct", direct, kind),
+        ("commit", commit, kind),
+        ("block", block, kind),
+        ("unblock", unblock, kind),
+        ("hold", hold, RouteType::Bidirectional),
+        ("cancel", cancel, RouteType::Bidirectional),
+        ("revert", revert, RouteType::Bidirectional),
+        ("overdraft", overdraft, RouteType::Bidirectional),
+    ];
+    for (action, entry, kind) in needs {
         for (side, name) in [(Direction::Debit, "debit"), (Direction::Credit, "credit")] {
             if kind.serves(side) && entry.as_ref().is_some_and(|entry| entry.rubric(side).is_none()) {
                 return Err(Code::MissingRubric.field(format_args!("accountingEntries.{action}.{name}"), "is required"));

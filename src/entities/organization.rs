@@ -125,8 +125,8 @@ impl Resource for Model {
     async fn vacate(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
         crud::unused_by::<Self>(change, tenant, Column::ParentOrganizationId.eq(self.id), Code::InUse).await?;
         let organization = InOrganization { tenant: tenant.clone(), id: self.id };
-        for ledger in crud::all::<ledger::Model>(&organization).order_by_asc(ledger::Column::Id).all(&change.db).await?
-        {
+        let ledgers = crud::all::<ledger::Model>(&organization).order_by_asc(ledger::Column::Id);
+        for ledger in ledgers.all(&change.db).await? {
             crud::remove(change, &organization, ledger).await?;
         }
         Ok(())
@@ -139,7 +139,8 @@ impl Patch<Model> for OrganizationPatch {
         row.doing_business_as = self.doing_business_as.or(row.doing_business_as.take());
         row.status.replace(self.status);
         if let Some(address) = self.address.filter(|address| *address != Address::default()) {
-            row.address = address.check().map(|()| address)?;
+            address.check()?;
+            row.address = address;
         }
         check_parent(change, tenant, row.id, self.parent_organization_id.value().copied()).await?;
         self.parent_organization_id.update_to(&mut row.parent_organization_id);
@@ -159,17 +160,12 @@ impl Address {
 async fn check_parent(change: &Change, tenant: &Arc<Tenant>, id: Uuid, mut parent: Option<Uuid>) -> Result<()> {
     const FIELD: &str = "parentOrganizationId";
     for _ in 0..=DEPTH_MAX {
-        parent = match parent {
-            None => return Ok(()),
-            Some(above) if above == id => {
-                return Err(Code::OwnAncestor.field(FIELD, "is this organization, or one below it"));
-            }
-            Some(above) => {
-                crud::named::<Model>(change, tenant, above, FIELD, Code::UnknownParentOrganization)
-                    .await?
-                    .parent_organization_id
-            }
-        };
+        let Some(above) = parent else { return Ok(()) };
+        if above == id {
+            return Err(Code::OwnAncestor.field(FIELD, "is this organization, or one below it"));
+        }
+        let above: Model = crud::named(change, tenant, above, FIELD, Code::UnknownParentOrganization).await?;
+        parent = above.parent_organization_id;
     }
     Err(Code::InvalidField.field(FIELD, format!("has more than {DEPTH_MAX} organizations above it")))
 }

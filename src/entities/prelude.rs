@@ -9,7 +9,6 @@ pub use super::change::{Change, Company};
 pub use super::crud::{self, Patch, Resource};
 pub use super::scope::Scope;
 pub use super::{Status, reword};
-
 pub use crate::api::{At, Body, Count, Counted, Created, Filter, Gone, Listed, Listing, Page, Paging, Reply, Tag};
 pub use crate::error::{Code, Result};
 pub use crate::store::in_time;

@@ -136,11 +136,15 @@ async fn link(change: &Change, ledger: &InLedger, mut ids: Vec<Uuid>) -> Result<
         return refuse(Code::UnknownOperationRoute, &format!("has {id}, which is no operation route of this ledger"));
     }
     let has = |side| found.iter().any(|route| route.operation_type.serves(side));
-    match (has(Direction::Debit), has(Direction::Credit), Ids(ids)) {
-        (false, ..) => refuse(Code::NoSourceRoute, "must have a source"),
-        (_, false, _) => refuse(Code::NoDestinationRoute, "must have a destination"),
-        (_, _, ids) => Ok((ids.clone(), ids.pick(&found))),
+    if !has(Direction::Debit) {
+        return refuse(Code::NoSourceRoute, "must have a source");
     }
+    if !has(Direction::Credit) {
+        return refuse(Code::NoDestinationRoute, "must have a destination");
+    }
+    let ids = Ids(ids);
+    let routes = ids.pick(&found);
+    Ok((ids, routes))
 }
 
 /// What the money rules know of those of the routes that there are.

@@ -104,12 +104,8 @@ impl Resource for Model {
 
     async fn accompany(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
         let streams = stream::Head::of_tenant(&change.db, &tenant.id).await?;
-        delivery::start(
-            &change.db,
-            &tenant.id,
-            streams.iter().map(|head| (head.id, Some(self.id), head.end())).collect(),
-        )
-        .await
+        let starts = streams.iter().map(|head| (head.id, Some(self.id), head.end())).collect();
+        delivery::start(&change.db, &tenant.id, starts).await
     }
 
     async fn vacate(&self, change: &mut Change, _: &Arc<Tenant>) -> Result<()> {
@@ -182,8 +178,8 @@ impl Routes {
                 Some(time) => Some(head.position_at(&db.reader, time).await?),
                 None => None,
             };
-            delivery::restart(&db.writer, Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(head.id)), from)
-                .await?;
+            let which = Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(head.id));
+            delivery::restart(&db.writer, which, from).await?;
             db.bell.ring(head.id);
         }
         Ok(Gone::Done)

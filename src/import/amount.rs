@@ -39,7 +39,8 @@ pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount
         (Some(DecimalMark::Point), point, _) => point,
         (Some(DecimalMark::Comma), _, comma) => comma,
     };
-    Some(amount.ok_or(Unreadable::OtherMark)?).filter(|&amount| amount > Amount::ZERO).ok_or(Unreadable::NotPositive)
+    let amount = amount.ok_or(Unreadable::OtherMark)?;
+    if amount > Amount::ZERO { Ok(amount) } else { Err(Unreadable::NotPositive) }
 }
 
 /// A cell formatted as currency is saved with its symbol or its code.

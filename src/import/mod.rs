@@ -140,18 +140,22 @@ async fn import<K: Kind>(options: &Options, sheet: &Sheet, kind: impl Fn() -> K)
 
 /// Batches go one after another, because a line may spend what an earlier one brings.
 async fn pass<K: Kind>(sheet: &Sheet, mut kind: K, pass: Pass) -> anyhow::Result<Tally> {
-    let (mut progress, mut rows) = (Progress::new(pass, sheet.bytes()?), sheet.rows()?);
+    let mut progress = Progress::new(pass, sheet.bytes()?);
+    let mut rows = sheet.rows()?;
     loop {
         let (mut lines, mut bodies, mut bytes) = (Vec::new(), Vec::new(), 0);
         while lines.len() < BATCH_LINES_MAX
             && bytes < BATCH_BYTES_MAX
             && let Some((line, row)) = rows.next().transpose()?
         {
-            let read = row.and_then(|row| kind.read(&row)).map(|body| {
-                bytes += body.to_string().len();
-                bodies.push(body);
-            });
-            lines.push((line, read.err()));
+            match row.and_then(|row| kind.read(&row)) {
+                Ok(body) => {
+                    bytes += body.to_string().len();
+                    bodies.push(body);
+                    lines.push((line, None));
+                }
+                Err(fault) => lines.push((line, Some(fault))),
+            }
         }
         if lines.is_empty() {
             return Ok(progress.finish());

@@ -106,11 +106,12 @@ impl Sheet {
 }
 
 fn encoding_of(file: &File) -> anyhow::Result<&'static Encoding> {
-    let (mut reader, mut detector) = (BufReader::new(file), EncodingDetector::new(Iso2022JpDetection::Deny));
+    let mut reader = BufReader::new(file);
     if let Some((encoding, _)) = Encoding::for_bom(reader.fill_buf()?) {
         return Ok(encoding);
     }
     ensure!(!reader.fill_buf()?.starts_with(b"PK\x03\x04"), "this is a workbook. Save its sheet as CSV");
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     let mut sampled = 0;
     while sampled < ENCODING_SAMPLE_BYTES {
         let bytes = reader.fill_buf()?;

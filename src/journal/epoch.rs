@@ -41,7 +41,8 @@ pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model
         Standing::Open(journal) => return Ok(journal),
         Standing::Closed(closed) => reopen(journals, closed).await?,
     }
-    Some(read().await?).filter(|journal| journal.state == State::Open).ok_or_else(changed)
+    let journal = read().await?;
+    if journal.state == State::Open { Ok(journal) } else { Err(changed()) }
 }
 
 /// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
@@ -94,7 +95,9 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
     if durable > journal.head && journal.state != State::Reopened {
         let reason =
             format!("entries up to {durable} may have been acknowledged, but not all of them could be recorded");
-        halt(journals, &journal, durable, &reason).await?.map_or(Ok(()), Err)?;
+        if let Some(halted) = halt(journals, &journal, durable, &reason).await? {
+            return Err(halted);
+        }
     }
     in_time(install(journals, &journal)).await
 }

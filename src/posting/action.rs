@@ -86,9 +86,8 @@ impl Portion {
         if sources.len() + destinations.len() > LEGS_MAX {
             return Err(Code::InvalidField.field("send", format!("must have at most {LEGS_MAX} legs in all")));
         }
-        if let Some(((Wanted { address, .. }, _), _)) =
-            sources.iter().zip(destinations).find(|(from, to)| from.0.address == to.0.address)
-        {
+        let mut pairs = sources.iter().zip(destinations).map(|((from, _), (to, _))| (&from.address, &to.address));
+        if let Some((address, _)) = pairs.find(|(from, to)| from == to) {
             return Err(Code::SameBalance.because(format!("{address} would pay itself.")));
         }
         let mut legs = Vec::with_capacity(sources.len() + destinations.len());

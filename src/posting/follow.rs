@@ -11,6 +11,8 @@ use crate::values::Amount;
 /// Each refund reads all before it, while its ledger waits.
 const REFUNDS_MAX: usize = 250;
 const REFUNDED_LEGS_MAX: usize = 5000;
+/// A share that had to be rounded at the finest scale there is uses its last decimals, and so has more than these.
+const EXACT_DECIMALS_MAX: u8 = Amount::SCALE_MAX - 7;
 
 pub fn commit(hold: &Transaction, amount: Option<Amount>, books: &impl Books, stamp: Stamp) -> Result<Posting> {
     // The same answer whether or not the hold has been cancelled for it yet.
@@ -80,13 +82,14 @@ fn about(transaction: &Transaction, kind: Kind, stamp: Stamp) -> Posting {
 fn deduct(reversal: &mut Posting, paid: &Transaction) {
     let mut refunded = HashMap::<_, Amount>::default();
     for leg in paid.refunds.iter().flat_map(|refund| refund.parts()) {
-        let sum = refunded.entry((leg.balance.number, leg.side == Debit)).or_default();
+        let sum = refunded.entry((leg.balance.number, leg.side)).or_default();
         *sum = less(*sum, -leg.amount);
     }
     for leg in &mut reversal.legs {
-        if let Some(sum) = refunded.get_mut(&(leg.balance.number, leg.side == Debit)) {
+        if let Some(sum) = refunded.get_mut(&(leg.balance.number, leg.side)) {
             let part = leg.amount.min(*sum);
-            (leg.amount, *sum) = (less(leg.amount, part), less(*sum, part));
+            leg.amount = less(leg.amount, part);
+            *sum = less(*sum, part);
         }
     }
     reversal.amount = less(reversal.amount, paid.refunded());
@@ -106,8 +109,7 @@ fn shrink(posting: &mut Posting, amount: Amount, books: &impl Books) -> Result<(
     let finest = posting.legs.iter().map(|leg| leg.amount.decimals()).fold(amount.decimals(), u8::max);
     for side in posting.legs.chunk_by_mut(|a, b| a.side == b.side) {
         let weights = Vec::from_iter(side.iter().map(|leg| leg.amount));
-        // A share that had to be rounded at the finest scale there is uses its last decimals.
-        let is_exact = |shares: &Vec<Amount>| shares.iter().all(|share| share.decimals() < Amount::SCALE_MAX - 6);
+        let is_exact = |shares: &Vec<Amount>| shares.iter().all(|share| share.decimals() <= EXACT_DECIMALS_MAX);
         let exact = scale.is_none().then(|| amount.apportion(&weights, Amount::SCALE_MAX)).filter(is_exact);
         let shares = exact.unwrap_or_else(|| amount.apportion(&weights, scale.unwrap_or(finest)));
         side.iter_mut().zip(shares).for_each(|(leg, share)| leg.amount = share);

@@ -31,8 +31,8 @@ pub fn operate(
                 Kind::Note => (ZERO, before),
                 _ => apply(&step, before, &leg.balance).ok_or_else(|| too_large(&leg.balance))?,
             };
-            let (leg, Step(kind, direction, ..)) = (index as i16, step);
-            operations.push(Operation { leg, kind, direction, amount, before, after, rubric: None });
+            let Step(kind, direction, ..) = step;
+            operations.push(Operation { leg: index as i16, kind, direction, amount, before, after, rubric: None });
         }
     }
     Ok(operations)
@@ -93,7 +93,8 @@ fn apply(
     };
     // Bounding the figures together means that a hold can always be cancelled.
     after.worth(balance.direction)?;
-    Some((amount.checked_sub(after.overdraft_used.checked_sub(before.overdraft_used)?.abs())?, after))
+    let debt_change = after.overdraft_used.checked_sub(before.overdraft_used)?;
+    Some((amount.checked_sub(debt_change.abs())?, after))
 }
 
 pub fn too_large(balance: &Identity) -> Error {

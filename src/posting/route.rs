@@ -11,6 +11,7 @@ use super::Direction::{Credit, Debit};
 use super::rules::{Books, current};
 use super::{Balance, Direction, Kind, Labels, Leg, OperationType, Posting};
 use crate::error::{Code, Result};
+use crate::values::{Amount, api_type};
 
 /// What the rules know of an operation route.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ enum ValidIf {
     Types(Vec<String>),
 }
 
-crate::values::api_type!(
+api_type!(
     ValidIf,
     MetaSchema {
         description: Some("An alias, or a list of account types."),
@@ -154,12 +155,12 @@ pub fn route_id(labels: &Labels) -> Result<Uuid> {
 
 /// The legs must use exactly the operation routes that serve the posting's action, and fit their account rules.
 pub(super) fn check<'a>(posting: &Posting, books: &'a impl Books) -> Result<&'a [LegRoute]> {
-    let (id, is_revert) = (route_id(&posting.labels)?, posting.kind == Kind::Revert);
+    let id = route_id(&posting.labels)?;
     let missing = || Code::UnknownTransactionRoute.because(format!("This ledger has no transaction route {id}."));
     let routes = books.route(id).ok_or_else(missing)?;
-    if is_revert
-        && posting.legs.iter().filter_map(|leg| of(leg, routes)).any(|used| used.kind != RouteType::Bidirectional)
-    {
+    let is_revert = posting.kind == Kind::Revert;
+    let is_one_way = |leg| of(leg, routes).is_some_and(|route| route.kind != RouteType::Bidirectional);
+    if is_revert && posting.legs.iter().any(is_one_way) {
         return Err(Code::OneWayRoute.because("Only a transaction on bidirectional routes can be reverted."));
     }
     let serves = |route: &LegRoute, side| route.kind.serves(side) && route.entries.of(posting.kind, side).is_some();
@@ -186,18 +187,17 @@ pub(super) fn check<'a>(posting: &Posting, books: &'a impl Books) -> Result<&'a 
 pub(super) fn give_rubrics(posting: &mut Posting, routes: &[LegRoute]) -> Result<()> {
     for operation in &mut posting.operations {
         let leg = &posting.legs[operation.leg as usize];
-        let is_release = leg.released > Default::default()
-            && matches!(operation.kind, OperationType::Release | OperationType::Credit);
+        let is_release =
+            leg.released > Amount::ZERO && matches!(operation.kind, OperationType::Release | OperationType::Credit);
         let entry = of(leg, routes).and_then(|route| match operation.kind {
             OperationType::Overdraft => route.entries.overdraft.as_ref(),
             _ => route.entries.of(if is_release { Kind::Cancel } else { posting.kind }, leg.side),
         });
         operation.rubric = entry.and_then(|entry| entry.rubric(operation.direction)).cloned();
-        if (operation.kind, operation.direction, &operation.rubric) == (OperationType::Overdraft, Debit, &None) {
-            let message = format!(
-                "`{}` would draw on its overdraft, which its route has no entry for.",
-                leg.balance.address.alias
-            );
+        let draws = operation.kind == OperationType::Overdraft && operation.direction == Debit;
+        if draws && operation.rubric.is_none() {
+            let alias = &leg.balance.address.alias;
+            let message = format!("`{alias}` would draw on its overdraft, which its route has no entry for.");
             return Err(Code::MissingOverdraftRubric.because(message));
         }
     }

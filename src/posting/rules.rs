@@ -49,9 +49,8 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
         }
     };
     if let Some(end) = rules.closed_through.filter(|&end| posting.effective_at <= end) {
-        return Err(
-            Code::PeriodClosed.field("transactionDate", format!("must be after {end}, where the books are closed"))
-        );
+        let problem = format!("must be after {end}, where the books are closed");
+        return Err(Code::PeriodClosed.field("transactionDate", problem));
     }
     // A hold ends in the style in which it began, and no change to its route can strand its funds.
     let routes = match &hold {
@@ -188,14 +187,16 @@ fn move_money(posting: &mut Posting, is_double_entry: bool, books: &impl Books) 
         let labels = Labels { route_id: leg.labels.route_id, ..Labels::default() };
         Ok(Leg::new(mirror.identity.clone(), side, amount, labels))
     });
-    let (mirrors, first) = (mirrors.collect::<Result<Vec<_>>>()?, posting.legs.len());
+    let mirrors = mirrors.collect::<Result<Vec<_>>>()?;
+    let first = posting.legs.len();
     posting.legs.extend(mirrors);
     posting.operations.extend(operate::operate(posting, first, is_double_entry, position)?);
     Ok(())
 }
 
 fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, books: &impl Books) -> Result<()> {
-    if leg.balance.is_external || after.available >= Amount::ZERO && after.overdraft_used <= before.overdraft_used {
+    let is_covered = after.available >= Amount::ZERO && after.overdraft_used <= before.overdraft_used;
+    if leg.balance.is_external || is_covered {
         return Ok(());
     }
     let (address, debt) = (&leg.balance.address, after.overdraft_used);

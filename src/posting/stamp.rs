@@ -7,6 +7,8 @@ use crate::values::Time;
 /// A posting's id ends in this many zero bits, which number its operations.
 const OPERATION_BITS: u32 = 16;
 const OPERATION_MASK: u128 = (1 << OPERATION_BITS) - 1;
+/// What a UUIDv7 has below its milliseconds.
+const BITS_BELOW_TIME: u32 = 80;
 
 /// A posting's id, a UUIDv7, and its recorded time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,8 +46,8 @@ pub fn event_id(posting: Uuid, index: usize) -> Uuid {
 
 /// The lowest and the highest id that can have been made in the millisecond of `time`.
 pub fn ids_at(time: Time) -> [Uuid; 2] {
-    let first = u128::from(time.0.timestamp_millis().max(0).unsigned_abs()) << 80;
-    [first, first | ((1 << 80) - 1)].map(Uuid::from_u128)
+    let first = u128::from(time.0.timestamp_millis().max(0).unsigned_abs()) << BITS_BELOW_TIME;
+    [first, first | ((1 << BITS_BELOW_TIME) - 1)].map(Uuid::from_u128)
 }
 
 pub fn posting_id_of(operation: Uuid) -> Uuid {

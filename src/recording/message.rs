@@ -54,10 +54,9 @@ pub fn marker() -> Outgoing {
 
 fn outgoing(ledger_id: Uuid, epoch: Uuid, entries: &[Arc<Entry>]) -> Outgoing {
     let last_entry = entries.last().map_or(0, |entry| entry.number);
+    let label = [(LEDGER, ledger_id.to_string()), (EPOCH, epoch.to_string()), (LAST_ENTRY, last_entry.to_string())];
     let mut headers = FieldTable::default();
-    for (name, value) in
-        [(LEDGER, ledger_id.to_string()), (EPOCH, epoch.to_string()), (LAST_ENTRY, last_entry.to_string())]
-    {
+    for (name, value) in label {
         headers.insert(name.into(), AMQPValue::LongString(value.into()));
     }
     crate::telemetry::inject(&mut headers);

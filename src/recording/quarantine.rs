@@ -22,9 +22,8 @@ pub(super) async fn put(
     // The reason may quote the body, which may hold anything.
     let reason: String = reason.chars().map(|c| if c.is_control() { ' ' } else { c }).take(REASON_CHARS_MAX).collect();
     // Named after its content, so that a second delivery adds nothing.
-    let id =
-        Uuid::from_slice(&blake3::Hasher::new().update(tenant_id.as_bytes()).update(&body).finalize().as_bytes()[..16])
-            .map_err(Error::internal)?;
+    let digest = blake3::Hasher::new().update(tenant_id.as_bytes()).update(&body).finalize();
+    let id = Uuid::from_slice(&digest.as_bytes()[..16]).map_err(Error::internal)?;
     crate::telemetry::Incident::Quarantine.count();
     tracing::error!(%id, tenant = tenant_id, reason, "quarantining a message");
     let row = quarantine::Model {

@@ -45,8 +45,8 @@ pub fn start(settings: LogSettings) -> anyhow::Result<Option<SdkTracerProvider>>
         layer.with_threads(false).with_filter(Targets::new().with_target(TARGET, Level::INFO))
     });
     // A layer that is `None` would enable every span.
-    let layers =
-        Vec::from_iter([output.with_filter(logged).boxed()].into_iter().chain(traces.map(|layer| layer.boxed())));
+    let mut layers = vec![output.with_filter(logged).boxed()];
+    layers.extend(traces.map(|layer| layer.boxed()));
     tracing_subscriber::registry().with(layers).init();
     Ok(provider)
 }

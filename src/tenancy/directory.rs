@@ -59,7 +59,8 @@ impl Directory {
     }
 
     async fn read(&self, db: DatabaseConnection, seen: Option<i64>) -> Result<()> {
-        let (began, revision) = (Instant::now(), registry::revision(&db).await?);
+        let began = Instant::now();
+        let revision = registry::revision(&db).await?;
         if seen != Some(revision) {
             // A lower revision means that the database was restored.
             self.read_after(&db, seen.filter(|&seen| seen < revision)).await?;
@@ -108,12 +109,8 @@ impl Directory {
 
     /// The tenants that have a database of their own.
     pub fn apart(&self) -> Vec<tenant::Model> {
-        self.known()
-            .tenants
-            .values()
-            .filter(|tenant| tenant.row.database_secret.is_some())
-            .map(|tenant| tenant.row.clone())
-            .collect()
+        let known = self.known();
+        known.tenants.values().map(|tenant| &tenant.row).filter(|row| row.database_secret.is_some()).cloned().collect()
     }
 
     fn known(&self) -> RwLockReadGuard<'_, Known> {

@@ -1,7 +1,7 @@
 //! The running installation: its databases, and the way from a tenant's id to its data.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use backon::BackoffBuilder;
@@ -73,9 +73,8 @@ impl Platform {
         });
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(platform.clone().follow_registry()));
         let this = platform.clone();
-        let work = platform
-            .tasks
-            .spawn(async move { shard.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await });
+        let work = async move { shard.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await };
+        let work = platform.tasks.spawn(work);
         Ok((platform, work))
     }
 
@@ -98,21 +97,16 @@ impl Platform {
         let in_flight = known.meter.admit()?;
         let journals = match &known.row.database_secret {
             None => self.main.clone(),
-            Some(name) => {
-                let opened = timeout(OPEN_PATIENCE, async {
-                    self.own_database(name).wait_for(Option::is_some).await.ok()?.clone()
-                })
-                .await;
-                opened
-                    .ok()
-                    .flatten()
-                    .ok_or_else(|| Error::unavailable("The database", format!("{name} is not open")))?
-            }
+            Some(name) => self.await_own_database(name).await?,
         };
-        Ok((
-            Arc::new(Tenant { id: id.into(), journals, meter: known.meter.clone(), platform: self.clone() }),
-            in_flight,
-        ))
+        let tenant = Tenant { id: id.into(), journals, meter: known.meter.clone(), platform: self.clone() };
+        Ok((Arc::new(tenant), in_flight))
+    }
+
+    async fn await_own_database(self: &Arc<Self>, name: &str) -> Result<Arc<Journals>> {
+        let opened = async { self.own_database(name).wait_for(Option::is_some).await.ok()?.clone() };
+        let journals = timeout(OPEN_PATIENCE, opened).await.unwrap_or_default();
+        journals.ok_or_else(|| Error::unavailable("The database", format!("{name} is not open")))
     }
 
     /// Tenants' own databases are opened without waiting for a request, since they may have a backlog.
@@ -121,10 +115,7 @@ impl Platform {
             if self.policy.has_many_tenants {
                 let names = self.wiring.secrets.databases(self.directory.apart());
                 names.iter().for_each(|name| _ = self.own_database(name));
-                self.own_databases
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .retain(|name, _| names.contains(name));
+                self.own_databases().retain(|name, _| names.contains(name));
             }
             sleep(REFRESH_INTERVAL).await;
             if let Err(error) = self.directory.refresh().await {
@@ -134,13 +125,17 @@ impl Platform {
     }
 
     fn own_database(self: &Arc<Self>, name: &str) -> Opened {
-        let mut databases = self.own_databases.lock().unwrap_or_else(PoisonError::into_inner);
         let serve = || {
-            let ((sender, opened), stop) = (watch::channel(None), self.stop.child_token());
+            let (sender, opened) = watch::channel(None);
+            let stop = self.stop.child_token();
             self.tasks.spawn(self.clone().serve_own_database(name.into(), sender, stop.clone()));
             (opened, stop.drop_guard())
         };
-        databases.entry(name.into()).or_insert_with(serve).0.clone()
+        self.own_databases().entry(name.into()).or_insert_with(serve).0.clone()
+    }
+
+    fn own_databases(&self) -> MutexGuard<'_, HashMap<String, (Opened, DropGuard)>> {
+        self.own_databases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A failure here is that tenant's alone, and is tried again.

@@ -55,8 +55,8 @@ impl Meter {
 
     pub(super) fn admit(&self) -> Result<InFlight> {
         let over = |limit: Option<NonZeroU32>, unit| {
-            Code::OverQuota
-                .because(format!("This tenant may have {} requests {unit}.", limit.map_or(0, NonZeroU32::get)))
+            let limit = limit.map_or(0, NonZeroU32::get);
+            Code::OverQuota.because(format!("This tenant may have {limit} requests {unit}."))
         };
         let in_flight = self.in_flight.clone().map(Semaphore::try_acquire_owned).transpose();
         let in_flight = in_flight.map_err(|_| over(self.allowance.in_flight, "in flight"))?;

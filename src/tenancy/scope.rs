@@ -95,18 +95,14 @@ impl Tenant {
 
     async fn find_ledger(&self, organization_id: Uuid, id: Uuid) -> Result<Option<LedgerNumber>> {
         let organization = self.own_organization(organization_id).select_only().column(organization::Column::Id);
-        let ledger = ledger::Entity::find_by_id(id).select_only().column(ledger::Column::Id);
-        let ledger = ledger
+        let ledger = ledger::Entity::find_by_id(id)
+            .select_only()
+            .column(ledger::Column::Id)
             .filter(ledger::Column::DeletedAt.is_null())
             .filter(ledger::Column::OrganizationId.in_subquery(organization.into_query()));
         let number = journal::Entity::find().select_only().column(journal::Column::Number);
-        in_time(
-            number
-                .filter(journal::Column::LedgerId.in_subquery(ledger.into_query()))
-                .into_tuple()
-                .one(&self.db().reader),
-        )
-        .await
+        let number = number.filter(journal::Column::LedgerId.in_subquery(ledger.into_query()));
+        in_time(number.into_tuple().one(&self.db().reader)).await
     }
 
     fn own_organization(&self, id: Uuid) -> Select<organization::Entity> {

@@ -30,7 +30,8 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
 pub async fn run(journals: &Arc<Journals>) {
-    let (mut tasks, mut running, turns) = (JoinSet::new(), BTreeSet::new(), Arc::new(Semaphore::new(LEDGERS_AT_ONCE)));
+    let (mut tasks, mut running) = (JoinSet::new(), BTreeSet::new());
+    let turns = Arc::new(Semaphore::new(LEDGERS_AT_ONCE));
     loop {
         tokio::time::sleep(INTERVAL).await;
         while let Some(Ok(ledger)) = tasks.try_join_next() {
@@ -51,20 +52,19 @@ pub async fn run(journals: &Arc<Journals>) {
 
 /// Returns how many were due. Two replicas may both try: the rules let only one cancel through.
 async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semaphore) -> Result<u64> {
-    let (_turn, db) = (turns.acquire().await, &journals.db);
+    let _turn = turns.acquire().await;
+    let db = &journals.db;
     let these = |ids: &[Uuid]| Column::Ledger.eq(ledger).and(Column::Id.is_in(ids.iter().copied()));
     let is_open = tags::has(Shelf::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
     let due = Entity::find().select_only().column(Column::Id).expr(is_open).filter(Column::Ledger.eq(ledger));
     let due = due.filter(Column::DueAt.lte(Time::now())).order_by_asc(Column::DueAt).limit(TURN_MAX);
     let due: Vec<(Uuid, bool)> = in_time(due.into_tuple().all(&db.reader)).await?;
-    let (all, open) = (
-        Vec::from_iter(due.iter().map(|hold| hold.0)),
-        Vec::from_iter(due.iter().filter(|hold| hold.1).map(|hold| hold.0)),
-    );
+    let all = Vec::from_iter(due.iter().map(|&(id, _)| id));
+    let open = Vec::from_iter(due.iter().filter_map(|&(id, is_open)| is_open.then_some(id)));
 
-    let later =
-        Entity::update_many().col_expr(Column::DueAt, Time::now().checked_add(RETRY_PAUSE).unwrap_or_default().into());
-    in_time(later.filter(these(&open)).exec(&db.writer)).await?;
+    let retry_at = Time::now().checked_add(RETRY_PAUSE).unwrap_or_default();
+    let postpone = Entity::update_many().col_expr(Column::DueAt, retry_at.into()).filter(these(&open));
+    in_time(postpone.exec(&db.writer)).await?;
     if let Some(journal) = in_time(journal::Entity::find_by_id(ledger).one(&db.reader)).await? {
         try_join_all(open.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds))).await?;
     }

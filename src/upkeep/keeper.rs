@@ -35,7 +35,8 @@ enum Visit {
 }
 
 pub async fn run(journals: &Journals, mut roster: Roster) {
-    let (mut seen, mut unrecorded) = (HashMap::<Uuid, Seen>::new(), Share::of(Level::UnrecordedEntries));
+    let mut seen = HashMap::<Uuid, Seen>::new();
+    let mut unrecorded = Share::of(Level::UnrecordedEntries);
     while roster.changed().await.is_ok() {
         let rows = roster.borrow_and_update().clone();
         let visits: Vec<_> = rows
@@ -46,8 +47,8 @@ pub async fn run(journals: &Journals, mut roster: Roster) {
                 async move { (journal, visit(journals, journal, before).await) }
             })
             .collect();
-        let (visits, mut lost): (Vec<_>, _) =
-            (stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await, HashMap::<_, Vec<_>>::new());
+        let visits: Vec<_> = stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await;
+        let mut lost = HashMap::<_, Vec<_>>::new();
         seen.clear();
         for (journal, visit) in visits {
             match visit {
@@ -104,7 +105,8 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
 pub async fn record_tail(journals: &Journals, journal: &Journal) -> Result<()> {
     let marks = Marks { durable: journal.head, recorded: journal.head };
     if let Appended::Behind { missed, .. } = journals.live.append(journal, journal.head, None, marks).await? {
-        let (entries, outcome) = (missed.len(), journals.recorder.ask(Run::of(journal, missed)).await?);
+        let entries = missed.len();
+        let outcome = journals.recorder.ask(Run::of(journal, missed)).await?;
         tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
     }
     Ok(())

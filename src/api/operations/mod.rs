@@ -26,12 +26,7 @@ impl Listed for View {
     const DATE_COLUMN: &str = "effective_at";
     // The words are in the order of the numbers that are stored for them.
     const FILTERS: &[Filter] = &[
-        Filter::choice(
-            "type",
-            &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"],
-            |number, _| // Spelled as in the partial index.
-Expr::col("kind").eq(number as i16).and(Expr::cust(if number > 1 { "kind > 1" } else { "true" })),
-        ),
+        Filter::choice("type", &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"], has_type),
         Filter::choice("direction", &["debit", "credit"], |number, _| Expr::col("direction").eq(number as i16)),
         Filter::id("route_id"),
         Filter::exact("route_code"),
@@ -50,11 +45,12 @@ impl Routes {
     )]
     async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
         let (ledger, account) = account::Model::at(&at).await?;
-        let (balances, mut rows) = (balances_of(&ledger, account.id).await?, Vec::new());
+        let balances = balances_of(&ledger, account.id).await?;
+        let mut rows = Vec::new();
         for number in balances.iter().map(|balance| balance.number) {
+            let select = Entity::find().filter(Column::Balance.eq(number));
             let leads = leads(number, &listing.filters);
-            let (select, shelf) = (Entity::find().filter(Column::Balance.eq(number)), Shelf::of_operations(number));
-            rows.extend(listing.rows_led(ledger.reader(), select, Some(&shelf), leads).await?);
+            rows.extend(listing.rows_led(ledger.reader(), select, Some(&Shelf::of_operations(number)), leads).await?);
             rows = listing.span().sorted(rows, |row| row.id);
             rows.truncate(listing.window().1 as usize);
         }
@@ -95,24 +91,27 @@ impl Routes {
     }
 }
 
+fn has_type(number: usize, _: &str) -> Expr {
+    // The partial index of the types beyond debit and credit is used only if its condition is spelled out.
+    let is_indexed = if number > 1 { "kind > 1" } else { "true" };
+    Expr::col("kind").eq(number as i16).and(Expr::cust(is_indexed))
+}
+
 fn leads(balance: BalanceNumber, filters: &Filters) -> Vec<Lead> {
     /// Spelled as in the partial index.
     const IS_LATE: &str = "version > 1000";
     let all = || Query::select().from(Entity).and_where(Column::Balance.eq(balance)).take();
-    let mut words = ["type", "direction"].into_iter().filter_map(|name| filters.get::<String>(name));
     let has_own_index = ["route_id", "route_code"].iter().any(|name| filters.get::<String>(name).is_some());
-    let direction = words.next().and_then(|word| Direction::parse_from_parameter(&word.to_lowercase()).ok());
-    let direction = direction.filter(|_| !has_own_index);
+    // The types `DEBIT` and `CREDIT` have the direction of their name.
+    let word = filters.get::<String>("type").or_else(|| filters.get("direction")).filter(|_| !has_own_index);
+    let direction = word.and_then(|word| Direction::parse_from_parameter(&word.to_lowercase()).ok());
     // Only a balance's later operations are indexed by direction. The first are few enough to read.
     let by_direction = direction.map(|direction| {
         let first_late =
             all().column(Column::Id).and_where(Expr::cust(IS_LATE)).order_by(Column::Id, Order::Asc).limit(1).take();
         let early = Expr::col(Column::Id).lt(Func::coalesce([first_late.into(), Expr::value(Uuid::max())]));
-        Lead(
-            [early, Expr::cust(IS_LATE)]
-                .map(|part| Source::Rows(all().and_where(Column::Direction.eq(direction)).and_where(part).take()))
-                .into(),
-        )
+        let rows = |part: Expr| Source::Rows(all().and_where(Column::Direction.eq(direction)).and_where(part).take());
+        Lead(vec![rows(early), rows(Expr::cust(IS_LATE))])
     });
     filters.dates.map(|dates| Lead::of_dates(all(), "backdated", dates)).into_iter().chain(by_direction).collect()
 }
@@ -139,8 +138,8 @@ async fn find(at: &At) -> Result<(InLedger, View)> {
 }
 
 async fn amended(ledger: &InLedger, mut views: Vec<View>) -> Result<Vec<View>> {
-    let amendments =
-        amendments::read(ledger.reader(), ledger.number, &Vec::from_iter(views.iter().map(|view| view.id))).await?;
+    let ids = Vec::from_iter(views.iter().map(|view| view.id));
+    let amendments = amendments::read(ledger.reader(), ledger.number, &ids).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));
     Ok(views)
 }

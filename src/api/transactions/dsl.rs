@@ -60,7 +60,8 @@ fn parse(text: &str) -> Result<Value> {
     }
     terminated(transaction, multispace0).parse(text).map_err(|error| {
         let (read, rest) = text.split_at(error.offset());
-        let (line, rest) = (read.split('\n').count(), rest.trim_start().lines().next().unwrap_or("the end"));
+        let line = read.split('\n').count();
+        let rest = rest.trim_start().lines().next().unwrap_or("the end");
         let hint = if rest.starts_with('$') { ": a variable has no value here" } else { "" };
         Code::InvalidScript.field("dsl", format!("cannot be read on line {line}, at `{rest:.30}`{hint}"))
     })
@@ -104,9 +105,9 @@ fn leg(input: &mut &str) -> ModalResult<Value> {
     let (_, description, chart, metadata) =
         (opt(rate), opt(form("description", text)), opt(form("chart-of-accounts", word)), opt(metadata))
             .parse_next(input)?;
-    Ok(
-        json!({"accountAlias": alias, size: value, "description": description, "chartOfAccounts": chart, "metadata": metadata}),
-    )
+    Ok(json!({
+        "accountAlias": alias, size: value, "description": description, "chartOfAccounts": chart, "metadata": metadata,
+    }))
 }
 
 fn metadata(input: &mut &str) -> ModalResult<Map<String, Value>> {

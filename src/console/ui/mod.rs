@@ -105,7 +105,7 @@ pub fn state(code: &str) -> Markup {
 
 /// With its thousands apart, and at least its currency's decimals. No digit is dropped.
 pub fn figure(amount: Amount, asset: &str) -> String {
-    let text = amount.max(-amount).to_string();
+    let text = amount.abs().to_string();
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     let decimals = usize::from(Currency::from_code(asset).and_then(Currency::exponent).unwrap_or_default());

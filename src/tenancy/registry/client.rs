@@ -82,9 +82,16 @@ pub(super) async fn insert(
         .map_or(Ok(most), |words| most.narrowed_to(words))
         .map_err(|error| Code::InvalidField.field("scope", error))?;
     let (secret, secret_hash) = new_secret()?;
-    let (id, status, created_at) = (Uuid::now_v7(), Standing::Active, Time::now());
-    let client =
-        Model { id, tenant_id, scope: scopes.to_string(), status, created_at, secret_hash, generation: 0, revision };
+    let client = Model {
+        id: Uuid::now_v7(),
+        tenant_id,
+        scope: scopes.to_string(),
+        status: Standing::Active,
+        created_at: Time::now(),
+        secret_hash,
+        generation: 0,
+        revision,
+    };
     Entity::insert(client.clone().into_active_model()).exec_without_returning(db).await?;
     Ok(client.with_secret(secret))
 }

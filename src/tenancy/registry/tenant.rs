@@ -110,24 +110,18 @@ impl NewTenant {
             );
             return Err(Code::InvalidField.field("id", problem));
         }
-        if self
-            .broker_vhost
-            .as_ref()
-            .is_some_and(|vhost| self.broker_secret.is_some() || !(1..=255).contains(&vhost.len()))
+        if let Some(vhost) = &self.broker_vhost
+            && (self.broker_secret.is_some() || !(1..=255).contains(&vhost.len()))
         {
-            return Err(
-                Code::InvalidField.field("brokerVhost", "must be 1 to 255 bytes, and cannot go with `brokerSecret`")
-            );
+            let problem = "must be 1 to 255 bytes, and cannot go with `brokerSecret`";
+            return Err(Code::InvalidField.field("brokerVhost", problem));
         }
+        let unusable = |field, error| Code::InvalidField.field(field, format!("is not usable: {error}"));
         if let Some(name) = &self.database_secret {
-            secrets
-                .database(name)
-                .map_err(|error| Code::InvalidField.field("databaseSecret", format!("is not usable: {error}")))?;
+            secrets.database(name).map_err(|error| unusable("databaseSecret", error))?;
         }
         if let Some(name) = &self.broker_secret {
-            secrets
-                .broker(name)
-                .map_err(|error| Code::InvalidField.field("brokerSecret", format!("is not usable: {error}")))?;
+            secrets.broker(name).map_err(|error| unusable("brokerSecret", error))?;
         }
         self.quota.check()
     }
