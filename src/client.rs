@@ -40,9 +40,15 @@ impl Api {
     pub async fn new_tenant(&self) -> anyhow::Result<Self> {
         let tenant = json!({"name": format!("bench {}", Uuid::new_v4())});
         let client: Value = self.post("admin/tenants", tenant.to_string()).await?.json().await?;
-        let login = json!({"grantType": "client_credentials", "clientId": client["clientId"], "clientSecret": client["clientSecret"]});
+        let (id, secret) = (&client["clientId"], &client["clientSecret"]);
+        let login = json!({"grantType": "client_credentials", "clientId": id, "clientSecret": secret});
         let token = self.post("login/oauth/access_token", login.to_string()).await?.json().await?;
         Ok(Self { token: Some(text(&token, "accessToken")?.into()), ..self.clone() })
+    }
+
+    /// Returns the new entity's id.
+    pub async fn create(&self, path: &str, body: &Value) -> anyhow::Result<String> {
+        Ok(text(&self.post(path, body.to_string()).await?.json().await?, "id")?.into())
     }
 
     pub async fn post(&self, path: &str, body: String) -> anyhow::Result<Response> {

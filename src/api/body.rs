@@ -71,21 +71,12 @@ pub(super) fn parse<T: ParseFromJSON>(bytes: &[u8]) -> Result<T> {
     parse_value(json(bytes)?)
 }
 
-pub(super) fn parse_value<T: ParseFromJSON>(mut json: Value) -> Result<T> {
-    check::<T>(&mut json)?;
+pub(super) fn parse_value<T: ParseFromJSON>(json: Value) -> Result<T> {
+    check::<T>(&json)?;
     typed(json)
 }
 
-pub(super) fn check<T: ParseFromJSON>(json: &mut Value) -> Result<()> {
-    // Midaz's Go SDK names a leg's account `account`.
-    for (side, list) in [("source", "from"), ("distribute", "to")] {
-        let legs = json.get_mut("send").and_then(|send| send.get_mut(side)?.get_mut(list));
-        for leg in legs.and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut) {
-            if let Some(alias) = leg.remove("account") {
-                leg.entry("accountAlias").or_insert(alias);
-            }
-        }
-    }
+pub(super) fn check<T: ParseFromJSON>(json: &Value) -> Result<()> {
     schema::check_body(json, &T::schema_ref())
 }
 

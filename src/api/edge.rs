@@ -35,7 +35,8 @@ impl<E: Endpoint> Endpoint for Edge<E> {
     type Output = Response;
 
     async fn call(&self, request: Request) -> poem::Result<Response> {
-        let (began, request_id) = (Instant::now(), sent_request_id(&request).cloned().unwrap_or_else(new_request_id));
+        let began = Instant::now();
+        let request_id = sent_request_id(&request).cloned().unwrap_or_else(new_request_id);
         let (mut response, served, cause) = match self.serve(request).await {
             Ok(mut response) => {
                 let served = response.extensions_mut().remove();
@@ -121,7 +122,6 @@ fn from_framework(error: poem::Error) -> Error {
     }
     match error.status() {
         _ if error.is::<ParsePathError>() => Code::InvalidPathId.because("An id in the path is not a UUID."),
-
         StatusCode::NOT_FOUND => {
             Code::UnknownRoute.because(format!("There is no such route. {} lists them all.", super::DOCS_PATH))
         }

@@ -20,6 +20,7 @@ use crate::store::in_time;
 use crate::store::search::{self, Lead, Span};
 use crate::store::tags::Shelf;
 use crate::tenancy::{InFlight, Tenant};
+use crate::values::Time;
 
 /// More than any list has filters.
 const PARAMETERS_MAX: usize = 64;
@@ -127,6 +128,18 @@ impl<L: Listed> Listing<L> {
     /// For a list whose filters are all plain conditions.
     pub fn narrow<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
         self.bound(select.filter(self.filters.conditions.clone()))
+    }
+
+    /// Makes a page of a short list that was read whole, and has no filter but dates.
+    pub fn pick<T: ParseFromJSON + ToJSON>(
+        &self,
+        mut all: Vec<T>,
+        id: fn(&T) -> Uuid,
+        date: fn(&T) -> Time,
+    ) -> Page<T> {
+        let is_dated = |item: &T| self.filters.dates.is_none_or(|[start, end]| (start..=end).contains(&date(item)));
+        all.retain(|item| self.span().has(id(item)) && is_dated(item));
+        self.wrap(self.span().sorted(all, id), id)
     }
 
     /// Makes a page of what was found, in the order of [`Listing::span`].

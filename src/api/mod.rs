@@ -2,6 +2,7 @@
 
 mod admin;
 mod at;
+mod beside;
 mod body;
 mod contract;
 mod edge;
@@ -22,11 +23,12 @@ use std::sync::Arc;
 
 use poem::endpoint::make_sync;
 use poem::middleware::CatchPanic;
-use poem::{Endpoint, EndpointExt, FromRequest, IntoResponse, Request, RequestBody, Route};
+use poem::{Endpoint, EndpointExt, FromRequest, IntoEndpoint, IntoResponse, Request, RequestBody, Route};
 use poem_openapi::{OpenApiService, Tags};
 use tokio_util::sync::CancellationToken;
 
 pub use at::At;
+pub use beside::Beside;
 pub use body::Body;
 pub use filter::Filter;
 pub use listing::{Counted, Listed, Listing, Paging};
@@ -43,6 +45,7 @@ use crate::error::Error;
 use crate::tenancy::Platform;
 
 pub const DOCS_PATH: &str = "/docs";
+const CONTRACT_PATH: &str = "/openapi.json";
 
 /// What every request is served with.
 pub struct Service {
@@ -121,8 +124,11 @@ pub fn endpoint(shared: Service) -> impl Endpoint {
     let (docs, spec) = (contract::rename_generics(&service.swagger_ui_html()), contract());
     let spec = make_sync(move |_| spec.clone().with_content_type("application/json"));
     let docs = make_sync(move |_| poem::web::Html(docs.clone()));
-    let routes =
-        Route::new().at(DOCS_PATH, poem::get(docs)).at("/openapi.json", poem::get(spec)).nest_no_strip("/", service);
+    let routes = Beside {
+        is_apart: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
+        apart: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
+        main: service.into_endpoint(),
+    };
     let on_panic = |_| reply::failure(&Error::internal("a handler panicked")).into_response();
     edge::Edge { inner: routes.with(CatchPanic::new().with_handler(on_panic)), service: Arc::new(shared) }
 }

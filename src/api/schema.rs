@@ -23,13 +23,13 @@ pub fn check_body(json: &Value, schema: &MetaSchemaRef) -> Result<()> {
 
 /// Midaz has codes of their own for a few fields.
 fn own_code(body: &MetaSchemaRef, error: &Error) -> Code {
-    let (field, is_settings) = (
-        error.field.as_deref().unwrap_or_default(),
-        matches!(body, MetaSchemaRef::Reference(name) if name == "LedgerSettingsPatch"),
-    );
-    let is_of_ledger = matches!(body, MetaSchemaRef::Reference(name) if name == "NewLedger");
-    match (error.code, field.strip_prefix("settings.").filter(|_| is_of_ledger).or(is_settings.then_some(field)), field)
-    {
+    let field = error.field.as_deref().unwrap_or_default();
+    let setting = match body {
+        MetaSchemaRef::Reference(name) if name == "LedgerSettingsPatch" => Some(field),
+        MetaSchemaRef::Reference(name) if name == "NewLedger" => field.strip_prefix("settings."),
+        _ => None,
+    };
+    match (error.code, setting, field) {
         (Code::UnknownField, Some("validateAccountType" | "validateRoutes"), _) => Code::MisplacedSetting,
         (Code::UnknownField, Some(_), _) => Code::UnknownSetting,
         (Code::MalformedBody, Some(setting), _) if setting != "body" => Code::InvalidSetting,
@@ -90,11 +90,8 @@ fn check_object(map: &Map<String, Value>, schema: &MetaSchema, path: &Path) -> R
     for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
         let path = Path::Field(path, name);
         let known = schema.properties.iter().find(|property| property.0 == name);
-        check(
-            value,
-            &known.ok_or_else(|| Code::UnknownField.field(&path, "is not a field of this request"))?.1,
-            &path,
-        )?;
+        let (_, schema) = known.ok_or_else(|| Code::UnknownField.field(&path, "is not a field of this request"))?;
+        check(value, schema, &path)?;
     }
     match schema.required.iter().find(|name| map.get(**name).is_none_or(|value| value.is_null() || value == "")) {
         Some(name) => Err(Code::MissingField.field(Path::Field(path, name), "is required")),

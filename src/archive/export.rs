@@ -99,7 +99,7 @@ impl<W: Write> File<W> {
         while let Some(page) = entries.next(db).await? {
             let holds = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Hold);
             let held = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
-            let held = store::by_ids(db, held, "id", &Vec::from_iter(holds.map(|hold| hold.id))).await?;
+            let held = store::by_ids(db, held, message::Column::Id, &Vec::from_iter(holds.map(|hold| hold.id))).await?;
             for mut stored in page {
                 // They are still to be sent, if the hold is committed.
                 for posting in &mut stored.postings {

@@ -158,7 +158,7 @@ impl<'a> Target<'a> {
         if table == balance::Entity.table_name() {
             let ids = rows.iter().map(|row| id(row, "id")).collect::<anyhow::Result<Vec<_>>>()?;
             let select = balance::Entity::find().filter(balance::Column::LedgerId.eq(self.ledger_id));
-            let stored = store::by_ids(&self.journals.db.reader, select, "id", &ids).await?;
+            let stored = store::by_ids(&self.journals.db.reader, select, balance::Column::Id, &ids).await?;
             self.numbers.extend(stored.iter().map(|row| (row.id, row.number)));
         }
         Ok(())

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::client::{Api, text};
+use crate::client::Api;
 use crate::values::Time;
 
 const DAYS: u64 = 30;
@@ -35,19 +35,20 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let api = Api::new(&options.url, options.token.as_deref())?;
-    let organization = create(&api, "organizations", json!({"legalName": "Demo Marketplace", "legalDocument": "demo"}))
+    let organization = api
+        .create("organizations", &json!({"legalName": "Demo Marketplace", "legalDocument": "demo"}))
         .await
         .with_context(|| format!("this needs a running `partida` at --url {}", options.url))?;
     let ledgers = format!("organizations/{organization}/ledgers");
-    let path = format!("{ledgers}/{}", create(&api, &ledgers, json!({"name": "Payments"})).await?);
+    let path = format!("{ledgers}/{}", api.create(&ledgers, &json!({"name": "Payments"})).await?);
     let ledger = api.under(&path);
 
-    create(&ledger, "assets", json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})).await?;
+    ledger.create("assets", &json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})).await?;
     let sellers = SELLERS.map(|(alias, name)| (alias.into(), name.into(), "seller"));
     let customers = (0..CUSTOMERS).map(|index| (customer(index), format!("Wallet {}", 1001 + index), "wallet"));
     let fees = (FEES.into(), "Fee income".into(), "revenue");
     for (alias, name, kind) in [fees].into_iter().chain(sellers).chain(customers) {
-        create(&ledger, "accounts", json!({"alias": alias, "name": name, "type": kind, "assetCode": "USD"})).await?;
+        ledger.create("accounts", &json!({"alias": alias, "name": name, "type": kind, "assetCode": "USD"})).await?;
     }
 
     let mut market =
@@ -66,17 +67,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     steps.extend(open.map(|order| (order, true, None)));
     for (mut order, is_hold, sequel) in steps {
         order["pending"] = is_hold.into();
-        let id = create(&ledger, "transactions/json", order).await?;
+        let id = ledger.create("transactions/json", &order).await?;
         if let Some((action, body)) = sequel {
-            create(&ledger, &format!("transactions/{id}/{action}"), body).await?;
+            ledger.create(&format!("transactions/{id}/{action}"), &body).await?;
         }
     }
     println!("The demo ledger is at {}{}/{path}", options.url.as_str().trim_end_matches('/'), crate::console::PATH);
     Ok(())
-}
-
-async fn create(api: &Api, path: &str, body: Value) -> anyhow::Result<String> {
-    Ok(text(&api.post(path, body.to_string()).await?.json().await?, "id")?.into())
 }
 
 /// Counts in cents, so that nobody spends more than they have.

@@ -4,6 +4,7 @@ mod archive;
 mod bench;
 mod databases;
 mod demo;
+mod listener;
 mod quarantine;
 mod serve;
 mod tenant;
@@ -15,6 +16,7 @@ use std::sync::OnceLock;
 
 use clap::{Parser, Subcommand};
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tokio::runtime::Builder;
 use uuid::Uuid;
 
 use crate::journal::epoch;
@@ -89,7 +91,10 @@ pub fn main() -> ExitCode {
         Settings::read_dotenv()?;
         #[allow(deprecated, reason = "sea-orm brings ring, and one TLS provider is enough")]
         rustls::crypto::ring::default_provider().install_default().ok();
-        let result = tokio::runtime::Runtime::new()?.block_on(run(command));
+        // A benchmark often shares its cores with the server, and takes least of them on one thread.
+        let is_bench = matches!(command, Command::Bench(_));
+        let mut runtime = if is_bench { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        let result = runtime.enable_all().build()?.block_on(run(command));
         EXPORTER.get().map(SdkTracerProvider::shutdown);
         result
     };

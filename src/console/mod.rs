@@ -20,13 +20,14 @@ mod visit;
 
 use std::sync::Arc;
 
-use poem::endpoint::{BoxEndpoint, make, make_sync};
+use poem::endpoint::{make, make_sync};
 use poem::http::{StatusCode, header};
 use poem::web::Redirect;
 use poem::{Endpoint, EndpointExt, IntoResponse, Request, Response, Route, RouteMethod};
 
 use self::failure::{Failure, Result};
 use self::visit::{Api, Visit};
+use crate::api::Beside;
 
 pub const PATH: &str = "/console";
 
@@ -41,21 +42,7 @@ const FILES: [(&str, &str, &[u8]); 4] = [
 /// Serves the console below [`PATH`], and the API everywhere else.
 pub fn beside(api: impl Endpoint + 'static) -> impl Endpoint {
     let api: Api = Arc::new(api.map_to_response().boxed());
-    Beside { console: routes().around(shield::around).data(api.clone()).boxed(), api }
-}
-
-struct Beside {
-    console: BoxEndpoint<'static>,
-    api: Api,
-}
-
-impl Endpoint for Beside {
-    type Output = Response;
-
-    async fn call(&self, request: Request) -> poem::Result<Response> {
-        let is_console = is_within(request.uri().path());
-        if is_console { self.console.call(request).await } else { self.api.call(request).await }
-    }
+    Beside { is_apart: is_within, apart: routes().around(shield::around).data(api.clone()).boxed(), main: api }
 }
 
 fn is_within(path: &str) -> bool {

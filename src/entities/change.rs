@@ -7,7 +7,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::scope::Scope;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
 use crate::store::{self, in_time};
@@ -15,6 +15,9 @@ use crate::tenancy::{InFlight, LedgerIds, Tenant};
 
 /// The first half of the key of a stream's advisory lock.
 const STREAM_LOCKS: i32 = i32::from_be_bytes(*b"part");
+/// A create only inserts and probes indexes, so its statements need not be planned each time.
+const LOCK_SHARED: &str = "SELECT pg_advisory_xact_lock_shared($1, $2), \
+    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)";
 
 pub struct Change {
     pub db: DatabaseTransaction,
@@ -76,14 +79,11 @@ impl Change {
 async fn lock(db: &DatabaseTransaction, stream: Uuid, company: Company) -> Result<()> {
     if db.get_database_backend() == DbBackend::Postgres {
         let sql = match company {
-            Company::Shared => "SELECT pg_advisory_xact_lock_shared($1, $2)",
+            Company::Shared => LOCK_SHARED,
             Company::Alone => "SELECT pg_advisory_xact_lock($1, $2)",
         };
         let key = [STREAM_LOCKS.into(), (stream.as_u128() as i32).into()];
-        in_time::<_, Error>(async {
-            Ok(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key)).await?)
-        })
-        .await?;
+        in_time(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key))).await?;
     }
     Ok(())
 }

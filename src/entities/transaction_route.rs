@@ -93,7 +93,8 @@ impl Resource for Model {
 
     async fn complete(db: &impl ConnectionTrait, rows: &mut [Self]) -> Result<()> {
         let ids = BTreeSet::from_iter(rows.iter().flat_map(|row| &row.operation_route_ids.0).copied());
-        let found = by_ids(db, operation_route::Entity::find(), "id", &Vec::from_iter(ids)).await?;
+        let found =
+            by_ids(db, operation_route::Entity::find(), operation_route::Column::Id, &Vec::from_iter(ids)).await?;
         rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.pick(&found));
         Ok(())
     }
@@ -131,7 +132,8 @@ async fn link(change: &Change, ledger: &InLedger, mut ids: Vec<Uuid>) -> Result<
     }
     let mut seen = BTreeSet::new();
     ids.retain(|&id| seen.insert(id));
-    let found = by_ids(&change.db, crud::all::<operation_route::Model>(ledger), "id", &ids).await?;
+    let found =
+        by_ids(&change.db, crud::all::<operation_route::Model>(ledger), operation_route::Column::Id, &ids).await?;
     if let Some(id) = ids.iter().find(|&&id| found.iter().all(|route| route.id != id)) {
         return refuse(Code::UnknownOperationRoute, &format!("has {id}, which is no operation route of this ledger"));
     }
@@ -154,7 +156,7 @@ pub async fn rules(
     ids: BTreeSet<Uuid>,
 ) -> Result<Vec<(Uuid, Vec<LegRoute>)>> {
     let live = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
-    let mut rows = by_ids(db, live, "id", &Vec::from_iter(ids)).await?;
+    let mut rows = by_ids(db, live, Column::Id, &Vec::from_iter(ids)).await?;
     Model::complete(db, &mut rows).await?;
     let rules = |row: Model| (row.id, row.operation_routes.into_iter().map(operation_route::Model::rules).collect());
     Ok(rows.into_iter().map(rules).collect())

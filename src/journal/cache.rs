@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use lru::LruCache;
-use sea_orm::DatabaseConnection;
 use uuid::Uuid;
 
+use super::Journals;
 use crate::entities::{ledger, transaction_route};
 use crate::error::Result;
 use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, route_id};
-use crate::store::balances;
+use crate::store::balances::Wanted;
 
 /// Of one ledger. At about 500 bytes each, a busy ledger's cache stays near 25 MB.
 const BALANCES_MAX: usize = 50_000;
@@ -43,11 +43,12 @@ impl Rules {
     /// whether it is a hold to be settled. It all stays until the next [`Rules::shrink`].
     pub async fn load(
         &mut self,
-        db: &DatabaseConnection,
+        journals: &Journals,
         ledger_id: Uuid,
         addresses: &[&Address],
         labels: &[(&Labels, bool)],
     ) -> Result<()> {
+        let db = &journals.db.reader;
         let rules = match self.ledger {
             Some(rules) => rules,
             None => *self.ledger.insert(ledger::rules(db, ledger_id).await?),
@@ -58,14 +59,14 @@ impl Rules {
         if !routes.is_empty() {
             self.routes.extend(transaction_route::rules(db, ledger_id, routes).await?);
         }
-        let mirrors = self.load_balances(db, ledger_id, addresses).await?;
-        self.load_balances(db, ledger_id, &Vec::from_iter(&mirrors)).await.map(drop)
+        let mirrors = self.load_balances(journals, ledger_id, addresses).await?;
+        self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await.map(drop)
     }
 
     /// Returns the addresses of their mirrors.
     async fn load_balances(
         &mut self,
-        db: &DatabaseConnection,
+        journals: &Journals,
         ledger_id: Uuid,
         addresses: &[&Address],
     ) -> Result<Vec<Address>> {
@@ -77,7 +78,8 @@ impl Rules {
                 None => _ = cold.insert(address),
             }
         }
-        for balance in balances::at(db, ledger_id, &Vec::from_iter(cold)).await? {
+        let cold = cold.into_iter().map(|address| Wanted::Address(address.clone()));
+        for (_, balance) in journals.recorded_balances(ledger_id, cold.collect()).await? {
             mirrors.extend(mirror(&balance));
             self.balances.put(balance.identity.address.clone(), balance);
         }

@@ -7,6 +7,7 @@ use sea_orm::{ColumnTrait, ExprTrait, QueryFilter, Set};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
+use super::pace::Pace;
 use super::request::{Decision, Request};
 use super::view::{Epoch, Unrecorded};
 use super::{Journals, lookup};
@@ -25,9 +26,12 @@ pub struct Sealed {
 }
 
 pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
-    let mut waiting = Vec::new();
-    while sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
-        for batches in waiting.chunk_by_mut(|a, b| Arc::ptr_eq(&a.epoch, &b.epoch)) {
+    let (mut waiting, mut pace) = (Vec::<Sealed>::new(), Pace::default());
+    while !waiting.is_empty() || sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
+        let room = sealed.max_capacity() - waiting.len();
+        waiting.extend(std::iter::from_fn(|| sealed.try_recv().ok()).take(room));
+        let count = pace.take(waiting.iter().map(|batch| batch.answers.len()), usize::MAX);
+        for batches in waiting[..count].chunk_by_mut(|a, b| Arc::ptr_eq(&a.epoch, &b.epoch)) {
             let last = &batches[batches.len() - 1];
             let commands = batches.iter().flat_map(|batch| &batch.answers).filter_map(|(request, _)| request.command());
             let span = telemetry::batch_span("make durable", commands.map(|command| &command.span));
@@ -39,7 +43,7 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
                 });
             }
         }
-        waiting.clear();
+        waiting.drain(..count);
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Entry {
     pub postings: Vec<Arc<Posting>>,
     #[serde(skip)]
     encoded: OnceLock<Vec<u8>>,
+    #[serde(skip)]
+    weight: OnceLock<usize>,
 }
 
 /// The end of a journal.
@@ -45,7 +47,8 @@ impl Head {
 impl Entry {
     pub fn after(head: Head, postings: Vec<Arc<Posting>>) -> Self {
         let (number, previous) = (head.number + 1, head.hash);
-        Self { number, previous, hash: hash(number, previous, &postings), postings, encoded: OnceLock::new() }
+        let hash = hash(number, previous, &postings);
+        Self { number, previous, hash, postings, encoded: OnceLock::new(), weight: OnceLock::new() }
     }
 
     pub fn head(&self) -> Head {
@@ -58,7 +61,7 @@ impl Entry {
     }
 
     pub fn weight(&self) -> usize {
-        self.postings.iter().map(|posting| posting.weight()).sum()
+        *self.weight.get_or_init(|| self.postings.iter().map(|posting| posting.weight()).sum())
     }
 
     pub fn encoded(&self) -> &[u8] {
@@ -158,7 +161,6 @@ mod tests {
 
     /// Stored entries must open in every later release. Add samples; never change one.
     const FORMAT_1: &str = include_str!("entry_format_1.base64");
-
     const FORMAT_2: &str = include_str!("entry_format_2.base64");
 
     /// With all that the second format added.

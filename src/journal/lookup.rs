@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, Query, UnionType};
-use sea_orm::{ConnectionTrait, DatabaseConnection};
+use sea_orm::sea_query::{Expr, Query, SelectStatement, UnionType};
+use sea_orm::{ConnectionTrait, DbBackend};
 use uuid::Uuid;
 
 use super::request::{Command, Request};
@@ -40,7 +40,7 @@ impl Facts {
 }
 
 pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request]) -> Result<Facts> {
-    let (db, ledger) = (&journals.db.reader, view.epoch.journal.number);
+    let (db, ledger) = (&journals.db.prober, view.epoch.journal.number);
     let commands = || requests.iter().filter_map(Request::command);
     let (mut found, mut subjects, mut unknown) = (Index::default(), Vec::new(), Vec::new());
 
@@ -59,7 +59,7 @@ pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request])
         addresses.extend(subjects.iter().flat_map(|old| old.parts()).map(|leg| &leg.balance.address));
         let mut labels: Vec<_> = transfers.iter().map(|new| (&new.labels, false)).collect();
         labels.extend(subjects.iter().map(|old| (&old.labels, old.kind == Kind::Hold)));
-        view.rules.load(db, view.epoch.journal.ledger_id, &addresses, &labels).await?;
+        view.rules.load(journals, view.epoch.journal.ledger_id, &addresses, &labels).await?;
     }
 
     let keys = commands().flat_map(Command::keys).map(|key| key.digest).collect();
@@ -119,17 +119,16 @@ impl Work for Lookup {
     type Answer = Answer;
 
     async fn answer(&mut self, questions: &[Question]) -> Result<Vec<Answer>> {
-        let read = |db: DatabaseConnection| async move {
-            let (ledgers, mut rows) = (Vec::from_iter(questions.iter().map(|question| question.ledger)), Vec::new());
-            let keys: Vec<_> = questions.iter().flat_map(|question| question.keys.iter().copied()).collect();
-            // The chunk that is read last has the last word on the journals.
-            for keys in keys.chunks(LIST_MAX).chain(keys.is_empty().then_some(&keys[..])) {
-                rows.extend(in_time(db.query_all(&heads_and_claims(&db, &ledgers, keys))).await?);
-            }
-            Ok(rows)
-        };
+        let ledgers = Vec::from_iter(questions.iter().map(|question| question.ledger));
+        let keys = Vec::from_iter(questions.iter().flat_map(|question| question.keys.iter().copied()));
+        let mut rows = Vec::new();
+        // The chunk that is read last has the last word on the journals.
+        for keys in keys.chunks(LIST_MAX).chain(keys.is_empty().then_some(&keys[..])) {
+            let select = heads_and_claims(self.0.get_database_backend(), &ledgers, keys);
+            rows.extend(in_time(self.0.query_all(&select)).await?);
+        }
         let mut answers = HashMap::<LedgerNumber, Answer>::default();
-        for row in self.0.run(read).await? {
+        for row in rows {
             let (ledger, id, head, key): (_, Uuid, Option<i64>, Option<Uuid>) = row.try_get_many_by_index()?;
             let answer = answers.entry(ledger).or_default();
             match key {
@@ -144,12 +143,7 @@ impl Work for Lookup {
     }
 }
 
-fn heads_and_claims(
-    db: &DatabaseConnection,
-    ledgers: &[LedgerNumber],
-    keys: &[Uuid],
-) -> sea_orm::sea_query::SelectStatement {
-    let backend = db.get_database_backend();
+fn heads_and_claims(backend: DbBackend, ledgers: &[LedgerNumber], keys: &[Uuid]) -> SelectStatement {
     let mut claims = Query::select();
     claims
         .columns([posting::Column::Ledger, posting::Column::Id])

@@ -18,6 +18,7 @@ mod entry;
 pub mod epoch;
 pub mod live;
 mod lookup;
+mod pace;
 mod request;
 mod sequencer;
 mod view;
@@ -40,11 +41,12 @@ use self::request::Request;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
 use crate::recording::{Bulk, Recorder};
+use crate::store::balances::{Finder, Found, Wanted};
 use crate::store::{Database, Gatherer};
 
 /// Requests that wait for one ledger's sequencer.
 const WAITING_MAX: usize = 8192;
-/// Of look-ups, and of writes. With two, a statement that waits on a lock does not stop every ledger.
+/// Of look-ups, of balance reads, and of writes. With two, a statement that waits on a lock does not stop every ledger.
 const CONNECTIONS: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -67,6 +69,7 @@ pub struct Journals {
     pub bulk_recorder: Gatherer<Bulk>,
     pub limits: Limits,
     lookups: Gatherer<Lookup>,
+    balances: Gatherer<Finder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
     sequencers: Cache<Uuid, mpsc::Sender<Request>>,
     tasks: TaskTracker,
@@ -79,6 +82,7 @@ impl Journals {
             recorder: Gatherer::start((0..writers).map(|_| Recorder::direct(&db))),
             bulk_recorder: Gatherer::start([Bulk::new(&db, limits.bulk_statement_rows)]),
             lookups: Gatherer::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
+            balances: Gatherer::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
             db,
@@ -97,6 +101,18 @@ impl Journals {
     /// posting that was acknowledged before it.
     pub async fn unrecorded(self: &Arc<Self>, ledger_id: Uuid) -> Result<Unrecorded> {
         self.ask(ledger_id, Request::Read).await
+    }
+
+    /// With every posting that was acknowledged before the call.
+    pub async fn balances(self: &Arc<Self>, ledger_id: Uuid, wanted: Wanted) -> Result<Found> {
+        let unrecorded = self.unrecorded(ledger_id).await?;
+        let mut found = self.recorded_balances(ledger_id, vec![wanted]).await?;
+        unrecorded.advance(&mut found);
+        Ok(found)
+    }
+
+    async fn recorded_balances(&self, ledger_id: Uuid, wanted: Vec<Wanted>) -> Result<Found> {
+        if wanted.is_empty() { Ok(Found::new()) } else { self.balances.ask((ledger_id, wanted)).await }
     }
 
     async fn ask<T>(

@@ -119,6 +119,11 @@ impl Request {
         }
     }
 
+    /// A read counts as one.
+    pub fn orders(&self) -> usize {
+        self.command().map_or(1, |command| command.orders.len())
+    }
+
     pub fn is_abandoned(&self) -> bool {
         match self {
             Self::Post(_, reply) => reply.is_closed(),

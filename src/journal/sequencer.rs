@@ -13,11 +13,11 @@ use super::batch::{self, Decided};
 use super::cache::Rules;
 use super::durability::{self, Sealed};
 use super::live::{Appended, Offer};
+use super::pace::Pace;
 use super::request::Request;
 use super::view::View;
 use super::{Entry, Journals, epoch, lookup};
 use crate::error::{Error, Result};
-
 use crate::store::in_time;
 use crate::store::tables::entry;
 
@@ -38,14 +38,13 @@ pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::R
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
     let mut sequencer = Sequencer { journals, ledger_id, view: None };
-    let mut waiting = Vec::new();
-    loop {
+    let (mut waiting, mut pace) = (Vec::new(), Pace::default());
+    while !waiting.is_empty() || requests.recv_many(&mut waiting, BATCH_MAX).await > 0 {
         let room = BATCH_MAX - waiting.len();
-        if waiting.is_empty() && requests.recv_many(&mut waiting, room).await == 0 {
-            return;
-        }
+        waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()).take(room));
         waiting.retain(|request| !request.is_abandoned());
-        if let Some(batch) = sequencer.sequence(&mut waiting).await
+        let count = pace.take(waiting.iter().map(Request::orders), BATCH_MAX);
+        if let Some(batch) = sequencer.sequence(&mut waiting, count).await
             && sealed.send(batch).await.is_err()
         {
             return;
@@ -74,16 +73,9 @@ impl From<Error> for Setback {
 }
 
 impl Sequencer {
-    /// Takes the requests that it has dealt with out of `waiting`. If it fails, it answers them itself.
-    async fn sequence(&mut self, waiting: &mut Vec<Request>) -> Option<Sealed> {
+    /// Deals with up to `count` requests, and takes them out of `waiting`. If it fails, it answers all itself.
+    async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<Sealed> {
         let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
-        let mut orders = 0;
-        let fitting = waiting.iter().take_while(|request| {
-            let has_room = orders < BATCH_MAX;
-            orders += request.command().map_or(1, |command| command.orders.len());
-            has_room
-        });
-        let count = fitting.count();
         let (decisions, error) = loop {
             match self.attempt(&waiting[..count], deadline).await {
                 Ok((view, Decided { decisions, entry })) => {
@@ -177,8 +169,8 @@ impl Sequencer {
 
     /// Waits briefly for room in the tail.
     async fn await_room(&self, view: &mut View, requests: &[Request]) -> Result<()> {
-        let (deadline, posts) =
-            (Instant::now() + ROOM_PATIENCE, || requests.iter().any(|request| request.command().is_some()));
+        let deadline = Instant::now() + ROOM_PATIENCE;
+        let posts = || requests.iter().any(|request| request.command().is_some());
         while view.weighs(self.journals.limits.tail_bytes, view.base) && posts() && Instant::now() < deadline {
             sleep(Duration::from_millis(10)).await;
             view.trim(lookup::fence(&self.journals, &view.epoch, Vec::new()).await?.0);

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use foldhash::HashMap;
-
 use uuid::Uuid;
 
 use super::cache::Rules;
 use super::live::Marks;
 use super::{Entry, Head};
 use crate::error::{Error, Result};
-use crate::posting::{Balance, BalanceNumber, Kind, Position, Posting};
+use crate::posting::{BalanceNumber, Kind, Position, Posting};
+use crate::store::balances::Found;
 use crate::store::tables::journal;
 
 pub struct View {
@@ -165,8 +165,9 @@ impl Unrecorded {
     }
 
     /// Brings balances that were read from the database up to this snapshot.
-    pub fn advance<'a>(&self, balances: impl IntoIterator<Item = &'a mut Balance>) {
-        let mut positions: HashMap<_, _> = balances.into_iter().map(|b| (b.identity.number, &mut b.position)).collect();
+    pub fn advance(&self, found: &mut Found) {
+        let mut positions: HashMap<_, _> =
+            found.iter_mut().map(|(row, balance)| (row.number, &mut balance.position)).collect();
         for (_, leg, operation) in self.postings().flat_map(|posting| posting.moves()) {
             if let Some(position) = positions.get_mut(&leg.balance.number) {
                 **position = position.latest(operation.after);

@@ -69,8 +69,8 @@ async fn work(forwarder: &Forwarder, id: Uuid) -> Result<Duration> {
     let (failures, last_error, pause) = match &outcome {
         Ok(_) => (0, None, None),
         Err(error) => {
-            let (failures, reason) =
-                (if has_moved { 1 } else { lane.delivery.failures.saturating_add(1) }, format!("{error:#}"));
+            let failures = if has_moved { 1 } else { lane.delivery.failures.saturating_add(1) };
+            let reason = format!("{error:#}");
             let (tenant, destination) = (&lane.delivery.tenant_id, lane.delivery.destination());
             tracing::warn!(tenant, delivery = %id, destination, failures, "cannot deliver an event: {reason:?}");
             telemetry::delivery_failed(destination);

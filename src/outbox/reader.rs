@@ -99,10 +99,10 @@ async fn postings(
         type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
     });
     let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(sender));
-    let sent = store::by_ids(db, of_ledger(ledger), "id", &sent).await?;
+    let sent = store::by_ids(db, of_ledger(ledger), message::Column::Id, &sent).await?;
     let (count, holds) =
         (rows.len(), Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject)));
-    rows.extend(postings::rows_by(db, ledger, "id", &holds).await?);
+    rows.extend(postings::rows_by(db, ledger, posting::Column::Id, &holds).await?);
     let found = postings::complete(db, rows).await?;
     let by_id: HashMap<_, &Arc<Posting>> = found.iter().map(|posting| (posting.id, posting)).collect();
 
@@ -135,7 +135,7 @@ async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting:
         .filter(message::Column::Id.between(first.id, last.id));
     let mut senders = in_time(within.into_tuple().all(db)).await?;
     let holds = Vec::from_iter(rows.iter().filter_map(sender).filter(|&id| id < first.id));
-    senders.extend(store::by_ids(db, of_ledger(ledger), "id", &holds).await?.iter().map(|row| row.id));
+    senders.extend(store::by_ids(db, of_ledger(ledger), message::Column::Id, &holds).await?.iter().map(|row| row.id));
     Ok(senders)
 }
 

@@ -28,15 +28,10 @@ impl BulkRecorder {
     /// Fails with an error that is not transient if any message is poison.
     async fn record(&self, messages: &[&Message]) -> Result<()> {
         let db = &self.journals.db.reader;
-        let ledgers = any_of(
-            db.get_database_backend(),
-            journal::Column::LedgerId,
-            messages.iter().map(|message| message.ledger_id),
-        );
-        let journals = in_time(
-            journal::Entity::find().filter(ledgers).filter(journal::Column::TenantId.eq(&self.tenant_id)).all(db),
-        )
-        .await?;
+        let ledger_ids = messages.iter().map(|message| message.ledger_id);
+        let named = any_of(db.get_database_backend(), journal::Column::LedgerId, ledger_ids);
+        let own = journal::Entity::find().filter(named).filter(journal::Column::TenantId.eq(&self.tenant_id));
+        let journals = in_time(own.all(db)).await?;
 
         let mut arrived = vec![BTreeMap::new(); journals.len()];
         for message in messages {
@@ -66,14 +61,8 @@ impl BulkRecorder {
     }
 
     async fn quarantine(&self, delivery: &Delivery, reason: String) -> Result<()> {
-        quarantine::put(
-            &self.journals.db,
-            &self.tenant_id,
-            Label::of(&delivery.properties),
-            reason,
-            delivery.data.clone(),
-        )
-        .await
+        let label = Label::of(&delivery.properties);
+        quarantine::put(&self.journals.db, &self.tenant_id, label, reason, delivery.data.clone()).await
     }
 }
 

@@ -10,7 +10,7 @@ mod rows;
 
 use std::sync::Arc;
 
-use sea_orm::{DatabaseConnection, DatabaseTransaction, DbBackend, EntityTrait, QueryFilter};
+use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter};
 use uuid::Uuid;
 
 use self::rows::Rows;
@@ -19,7 +19,6 @@ use crate::journal::{Entry, Head};
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
 use crate::store::{self, Bell, Database, Session, Work, in_time};
-
 use crate::telemetry;
 
 /// Rows in one statement of a direct write. Only a backlog comes near it.
@@ -100,8 +99,7 @@ impl Work for Recorder {
     type Answer = Outcome;
 
     async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
-        let rows_max = self.statement_rows_max;
-        let outcomes = self.session.run(|db| async move { record(&db, runs, rows_max).await }).await?;
+        let outcomes = record(&self.session, runs, self.statement_rows_max).await?;
         for run in runs {
             self.bell.ring(run.ledger_id);
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
@@ -131,7 +129,7 @@ impl Work for Bulk {
 
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
 /// A run that does not is fitted to the head and written again, and does not hold back the others.
-async fn record(db: &DatabaseConnection, runs: &[Run], rows_max: usize) -> Result<Vec<Outcome>> {
+async fn record(db: &Session, runs: &[Run], rows_max: usize) -> Result<Vec<Outcome>> {
     let mut outcomes = vec![Outcome::Recorded; runs.len()];
     let mut left: Vec<(usize, Run)> =
         runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()).collect();
@@ -139,10 +137,15 @@ async fn record(db: &DatabaseConnection, runs: &[Run], rows_max: usize) -> Resul
     left.sort_by_key(|(_, run)| (run.ledger, run.entries[0].number));
     for _ in 0..TRIES_MAX {
         let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
-        let heads = match db.get_database_backend() {
-            DbBackend::Postgres => postgres::write(db.get_postgres_connection_pool(), statements).await?,
-            _ => {
-                let transaction = store::begin(db).await?;
+        let heads = match db {
+            Session::Postgres(own) => {
+                let mut connection = in_time(own.take()).await?;
+                let heads = postgres::write(&mut connection, statements).await?;
+                own.keep(connection).await;
+                heads
+            }
+            Session::Sqlite(writer) => {
+                let transaction = store::begin(writer).await?;
                 let heads = plain::write(&transaction, statements).await?;
                 transaction.commit().await.map(|()| heads)?
             }

@@ -1,8 +1,8 @@
 //! A write as plain statements: all of them on SQLite, and on PostgreSQL those that are part of a larger transaction.
 
-use sea_orm::sea_query::Query;
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityName, EntityTrait, Iterable, ModelTrait, QueryFilter, Set,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityTrait, IdenStatic, Iterable, ModelTrait,
+    QueryFilter, Set, Statement,
 };
 
 use super::rows::{Moved, Rows, Step};
@@ -60,11 +60,23 @@ async fn insert<M: ModelTrait>(
     rows.retain(|row| ledger.is_some_and(|ledger| ledgers.contains(&row.get(ledger).unwrap())));
     let mut rows = &rows[..];
     while let Some((now, later)) = INSERT_SIZES.iter().find_map(|&size| rows.split_at_checked(size)) {
-        let mut insert = Query::insert();
-        insert.into_table(M::Entity::default().table_ref()).columns(columns());
-        now.iter().for_each(|row| _ = insert.values_panic(columns().map(|column| row.get(column).into())));
-        transaction.execute(&insert).await?;
+        let backend = transaction.get_database_backend();
+        let values = now.iter().flat_map(|row| columns().map(|column| row.get(column)));
+        let sql = insert_sql::<M::Entity>(backend, now.len());
+        transaction.execute_raw(Statement::from_sql_and_values(backend, sql, values)).await?;
         rows = later;
     }
     Ok(())
+}
+
+fn insert_sql<E: EntityTrait>(backend: DbBackend, rows: usize) -> String {
+    let names = Vec::from_iter(E::Column::iter().map(|column| column.as_str()));
+    let (insert, values) = if backend == DbBackend::Postgres {
+        let mut places = (1..).map(|number| format!("${number}"));
+        ("INSERT", Vec::from_iter((0..rows).map(|_| Vec::from_iter(places.by_ref().take(names.len())).join(","))))
+    } else {
+        // Any failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
+        ("INSERT OR FAIL", vec![vec!["?"; names.len()].join(","); rows])
+    };
+    format!("{insert} INTO {} ({}) VALUES ({})", E::default().table_name(), names.join(","), values.join("),("))
 }

@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use sea_orm::sea_query::ValueType;
-use sea_orm::sqlx::postgres::{PgArguments, PgHasArrayType};
-use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Encode, PgExecutor, PgPool, Postgres, Type};
+use sea_orm::sqlx::postgres::{PgArguments, PgBindIterExt, PgHasArrayType};
+use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Connection, Encode, PgConnection, Postgres, Type};
 use sea_orm::{ColumnTrait, ColumnType, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
 use uuid::Uuid;
 
@@ -20,19 +20,19 @@ const MOVE_HEADS: &str = "UPDATE journals \
 
 const IS_MOVED: &str = "ledger = ANY (ARRAY (SELECT number FROM moved))";
 
-pub async fn write(pool: &PgPool, mut statements: Vec<Rows>) -> Result<Vec<Moved>> {
+pub async fn write(connection: &mut PgConnection, mut statements: Vec<Rows>) -> Result<Vec<Moved>> {
     if statements.len() == 1 {
-        return execute(pool, statements.remove(0)).await;
+        return execute(connection, statements.remove(0)).await;
     }
-    let (mut transaction, mut moved) = (in_time(pool.begin()).await?, Vec::new());
+    let (mut transaction, mut moved) = (in_time(connection.begin()).await?, Vec::new());
     for rows in statements {
-        moved.extend(execute(&mut *transaction, rows).await?);
+        moved.extend(execute(&mut transaction, rows).await?);
     }
     in_time(transaction.commit()).await?;
     Ok(moved)
 }
 
-async fn execute(executor: impl PgExecutor<'_>, rows: Rows) -> Result<Vec<Moved>> {
+async fn execute(connection: &mut PgConnection, rows: Rows) -> Result<Vec<Moved>> {
     let mut statement = Statement { sql: format!("WITH moved AS ({MOVE_HEADS})"), arguments: PgArguments::default() };
     statement.add_steps(&rows.steps)?;
     statement.insert(&rows.entries)?;
@@ -43,7 +43,7 @@ async fn execute(executor: impl PgExecutor<'_>, rows: Rows) -> Result<Vec<Moved>
     statement.insert(&rows.expiries)?;
     statement.delete(&rows.stale_tags)?;
     let Statement { sql, arguments } = statement;
-    in_time(sqlx::query_as_with(AssertSqlSafe(sql + " TABLE moved"), arguments).fetch_all(executor)).await
+    in_time(sqlx::query_as_with(AssertSqlSafe(sql + " TABLE moved"), arguments).fetch_all(connection)).await
 }
 
 /// A table without rows is left out, so there are a few variants.
@@ -53,7 +53,7 @@ struct Statement {
 }
 
 impl Statement {
-    fn insert<M: ModelTrait>(&mut self, rows: &[M]) -> Result<()> {
+    fn insert<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<()> {
         if let Some((columns, rows)) = self.add_table(rows)? {
             let table = M::Entity::default().table_name();
             self.sql += &format!(", into_{table} AS (INSERT INTO {table} ({columns}) {rows})");
@@ -81,7 +81,7 @@ impl Statement {
     }
 
     /// Returns the names of the columns, and a query for the rows whose ledger's head has moved.
-    fn add_table<M: ModelTrait>(&mut self, rows: &[M]) -> Result<Option<(String, String)>> {
+    fn add_table<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<Option<(String, String)>> {
         if rows.is_empty() {
             return Ok(None);
         }
@@ -109,11 +109,11 @@ impl Statement {
         Ok(Some((names, rows)))
     }
 
-    fn add<T>(&mut self, values: impl Iterator<Item = T>) -> Result<()>
+    fn add<T>(&mut self, values: impl Iterator<Item = T> + Send) -> Result<()>
     where
         T: for<'q> Encode<'q, Postgres> + Type<Postgres> + PgHasArrayType,
     {
-        self.arguments.add(Vec::from_iter(values)).map_err(Error::internal)
+        self.arguments.add(values.bind_iter()).map_err(Error::internal)
     }
 }
 

@@ -30,7 +30,7 @@ pub struct Database {
     name: Text,
     #[config(env = "DB_TRANSACTION_SSLMODE", default = "prefer")]
     ssl_mode: Text,
-    /// The pool for reads and entities. The write path has up to seven connections more, and the registry one.
+    /// The pool for reads and entities. Postings, reads by key and the registry have up to 13 connections more.
     #[config(env = "DB_TRANSACTION_MAX_OPEN_CONNS", default = 10)]
     connections_max: NonZeroU32,
 }

@@ -15,7 +15,7 @@ use crate::posting::{Labels, Posting};
 pub type Amendments = HashMap<Uuid, Model>;
 
 pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Amendments> {
-    let rows = by_ids(db, Entity::find().filter(Column::Ledger.eq(ledger)), "id", ids).await?;
+    let rows = by_ids(db, Entity::find().filter(Column::Ledger.eq(ledger)), Column::Id, ids).await?;
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }
 

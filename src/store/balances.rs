@@ -1,11 +1,14 @@
 //! Reads balances. Their figures come from their last recorded operation, never from their own row.
 
-use sea_orm::sea_query::{Expr, ExprTrait, Query};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QuerySelect, Select};
+use std::collections::BTreeMap;
+
+use sea_orm::sea_query::{Condition, Expr, ExprTrait, Query, SelectStatement, ValueTuple};
+use sea_orm::{ColumnTrait, ConnectionTrait, FromQueryResult, QueryFilter, QueryTrait, Select, Value};
 use uuid::Uuid;
 
 use super::sql::{LIST_MAX, probe_for_each};
 use super::tables::operation;
+use super::{Session, Work, in_time};
 use crate::entities::balance::{self, Column};
 use crate::error::Result;
 use crate::posting::{Address, Balance, Position};
@@ -16,8 +19,80 @@ const IS_STOPPED: &str = "(SELECT blocked OR upper(status ->> 'code') IN ('INACT
     FROM accounts WHERE id = balances.account_id)";
 const SCALE: &str = "(SELECT scale FROM assets WHERE ledger_id = balances.ledger_id AND code = balances.asset_code AND deleted_at IS NULL)";
 
+/// Rows, each with the balance as the rules see it.
+pub type Found = Vec<(balance::Model, Balance)>;
+
+pub enum Wanted {
+    Id(Uuid),
+    Account(Uuid),
+    Alias(String),
+    Address(Address),
+}
+
+impl Wanted {
+    /// The first columns of the one index that should serve it, and their values.
+    fn key(&self, ledger_id: Uuid) -> (&'static [&'static str], Vec<Value>) {
+        match self {
+            Self::Id(id) => (&["ledger_id", "id"], vec![ledger_id.into(), (*id).into()]),
+            Self::Account(id) => (&["account_id"], vec![(*id).into()]),
+            Self::Alias(alias) => (&["ledger_id", "alias"], vec![ledger_id.into(), alias.into()]),
+            Self::Address(Address { alias, key }) => {
+                (&["ledger_id", "alias", "key"], vec![ledger_id.into(), alias.into(), key.into()])
+            }
+        }
+    }
+}
+
+/// Finds what many requests want, of any ledgers, with one statement for each index.
+pub struct Finder(pub Session);
+
+impl Work for Finder {
+    type Question = (Uuid, Vec<Wanted>);
+    type Answer = Found;
+
+    async fn answer(&mut self, questions: &[Self::Question]) -> Result<Vec<Found>> {
+        let mut by_index = BTreeMap::<_, Vec<_>>::new();
+        for (asker, (ledger_id, wanted)) in (0i64..).zip(questions) {
+            for (columns, mut values) in wanted.iter().map(|wanted| wanted.key(*ledger_id)) {
+                values.insert(0, asker.into());
+                by_index.entry(columns).or_default().push(ValueTuple::Many(values));
+            }
+        }
+        let mut answers = vec![Found::new(); questions.len()];
+        for (columns, keys) in by_index {
+            for keys in keys.chunks(LIST_MAX) {
+                for row in in_time(self.0.query_all(&self.probes(columns, keys))).await? {
+                    let asker = row.try_get::<i64>("", "column1")? as usize;
+                    let found = Figured::from_query_result(&row, "")?.into_balance()?;
+                    answers[asker].extend((found.0.ledger_id == questions[asker].0).then_some(found));
+                }
+            }
+        }
+        Ok(answers)
+    }
+}
+
+impl Finder {
+    /// The first value of a key is the number of its question, and comes back with each row.
+    fn probes(&self, columns: &[&'static str], keys: &[ValueTuple]) -> SelectStatement {
+        let equals = |(number, &name)| Expr::col((balance::Entity, name)).equals(("wanted", format!("column{number}")));
+        let matches = (2..).zip(columns).map(equals).fold(Condition::all(), Condition::add);
+        let matches = matches.add(Column::DeletedAt.is_null()).into();
+        let backend = self.0.get_database_backend();
+        let mut select = probe_for_each(backend, "wanted", keys.iter().cloned(), balance::Entity, matches);
+        select.column(("wanted", "column1"));
+        Figured::select(select)
+    }
+}
+
+/// The selected balances, all of one moment.
+pub async fn read(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<Found> {
+    let statement = db.get_database_backend().build(&Figured::select(select.into_query()));
+    in_time(Figured::find_by_statement(statement).all(db)).await?.into_iter().map(Figured::into_balance).collect()
+}
+
 #[derive(FromQueryResult)]
-struct Found {
+struct Figured {
     #[sea_orm(nested)]
     row: balance::Model,
     position: Option<String>,
@@ -25,14 +100,15 @@ struct Found {
     scale: Option<i16>,
 }
 
-/// The selected rows, each with the balance as the rules see it. All are of one moment.
-pub async fn read(
-    db: &impl ConnectionTrait,
-    select: Select<balance::Entity>,
-) -> Result<Vec<(balance::Model, Balance)>> {
-    let select = select.expr_as(last_position(None), "position").expr_as(Expr::cust(IS_STOPPED), "is_stopped");
-    let found = super::in_time(select.expr_as(Expr::cust(SCALE), "scale").into_model::<Found>().all(db)).await?;
-    let balances = found.into_iter().map(|Found { row, position, is_stopped, scale }| {
+impl Figured {
+    fn select(mut rows: SelectStatement) -> SelectStatement {
+        rows.expr_as(last_position(None), "position");
+        rows.expr_as(Expr::cust(IS_STOPPED), "is_stopped").expr_as(Expr::cust(SCALE), "scale");
+        rows
+    }
+
+    fn into_balance(self) -> Result<(balance::Model, Balance)> {
+        let Self { row, position, is_stopped, scale } = self;
         let balance = Balance {
             identity: row.identity(),
             asset: row.asset_code.clone(),
@@ -45,33 +121,13 @@ pub async fn read(
             position: position.map_or(Ok(Position::default()), |text| text.parse())?,
         };
         Ok((row, balance))
-    });
-    balances.collect()
-}
-
-/// The balances that there are at these addresses.
-pub async fn at(db: &impl ConnectionTrait, ledger_id: Uuid, addresses: &[&Address]) -> Result<Vec<Balance>> {
-    let mut balances = Vec::new();
-    for addresses in addresses.chunks(LIST_MAX) {
-        let (wanted, named) =
-            (addresses.iter().map(|at| (at.alias.clone(), at.key.clone())), |column| ("wanted", column));
-        let matches = Column::LedgerId
-            .eq(ledger_id)
-            .and(Column::DeletedAt.is_null())
-            .and(Expr::col(Column::Alias).equals(named("column1")))
-            .and(Expr::col(Column::Key).equals(named("column2")));
-        let found = probe_for_each(db.get_database_backend(), "wanted", wanted, balance::Entity, matches);
-        let numbers = Query::select().column(Column::Number).from_subquery(found, "found").take();
-        let found = read(db, balance::Entity::find().filter(Column::Number.in_subquery(numbers))).await?;
-        balances.extend(found.into_iter().map(|(_, balance)| balance));
     }
-    Ok(balances)
 }
 
 /// Whether any of the selected balances has funds, a hold or a debt.
 pub async fn has_money(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<bool> {
     let funded = select.filter(last_position(None).not_like("% 0 0 0"));
-    Ok(super::in_time(funded.one(db)).await?.is_some())
+    Ok(in_time(funded.one(db)).await?.is_some())
 }
 
 /// For a row of `balances`: the text of a [`Position`] after its last operation, of those up to an id.

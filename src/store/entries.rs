@@ -36,8 +36,8 @@ impl Entries {
     /// The next whole entries, which may be none. `None` after the last.
     pub async fn next(&mut self, db: &impl ConnectionTrait) -> Result<Option<Vec<Stored>>> {
         let rows = postings::page(db, self.ledger, [self.after, self.last], PAGE).await?;
-        let (mut entries, numbers) =
-            (Vec::from_iter(self.unfinished.take()), Vec::from_iter(rows.iter().map(|row| row.entry)));
+        let mut entries = Vec::from_iter(self.unfinished.take());
+        let numbers = Vec::from_iter(rows.iter().map(|row| row.entry));
         if entries.is_empty() && rows.is_empty() {
             return Ok(None);
         }

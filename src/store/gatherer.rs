@@ -1,8 +1,8 @@
 //! Lets many ledgers share one statement. There is no timer: a lone question goes at once, and load makes batches.
 
-use std::sync::Arc;
-
-use tokio::sync::{Mutex, mpsc, oneshot};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
@@ -27,19 +27,7 @@ impl<W: Work> Gatherer<W> {
     /// The workers stop when the gatherer is dropped.
     pub fn start(workers: impl IntoIterator<Item = W>) -> Self {
         let (sender, receiver) = mpsc::channel(WAITING_MAX);
-        let receiver = Arc::new(Mutex::new(receiver));
-        for mut worker in workers {
-            let receiver = receiver.clone();
-            tokio::spawn(async move {
-                let mut batch = Vec::new();
-                while receiver.lock().await.recv_many(&mut batch, BATCH_MAX).await > 0 {
-                    let (questions, replies): (Vec<_>, Vec<Reply<W>>) = batch.drain(..).unzip();
-                    for (reply, answer) in replies.into_iter().zip(answer_each(&mut worker, &questions).await) {
-                        reply.send(answer).ok();
-                    }
-                }
-            });
-        }
+        tokio::spawn(dispatch(Vec::from_iter(workers), receiver));
         Self(sender)
     }
 
@@ -48,6 +36,29 @@ impl<W: Work> Gatherer<W> {
         self.0.send((question, reply)).await.map_err(Error::internal)?;
         answer.await.map_err(Error::internal)?
     }
+}
+
+/// The worker that was busy last is asked first, since what it needs is still in the processor's caches.
+async fn dispatch<W: Work>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Question, Reply<W>)>) {
+    let (mut busy, mut batch) = (FuturesUnordered::new(), Vec::new());
+    loop {
+        tokio::select! {
+            biased;
+            Some(worker) = busy.next() => idle.push(worker),
+            1.. = asked.recv_many(&mut batch, BATCH_MAX), if !idle.is_empty() => {
+                busy.extend(idle.pop().map(|worker| serve(worker, std::mem::take(&mut batch))));
+            }
+            else => return,
+        }
+    }
+}
+
+async fn serve<W: Work>(mut worker: W, batch: Vec<(W::Question, Reply<W>)>) -> W {
+    let (questions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+    for (reply, answer) in replies.into_iter().zip(answer_each(&mut worker, &questions).await) {
+        reply.send(answer).ok();
+    }
+    worker
 }
 
 /// Asks all at once, and then one by one if the database refused the data, so that one spoils no other.

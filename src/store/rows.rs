@@ -1,6 +1,6 @@
 //! What reading and writing the rows of any table needs.
 
-use sea_orm::{ConnectionTrait, EntityTrait, Select};
+use sea_orm::{ConnectionTrait, EntityTrait, FromQueryResult, IdenStatic, Select};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -22,13 +22,13 @@ pub fn fitting(sizes: impl Iterator<Item = i64>) -> u64 {
 pub async fn by_ids<E: EntityTrait>(
     db: &impl ConnectionTrait,
     select: Select<E>,
-    column: &'static str,
+    column: E::Column,
     ids: &[Uuid],
 ) -> Result<Vec<E::Model>> {
     let (backend, mut rows) = (db.get_database_backend(), Vec::new());
     for ids in ids.chunks(LIST_MAX) {
-        let found = backend.build(&with_ids(backend, select.clone(), column, ids.to_vec()));
-        rows.extend(super::in_time(E::find().from_raw_sql(found).all(db)).await?);
+        let found = backend.build(&with_ids(backend, select.clone(), column.as_str(), ids.to_vec()));
+        rows.extend(super::in_time(E::Model::find_by_statement(found).all(db)).await?);
     }
     Ok(rows)
 }

@@ -91,7 +91,7 @@ impl Span {
         if self.goes_down { !id.as_u128() } else { id.as_u128() }
     }
 
-    fn has(self, id: Uuid) -> bool {
+    pub fn has(self, id: Uuid) -> bool {
         self.after.is_none_or(|after| self.rank(after) < self.rank(id))
     }
 }

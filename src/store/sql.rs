@@ -75,12 +75,34 @@ pub fn probe_for_each(
     condition: Expr,
 ) -> SelectStatement {
     let mut select = Query::select();
-    select.column((table, Asterisk)).from_values(values, alias);
+    select.column((table, Asterisk));
     if backend == DbBackend::Postgres {
         let probe = Query::select().column(Asterisk).from(table).and_where(condition).limit(PROBE_ROWS_MAX).take();
-        select.join_lateral(JoinType::InnerJoin, probe, table, Expr::cust("true"));
+        select.from_subquery(unnested(values), alias).join_lateral(
+            JoinType::InnerJoin,
+            probe,
+            table,
+            Expr::cust("true"),
+        );
     } else {
-        select.join(JoinType::InnerJoin, table, condition);
+        select.from_values(values, alias).join(JoinType::InnerJoin, table, condition);
+    }
+    select
+}
+
+/// As `VALUES`, but with one array for each column, so that every count of rows shares one prepared statement.
+fn unnested(rows: impl IntoIterator<Item = impl IntoValueTuple>) -> SelectStatement {
+    let mut columns: Vec<Vec<Value>> = Vec::new();
+    for (index, value) in rows.into_iter().flat_map(|row| row.into_value_tuple().into_iter().enumerate()) {
+        match columns.get_mut(index) {
+            Some(column) => column.push(value),
+            None => columns.push(vec![value]),
+        }
+    }
+    let mut select = Query::select();
+    for (number, values) in (1..).zip(columns) {
+        let array = Value::Array(values[0].array_type(), Some(Box::new(values)));
+        select.expr_as(Func::cust("unnest").arg(array), format!("column{number}"));
     }
     select
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -48,28 +48,28 @@ impl Directory {
     pub async fn refresh(&self) -> Result<()> {
         let asked = Instant::now();
         in_time(async {
-            let mut session = self.session.lock().await;
+            let session = self.session.lock().await;
             let refreshed = self.known().refreshed;
             if refreshed.is_some_and(|(began, _)| began > asked) {
                 return Ok(());
             }
-            session.run(|db| self.read(db, refreshed.map(|(_, revision)| revision))).await
+            self.read(&session, refreshed.map(|(_, revision)| revision)).await
         })
         .await
     }
 
-    async fn read(&self, db: DatabaseConnection, seen: Option<i64>) -> Result<()> {
+    async fn read(&self, db: &Session, seen: Option<i64>) -> Result<()> {
         let began = Instant::now();
-        let revision = registry::revision(&db).await?;
+        let revision = registry::revision(db).await?;
         if seen != Some(revision) {
             // A lower revision means that the database was restored.
-            self.read_after(&db, seen.filter(|&seen| seen < revision)).await?;
+            self.read_after(db, seen.filter(|&seen| seen < revision)).await?;
         }
         self.known.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
         Ok(())
     }
 
-    async fn read_after(&self, db: &DatabaseConnection, seen: Option<i64>) -> Result<()> {
+    async fn read_after(&self, db: &Session, seen: Option<i64>) -> Result<()> {
         let after = seen.unwrap_or(-1);
         let clients = in_time(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
         let tenants = in_time(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;

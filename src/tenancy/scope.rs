@@ -120,4 +120,8 @@ impl InLedger {
     pub fn reader(&self) -> &sea_orm::DatabaseConnection {
         &self.tenant.db().reader
     }
+
+    pub fn prober(&self) -> &sea_orm::DatabaseConnection {
+        &self.tenant.db().prober
+    }
 }

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DbBackend, EntityTrait, QueryFilter, QueryOrder, QueryResult, QuerySelect,
+    QueryTrait, Set, Statement,
+};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
@@ -16,13 +18,17 @@ use crate::journal::Journals;
 use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
 use crate::store::tables::journal::{self, Model as Journal, State};
-use crate::store::{Database, in_time};
+use crate::store::{self, Database, in_time};
 use crate::telemetry::{Level, Share};
 
 /// Balances taken from one ledger in one round.
 const CLAIM_MAX: usize = 1000;
 /// Statements at once. More would take connections from requests.
 const WRITERS: usize = 2;
+/// With a backlog, each round is followed by a rest this many times as long. The busier the database, the more of it
+/// that leaves to postings, and a balance that changes again meanwhile still costs one write.
+const REST_PER_WORK: u32 = 4;
+const REST_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct SyncSettings {
@@ -42,8 +48,8 @@ pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
         let due: Vec<_> =
             rows.iter().filter(|row| row.state == State::Open && !resting.contains_key(&row.epoch)).collect();
         let round = sync(journals, &due, settings).await;
-        if !due.is_empty() && round.as_ref().is_ok_and(Vec::is_empty) || rows.iter().all(|row| row.state != State::Open)
-        {
+        let has_finished = !due.is_empty() && round.as_ref().is_ok_and(Vec::is_empty);
+        if has_finished || rows.iter().all(|row| row.state != State::Open) {
             caught_up_at = now;
         }
         lag.set(caught_up_at.elapsed().as_secs_f64());
@@ -53,9 +59,8 @@ pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
         });
         let finished = due.iter().map(|row| row.epoch).filter(|epoch| !unfinished.contains(epoch));
         resting.extend(finished.map(|epoch| (epoch, now + settings.flush_after / 2)));
-        if unfinished.is_empty() {
-            sleep(settings.poll_interval).await;
-        }
+        let rest = REST_MAX.min(REST_PER_WORK * now.elapsed());
+        sleep(if unfinished.is_empty() { settings.poll_interval } else { rest }).await;
     }
 }
 
@@ -114,15 +119,24 @@ async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
 /// Returns the version that each row then has.
 async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
     const LAST: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
-    let list = Vec::from_iter(numbers.iter().map(BalanceNumber::to_string)).join(", ");
+    const FIGURES: &str = "version, available, on_hold, overdraft_used";
+    let backend = db.writer.get_database_backend();
+    let (writer, these, list) = match backend {
+        DbBackend::Postgres => (&db.prober, "number = ANY ($1)", numbers.to_vec().into()),
+        _ => (&db.writer, "number IN (SELECT value FROM json_each($1))", store::json(&numbers).into()),
+    };
     // sea-query cannot set several columns from one subquery.
     let update = format!(
-        "UPDATE balances SET (version, available, on_hold, overdraft_used, updated_at) = \
-         (SELECT version, available, on_hold, overdraft_used, CASE WHEN backdated THEN updated_at ELSE effective_at END {LAST}) \
-         WHERE number IN ({list}) AND version < (SELECT version {LAST})"
+        "UPDATE balances SET ({FIGURES}, updated_at) = \
+         (SELECT {FIGURES}, CASE WHEN backdated THEN updated_at ELSE effective_at END {LAST}) \
+         WHERE {these} AND version < (SELECT version {LAST}) RETURNING number, version"
     );
-    in_time(db.writer.execute_unprepared(&update)).await?;
-    let these = any_of(db.reader.get_database_backend(), Column::Number, numbers.iter().copied());
-    let versions = balance::Entity::find().select_only().columns([Column::Number, Column::Version]).filter(these);
-    in_time(versions.into_tuple().all(&db.reader)).await
+    let updated = in_time(writer.query_all_raw(Statement::from_sql_and_values(backend, update, [list]))).await?;
+    let mut versions: Vec<_> = updated.iter().map(QueryResult::try_get_many_by_index).collect::<Result<_, _>>()?;
+    if versions.len() < numbers.len() {
+        let all = balance::Entity::find().select_only().columns([Column::Number, Column::Version]);
+        let all = all.filter(any_of(backend, Column::Number, numbers.iter().copied()));
+        versions = in_time(all.into_tuple().all(&db.prober)).await?;
+    }
+    Ok(versions)
 }

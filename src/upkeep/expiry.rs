@@ -1,13 +1,13 @@
 //! Cancels holds whose time is up, also on ledgers that nobody uses. The rules refuse a late commit without this.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect};
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use uuid::Uuid;
 
 use crate::error::{Code, Result};
@@ -30,22 +30,21 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
 pub async fn run(journals: &Arc<Journals>) {
-    let (mut tasks, mut running) = (JoinSet::new(), BTreeSet::new());
+    let (mut tasks, mut running) = (JoinSet::new(), HashMap::<_, AbortHandle>::new());
     let turns = Arc::new(Semaphore::new(LEDGERS_AT_ONCE));
     loop {
         tokio::time::sleep(INTERVAL).await;
-        while let Some(Ok(ledger)) = tasks.try_join_next() {
-            running.remove(&ledger);
-        }
+        while tasks.try_join_next().is_some() {}
+        running.retain(|_, task| !task.is_finished());
         let due = Entity::find().select_only().column(Column::Ledger).distinct().filter(Column::DueAt.lte(Time::now()));
         let due: Vec<LedgerNumber> = in_time(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
-        for ledger in due.into_iter().filter(|&ledger| running.insert(ledger)) {
+        for ledger in due {
             let (journals, turns) = (journals.clone(), turns.clone());
-            tasks.spawn(async move {
+            let expire = async move {
                 let complain = |error: &_| tracing::warn!(%error, "cannot expire holds just now");
                 while take_turn(&journals, ledger, &turns).await.inspect_err(complain) == Ok(TURN_MAX) {}
-                ledger
-            });
+            };
+            running.entry(ledger).or_insert_with(|| tasks.spawn(expire));
         }
     }
 }

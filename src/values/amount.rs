@@ -3,6 +3,7 @@ use std::fmt::{self, Display};
 use std::ops::Neg;
 use std::str::FromStr;
 
+use arrayvec::ArrayString;
 use ethnum::{I256, U256, int};
 use num_bigint::BigUint;
 use sea_orm::DeriveValueType;
@@ -85,6 +86,25 @@ impl Amount {
         (-BOUND < units && units < BOUND).then_some(Self(units))
     }
 
+    /// Without exponent and without trailing zeros. Each posting has some fifty written, so this does not allocate.
+    fn text(self) -> ArrayString<{ "-.".len() + INTEGER_DIGITS + DECIMALS }> {
+        let (mut text, mut digits) = (ArrayString::new(), itoa::Buffer::new());
+        if self.0.is_negative() {
+            text.push('-');
+        }
+        let (whole, fraction) = self.0.unsigned_abs().div_rem(U256::new(ONE));
+        match u64::try_from(whole) {
+            Ok(small) => text.push_str(digits.format(small)),
+            Err(_) => text.push_str(&whole.to_string()),
+        }
+        if fraction != 0 {
+            text.push('.');
+            // The leading one keeps the zeros after it.
+            text.push_str(digits.format(ONE + fraction.as_u128())[1..].trim_end_matches('0'));
+        }
+        text
+    }
+
     /// The form that the journal's hash covers: units of 10⁻³⁰ in two's complement.
     pub fn to_be_bytes(self) -> [u8; 32] {
         self.0.to_be_bytes()
@@ -123,24 +143,9 @@ impl FromStr for Amount {
     }
 }
 
-/// Without exponent and without trailing zeros.
 impl Display for Amount {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if *self == Self::ZERO {
-            return f.write_str("0");
-        }
-        if self.0.is_negative() {
-            f.write_str("-")?;
-        }
-        let (whole, fraction) = self.0.unsigned_abs().div_rem(U256::new(ONE));
-        match u64::try_from(whole) {
-            Ok(small) => write!(f, "{small}")?,
-            Err(_) => write!(f, "{whole}")?,
-        }
-        if fraction != 0 {
-            f.write_str(format!(".{:0DECIMALS$}", fraction.as_u128()).trim_end_matches('0'))?;
-        }
-        Ok(())
+        f.write_str(&self.text())
     }
 }
 
@@ -152,7 +157,7 @@ impl fmt::Debug for Amount {
 
 impl Serialize for Amount {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if *self == Self::ZERO { serializer.serialize_str("0") } else { serializer.collect_str(self) }
+        if *self == Self::ZERO { serializer.serialize_str("0") } else { serializer.serialize_str(&self.text()) }
     }
 }
 

@@ -38,6 +38,10 @@ impl Time {
         Self::parse(text, NaiveTime::MIN - Duration::from_micros(1))
     }
 
+    fn text(self) -> String {
+        self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true)
+    }
+
     fn parse(text: &str, time_of_bare_date: NaiveTime) -> Result<Self, NotATime> {
         // chrono would read "24-05-06" as the year 24.
         if text.find('-') != Some(4) {
@@ -63,14 +67,18 @@ impl FromStr for Time {
 
 impl Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true))
+        f.write_str(&self.text())
     }
 }
 
 /// RFC 3339 in JSON, and a count of microseconds in MessagePack.
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() { serializer.collect_str(self) } else { self.micros().serialize(serializer) }
+        if serializer.is_human_readable() {
+            self.text().serialize(serializer)
+        } else {
+            self.micros().serialize(serializer)
+        }
     }
 }
 

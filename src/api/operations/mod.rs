@@ -139,7 +139,7 @@ async fn find(at: &At) -> Result<(InLedger, View)> {
 
 async fn amended(ledger: &InLedger, mut views: Vec<View>) -> Result<Vec<View>> {
     let ids = Vec::from_iter(views.iter().map(|view| view.id));
-    let amendments = amendments::read(ledger.reader(), ledger.number, &ids).await?;
+    let amendments = amendments::read(ledger.prober(), ledger.number, &ids).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));
     Ok(views)
 }

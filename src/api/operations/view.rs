@@ -85,8 +85,9 @@ struct OperationStatus {
 impl View {
     pub fn amend(&mut self, amendments: &Amendments) {
         if let Some(new) = amendments.get(&self.id) {
-            (self.description, self.metadata, self.updated_at) =
-                (new.description.clone(), new.metadata.clone(), new.updated_at);
+            self.description = new.description.clone();
+            self.metadata = new.metadata.clone();
+            self.updated_at = new.updated_at;
         }
     }
 }
@@ -139,22 +140,21 @@ impl Context<'_> {
 
 /// The operations of one posting of the transaction that `opening` began.
 pub fn views<'a>(ledger: LedgerIds, opening: &'a Posting, posting: &'a Posting) -> impl Iterator<Item = View> + 'a {
-    let (asset, description, Posting { effective_at, recorded_at, .. }) =
-        (&opening.asset, &opening.labels.description, posting);
     let context = Context {
         ledger,
         transaction_id: opening.id,
-        asset,
-        description,
-        effective_at: *effective_at,
-        recorded_at: *recorded_at,
+        asset: &opening.asset,
+        description: &opening.labels.description,
+        effective_at: posting.effective_at,
+        recorded_at: posting.recorded_at,
     };
     posting.moves().map(move |(id, leg, operation)| context.view(id, &leg.balance, operation, leg.labels.clone()))
 }
 
 /// Reads the postings' own rows only, however many other legs they have.
 pub async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<operation::Model>) -> Result<Vec<View>> {
-    let by_id = async |ids: Vec<Uuid>| postings::rows_by(ledger.reader(), ledger.number, "id", &ids).await;
+    let by_id =
+        async |ids: Vec<Uuid>| postings::rows_by(ledger.prober(), ledger.number, posting::Column::Id, &ids).await;
     let mut found = by_id(rows.iter().map(|row| posting_id_of(row.id)).collect()).await?;
     found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();
@@ -162,15 +162,13 @@ pub async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<o
         let (id, posting) = (row.id, found.get(&posting_id_of(row.id))?);
         let opening = found.get(&posting.subject.filter(|_| posting.kind.settles()).unwrap_or(posting.id))?;
         let balance = balances.iter().find(|balance| balance.number == row.balance)?.identity();
-        let (asset, description, posting::Model { effective_at, recorded_at, .. }) =
-            (&opening.asset, &opening.description, posting);
         let context = Context {
             ledger: ledger.ids(),
             transaction_id: opening.id,
-            asset,
-            description,
-            effective_at: *effective_at,
-            recorded_at: *recorded_at,
+            asset: &opening.asset,
+            description: &opening.description,
+            effective_at: posting.effective_at,
+            recorded_at: posting.recorded_at,
         };
         let (operation, labels) = postings::from_operation_row(row);
         Some(context.view(id, &balance, &operation, labels))

@@ -2,9 +2,11 @@
 
 use poem_openapi::Object;
 use poem_openapi::types::{ParseFromJSON, ToJSON};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::posting::Trial;
+use crate::api::body;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
 use crate::outbox::NewMessage;
@@ -39,11 +41,24 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     trial: Trial,
 }
 
-pub fn example() -> serde_json::Value {
-    let leg = |alias| serde_json::json!([{"accountAlias": alias, "amount": {"asset": "USD", "value": "12.5"}}]);
-    let (source, distribute) =
-        (serde_json::json!({"from": leg("@external/USD")}), serde_json::json!({"to": leg("@wallet")}));
-    serde_json::json!({"send": {"asset": "USD", "value": "12.5", "source": source, "distribute": distribute}})
+/// Checks JSON that should be a [`NewTransaction`], or have one's fields.
+pub fn check<T: ParseFromJSON>(json: &mut Value) -> Result<()> {
+    // Midaz's Go SDK names a leg's account `account`.
+    for (side, list) in [("source", "from"), ("distribute", "to")] {
+        let legs = json.get_mut("send").and_then(|send| send.get_mut(side)?.get_mut(list));
+        for leg in legs.and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut) {
+            if let Some(alias) = leg.remove("account") {
+                leg.entry("accountAlias").or_insert(alias);
+            }
+        }
+    }
+    body::check::<T>(json)
+}
+
+pub fn example() -> Value {
+    let leg = |alias| json!([{"accountAlias": alias, "amount": {"asset": "USD", "value": "12.5"}}]);
+    let (source, distribute) = (json!({"from": leg("@external/USD")}), json!({"to": leg("@wallet")}));
+    json!({"send": {"asset": "USD", "value": "12.5", "source": source, "distribute": distribute}})
 }
 
 #[derive(Object)]

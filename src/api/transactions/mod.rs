@@ -175,7 +175,7 @@ impl Routes {
         let (id, ledger) = (at.id(2)?, at.ledger().await?);
         let (transaction, is_recorded) = read(&ledger, id).await?;
         let mut views = [View::of(ledger.ids(), &transaction, is_recorded)];
-        view::amend(ledger.reader(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
+        view::amend(ledger.prober(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
     }
 
     /// Change a transaction's description or metadata

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::bodies::{NewTransaction, Sides, Transfer};
+use super::bodies::{self, NewTransaction, Sides, Transfer};
 use super::idempotency::{Idempotency, Posted};
 use super::view::View;
 use crate::api::At;
@@ -85,7 +85,7 @@ pub async fn create<S: Sides>(
     route: &str,
     kind: Kind,
 ) -> Result<Posted<View>> {
-    body::check::<NewTransaction<S>>(&mut json)?;
+    bodies::check::<NewTransaction<S>>(&mut json)?;
     let (is_dry, request) = (take_dry_run(&mut json), canonical(route, &json));
     let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, at.ledger().await?);
     let action = Action::Transfer(new.into_transfer(kind)?);
@@ -108,12 +108,8 @@ pub async fn act(
         Action::Revert(_, Some(_)) => key.or_implied(&ledger, &request),
         _ => key.for_request(ledger.id, &request),
     };
-    post(
-        &ledger,
-        Command { is_dry: part.trial.dry_run == Some(true), ..Command::single(action(id, amount), claim) },
-        key,
-    )
-    .await
+    let is_dry = part.trial.dry_run == Some(true);
+    post(&ledger, Command { is_dry, ..Command::single(action(id, amount), claim) }, key).await
 }
 
 async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<View>> {
@@ -132,7 +128,7 @@ pub async fn batch(
     // A stand-in takes their place while the rest of the body is checked.
     let items = match json.get_mut("transactions") {
         Some(Value::Array(items)) if (1..=BATCH_ITEMS_MAX).contains(&items.len()) => {
-            std::mem::replace(items, vec![super::bodies::example()])
+            std::mem::replace(items, vec![bodies::example()])
         }
         _ => Vec::new(),
     };
@@ -162,7 +158,7 @@ pub async fn batch(
 
 fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Order {
     let read = || {
-        body::check::<BatchItem>(&mut json)?;
+        bodies::check::<BatchItem>(&mut json)?;
         if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {
             return Err(Code::UnknownField.field("dryRun", "goes on the batch, not on one of its transactions"));
         }

@@ -21,7 +21,7 @@ pub struct About {
 impl About {
     pub async fn read(ledger: &InLedger, id: Uuid) -> Result<Self> {
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
-        Ok(Self { recorded: postings::about(ledger.reader(), ledger.number, &[id]).await?, unrecorded })
+        Ok(Self { recorded: postings::about(ledger.prober(), ledger.number, &[id]).await?, unrecorded })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Posting>> {

@@ -35,14 +35,15 @@ impl Listed for View {
 }
 
 pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View>> {
-    let (db, (select, mut leads)) = (ledger.reader(), matching(ledger, &listing.filters).await?);
+    let (select, mut leads) = matching(ledger, &listing.filters).await?;
     // Not for a count, to which a lead that yields most rows is slower than a scan.
     leads.extend(
         listing.filters.dates.map(|dates| Lead::of_dates(rows_of(ledger), "effective_at <> recorded_at", dates)),
     );
-    let mut rows = listing.rows_led(db, select, Some(&Shelf::of_postings(ledger.number)), leads).await?;
+    let mut rows = listing.rows_led(ledger.reader(), select, Some(&Shelf::of_postings(ledger.number)), leads).await?;
+    let db = ledger.prober();
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-    let later = postings::rows_by(db, ledger.number, "subject", &ids).await?;
+    let later = postings::rows_by(db, ledger.number, Column::Subject, &ids).await?;
     let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
     rows.extend(settlements);
     let mut found = postings::complete(db, rows).await?;

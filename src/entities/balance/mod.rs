@@ -1,26 +1,21 @@
 //! A balance is no [`Resource`]: its figures come from the journal, and all that a client can change is a rule.
 
+mod changes;
 mod routes;
 mod view;
 
 use std::sync::Arc;
 
 use poem_openapi::Enum;
-
-use sea_orm::{FromJsonQueryResult, IntoActiveModel, NotSet, Set, SqlErr};
+use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 
-pub use routes::Routes;
-
-use self::view::View;
+pub(super) use self::changes::remove;
+pub use self::routes::Routes;
 use super::account::{self, EXTERNAL};
 use super::prelude::*;
-use crate::posting::{Address, DEFAULT_KEY, Direction, Identity, MIRROR_KEY, Overdraft, Position};
-use crate::store::balances;
+use crate::posting::{Address, DEFAULT_KEY, Direction, Identity, Overdraft};
 use crate::values::Amount;
-
-/// Of one account. Its list of operations reads each of them.
-const BALANCES_MAX: u64 = 250;
 
 /// The version and the three amounts are balance sync's copy. See [`crate::store::balances`] for the true ones.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -77,27 +72,6 @@ enum BalanceScope {
     Internal,
 }
 
-#[derive(Object)]
-#[oai(rename_all = "camelCase")]
-struct NewBalance {
-    /// Without spaces. It is kept in lower case, and is unique in the account.
-    #[oai(validator(max_length = 100))]
-    key: String,
-    /// By default `credit`.
-    direction: Option<Direction>,
-    #[oai(flatten)]
-    rules: BalancePatch,
-}
-
-#[derive(Object)]
-#[oai(rename_all = "camelCase")]
-struct BalancePatch {
-    allow_sending: Option<bool>,
-    allow_receiving: Option<bool>,
-    /// Replaced whole.
-    settings: Option<BalanceSettings>,
-}
-
 impl Model {
     pub(super) fn default_of(account: &account::Model) -> Self {
         Self {
@@ -124,55 +98,6 @@ impl Model {
         }
     }
 
-    /// Another balance of this one's account.
-    fn sibling(&self, key: String, direction: Direction) -> Self {
-        let now = Time::now();
-        Self {
-            id: Uuid::now_v7(),
-            key,
-            direction,
-            allow_sending: true,
-            allow_receiving: true,
-            settings: None,
-            is_mirrored: false,
-            version: 0,
-            available: Amount::ZERO,
-            on_hold: Amount::ZERO,
-            overdraft_used: Amount::ZERO,
-            created_at: now,
-            updated_at: now,
-            ..self.clone()
-        }
-    }
-
-    pub(super) async fn insert(self, change: &mut Change, ledger: &InLedger) -> Result<View> {
-        let insert = Entity::insert(ActiveModel { number: NotSet, ..self.clone().into_active_model() });
-        insert.exec_without_returning(&change.db).await.map_err(|error| match error.sql_err() {
-            Some(SqlErr::UniqueConstraintViolation(_)) => {
-                Code::BalanceKeyTaken.field("key", "is taken in this account")
-            }
-            _ => error.into(),
-        })?;
-        Ok(announce(change, "created", View::new(ledger, self, Position::default())))
-    }
-
-    /// Applies a patch to the row in memory, and gives the account its mirror when that is first needed.
-    async fn set_rules(&mut self, change: &mut Change, ledger: &InLedger, patch: BalancePatch) -> Result<()> {
-        self.allow_sending = patch.allow_sending.unwrap_or(self.allow_sending);
-        self.allow_receiving = patch.allow_receiving.unwrap_or(self.allow_receiving);
-        let Some(settings) = patch.settings else { return Ok(()) };
-        settings.check(self.direction)?;
-        self.is_mirrored |= settings.allow_overdraft;
-        self.settings = Some(settings);
-        let mirrors = of_account(ledger.id, self.account_id).filter(Column::Key.eq(MIRROR_KEY));
-        if self.is_mirrored && mirrors.count(&change.db).await? == 0 {
-            let settings =
-                Some(BalanceSettings { balance_scope: BalanceScope::Internal, ..BalanceSettings::default() });
-            Self { settings, ..self.sibling(MIRROR_KEY.into(), Direction::Debit) }.insert(change, ledger).await?;
-        }
-        Ok(())
-    }
-
     pub fn overdraft(&self) -> Overdraft {
         match self.settings {
             Some(BalanceSettings { allow_overdraft: true, overdraft_limit, .. }) => {
@@ -194,99 +119,10 @@ impl Model {
     }
 }
 
-impl BalanceSettings {
-    fn check(&self, direction: Direction) -> Result<()> {
-        let problem = match self.overdraft_limit {
-            _ if self.balance_scope == BalanceScope::Internal => "cannot have the scope `internal`",
-            _ if self.allow_overdraft && direction == Direction::Debit => {
-                "can allow overdraft only on a credit balance"
-            }
-            limit if limit.is_some() != self.overdraft_limit_enabled => {
-                "must have `overdraftLimit` exactly when it is enabled"
-            }
-            Some(limit) if limit <= Amount::ZERO => "must have an `overdraftLimit` above zero",
-            _ => return Ok(()),
-        };
-        Err(Code::InvalidBalanceSettings.field("settings", problem))
-    }
-}
-
 pub fn of_ledger(ledger_id: Uuid) -> Select<Entity> {
     Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null())
 }
 
 pub fn of_account(ledger_id: Uuid, account_id: Uuid) -> Select<Entity> {
     of_ledger(ledger_id).filter(Column::AccountId.eq(account_id))
-}
-
-async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, new: NewBalance) -> Result<View> {
-    let (account, key): (account::Model, _) =
-        (crud::by_id(&change.db, ledger, account_id).await?, new.key.to_lowercase());
-    if key.contains(char::is_whitespace) {
-        return Err(Code::InvalidField.field("key", "must not contain spaces"));
-    }
-    if key == MIRROR_KEY {
-        return Err(Code::ReservedKey.field("key", "is kept for the balance that mirrors an overdraft"));
-    }
-    if account.r#type == EXTERNAL {
-        return Err(Code::ExternalBalance.because("An external account has only its default balance."));
-    }
-    if of_account(ledger.id, account_id).count(&change.db).await? >= BALANCES_MAX {
-        return Err(Code::BadRequest.because(format!("An account may have {BALANCES_MAX} balances.")));
-    }
-    let mut row = Model::default_of(&account).sibling(key, new.direction.unwrap_or(Direction::Credit));
-    row.set_rules(change, ledger, new.rules).await?;
-    row.insert(change, ledger).await
-}
-
-async fn update(change: &mut Change, ledger: &InLedger, mut row: Model, patch: BalancePatch) -> Result<View> {
-    let old = row.clone();
-    row.set_rules(change, ledger, patch).await?;
-    if row != old {
-        change.hold(ledger.id).await?;
-    }
-    let position = balances::read(&change.db, Entity::find_by_id(row.number)).await?.remove(0).1.position;
-    if row == old {
-        return Ok(View::new(ledger, row, position));
-    }
-    if matches!(row.overdraft(), Overdraft::UpTo(limit) if limit < position.overdraft_used) {
-        let problem = format!("is below the {} that the balance owes", position.overdraft_used);
-        return Err(Code::LimitBelowDebt.field("settings.overdraftLimit", problem));
-    }
-    // Not the figures, which balance sync may have moved.
-    let rules = ActiveModel {
-        number: Set(row.number),
-        allow_sending: Set(row.allow_sending),
-        allow_receiving: Set(row.allow_receiving),
-        settings: Set(row.settings),
-        is_mirrored: Set(row.is_mirrored),
-        updated_at: Set(Time::now()),
-        ..Default::default()
-    };
-    let row = rules.update(&change.db).await?;
-    Ok(announce(change, "updated", View::new(ledger, row, position)))
-}
-
-/// Deletes balances, unless one of them has funds, a hold or a debt.
-pub(super) async fn remove(
-    change: &mut Change,
-    ledger: &InLedger,
-    select: Select<Entity>,
-    refusal: Code,
-) -> Result<()> {
-    change.hold(ledger.id).await?;
-    if balances::has_money(&change.db, select.clone()).await? {
-        return Err(refusal.because("It cannot be deleted while it has funds, a hold or a debt."));
-    }
-    for (row, balance) in balances::read(&change.db, select).await? {
-        let deleted = ActiveModel { number: Set(row.number), deleted_at: Set(Some(Time::now())), ..Default::default() };
-        let row = deleted.update(&change.db).await?;
-        announce(change, "deleted", View::new(ledger, row, balance.position));
-    }
-    Ok(())
-}
-
-fn announce(change: &mut Change, action: &str, view: View) -> View {
-    change.announce("balance", action, &view);
-    view
 }

@@ -1,12 +1,13 @@
 use poem_openapi::param::Query;
 use sea_orm::QueryOrder;
 
+use super::changes::{self, BalancePatch, NewBalance};
 use super::view::View;
-use super::{BalancePatch, Column, Entity, Model, NewBalance, of_account, of_ledger};
+use super::{Column, Entity, Model, of_account, of_ledger};
 use crate::entities::account::{self, external_alias};
 use crate::entities::prelude::*;
 use crate::posting::MIRROR_KEY;
-use crate::store::balances;
+use crate::store::balances::{self, Found, Wanted};
 use crate::store::history::Moment;
 
 pub struct Routes;
@@ -17,7 +18,10 @@ impl Routes {
     #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
     async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
         let ledger = at.ledger().await?;
-        list(&ledger, listing, of_ledger(ledger.id)).await
+        let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
+        let mut found = balances::read(ledger.reader(), listing.narrow(of_ledger(ledger.id))).await?;
+        unrecorded.advance(&mut found);
+        Ok(Reply::serialized(&listing.wrap(views(&ledger, found), |view| view.id)))
     }
 
     /// Get a balance
@@ -28,7 +32,7 @@ impl Routes {
     )]
     async fn get(&self, at: At) -> Result<Reply<View>> {
         let (id, ledger) = (at.id(2)?, at.ledger().await?);
-        let found = read(&ledger, of_ledger(ledger.id).filter(Column::Id.eq(id))).await?.pop();
+        let found = read(&ledger, Wanted::Id(id)).await?.pop();
         Ok(Reply::serialized(&found.ok_or_else(|| missing(id))?))
     }
 
@@ -40,7 +44,7 @@ impl Routes {
     )]
     async fn update(&self, at: At, body: Body<BalancePatch>) -> Result<Reply<View>> {
         let (mut change, ledger, row) = edit(&at, Code::InternalUpdate).await?;
-        let view = super::update(&mut change, &ledger, row, body.0).await?;
+        let view = changes::update(&mut change, &ledger, row, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
     }
 
@@ -55,7 +59,7 @@ impl Routes {
     async fn delete(&self, at: At) -> Result<Gone> {
         let (mut change, ledger, row) = edit(&at, Code::InternalDelete).await?;
         crud::by_id::<account::Model>(&change.db, &ledger, row.account_id).await?.refuse_external()?;
-        super::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
+        changes::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
         change.commit().await.map(|()| Gone::Done)
     }
 
@@ -94,7 +98,7 @@ impl Routes {
     async fn create(&self, at: At, body: Body<NewBalance>) -> Result<Created<View>> {
         let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
         let mut change = Change::begin(&ledger, Company::Alone).await?;
-        let view = super::create(&mut change, &ledger, account_id, body.0).await?;
+        let view = changes::create(&mut change, &ledger, account_id, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
     }
 
@@ -105,8 +109,12 @@ impl Routes {
         operation_id = "listAccountBalances"
     )]
     async fn list_of_account(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        let (ledger, account) = account::Model::at(&at).await?;
-        list(&ledger, listing, of_account(ledger.id, account.id)).await
+        let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
+        let views = read(&ledger, Wanted::Account(account_id)).await?;
+        if views.is_empty() {
+            crud::by_id::<account::Model>(ledger.reader(), &ledger, account_id).await?;
+        }
+        Ok(Reply::serialized(&listing.pick(views, |view| view.id, |view| view.created_at)))
     }
 
     /// Get all balances of an alias
@@ -132,21 +140,17 @@ impl Routes {
     }
 }
 
-async fn read(ledger: &InLedger, select: Select<Entity>) -> Result<Vec<View>> {
-    let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
-    let mut found = balances::read(ledger.reader(), select).await?;
-    unrecorded.advance(found.iter_mut().map(|(_, balance)| balance));
-    Ok(found.into_iter().map(|(row, balance)| View::new(ledger, row, balance.position)).collect())
+async fn read(ledger: &InLedger, wanted: Wanted) -> Result<Vec<View>> {
+    Ok(views(ledger, ledger.tenant.journals.balances(ledger.id, wanted).await?))
 }
 
-async fn list(ledger: &InLedger, listing: Listing<View>, select: Select<Entity>) -> Result<Reply<Page<View>>> {
-    let views = read(ledger, listing.narrow(select)).await?;
-    Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+fn views(ledger: &InLedger, found: Found) -> Vec<View> {
+    found.into_iter().map(|(row, balance)| View::new(ledger, row, balance.position)).collect()
 }
 
 async fn by_alias(at: &At, alias: &str) -> Result<Reply<Page<View>>> {
     let ledger = at.ledger().await?;
-    let mut views = read(&ledger, of_ledger(ledger.id).filter(Column::Alias.eq(alias))).await?;
+    let mut views = read(&ledger, Wanted::Alias(alias.into())).await?;
     views.sort_by_key(|view| view.id);
     Ok(Reply::serialized(&Page::whole(views)))
 }

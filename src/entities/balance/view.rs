@@ -33,7 +33,7 @@ pub struct View {
     #[oai(skip_serializing_if_is_none)]
     #[serde(skip_serializing_if = "Option::is_none")]
     settings: Option<BalanceSettings>,
-    created_at: Time,
+    pub created_at: Time,
     updated_at: Time,
     #[oai(nullable)]
     deleted_at: Option<Time>,

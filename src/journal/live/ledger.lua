@@ -51,6 +51,20 @@ local function advance(state, durable, recorded)
   redis.call("HSET", STATE, "durable", state.durable, "recorded", state.recorded, "trimmed", trimmed)
 end
 
+-- One command for a list of a few thousand values at most, which may be empty.
+local function call_with(values, command, key)
+  return #values > 0 and redis.call(command, key, unpack(values)) or {}
+end
+
+-- The arguments of ZADD.
+local function scored(members, score)
+  local arguments, text = {}, string.format("%d", score)
+  for at, member in ipairs(members) do
+    arguments[2 * at - 1], arguments[2 * at] = text, member
+  end
+  return arguments
+end
+
 local function store_balances(first_argument)
   for first = first_argument, #ARGV, STEP_MAX do
     local last, changed = math.min(first + STEP_MAX - 1, #ARGV), {}
@@ -138,29 +152,30 @@ function functions.claim_changed(count, age, cold_after)
   if not trusted_state() then
     return {}
   end
-  for _, number in ipairs(redis.call("ZRANGE", COOLING, "-inf", now - cold_after, "BYSCORE", "LIMIT", 0, 2 * count)) do
-    redis.call("ZREM", COOLING, number)
-    if not redis.call("ZSCORE", CHANGED, number) then
-      redis.call("HDEL", BALANCES, number)
-    end
+  local cold = redis.call("ZRANGE", COOLING, "-inf", now - cold_after, "BYSCORE", "LIMIT", 0, 2 * count)
+  local unchanged = {}
+  for at, score in ipairs(call_with(cold, "ZMSCORE", CHANGED)) do
+    unchanged[#unchanged + 1] = not score and cold[at] or nil
   end
+  call_with(cold, "ZREM", COOLING)
+  call_with(unchanged, "HDEL", BALANCES)
   local due = redis.call("ZRANGE", CHANGED, "-inf", now - age, "BYSCORE", "LIMIT", 0, count)
-  for _, number in ipairs(due) do
-    redis.call("ZADD", CHANGED, now + LEASE_MS, number)
-  end
+  call_with(scored(due, now + LEASE_MS), "ZADD", CHANGED)
   return due
 end
 
 function functions.synced()
+  local numbers, behind, level = {}, {}, {}
   for at = 3, trusted_state() and #ARGV or 0, 2 do
-    local number, live = ARGV[at], redis.call("HGET", BALANCES, ARGV[at])
-    if live and tonumber(live:match("%d+")) > tonumber(ARGV[at + 1]) then
-      redis.call("ZADD", CHANGED, now, number)
-    else
-      redis.call("ZREM", CHANGED, number)
-      redis.call("ZADD", COOLING, now, number)
-    end
+    numbers[#numbers + 1] = ARGV[at]
   end
+  for at, live in ipairs(call_with(numbers, "HMGET", BALANCES)) do
+    local is_behind = live and tonumber(live:match("%d+")) > tonumber(ARGV[2 + 2 * at])
+    table.insert(is_behind and behind or level, numbers[at])
+  end
+  call_with(scored(behind, now), "ZADD", CHANGED)
+  call_with(level, "ZREM", CHANGED)
+  call_with(scored(level, now), "ZADD", COOLING)
 end
 
 function functions.balances(cursor)

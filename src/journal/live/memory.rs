@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use lru::LruCache;
 use uuid::Uuid;
 
 use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
@@ -22,8 +24,8 @@ struct Ledger {
     /// The entries after the recorded mark.
     tail: VecDeque<Arc<Entry>>,
     used_at: Instant,
-    /// The version of each balance whose row is behind, and since when it is.
-    changed: HashMap<BalanceNumber, (i64, Instant)>,
+    /// The version of each balance whose row is behind, and since when it is, in the order of that time.
+    changed: LruCache<BalanceNumber, (i64, Instant), RandomState>,
 }
 
 impl Memory {
@@ -55,7 +57,10 @@ impl Ledger {
         }
         if let Some(entry) = entry {
             for (number, position) in changes(entry) {
-                self.changed.entry(number).or_insert((0, self.used_at)).0 = position.version;
+                match self.changed.peek_mut(&number) {
+                    Some((version, _)) => *version = position.version,
+                    None => _ = self.changed.put(number, (position.version, self.used_at)),
+                }
             }
             self.head = entry.number;
             self.tail.push_back(entry.clone());
@@ -69,7 +74,8 @@ impl Live for Memory {
     async fn install(&self, journal: &Journal, _: Uuid) -> Result<()> {
         let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
         let marks = Marks { durable: head, recorded: head };
-        let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed: HashMap::default() };
+        let changed = LruCache::unbounded_with_hasher(RandomState::default());
+        let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed };
         self.ledgers().insert(journal.ledger_id, ledger);
         Ok(())
     }
@@ -104,7 +110,7 @@ impl Live for Memory {
     async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
         let claim = |ledger: &mut Ledger| {
             let now = Instant::now();
-            let due = ledger.changed.iter().filter(|(_, (_, since))| now.duration_since(*since) >= age);
+            let due = ledger.changed.iter().rev().take_while(|(_, (_, since))| now.duration_since(*since) >= age);
             due.map(|(&number, _)| number).take(count).collect()
         };
         Ok(self.with(journal, claim).unwrap_or_default())
@@ -113,8 +119,8 @@ impl Live for Memory {
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
         self.with(journal, |ledger| {
             for (number, row_version) in versions {
-                if let Some((version, _)) = ledger.changed.remove(number).filter(|(version, _)| version > row_version) {
-                    ledger.changed.insert(*number, (version, Instant::now()));
+                if let Some((version, _)) = ledger.changed.pop(number).filter(|(version, _)| version > row_version) {
+                    ledger.changed.put(*number, (version, Instant::now()));
                 }
             }
         });

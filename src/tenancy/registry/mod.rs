@@ -9,7 +9,7 @@ pub mod tenant;
 use poem_openapi::Enum;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
-    ColumnTrait, DatabaseConnection, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter,
 };
 
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ mod head {
     crate::store::tables::stands_alone!();
 }
 
-pub(super) async fn revision(db: &DatabaseConnection) -> Result<i64> {
+pub(super) async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
     Ok(read_head(db).await?.revision)
 }
 
@@ -51,7 +51,7 @@ pub async fn signing_key(db: &Database) -> Result<Vec<u8>> {
     read_head(&db.reader).await?.signing_key.ok_or_else(|| Error::internal("the registry has no signing key"))
 }
 
-async fn read_head(db: &DatabaseConnection) -> Result<head::Model> {
+async fn read_head(db: &impl ConnectionTrait) -> Result<head::Model> {
     in_time(head::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
 }
 

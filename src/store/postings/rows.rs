@@ -1,29 +1,26 @@
 //! Postings as rows, and rows as postings.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::ColumnTrait;
+use sea_orm::sea_query::Expr;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::rows::{by_ids, fitting, json};
-use super::sql::{LIST_MAX, any_of, probe_for_each};
-use super::tables::{LedgerNumber, operation, posting};
-use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{
     BalanceNumber, Claim, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Posting, Rubric,
-    last_operation_id, posting_id_of,
+    posting_id_of,
 };
+use crate::store::json;
+use crate::store::tables::{LedgerNumber, operation, posting};
 use crate::values::Amount;
 
 /// A leg in `postings.legs`. Its labels are here only if no operation has them, as with the payees of a hold.
 #[derive(Serialize, Deserialize)]
-struct StoredLeg(
-    BalanceNumber,
+pub(super) struct StoredLeg(
+    pub BalanceNumber,
     Direction,
     Amount,
     #[serde(default, skip_serializing_if = "Option::is_none")] Option<Labels>,
@@ -111,104 +108,17 @@ pub fn has_leg_on(balance: BalanceNumber) -> Expr {
     posting::Column::Legs.like(format!("%[{balance},\"%"))
 }
 
-/// Whether a posting changed a debt. Its legs on mirrors then make its sides add up to more than its amount.
+/// Whether a posting may have changed a debt. Its legs on mirrors then make its sides add up to more than its amount.
 pub fn changes_debt(row: &posting::Model) -> bool {
-    let legs: Vec<StoredLeg> = serde_json::from_str(&row.legs).unwrap_or_default();
-    Amount::checked_sum(legs.iter().map(|leg| leg.2)).and_then(|sum| sum.checked_sub(row.amount)) != Some(row.amount)
+    let sum = stored_legs(row).ok().and_then(|legs| Amount::checked_sum(legs.iter().map(|leg| leg.2)));
+    sum.and_then(|sum| sum.checked_sub(row.amount)) != Some(row.amount)
 }
 
-/// The postings with these ids, and all that are about them.
-pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
-    // In this order a settlement is never found without its hold.
-    let mut rows = rows_by(db, ledger, "subject", ids).await?;
-    rows.extend(rows_by(db, ledger, "id", ids).await?);
-    complete(db, rows).await
+pub(super) fn stored_legs(row: &posting::Model) -> Result<Vec<StoredLeg>> {
+    serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error))
 }
 
-/// The rows after one id and up to another, in order: at most `limit`, and fewer if they are large.
-pub async fn page(
-    db: &impl ConnectionTrait,
-    ledger: LedgerNumber,
-    [after, last]: [Uuid; 2],
-    limit: u64,
-) -> Result<Vec<posting::Model>> {
-    use posting::Column::{Id, Kilobytes, Ledger};
-    let select =
-        || posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last)).order_by_asc(Id);
-    let sizes =
-        super::in_time(select().select_only().column(Kilobytes).limit(limit).into_tuple::<i16>().all(db)).await?;
-    super::in_time(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
-}
-
-pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
-    complete(db, rows_by(db, ledger, "id", ids).await?).await
-}
-
-pub async fn rows_by(
-    db: &impl ConnectionTrait,
-    ledger: LedgerNumber,
-    column: &'static str,
-    ids: &[Uuid],
-) -> Result<Vec<posting::Model>> {
-    by_ids(db, posting::Entity::find().filter(posting::Column::Ledger.eq(ledger)), column, ids).await
-}
-
-/// Makes postings of rows by reading their operations and balances.
-pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
-    let mut seen = BTreeSet::new();
-    rows.retain(|row| seen.insert(row.id));
-    let legs = rows.iter().map(|row| serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error)));
-    let legs: Vec<Vec<StoredLeg>> = legs.collect::<Result<_>>()?;
-    let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
-    let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
-    let (identities, mut operations) = (identities(db, &places).await?, operations(db, &places).await?);
-    let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
-        let operations = operations.extract_if(row.id..=last_operation_id(row.id), |_, _| true).map(|(_, row)| row);
-        assemble(row, legs, operations, &identities).map(Arc::new)
-    });
-    postings.collect()
-}
-
-async fn identities(
-    db: &impl ConnectionTrait,
-    places: &[(BalanceNumber, Uuid)],
-) -> Result<HashMap<BalanceNumber, Arc<Identity>>> {
-    let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
-    numbers.dedup();
-    let mut identities = HashMap::default();
-    for numbers in numbers.chunks(LIST_MAX) {
-        let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let rows = super::in_time(balance::Entity::find().filter(wanted).all(db)).await?;
-        identities.extend(rows.iter().map(|row| (row.number, row.identity())));
-    }
-    Ok(identities)
-}
-
-/// A posting's operations on one balance are a short range of the table's one index.
-async fn operations(
-    db: &impl ConnectionTrait,
-    places: &[(BalanceNumber, Uuid)],
-) -> Result<BTreeMap<Uuid, operation::Model>> {
-    let mut operations = BTreeMap::new();
-    for places in places.chunks(LIST_MAX) {
-        let ranges = places.iter().map(|&(balance, id)| (balance, id, last_operation_id(id)));
-        let place = |column| Expr::col(("place", column));
-        let within = Expr::col(operation::Column::Balance)
-            .eq(place("column1"))
-            .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
-        let backend = db.get_database_backend();
-        let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
-        operations.extend(
-            super::in_time(operation::Entity::find().from_raw_sql(select).all(db))
-                .await?
-                .into_iter()
-                .map(|row| (row.id, row)),
-        );
-    }
-    Ok(operations)
-}
-
-fn assemble(
+pub(super) fn assemble(
     row: posting::Model,
     stored_legs: Vec<StoredLeg>,
     operation_rows: impl Iterator<Item = operation::Model>,

@@ -1,0 +1,20 @@
+use poem::endpoint::BoxEndpoint;
+use poem::{Endpoint, IntoResponse, Request, Response};
+
+/// Serves a few paths apart from all the others. Nesting one router in another would rebuild every request's URI.
+pub struct Beside<E> {
+    pub is_apart: fn(&str) -> bool,
+    pub apart: BoxEndpoint<'static>,
+    pub main: E,
+}
+
+impl<E: Endpoint> Endpoint for Beside<E> {
+    type Output = Response;
+
+    async fn call(&self, request: Request) -> poem::Result<Response> {
+        match (self.is_apart)(request.uri().path()) {
+            true => self.apart.call(request).await,
+            false => self.main.call(request).await.map(IntoResponse::into_response),
+        }
+    }
+}

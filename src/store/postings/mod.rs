@@ -1,0 +1,110 @@
+//! Reads recorded postings.
+
+mod rows;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use self::rows::{assemble, stored_legs};
+pub use self::rows::{changes_debt, from_operation_row, has_leg_on, to_operation_rows, to_row};
+use super::sql::{LIST_MAX, any_of, probe_for_each};
+use super::tables::posting::{self, Column};
+use super::tables::{LedgerNumber, operation};
+use super::{by_ids, fitting, in_time};
+use crate::entities::balance;
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Identity, Posting, last_operation_id};
+
+/// The postings with these ids, and all that are about them.
+pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+    // In this order a settlement is never found without its hold.
+    let mut rows = rows_by(db, ledger, Column::Subject, ids).await?;
+    rows.extend(rows_by(db, ledger, Column::Id, ids).await?);
+    complete(db, rows).await
+}
+
+/// The rows after one id and up to another, in order: at most `limit`, and fewer if they are large.
+pub async fn page(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    [after, last]: [Uuid; 2],
+    limit: u64,
+) -> Result<Vec<posting::Model>> {
+    use Column::{Id, Kilobytes, Ledger};
+    let select =
+        || posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last)).order_by_asc(Id);
+    let sizes = in_time(select().select_only().column(Kilobytes).limit(limit).into_tuple::<i16>().all(db)).await?;
+    in_time(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
+}
+
+pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+    complete(db, rows_by(db, ledger, Column::Id, ids).await?).await
+}
+
+pub async fn rows_by(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    column: Column,
+    ids: &[Uuid],
+) -> Result<Vec<posting::Model>> {
+    // Most batches look for none, and building a query is not free.
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
+}
+
+/// Makes postings of rows by reading their operations and balances.
+pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
+    let mut seen = BTreeSet::new();
+    rows.retain(|row| seen.insert(row.id));
+    let legs = rows.iter().map(stored_legs).collect::<Result<Vec<_>>>()?;
+    let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
+    let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
+    let (identities, mut operations) = (identities(db, &places).await?, operations(db, &places).await?);
+    let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
+        let operations = operations.extract_if(row.id..=last_operation_id(row.id), |_, _| true).map(|(_, row)| row);
+        assemble(row, legs, operations, &identities).map(Arc::new)
+    });
+    postings.collect()
+}
+
+async fn identities(
+    db: &impl ConnectionTrait,
+    places: &[(BalanceNumber, Uuid)],
+) -> Result<HashMap<BalanceNumber, Arc<Identity>>> {
+    let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
+    numbers.dedup();
+    let mut identities = HashMap::default();
+    for numbers in numbers.chunks(LIST_MAX) {
+        let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
+        let rows = in_time(balance::Entity::find().filter(wanted).all(db)).await?;
+        identities.extend(rows.iter().map(|row| (row.number, row.identity())));
+    }
+    Ok(identities)
+}
+
+/// A posting's operations on one balance are a short range of the table's one index.
+async fn operations(
+    db: &impl ConnectionTrait,
+    places: &[(BalanceNumber, Uuid)],
+) -> Result<BTreeMap<Uuid, operation::Model>> {
+    let mut operations = BTreeMap::new();
+    for places in places.chunks(LIST_MAX) {
+        let ranges = places.iter().map(|&(balance, id)| (balance, id, last_operation_id(id)));
+        let place = |column| Expr::col(("place", column));
+        let within = Expr::col(operation::Column::Balance)
+            .eq(place("column1"))
+            .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
+        let backend = db.get_database_backend();
+        let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
+        let rows = in_time(operation::Model::find_by_statement(select).all(db)).await?;
+        operations.extend(rows.into_iter().map(|row| (row.id, row)));
+    }
+    Ok(operations)
+}

@@ -1,0 +1,104 @@
+//! A connection that one worker has to itself, for the few statements that run for every batch.
+
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use sea_orm::sqlx::postgres::PgArguments;
+use sea_orm::sqlx::{self, AssertSqlSafe, Connection, Executor, IntoArguments, PgConnection, Postgres};
+use sea_orm::{
+    ConnectOptions, ConnectionTrait, DatabaseConnection, DbBackend, DbErr, ExecResult, QueryResult, RuntimeErr,
+    Statement, Values,
+};
+use sea_query_sqlx::SqlxValues;
+use tokio::sync::Mutex;
+
+/// A connection that has rested for longer is pinged before it is used.
+pub(super) const TRUSTED_FOR: Duration = Duration::from_millis(250);
+
+pub enum Session {
+    /// Apart from the pools, so that slow lists cannot starve postings, and since a pool pings after every use.
+    Postgres(Box<Own>),
+    Sqlite(DatabaseConnection),
+}
+
+pub struct Own {
+    options: ConnectOptions,
+    resting: Mutex<Option<(PgConnection, Instant)>>,
+}
+
+impl Own {
+    pub(super) fn new(options: ConnectOptions) -> Box<Self> {
+        Box::new(Self { options, resting: Mutex::default() })
+    }
+
+    /// A connection that is not handed to [`Own::keep`] is replaced: it may be waiting on a server that is gone.
+    pub async fn take(&self) -> Result<PgConnection, DbErr> {
+        let resting = self.resting.lock().await.take();
+        if let Some((mut connection, since)) = resting
+            && (since.elapsed() < TRUSTED_FOR || connection.ping().await.is_ok())
+        {
+            return Ok(connection);
+        }
+        let pool = Box::pin(sea_orm::Database::connect(self.options.clone())).await?;
+        Ok(Box::pin(pool.get_postgres_connection_pool().acquire()).await.map_err(failed)?.detach())
+    }
+
+    pub async fn keep(&self, connection: PgConnection) {
+        *self.resting.lock().await = Some((connection, Instant::now()));
+    }
+
+    async fn execute(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+        let mut connection = self.take().await?;
+        let done = connection.execute(query(statement)).await.map_err(failed)?;
+        self.keep(connection).await;
+        Ok(done.into())
+    }
+
+    async fn fetch(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        let mut connection = self.take().await?;
+        let rows = connection.fetch_all(query(statement)).await.map_err(failed)?;
+        self.keep(connection).await;
+        Ok(rows.into_iter().map(Into::into).collect())
+    }
+}
+
+#[async_trait]
+impl ConnectionTrait for Session {
+    fn get_database_backend(&self) -> DbBackend {
+        match self {
+            Self::Postgres(_) => DbBackend::Postgres,
+            Self::Sqlite(_) => DbBackend::Sqlite,
+        }
+    }
+
+    async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
+        match self {
+            Self::Postgres(own) => own.execute(statement).await,
+            Self::Sqlite(shared) => shared.execute_raw(statement).await,
+        }
+    }
+
+    async fn execute_unprepared(&self, sql: &str) -> Result<ExecResult, DbErr> {
+        self.execute_raw(Statement::from_string(self.get_database_backend(), sql)).await
+    }
+
+    async fn query_one_raw(&self, statement: Statement) -> Result<Option<QueryResult>, DbErr> {
+        Ok(self.query_all_raw(statement).await?.into_iter().next())
+    }
+
+    async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
+        match self {
+            Self::Postgres(own) => own.fetch(statement).await,
+            Self::Sqlite(shared) => shared.query_all_raw(statement).await,
+        }
+    }
+}
+
+fn query(Statement { sql, values, .. }: Statement) -> sqlx::query::Query<'static, Postgres, PgArguments> {
+    let values = SqlxValues(values.unwrap_or(Values(Vec::new())));
+    sqlx::query_with(AssertSqlSafe(sql), IntoArguments::<Postgres>::into_arguments(values))
+}
+
+fn failed(error: sqlx::Error) -> DbErr {
+    DbErr::Query(RuntimeErr::SqlxError(error.into()))
+}
