@@ -1,14 +1,23 @@
 //! An account's further balances, and what a balance was in the past.
 
-use harness::client::{EXTERNAL, transfer};
+use futures_util::future::join_all;
+use harness::client::{Book, EXTERNAL, split, transfer, until};
 use harness::server::Shape;
+use reqwest::Method;
 use serde_json::json;
 
-use crate::bank::{Bank, assert_includes, at_once, stored, tally, text, with};
-use crate::lookup::{account_path, add_balance, asking, balance_path, between, figures, lines, words};
+use crate::bank::{Bank, UNKNOWN_ID, assert_includes, at_once, stored, tally, text, with};
+use crate::lookup::{
+    account_path, add_balance, all, asking, assert_pages, balance_path, between, figures, id, lines, words,
+};
 
 on_shapes!([Embedded, Async]: history_follows_the_dates_of_postings);
 on_shapes!([Embedded]: each_balance_keeps_its_own_money);
+on_shapes!([Embedded, Redis]:
+    an_accounts_balances_are_paged_and_dated,
+    readers_who_share_a_statement_get_their_own_balances,
+    balance_sync_works_off_a_backlog,
+);
 
 async fn each_balance_keeps_its_own_money(shape: Shape) {
     let bank = Bank::open(shape).await;
@@ -89,4 +98,62 @@ async fn history_follows_the_dates_of_postings(shape: Shape) {
         }
     }
     bank.audit(7).await;
+}
+
+async fn an_accounts_balances_are_paged_and_dated(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    for key in ["d", "c", "gone", "b", "a"] {
+        add_balance(&bank, &format!("shop#{key}"), json!({})).await.await.created();
+    }
+    bank.request(Method::DELETE, &balance_path(&bank, "shop#gone").await).await.expect(204);
+    let path = format!("{}/balances", account_path(&bank, "shop").await);
+    let balances = all(&bank, &path).await;
+    assert_eq!(lines(&json!(balances), "key"), ["default", "d", "c", "b", "a"]);
+    assert_pages(&bank, &path, &Vec::from_iter(balances.iter().map(id))).await;
+
+    let since = asking(&path, "start_date", text(&balances[1]["createdAt"]));
+    let dated = all(&bank, &asking(&since, "end_date", text(&balances[3]["createdAt"]))).await;
+    assert_eq!(lines(&json!(dated), "key"), ["d", "c", "b"]);
+
+    bank.get(&format!("/accounts/{UNKNOWN_ID}/balances")).await.refused(404, "0007");
+    Book::open(&bank.server).await.get(&path).await.refused(404, "0007");
+}
+
+async fn readers_who_share_a_statement_get_their_own_balances(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let (mut requests, mut expected) = (Vec::new(), Vec::new());
+    for ledger in 1..=3 {
+        let book = Book::open(&bank.server).await;
+        for (alias, funds) in [("a", 10 * ledger), ("b", 10 * ledger + 1)] {
+            let account = book.account(alias).await;
+            book.fund(alias, funds).await.created();
+            let paths = [
+                format!("/accounts/alias/{alias}/balances"),
+                format!("/accounts/{account}/balances"),
+                balance_path(&book, alias).await,
+            ];
+            requests.extend(paths.iter().cycle().take(12).map(|path| book.get(path)));
+            expected.extend(vec![json!([funds.to_string()]); 12]);
+        }
+    }
+    let shown = at_once(requests).await.into_iter().map(|reply| {
+        let body = reply.expect(200);
+        json!(lines(body.get("items").unwrap_or(&json!([body])), "available"))
+    });
+    assert_eq!(Vec::from_iter(shown), expected);
+}
+
+/// More balances change than one round takes.
+async fn balance_sync_works_off_a_backlog(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let aliases = Vec::from_iter((0..1100).map(|number| format!("a{number}")));
+    for aliases in aliases.chunks(50) {
+        join_all(aliases.iter().map(|alias| bank.account(alias))).await;
+    }
+    for aliases in aliases.chunks(550) {
+        let to = Vec::from_iter(aliases.iter().map(|alias| (alias.as_str(), "3")));
+        bank.send(split("1650", &[(EXTERNAL, "1650")], &to)).await.created();
+    }
+    let synced = async || bank.installation().sql("SELECT count(*) FROM balances WHERE available = '3'").await;
+    until("every row is up", async || synced().await == "1100").await;
 }

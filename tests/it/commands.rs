@@ -85,3 +85,21 @@ async fn bench_posts_and_checks_the_balances(shape: Shape) {
     until("more than the funding is recorded", async || postings().await > 8).await;
     installation.verify().await;
 }
+
+#[tokio::test]
+async fn bench_runs_every_load() {
+    const LOADS: &str = "transfers,batches,holds,reverts,routed,accounts,balances,mixed,transactions,pages,operations,statements,events";
+    let installation = Installation::new(Shape::Redis).await;
+    let server = installation.start().await;
+    let sizes = "--connections 2 --duration 1 --accounts 8 --history 25 --batch 10 --metadata 2";
+    let command = format!("bench --url {} --load {LOADS} {sizes}", server.url());
+    let report = Installation::embedded().run(&Vec::from_iter(command.split(' '))).await.success();
+    for load in LOADS.split(',') {
+        let line = report.lines().find_map(|line| line.strip_prefix(load)?.strip_prefix(": ")).expect(load);
+        assert!(!line.starts_with("0 ") && line.ends_with(" 0 failed"), "{load}: {line}");
+    }
+    let kinds = "SELECT string_agg(DISTINCT kind::text, ' ') FROM postings";
+    assert_eq!(installation.sql(kinds).await, "0 1 2 4 8 9", "transfers, holds, commits, reverts, barriers, batches");
+    assert_ne!(installation.sql("SELECT count(route_code) FROM operations").await, "0");
+    installation.verify().await;
+}
