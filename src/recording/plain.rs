@@ -11,8 +11,8 @@ use crate::store::sql;
 use crate::store::tables::journal::{self, Column};
 use crate::store::tables::{LedgerNumber, tag};
 
-/// Inserts have one of these numbers of rows, so that a few prepared statements serve batches of every size.
-const INSERT_SIZES: [usize; 7] = [64, 32, 16, 8, 4, 2, 1];
+/// In one insert.
+const ROWS_MAX: usize = 128;
 
 pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> Result<Vec<Moved>> {
     let mut moved = Vec::new();
@@ -56,27 +56,27 @@ async fn insert<M: ModelTrait>(
     mut rows: Vec<M>,
     ledgers: &[LedgerNumber],
 ) -> Result<()> {
-    let (columns, ledger) = (<M::Entity as EntityTrait>::Column::iter, sql::column::<M::Entity>("ledger"));
+    let ledger = sql::column::<M::Entity>("ledger");
     rows.retain(|row| ledger.is_some_and(|ledger| ledgers.contains(&row.get(ledger).unwrap())));
-    let mut rows = &rows[..];
-    while let Some((now, later)) = INSERT_SIZES.iter().find_map(|&size| rows.split_at_checked(size)) {
-        let backend = transaction.get_database_backend();
-        let values = now.iter().flat_map(|row| columns().map(|column| row.get(column)));
-        let sql = insert_sql::<M::Entity>(backend, now.len());
+    let (backend, columns) = (transaction.get_database_backend(), <M::Entity as EntityTrait>::Column::iter);
+    for rows in rows.chunks(ROWS_MAX) {
+        let values = rows.iter().flat_map(|row| columns().map(|column| row.get(column)));
+        let sql = insert_sql::<M::Entity>(backend, rows.len());
         transaction.execute_raw(Statement::from_sql_and_values(backend, sql, values)).await?;
-        rows = later;
     }
     Ok(())
 }
 
 fn insert_sql<E: EntityTrait>(backend: DbBackend, rows: usize) -> String {
     let names = Vec::from_iter(E::Column::iter().map(|column| column.as_str()));
-    let (insert, values) = if backend == DbBackend::Postgres {
-        let mut places = (1..).map(|number| format!("${number}"));
-        ("INSERT", Vec::from_iter((0..rows).map(|_| Vec::from_iter(places.by_ref().take(names.len())).join(","))))
-    } else {
-        // Any failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
-        ("INSERT OR FAIL", vec![vec!["?"; names.len()].join(","); rows])
-    };
-    format!("{insert} INTO {} ({}) VALUES ({})", E::default().table_name(), names.join(","), values.join("),("))
+    let table = format!("{} ({})", E::default().table_name(), names.join(","));
+    if backend == DbBackend::Postgres {
+        let places = Vec::from_iter((1..=rows * names.len()).map(|number| format!("${number}")));
+        let values = Vec::from_iter(places.chunks(names.len()).map(|row| row.join(","))).join("),(");
+        return format!("INSERT INTO {table} VALUES ({values})");
+    }
+    // A few prepared statements serve batches of every size: the rows too many stay unbound, and so are null.
+    let values = vec![vec!["?"; names.len()].join(","); rows.next_power_of_two()].join("),(");
+    // A failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
+    format!("INSERT OR FAIL INTO {table} SELECT * FROM (VALUES ({values})) WHERE column1 IS NOT NULL")
 }

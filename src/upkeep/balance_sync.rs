@@ -20,15 +20,17 @@ use crate::store::sql::any_of;
 use crate::store::tables::journal::{self, Model as Journal, State};
 use crate::store::{self, Database, in_time};
 use crate::telemetry::{Level, Share};
+use crate::values::Time;
 
 /// Balances taken from one ledger in one round.
 const CLAIM_MAX: usize = 1000;
 /// Statements at once. More would take connections from requests.
 const WRITERS: usize = 2;
-/// With a backlog, each round is followed by a rest this many times as long. The busier the database, the more of it
-/// that leaves to postings, and a balance that changes again meanwhile still costs one write.
+/// With a backlog, and while postings come, each round is followed by a rest this many times as long. That leaves the
+/// database to them, and a balance that changes again meanwhile still costs one write.
 const REST_PER_WORK: u32 = 4;
 const REST_MAX: Duration = Duration::from_secs(1);
+const QUIET_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct SyncSettings {
@@ -59,8 +61,12 @@ pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
         });
         let finished = due.iter().map(|row| row.epoch).filter(|epoch| !unfinished.contains(epoch));
         resting.extend(finished.map(|epoch| (epoch, now + settings.flush_after / 2)));
-        let rest = REST_MAX.min(REST_PER_WORK * now.elapsed());
-        sleep(if unfinished.is_empty() { settings.poll_interval } else { rest }).await;
+        let is_posting = |row: &Journal| row.recorded_at.checked_add(QUIET_AFTER) > Some(Time::now());
+        if unfinished.is_empty() {
+            sleep(settings.poll_interval).await;
+        } else if rows.iter().any(is_posting) {
+            sleep(REST_MAX.min(REST_PER_WORK * now.elapsed())).await;
+        }
     }
 }
 
