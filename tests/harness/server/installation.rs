@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::process::Role;
-use super::{Outcome, Server, binary, finish};
+use super::{Outcome, Server, binary, finish, from_test_runner};
 
 /// Three installations of two replicas, at 15 connections each, fit PostgreSQL's default limit of 100.
 static POSTGRES_SEATS: Semaphore = Semaphore::const_new(3);
@@ -82,7 +82,7 @@ impl Installation {
 
     async fn with_database(mut self) -> Self {
         self.seat = Some(Arc::new(POSTGRES_SEATS.acquire().await.expect("the semaphore stays open")));
-        let (url, name) = (test_service("TEST_POSTGRES_URL"), unique_name());
+        let (url, name) = (from_test_runner("TEST_POSTGRES_URL"), unique_name());
         self.with("DATABASE_URL", &url).sql(&format!("CREATE DATABASE {name}")).await;
         let mut url = reqwest::Url::parse(&url).expect("TEST_POSTGRES_URL is a URL");
         url.set_path(&name);
@@ -90,12 +90,12 @@ impl Installation {
     }
 
     pub fn with_redis(&self) -> Self {
-        self.with("REDIS_URL", test_service("TEST_REDIS_URL"))
+        self.with("REDIS_URL", from_test_runner("TEST_REDIS_URL"))
     }
 
     /// Async mode on the test broker, with a queue that nothing else uses.
     pub fn with_queue(&self) -> Self {
-        self.with_queue_at(&test_service("TEST_RABBITMQ_URL"))
+        self.with_queue_at(&from_test_runner("TEST_RABBITMQ_URL"))
     }
 
     pub fn with_queue_at(&self, broker_url: &str) -> Self {
@@ -109,7 +109,7 @@ impl Installation {
 
     /// Events go to the test broker, on exchanges that nothing else uses. The mode stays as it is.
     pub fn with_broker(&self) -> Self {
-        self.with_broker_at(&test_service("TEST_RABBITMQ_URL"))
+        self.with_broker_at(&from_test_runner("TEST_RABBITMQ_URL"))
     }
 
     pub fn with_broker_at(&self, broker_url: &str) -> Self {
@@ -190,11 +190,6 @@ impl Installation {
         command.env_clear().envs(&self.settings).current_dir(self.folder());
         command
     }
-}
-
-fn test_service(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set: use tests/run, which starts the services the tests need"))
 }
 
 pub(crate) fn unique_name() -> String {

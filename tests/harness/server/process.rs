@@ -8,19 +8,15 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use super::Installation;
+use super::{Installation, from_test_runner};
 use crate::client::{Address, Client, eventually};
 
 /// Long enough for a debug build to verify a large ledger on a busy machine.
 const COMMAND_TIME_MAX: Duration = Duration::from_secs(900);
 
-/// `PARTIDA_BIN`, or else the binary built with the same profile as the running test.
+/// The binary under test.
 pub fn binary() -> PathBuf {
-    let path = std::env::var_os("PARTIDA_BIN").map(PathBuf::from).unwrap_or_else(|| {
-        let test = std::env::current_exe().expect("the test's own path");
-        test.ancestors().nth(2).expect("a test lives in PROFILE/deps").join("partida")
-    });
-    path.canonicalize().unwrap_or_else(|_| panic!("{} is missing: use tests/run, which builds it", path.display()))
+    from_test_runner("PARTIDA_BIN").into()
 }
 
 /// How a process ended.
