@@ -1,5 +1,6 @@
 use super::account;
 use super::prelude::*;
+use crate::values::currency;
 
 const TYPES: [&str; 4] = ["currency", "crypto", "commodity", "others"];
 
@@ -68,7 +69,7 @@ impl Resource for Model {
             return Err(Code::InvalidAssetType.field("type", format!("must be one of {}", TYPES.join(", "))));
         }
         check_code("code", &new.code)?;
-        if new.r#type == "currency" && iso_currency::Currency::from_code(&new.code).is_none() {
+        if new.r#type == "currency" && !currency::is_known(&new.code) {
             return Err(Code::UnknownCurrency.field("code", "is not an ISO 4217 currency"));
         }
         Ok(Self {

@@ -1,6 +1,7 @@
 //! The small types that the API, the rules and the database share.
 
 mod amount;
+pub mod currency;
 mod metadata;
 mod time;
 
