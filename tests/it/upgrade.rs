@@ -1,84 +1,101 @@
-//! A database that release 0.1 wrote is opened whole. `upgrade/record` says what it holds, and made the files.
+//! What release 0.1.0 stored is opened whole, and goes on.
+//!
+//! `upgrade/record.py` made the files in `upgrade/0.1.0`, and `upgrade/books.py` says what they hold.
 
-use harness::client::transfer;
-use harness::server::{Installation, Shape};
-use reqwest::Method;
+mod backlog;
+mod carrying_on;
+mod fixture;
+mod reading;
+
+use harness::client::{Credentials, Feed};
+use harness::receiver::Receiver;
+use harness::server::{Installation, Server, Shape};
 use serde_json::json;
 
-use crate::bank::{operations, stored, with};
-use crate::lookup::{account_id, all, balance_path, figures, id, ids, lines, words};
+use self::fixture::Kept;
+use crate::bank::assert_includes;
+use crate::export::import;
+use crate::lookup::{all, figures, lines};
 
-// The ledger's id is fixed, so a Redis that outlives the test would know it from an earlier run.
 on_shapes!([Embedded, Postgres]: the_database_of_an_earlier_release_is_opened_whole);
 
 async fn the_database_of_an_earlier_release_is_opened_whole(shape: Shape) {
-    let installation = Installation::new(shape).await;
-    if shape == Shape::Embedded {
-        std::fs::create_dir(installation.folder().join(installation.setting("DATA_DIR"))).expect("a data folder");
-        installation.sql(include_str!("upgrade/0.1.sqlite.sql")).await;
-    } else {
-        installation.sql(include_str!("upgrade/0.1.postgres.sql")).await;
-    }
+    let installation = fixture::quiet(Installation::new(shape).await);
+    let (dump, kept) = match shape {
+        Shape::Embedded => (fixture::read("sqlite.sql"), Kept::read("sqlite.json")),
+        _ => (fixture::read("postgres.sql"), Kept::read("postgres.json")),
+    };
+    installation.restore(&dump).await;
+    let mut server = installation.start().await;
+    installation.verify().await;
+
+    let ledger = server.client().under(kept.text("ledger"));
+    assert_eq!(Feed::filtered(&ledger, "type=transaction.*").read().await.len(), 32, "the old events are kept");
+    assert_whole_and_carry_on(&server, &kept).await;
+    let mut feed = Feed::of(&ledger);
+    feed.cursor = Some(kept.text("cursor").into());
+    assert_eq!(lines(&feed.read().await.into(), "type"), carrying_on::EVENTS, "an old cursor keeps its place");
+
+    let api = server.client().under("/v1");
+    let indexes = api.get("/settings/metadata-indexes").await.expect(200);
+    assert_eq!(lines(&indexes, "entityName metadataKey"), ["transaction order"]);
+    let (receiver, webhook) = (Receiver::start().await, format!("/webhooks/{}", kept.text("webhook/id")));
+    reading::assert_found_by_metadata(&api, "/webhooks").await;
+    api.patch(&webhook, json!({"url": receiver.url()})).await.expect(200);
+
+    let platform = installation.with("MULTI_TENANT_ENABLED", true).with("FORWARDER_ENABLED", true);
+    server.restart_as(&platform.with_loopback_webhooks()).await;
+    assert_webhook_catches_up(&receiver, &kept).await;
+    assert_tenant_is_served(&server, &kept).await;
+}
+
+#[tokio::test]
+async fn the_export_of_an_earlier_release_is_imported_whole() {
+    let installation = fixture::quiet(Installation::embedded());
     let server = installation.start().await;
+    import(&installation, &fixture::path("export.jsonl")).await.success();
     installation.verify().await;
 
-    let (mut path, client) = (String::from("/v1"), server.client());
-    for collection in ["organizations", "ledgers"] {
-        path =
-            format!("{path}/{collection}/{}", ids(&client, &format!("{path}/{collection}?metadata.era=old")).await[0]);
-    }
-    let ledger = client.under(&path);
-    let transactions = all(&ledger, "/transactions").await;
-    let expected = "100 APPROVED,12.5 APPROVED,20 PENDING,7 APPROVED,8 CANCELED,9 APPROVED,9 APPROVED,3 APPROVED";
-    assert_eq!(lines(&json!(transactions), "amount status/code").join(","), expected);
-    let [_, labelled, open, committed, cancelled, reverted, reversal, backdated] =
-        std::array::from_fn(|n| id(&transactions[n]));
-    assert_eq!(transactions[5]["refundedAmount"], "9");
+    let kept = Kept::read("sqlite.json");
+    assert_whole_and_carry_on(&server, &kept).await;
+    let events = Feed::of(&server.client().under(kept.text("ledger"))).read().await;
+    assert_eq!(lines(&events.into(), "type"), carrying_on::EVENTS, "what happened before the import is no news");
+}
 
-    let (wallet, shop) = (account_id(&ledger, "wallet").await, account_id(&ledger, "shop").await);
-    let debit = id(&transactions[1]["operations"][1]);
-    for (query, expected) in [
-        ("/accounts?metadata.era=old".into(), vec![&wallet]),
-        ("/accounts?alias=WAL&name=usd".into(), vec![&wallet]),
-        ("/transactions?metadata.era=old&route=rent".into(), vec![&labelled]),
-        ("/transactions?status=PENDING".into(), vec![&open]),
-        ("/transactions?start_date=2024-03-01&end_date=2024-03-01".into(), vec![&backdated]),
-        ("/transactions?min_amount=7&max_amount=8".into(), vec![&committed, &cancelled]),
-        (format!("/transactions?account_id={shop}&min_amount=10"), vec![&labelled, &open]),
-        (format!("/transactions?parent_transaction_id={reverted}"), vec![&reversal]),
-        (format!("/accounts/{wallet}/operations?metadata.era=old"), vec![&debit]),
-        (format!("/accounts/{wallet}/operations?route_id=01900000-0000-7000-8000-000000000001"), vec![&debit]),
-    ] {
-        assert_eq!(Vec::from_iter(&ids(&ledger, &query).await), expected, "{query}");
-    }
-    assert_eq!(all(&ledger, "/assets?metadata.era=old").await.len(), 1);
-    let history = format!("{}/history?date=2025-01-01T00:00:00Z", balance_path(&ledger, "shop").await);
-    assert_eq!(ledger.get(&history).await.expect(200)["available"], "3");
-    let report = ledger.get("/reports/trial-balance?date=2025-01-01").await.expect(200);
-    assert_eq!(lines(&report["totals"], "debit credit"), ["3 3"]);
+async fn assert_whole_and_carry_on(server: &Server, kept: &Kept) {
+    let ledger = server.client().under(kept.text("ledger"));
+    reading::assert_entities(&ledger).await;
+    reading::assert_transactions(&ledger, kept).await;
+    reading::assert_searches(&ledger, kept).await;
+    kept.assert_replayed(server, "requests").await;
+    carrying_on::assert_rules_hold(&ledger, kept).await;
+    carrying_on::assert_imports_are_known(server, kept).await;
+    reading::assert_figures(&ledger).await;
 
-    let send = |body| ledger.post("/transactions/json", body);
-    let act = |id: &str, action| ledger.request(Method::POST, &format!("/transactions/{id}/{action}"));
-    for (request, first) in [
-        (send(with(&transfer("wallet", "shop", 20), json!({"pending": true}))).key("open"), &open),
-        (act(&committed, "commit").key("commit"), &committed),
-        (act(&cancelled, "cancel").key("cancel"), &cancelled),
-        (act(&reverted, "revert").key("revert"), &reversal),
-    ] {
-        let reply = request.await;
-        assert!(reply.replayed() && reply.body["id"] == **first, "{reply}");
-    }
-    send(transfer("wallet", "shop", 1)).key("open").await.refused(409, "0084");
-    send(transfer("wallet", "frozen", 1)).await.refused(400, "0024");
-    act(&reverted, "revert").await.refused(400, "0087");
-    assert!(all(&ledger, "/events").await.is_empty(), "what happened before the upgrade is no news");
+    carrying_on::settle_and_refund(&ledger, kept).await;
+    server.installation().verify().await;
+}
 
-    assert_eq!(figures(&ledger, "wallet").await, "60.5 20 0");
-    assert_eq!(operations(&act(&open, "commit").await.expect(201)), ["shop CREDIT 20", "wallet DEBIT 20"]);
-    let refund = ledger.post(&format!("/transactions/{labelled}/revert"), json!({"amount": "2.5"})).await.created();
-    assert_eq!(words(&stored(&ledger, &refund).await, "amount description"), "2.5 Rent");
-    assert_eq!([figures(&ledger, "wallet").await, figures(&ledger, "shop").await], ["63 0 0", "40 0 0"]);
-    assert_eq!(lines(&all(&ledger, "/events").await.into(), "type"), ["transaction.committed", "transaction.reverted"]);
-    ledger.patch(&format!("/accounts/{wallet}"), json!({"blocked": true})).await.expect(200);
-    installation.verify().await;
+/// The first message was waiting at the upgrade, and the second was held until its hold was committed after it.
+async fn assert_webhook_catches_up(receiver: &Receiver, kept: &Kept) {
+    let verifier = standardwebhooks::Webhook::new(kept.text("webhook/secret")).expect("a secret");
+    let calls = receiver.called(2).await;
+    for call in &calls {
+        verifier.verify(&call.body, &call.headers).expect("the call is signed with the old secret");
+    }
+    assert_includes(&calls[0].json(), &json!({"topic": "order.paid", "payload": "Olá", "metadata": {"try": "1"}}));
+    assert_includes(&calls[1].json(), &json!({"topic": "order.shipped", "payload": {"order": 1042}}));
+}
+
+async fn assert_tenant_is_served(server: &Server, kept: &Kept) {
+    let tenants = server.installation().registry("list").await;
+    assert_eq!(lines(&tenants, "id name requestsInFlight"), ["acme Acme 9", "default default -"]);
+
+    let with_old_secret = Credentials::read(kept.value("tenant")).login(server).await;
+    let with_old_token = server.client().with_token(kept.text("token"));
+    for client in [with_old_secret, with_old_token] {
+        assert_eq!(figures(&client.under(kept.text("tenantLedger")), "wallet").await, "50 0 0");
+        let organizations = all(&client, "/v1/organizations?metadata.era=old").await;
+        assert_eq!(lines(&organizations.into(), "legalName"), ["Acme"]);
+    }
 }

@@ -168,13 +168,26 @@ impl Installation {
         let mut command;
         if let Some(url) = self.settings.get("DATABASE_URL") {
             command = Command::new("psql");
-            command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "-d", url, "-c", statement]);
+            command.args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set", "ON_ERROR_STOP=1"]);
+            command.args(["-d", url, "-c", statement]);
         } else {
             let file = self.folder().join(self.setting("DATA_DIR")).join("partida.db");
             command = Command::new("sqlite3");
             command.args(["-batch", "-list", "-noheader", "-cmd", ".timeout 10000"]).arg(file).arg(statement);
         }
         finish(command).await.success()
+    }
+
+    /// Fills the empty database from a dump, which may be too long to be an argument of a command.
+    pub async fn restore(&self, dump: &str) {
+        let file = self.folder().join("dump.sql");
+        std::fs::write(&file, dump).expect("a file for the dump");
+        if self.settings.contains_key("DATABASE_URL") {
+            self.sql(&format!("\\include '{}'", file.display())).await;
+        } else {
+            std::fs::create_dir(self.folder().join(self.setting("DATA_DIR"))).expect("a data folder");
+            self.sql(&format!(".read '{}'", file.display())).await;
+        }
     }
 
     /// Runs one command on the Redis of `REDIS_URL`.
