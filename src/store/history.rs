@@ -3,14 +3,15 @@
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::tables::{journal, operation, posting};
 use super::{balances, in_time, sql};
 use crate::entities::balance;
-use crate::error::{Error, Result};
-use crate::posting::{BalanceNumber, Position, ids_at, last_operation_id};
-use crate::values::Time;
+use crate::error::Result;
+use crate::posting::{BalanceNumber, Direction, Position, ids_at, last_operation_id};
+use crate::values::{Amount, Time, Total};
 
 /// Backdated operations in one statement.
 const PAGE: u64 = 5000;
@@ -29,6 +30,51 @@ impl operation::Model {
             overdraft_used: self.overdraft_used_before,
         };
         [before, Position { version, available, on_hold, overdraft_used }]
+    }
+}
+
+/// A [`Position`] that counts operations by their dates. The rules bound a balance only in the order of posting, so
+/// backdated operations can take these figures past the largest amount.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct DatedPosition {
+    pub version: i64,
+    pub available: Total,
+    pub on_hold: Total,
+    pub overdraft_used: Total,
+}
+
+impl DatedPosition {
+    /// What is available, or below zero what is owed.
+    pub fn net(&self) -> Total {
+        self.available.clone() - self.overdraft_used.clone()
+    }
+
+    /// What the balance adds to its asset's books. These sum to zero over a ledger.
+    pub fn worth(&self, direction: Direction) -> Total {
+        match direction {
+            Direction::Credit => self.net() + self.on_hold.clone(),
+            Direction::Debit => -self.available.clone(),
+        }
+    }
+
+    /// Adds what an operation did to its balance when it was posted. Funds and debt are netted, as they always are.
+    pub fn apply(&mut self, before: Position, after: Position) {
+        let net = self.net() - before.net() + after.net();
+        let can_owe =
+            self.overdraft_used > Total::ZERO || Ord::max(before.overdraft_used, after.overdraft_used) > Amount::ZERO;
+        let overdraft_used = if can_owe { Ord::max(-net.clone(), Total::ZERO) } else { Total::ZERO };
+        *self = Self {
+            version: self.version.saturating_add(after.version - before.version),
+            available: net + overdraft_used.clone(),
+            on_hold: self.on_hold.clone() - before.on_hold + after.on_hold,
+            overdraft_used,
+        };
+    }
+}
+
+impl From<Position> for DatedPosition {
+    fn from(Position { version, available, on_hold, overdraft_used }: Position) -> Self {
+        Self { version, available: available.into(), on_hold: on_hold.into(), overdraft_used: overdraft_used.into() }
     }
 }
 
@@ -52,15 +98,15 @@ impl Moment {
     }
 
     /// One for each balance, in their order.
-    pub async fn positions(&self, db: &DatabaseConnection, numbers: &[BalanceNumber]) -> Result<Vec<Position>> {
+    pub async fn positions(&self, db: &DatabaseConnection, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
         use operation::Column::{Balance, EffectiveAt, Id};
         let backend = db.get_database_backend();
         let select = balance::Entity::find().select_only().column(balance::Column::Number);
         let select = select.expr(balances::last_position(Some(self.cut)));
         let select = select.filter(sql::any_of(backend, balance::Column::Number, numbers.iter().copied()));
-        let mut positions = HashMap::default();
+        let mut positions = HashMap::<_, DatedPosition>::default();
         for (number, last) in in_time(select.into_tuple::<(BalanceNumber, Option<String>)>().all(db)).await? {
-            positions.insert(number, last.map_or(Ok(Position::default()), |text| text.parse())?);
+            positions.insert(number, last.map_or(Ok(Position::default()), |text| text.parse())?.into());
         }
         let later = operation::Entity::find()
             .select_only()
@@ -80,12 +126,9 @@ impl Moment {
                 later.clone().filter(Expr::tuple([Balance, EffectiveAt, Id].map(Expr::col)).gt(place))
             });
             for (balance, _, _, before, after) in rows {
-                let position = positions.entry(balance).or_default();
-                *position = position
-                    .moved(before.parse()?, after.parse()?)
-                    .ok_or_else(|| Error::internal("a past balance is out of range"))?;
+                positions.entry(balance).or_default().apply(before.parse()?, after.parse()?);
             }
         }
-        Ok(numbers.iter().map(|number| positions.get(number).copied().unwrap_or_default()).collect())
+        Ok(numbers.iter().map(|number| positions.get(number).cloned().unwrap_or_default()).collect())
     }
 }

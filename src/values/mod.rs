@@ -4,10 +4,12 @@ mod amount;
 pub mod currency;
 mod metadata;
 mod time;
+mod total;
 
 pub use amount::Amount;
 pub use metadata::Metadata;
 pub use time::Time;
+pub use total::Total;
 
 /// Gives a type that has `Serialize` and `Deserialize` a schema in the API's contract.
 macro_rules! api_type {

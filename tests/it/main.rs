@@ -55,6 +55,7 @@ mod reverts;
 mod routes;
 mod settings;
 mod setup;
+mod statements;
 mod tenants;
 mod terms;
 mod transfers;

@@ -10,7 +10,7 @@ use crate::lookup::{account_id, account_path, add_balance, asking, between, ids,
 on_shapes!([Embedded, Async]: reports_follow_dates_and_groups, a_closed_period_never_changes);
 on_shapes!([Embedded]: csv_opens_safely_in_a_spreadsheet);
 
-fn dated(from: &str, to: &str, value: u32, date: &str) -> Value {
+pub fn dated(from: &str, to: &str, value: impl ToString, date: &str) -> Value {
     with(&transfer(from, to, value), json!({"transactionDate": date}))
 }
 
@@ -149,6 +149,9 @@ async fn csv_opens_safely_in_a_spreadsheet(shape: Shape) {
         ("-1+1", "'-1+1"),
         ("@SUM(A1)", "'@SUM(A1)"),
         ("\t=1+1", "'\t=1+1"),
+        ("007", "007"),
+        ("1e5", "1e5"),
+        ("NaN", "NaN"),
         ("a,\"b\"\nç", "a,\"\"b\"\"\nç"),
     ];
     let pay =
@@ -163,11 +166,17 @@ async fn csv_opens_safely_in_a_spreadsheet(shape: Shape) {
         bank.get(&format!("/reports/statement?format=csv&account_id={}", account_id(&bank, "wallet").await)).await;
     assert!(csv.header("Content-Type").starts_with("text/csv"), "{csv}");
     for (balance, (_, cell)) in (0..100).rev().zip(cells) {
-        assert!(csv.text.contains(&format!(",\"{cell}\",-1,{balance},0")), "{cell:?} is not in {csv}");
+        assert!(csv.text.contains(&format!(",\"{cell}\",-1,{balance},0,1\r\n")), "{cell:?} is not in {csv}");
     }
     assert_eq!(csv.text.matches(",\"CREDIT\",").count(), 1001, "it is the whole period, and not a page");
-    assert!(csv.text.contains(",1000,500594,0"), "the running balance crosses pages");
+    assert!(csv.text.contains(",1000,500591,0,1000\r\n"), "the running balance crosses pages");
 
+    bank.account("007").await;
+    add_balance(&bank, "007#1e5", json!({})).await.await.created();
+    bank.send(between("shop", "007#1e5", 2)).await.created();
+    let groups = bank.get("/reports/trial-balance?format=csv&group_by=alias_prefix").await;
+    assert!(groups.text.contains(r#""group","USD","","","","007",0,2"#), "{groups}");
     let csv = bank.get("/reports/trial-balance?format=csv").await;
-    assert!(csv.text.contains(",\"'@external/USD\",") && csv.text.contains(",0,500594"), "{csv}");
+    assert!(csv.text.contains(r#","007","1e5","",0,2"#), "{csv}");
+    assert!(csv.text.contains(",\"'@external/USD\",") && csv.text.contains(",0,500591"), "{csv}");
 }

@@ -1,4 +1,4 @@
-//! A report on its way out: JSON or CSV, streamed. A failure halfway breaks the connection, so no part passes for the whole.
+//! A report on its way out, as JSON or CSV. A stream that fails halfway ends in an error, so no part passes for the whole.
 
 use std::marker::PhantomData;
 
@@ -8,9 +8,11 @@ use poem::{Body, IntoResponse, Response};
 use poem_openapi::registry::{MetaMediaType, MetaResponses, Registry};
 use poem_openapi::types::Type;
 use poem_openapi::{ApiResponse, Enum};
+use serde::Serialize;
 
 use crate::api::Reply;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::values::Total;
 
 const CSV: &str = "text/csv; charset=utf-8";
 /// Without it, Excel reads UTF-8 as something else.
@@ -27,6 +29,13 @@ pub enum Format {
 pub struct Report<T>(Response, PhantomData<fn() -> T>);
 
 impl<T> Report<T> {
+    pub fn whole(report: &T) -> Self
+    where
+        T: Serialize,
+    {
+        Self(Reply::<T>::serialized(report).into_response(), PhantomData)
+    }
+
     pub fn json(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
         Self(Response::builder().content_type("application/json").body(body(chunks)), PhantomData)
     }
@@ -46,20 +55,36 @@ fn body(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Body {
     )
 }
 
-pub fn csv_rows<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<Vec<u8>> {
-    let mut writer = csv::WriterBuilder::new()
-        .terminator(csv::Terminator::CRLF)
-        .quote_style(csv::QuoteStyle::NonNumeric)
-        .from_writer(Vec::new());
-    rows.into_iter().try_for_each(|row| writer.write_record(row)).map_err(Error::internal)?;
-    writer.into_inner().map_err(Error::internal)
+/// A cell as CSV has it. Whether it is quoted depends on what it is and not on how it looks, which the `csv` crate
+/// cannot do: `007` may be a description.
+pub struct Cell(String);
+
+impl Cell {
+    pub fn figure(figure: &Total) -> Self {
+        Self(figure.to_string())
+    }
+
+    /// Text that a spreadsheet could take for a formula gets a `'` in front.
+    pub fn text(text: impl ToString) -> Self {
+        let text = text.to_string();
+        let is_formula = text.starts_with(['\t', '\r', '\n'])
+            || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+        let guard = if is_formula { "'" } else { "" };
+        Self(format!("\"{guard}{}\"", text.replace('"', "\"\"")))
+    }
+
+    pub fn optional_text(text: Option<impl ToString>) -> Self {
+        text.map_or_else(Self::empty, Self::text)
+    }
+
+    pub fn empty() -> Self {
+        Self::text("")
+    }
 }
 
-/// A cell with a user's text, which a spreadsheet must not take for a formula.
-pub fn text(text: &str) -> String {
-    let is_formula = text.starts_with(['\t', '\r', '\n'])
-        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula { format!("'{text}") } else { text.into() }
+pub fn csv_rows<const N: usize>(rows: impl IntoIterator<Item = [Cell; N]>) -> Vec<u8> {
+    let lines = rows.into_iter().map(|row| row.map(|cell| cell.0).join(",") + "\r\n");
+    String::from_iter(lines).into_bytes()
 }
 
 impl<T> IntoResponse for Report<T> {

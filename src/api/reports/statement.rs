@@ -7,19 +7,20 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::output::{Report, csv_rows, text};
+use super::output::{Cell, Report, csv_rows};
 use crate::api::operations;
 use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
 use crate::entities::balance;
 use crate::error::{Code, Error, Result};
-use crate::posting::{Direction, OperationType, Position, ids_at, last_operation_id};
-use crate::store::history::Moment;
+use crate::posting::{Direction, OperationType, ids_at, last_operation_id};
+use crate::store::history::{DatedPosition, Moment};
 use crate::store::tables::operation::{self, Column};
 use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
-use crate::values::{Amount, Time};
+use crate::values::{Time, Total};
 
-const CSV_COLUMNS: &str = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold";
+/// A new column goes last, since programs may read them by position.
+const CSV_COLUMNS: &str = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold,amount";
 /// Lines read at a time.
 const CSV_PAGE: u64 = 2000;
 
@@ -44,13 +45,13 @@ pub struct Statement {
     next_cursor: Option<String>,
 }
 
-#[derive(Clone, Copy, Object, Serialize)]
+#[derive(Object, Serialize)]
 #[oai(rename = "StatementBalance", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 struct Standing {
     /// What is available, less the overdraft used.
-    balance: Amount,
-    on_hold: Amount,
+    balance: Total,
+    on_hold: Total,
 }
 
 #[derive(Object, Serialize)]
@@ -64,10 +65,12 @@ struct Line {
     direction: Direction,
     /// As it was posted.
     description: String,
+    /// What the operation moved, whether of available funds, funds on hold or an overdraft. It is never negative.
+    amount: Total,
     /// To `balance`.
-    change: Amount,
-    balance: Amount,
-    on_hold: Amount,
+    change: Total,
+    balance: Total,
+    on_hold: Total,
 }
 
 /// All that a statement knows between two pages. It is also the cursor.
@@ -77,9 +80,9 @@ struct Place {
     start: Option<Time>,
     end: Time,
     head: Uuid,
-    opening: Position,
-    closing: Position,
-    running: Position,
+    opening: DatedPosition,
+    closing: DatedPosition,
+    running: DatedPosition,
     after: (Time, Uuid),
 }
 
@@ -118,26 +121,27 @@ impl Period {
             asset_code: balance.asset_code,
             start_date: place.start,
             end_date: place.end,
-            opening: place.opening.into(),
-            closing: place.closing.into(),
+            opening: Standing::of(&place.opening),
+            closing: Standing::of(&place.closing),
             lines,
             next_cursor: has_more.then(|| write_cursor(&place)),
         };
-        Ok(Report::json(stream::iter([Ok(store::json(&statement).into_bytes())])))
+        Ok(Report::whole(&statement))
     }
 
     pub async fn csv(self) -> Result<Report<Statement>> {
-        let opening = csv_rows([Standing::from(self.place.opening).cells(self.place.start, "OPENING")]);
-        let closing = csv_rows([Standing::from(self.place.closing).cells(Some(self.place.end), "CLOSING")]);
+        let opening = csv_rows([Standing::of(&self.place.opening).cells(self.place.start, "OPENING")]);
+        let closing = csv_rows([Standing::of(&self.place.closing).cells(Some(self.place.end), "CLOSING")]);
         let pages = stream::try_unfold(Some(self), async |period| {
             let Some(mut period) = period else { return Ok(None) };
             // Spawned, so that a client that stops reading keeps no connection and no turn.
             let (page, period) =
                 tokio::spawn(async move { (period.next(CSV_PAGE).await, period) }).await.map_err(Error::internal)?;
             let (lines, has_more) = page?;
-            Ok(Some((csv_rows(lines.iter().map(Line::cells))?, has_more.then_some(period))))
+            Ok(Some((csv_rows(lines.iter().map(Line::cells)), has_more.then_some(period))))
         });
-        Ok(Report::csv("statement", CSV_COLUMNS, stream::iter([opening]).chain(pages).chain(stream::iter([closing]))))
+        let rows = stream::iter([Ok(opening)]).chain(pages).chain(stream::iter([Ok(closing)]));
+        Ok(Report::csv("statement", CSV_COLUMNS, rows))
     }
 
     /// Moves on by up to `limit` lines. Returns them, and whether more follow.
@@ -147,18 +151,9 @@ impl Period {
         let has_more = rows.len() as u64 > limit;
         rows.truncate(limit as usize);
 
-        let steps = Vec::from_iter(rows.iter().map(|row| (row.effective_at, row.positions())));
-        let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows).await?;
-        let lines = steps.into_iter().zip(views).map(|((date, [from, to]), view)| {
-            let operations::View { id: operation_id, transaction_id, r#type, direction, description, .. } = view;
-            let before = self.place.running;
-            self.place.running = before.moved(from, to).ok_or_else(foreign_cursor)?;
-            self.place.after = (date, operation_id);
-            let Standing { balance, on_hold } = self.place.running.into();
-            let change = balance.checked_sub(before.net()).unwrap_or_default();
-            Ok(Line { date, transaction_id, operation_id, r#type, direction, description, change, balance, on_hold })
-        });
-        Ok((lines.collect::<Result<_>>()?, has_more))
+        let views = operations::of_rows(&self.ledger, std::slice::from_ref(&self.balance), rows.clone()).await?;
+        let lines = rows.iter().zip(views).map(|(row, view)| self.place.advance(row, view));
+        Ok((lines.collect(), has_more))
     }
 
     /// The next operations in the order of their dates: up to `limit` that are on time, and as many that are backdated.
@@ -183,55 +178,84 @@ impl Period {
 impl Place {
     async fn first(ledger: &InLedger, balance: &balance::Model, [start, end]: [Option<Time>; 2]) -> Result<Self> {
         let journal = ledger.tenant.journals.record_all(ledger.id).await?;
-        let position_at = async |time| -> Result<Position> {
+        let position_at = async |time| -> Result<DatedPosition> {
             let moment = Moment::of(ledger.reader(), &journal, time).await?;
-            Ok(moment.positions(ledger.reader(), &[balance.number]).await?[0])
+            Ok(moment.positions(ledger.reader(), &[balance.number]).await?.remove(0))
         };
         let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
         let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
             Some(just_before) => position_at(just_before).await?,
-            None => Position::default(),
+            None => DatedPosition::default(),
         };
         Ok(Self {
             balance_id: balance.id,
             start,
             end,
             head: last_operation_id(journal.last_id),
-            opening,
+            opening: opening.clone(),
             closing: position_at(end).await?,
             running: opening,
             after: (start.unwrap_or(Time::FIRST), Uuid::nil()),
         })
     }
-}
 
-impl Standing {
-    fn cells(self, date: Option<Time>, name: &str) -> [String; 9] {
-        let date = date.map(|date| date.to_string()).unwrap_or_default();
-        [&*date, "", "", name, "", "", "", &self.balance.to_string(), &self.on_hold.to_string()].map(String::from)
+    /// Moves past an operation, and returns its line.
+    fn advance(&mut self, row: &operation::Model, view: operations::View) -> Line {
+        let [before, after] = row.positions();
+        self.running.apply(before, after);
+        self.after = (row.effective_at, row.id);
+        // An operation's own amount leaves out the part that drew on an overdraft or repaid one.
+        let debt_change = (Total::from(after.overdraft_used) - before.overdraft_used).abs();
+        let Standing { balance, on_hold } = Standing::of(&self.running);
+        Line {
+            date: row.effective_at,
+            transaction_id: view.transaction_id,
+            operation_id: view.id,
+            r#type: view.r#type,
+            direction: view.direction,
+            description: view.description,
+            amount: debt_change + row.amount,
+            change: Total::from(after.net()) - before.net(),
+            balance,
+            on_hold,
+        }
     }
 }
 
-impl From<Position> for Standing {
-    fn from(position: Position) -> Self {
-        Self { balance: position.net(), on_hold: position.on_hold }
+impl Standing {
+    fn of(position: &DatedPosition) -> Self {
+        Self { balance: position.net(), on_hold: position.on_hold.clone() }
+    }
+
+    fn cells(&self, date: Option<Time>, name: &str) -> [Cell; 10] {
+        [
+            Cell::optional_text(date),
+            Cell::empty(),
+            Cell::empty(),
+            Cell::text(name),
+            Cell::empty(),
+            Cell::empty(),
+            Cell::empty(),
+            Cell::figure(&self.balance),
+            Cell::figure(&self.on_hold),
+            Cell::empty(),
+        ]
     }
 }
 
 impl Line {
-    fn cells(&self) -> [String; 9] {
-        let Self { date, transaction_id, operation_id, r#type, direction, description, change, balance, on_hold } =
-            self;
+    fn cells(&self) -> [Cell; 10] {
         [
-            date.to_string(),
-            transaction_id.to_string(),
-            operation_id.to_string(),
-            word(r#type),
-            word(direction),
-            text(description),
-            change.to_string(),
-            balance.to_string(),
-            on_hold.to_string(),
+            Cell::text(self.date),
+            Cell::text(self.transaction_id),
+            Cell::text(self.operation_id),
+            Cell::text(word(&self.r#type)),
+            Cell::text(word(&self.direction)),
+            Cell::text(&self.description),
+            Cell::figure(&self.change),
+            Cell::figure(&self.balance),
+            Cell::figure(&self.on_hold),
+            Cell::figure(&self.amount),
         ]
     }
 }

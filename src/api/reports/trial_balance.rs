@@ -10,14 +10,14 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Qu
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::output::{Format, Report, csv_rows, text};
+use super::output::{Cell, Format, Report, csv_rows};
 use crate::entities::balance::{self, Column};
-use crate::error::{Code, Error, Result};
-use crate::posting::{BalanceNumber, Direction, MIRROR_KEY, Position};
-use crate::store::history::Moment;
+use crate::error::{Error, Result};
+use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
+use crate::store::history::{DatedPosition, Moment};
 use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
-use crate::values::{Amount, Time};
+use crate::values::{Time, Total};
 
 const CSV_COLUMNS: &str = "line,asset,account_id,account_alias,balance_key,group,debit,credit";
 /// Balances in one statement.
@@ -57,16 +57,16 @@ struct Line {
     /// A type, an id or a prefix. It is empty for accounts without a portfolio or a segment.
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<String>,
-    debit: Amount,
-    credit: Amount,
+    debit: Total,
+    credit: Total,
 }
 
 /// Its id, number, account, alias, key, asset, direction and type, and its account's portfolio or segment.
 type Row = (Uuid, BalanceNumber, Uuid, String, String, String, Direction, String, Option<Uuid>);
 
-/// Debits and credits, by asset and group.
+/// A line of sums for each asset and group.
 #[derive(Default)]
-struct Sums(BTreeMap<(String, Option<String>), (Amount, Amount)>);
+struct Sums(BTreeMap<(String, Option<String>), Line>);
 
 pub async fn report(
     ledger: InLedger,
@@ -78,19 +78,24 @@ pub async fn report(
     let moment = Moment::of(ledger.reader(), &journal, date.unwrap_or(Time::now().max(journal.recorded_at))).await?;
     let mut pages = lines(ledger, moment, grouping);
     if grouping.is_some() {
-        let groups =
-            pages.try_fold(Sums::default(), async |mut sums, lines| sums.add(&lines, true).map(|()| sums)).await?;
+        let mut groups = Sums::default();
+        while let Some(lines) = pages.try_next().await? {
+            lines.iter().for_each(|line| groups.add(line, line.group.clone()));
+        }
         pages = stream::iter([Ok(groups.lines())]).boxed();
     }
     // The totals follow the last page.
     let (mut totals, mut is_first) = (Sums::default(), true);
     let chunks = pages.map_ok(Some).chain(stream::iter([Ok(None)])).map(move |page| {
         let (is_total, lines) = match page? {
-            Some(lines) => (false, totals.add(&lines, false).map(|()| lines)?),
+            Some(lines) => {
+                lines.iter().for_each(|line| totals.add(line, None));
+                (false, lines)
+            }
             None => (true, std::mem::take(&mut totals).lines()),
         };
         if format == Format::Csv {
-            return csv_rows(lines.iter().map(|line| line.cells(is_total)));
+            return Ok(csv_rows(lines.iter().map(|line| line.cells(is_total))));
         }
         let json = store::json(&lines);
         if is_total {
@@ -143,9 +148,12 @@ async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>
 
 impl Line {
     /// `None` for a balance that is zero, or only mirrors a debt.
-    fn of(row: Row, position: Position, grouping: Option<Grouping>) -> Option<Self> {
+    fn of(row: Row, position: DatedPosition, grouping: Option<Grouping>) -> Option<Self> {
         let (_, _, account_id, alias, key, asset_code, direction, kind, group_id) = row;
-        let worth = position.worth(direction).filter(|&worth| worth != Amount::ZERO && key != MIRROR_KEY)?;
+        let worth = position.worth(direction);
+        if worth == Total::ZERO || key == MIRROR_KEY {
+            return None;
+        }
         let group = grouping.map(|grouping| match grouping {
             Grouping::Type => kind,
             Grouping::AliasPrefix => alias.split(':').next().unwrap_or_default().into(),
@@ -157,33 +165,36 @@ impl Line {
             account_alias: Some(alias),
             balance_key: Some(key),
             group,
-            debit: (-worth).max(Amount::ZERO),
-            credit: worth.max(Amount::ZERO),
+            debit: (-worth.clone()).max(Total::ZERO),
+            credit: worth.max(Total::ZERO),
         })
     }
 
-    fn cells(&self, is_total: bool) -> [String; 8] {
-        let [alias, key, group] =
-            [&self.account_alias, &self.balance_key, &self.group].map(|cell| text(cell.as_deref().unwrap_or_default()));
+    fn cells(&self, is_total: bool) -> [Cell; 8] {
         let kind = if is_total { "total" } else { self.account_id.map_or("group", |_| "balance") };
-        let id = self.account_id.map(|id| id.to_string()).unwrap_or_default();
-        [kind.into(), self.asset_code.clone(), id, alias, key, group, self.debit.to_string(), self.credit.to_string()]
+        [
+            Cell::text(kind),
+            Cell::text(&self.asset_code),
+            Cell::optional_text(self.account_id),
+            Cell::optional_text(self.account_alias.as_ref()),
+            Cell::optional_text(self.balance_key.as_ref()),
+            Cell::optional_text(self.group.as_ref()),
+            Cell::figure(&self.debit),
+            Cell::figure(&self.credit),
+        ]
     }
 }
 
 impl Sums {
-    fn add(&mut self, lines: &[Line], by_group: bool) -> Result<()> {
-        for line in lines {
-            let sum = self.0.entry((line.asset_code.clone(), line.group.clone().filter(|_| by_group))).or_default();
-            let added = sum.0.checked_add(line.debit).zip(sum.1.checked_add(line.credit));
-            *sum = added.ok_or_else(|| Code::OutOfRange.because("A total passes the largest amount there is."))?;
-        }
-        Ok(())
+    fn add(&mut self, line: &Line, group: Option<String>) {
+        let key = (line.asset_code.clone(), group.clone());
+        let sum =
+            self.0.entry(key).or_insert_with(|| Line { asset_code: line.asset_code.clone(), group, ..Line::default() });
+        sum.debit += &line.debit;
+        sum.credit += &line.credit;
     }
 
     fn lines(self) -> Vec<Line> {
-        let line =
-            |((asset_code, group), (debit, credit))| Line { asset_code, group, debit, credit, ..Line::default() };
-        self.0.into_iter().map(line).collect()
+        self.0.into_values().collect()
     }
 }

@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::{BalanceSettings, Model};
 use crate::entities::prelude::*;
-use crate::posting::{Direction, Overdraft, Position};
-use crate::values::Amount;
+use crate::posting::{Direction, Overdraft};
+use crate::store::history::DatedPosition;
+use crate::values::Total;
 
 /// What an account has under one key. It includes every posting that has been acknowledged.
 #[derive(Object, Serialize)]
@@ -22,9 +23,9 @@ pub struct View {
     account_type: String,
     /// The side that raises `available`.
     direction: Direction,
-    available: Amount,
-    on_hold: Amount,
-    overdraft_used: Amount,
+    available: Total,
+    on_hold: Total,
+    overdraft_used: Total,
     /// How many operations the balance has had.
     version: i64,
     position: NetPosition,
@@ -44,21 +45,24 @@ pub struct View {
 #[serde(rename_all = "camelCase")]
 struct NetPosition {
     /// Less the overdraft used.
-    available: Amount,
-    on_hold: Amount,
+    available: Total,
+    on_hold: Total,
     /// Absent if there is no limit.
     #[oai(skip_serializing_if_is_none)]
     #[serde(skip_serializing_if = "Option::is_none")]
-    overdraft_limit_available: Option<Amount>,
+    overdraft_limit_available: Option<Total>,
 }
 
 impl View {
-    pub fn new(ledger: &InLedger, row: Model, position: Position) -> Self {
+    pub fn new(ledger: &InLedger, row: Model, position: impl Into<DatedPosition>) -> Self {
+        let position = position.into();
         let overdraft_limit_available = match row.overdraft() {
-            Overdraft::None => Some(Amount::ZERO),
-            Overdraft::UpTo(limit) => limit.checked_sub(position.overdraft_used),
+            Overdraft::None => Some(Total::ZERO),
+            Overdraft::UpTo(limit) => Some(Total::from(limit) - position.overdraft_used.clone()),
             Overdraft::Unlimited => None,
         };
+        let net =
+            NetPosition { available: position.net(), on_hold: position.on_hold.clone(), overdraft_limit_available };
         Self {
             id: row.id,
             organization_id: ledger.organization_id,
@@ -73,7 +77,7 @@ impl View {
             on_hold: position.on_hold,
             overdraft_used: position.overdraft_used,
             version: position.version,
-            position: NetPosition { available: position.net(), on_hold: position.on_hold, overdraft_limit_available },
+            position: net,
             settings: row.settings,
             allow_sending: row.allow_sending,
             allow_receiving: row.allow_receiving,

@@ -1,0 +1,141 @@
+use std::fmt::{self, Display};
+use std::ops::{Add, AddAssign, Neg, Sub};
+use std::str::FromStr;
+
+use num_bigint::{BigInt, Sign};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::Amount;
+
+const DECIMALS: usize = Amount::SCALE_MAX as usize;
+/// Far more than all the amounts of a ledger can add up to. It bounds the work that a client's cursor can cause.
+const TEXT_BYTES_MAX: usize = 128;
+
+/// An exact sum of amounts, which may be too large to be an [`Amount`] itself. It is written as an amount is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Total(BigInt);
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("must be a plain decimal of at most {TEXT_BYTES_MAX} characters and {DECIMALS} decimals")]
+pub struct NotATotal;
+
+impl Total {
+    pub const ZERO: Self = Self(BigInt::ZERO);
+
+    pub fn abs(self) -> Self {
+        if self < Self::ZERO { -self } else { self }
+    }
+}
+
+impl From<Amount> for Total {
+    fn from(amount: Amount) -> Self {
+        Self(BigInt::from_signed_bytes_be(&amount.to_be_bytes()))
+    }
+}
+
+impl<T: Into<Total>> Add<T> for Total {
+    type Output = Self;
+
+    fn add(self, other: T) -> Self {
+        Self(self.0 + other.into().0)
+    }
+}
+
+impl<T: Into<Total>> Sub<T> for Total {
+    type Output = Self;
+
+    fn sub(self, other: T) -> Self {
+        Self(self.0 - other.into().0)
+    }
+}
+
+impl AddAssign<&Total> for Total {
+    fn add_assign(&mut self, other: &Self) {
+        self.0 += &other.0;
+    }
+}
+
+impl Neg for Total {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self(-self.0)
+    }
+}
+
+impl Display for Total {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let sign = match self.0.sign() {
+            Sign::NoSign => return f.write_str("0"),
+            Sign::Minus => "-",
+            Sign::Plus => "",
+        };
+        let digits = format!("{:0width$}", self.0.magnitude(), width = DECIMALS + 1);
+        let (whole, fraction) = digits.split_at(digits.len() - DECIMALS);
+        match fraction.trim_end_matches('0') {
+            "" => write!(f, "{sign}{whole}"),
+            fraction => write!(f, "{sign}{whole}.{fraction}"),
+        }
+    }
+}
+
+impl FromStr for Total {
+    type Err = NotATotal;
+
+    fn from_str(text: &str) -> Result<Self, NotATotal> {
+        let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+        let unsigned = whole.strip_prefix('-').unwrap_or(whole);
+        let is_plain = !unsigned.is_empty() && unsigned.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit());
+        if !is_plain || text.len() > TEXT_BYTES_MAX || fraction.len() > DECIMALS {
+            return Err(NotATotal);
+        }
+        format!("{whole}{fraction:0<DECIMALS$}").parse().map(Self).map_err(|_| NotATotal)
+    }
+}
+
+impl Serialize for Total {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Total {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
+}
+
+super::api_type!(
+    Total,
+    MetaSchema { example: Some("12.5".into()), ..MetaSchema::new_with_format("string", "decimal") }
+);
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_total_is_written_and_added_as_an_amount_is(texts in [r"-?[0-9]{1,44}\.[0-9]{0,30}|-?0\.0{0,29}[01]"; 2]) {
+            let [first, second] = texts.map(|text| text.parse::<Amount>().unwrap());
+            prop_assert_eq!(Total::from(first).to_string(), first.to_string());
+            prop_assert_eq!((Total::from(first) - second).to_string(), first.checked_sub(second).unwrap().to_string());
+        }
+
+        #[test]
+        fn text_survives_a_round_trip(text in r"-?[1-9][0-9]{0,70}(\.[0-9]{0,29}[1-9])?") {
+            prop_assert_eq!(text.parse::<Total>().unwrap().to_string(), text);
+        }
+
+        #[test]
+        fn any_text_is_read_or_refused(text in r"[-+._0-9]{0,9}|[0-9]{0,60}\.[0-9]{0,40}|\PC{0,9}") {
+            if let Ok(read) = text.parse::<Total>() {
+                prop_assert_eq!(read.to_string().parse(), Ok(read));
+            }
+        }
+    }
+}
