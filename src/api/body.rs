@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::schema;
 use crate::error::{Code, Result};
+use crate::values::json::Exact;
 
 /// Enough for the most legs that a transaction may have, each with a kilobyte of words.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
@@ -86,7 +87,7 @@ pub(super) fn typed<T: ParseFromJSON>(json: Value) -> Result<T> {
 }
 
 fn json(bytes: &[u8]) -> Result<Value> {
-    serde_json::from_slice(bytes).map_err(|error| match error.to_string() {
+    serde_json::from_slice(bytes).map(|Exact(json)| json).map_err(|error| match error.to_string() {
         text if text.starts_with("recursion limit") => Code::TooDeep.because("The body is nested too deeply."),
         text => Code::MalformedBody.because(format!("The body is not JSON: {text}.")),
     })

@@ -17,6 +17,7 @@ use uuid::Uuid;
 pub use self::export::export;
 pub use self::import::import;
 use crate::posting::Posting;
+use crate::values::json;
 
 /// Rises whenever an older release could not read the file.
 const FORMAT: u32 = 1;
@@ -30,7 +31,7 @@ enum Line {
         entries: i64,
     },
     /// Its table, and its columns.
-    Row(String, rows::Row),
+    Row(String, #[serde(deserialize_with = "json::exact_object")] rows::Row),
     Entry {
         number: i64,
         hash: String,

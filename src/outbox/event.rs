@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use poem_openapi::Object;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 use uuid::Uuid;
 
 use crate::api::transactions::View;
 use crate::error::{Error, Result};
 use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
 use crate::tenancy::LedgerIds;
-use crate::values::{Amount, Metadata, Time, api_type};
+use crate::values::{Amount, Metadata, Time, json};
 
 pub const MESSAGE: &str = "message";
 pub const OVERDRAFT_TYPES: [&str; 3] =
@@ -45,17 +44,11 @@ pub struct Event {
     pub topic: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
-    pub payload: Payload,
+    pub payload: json::Text,
     #[oai(skip)]
     #[serde(skip)]
     pub request_id: Option<String>,
 }
-
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Payload(pub Box<RawValue>);
-
-api_type!(Payload, MetaSchema { description: Some("Any JSON."), nullable: true, ..MetaSchema::ANY });
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -82,7 +75,7 @@ impl Event {
             ledger_id: ledger.map(|ledger| ledger.ledger_id),
             topic: None,
             metadata: None,
-            payload: Payload(to_raw_value(payload).expect("payloads have only string keys")),
+            payload: json::Text::of(payload).expect("payloads have only string keys"),
             request_id: None,
         }
     }
@@ -122,7 +115,7 @@ impl Event {
             events.push(Self::new(Some(ledger), kind, time, &payload));
         }
         for Message { topic, payload, metadata } in messages {
-            let payload = RawValue::from_string(payload).map_err(Error::internal)?;
+            let payload = json::Text::checked(payload).map_err(Error::internal)?;
             events.push(Self { topic: Some(topic), metadata, ..Self::new(Some(ledger), MESSAGE, time, &payload) });
         }
         for (index, event) in events.iter_mut().enumerate() {
@@ -133,7 +126,7 @@ impl Event {
     }
 
     pub fn json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(self.payload.0.get().len() + ENVELOPE_BYTES);
+        let mut json = Vec::with_capacity(self.payload.as_str().len() + ENVELOPE_BYTES);
         serde_json::to_writer(&mut json, self).expect("events have only string keys");
         json
     }

@@ -1,8 +1,8 @@
 //! A caller's own message, as it is sent with a transaction.
 
 use poem_openapi::Object;
+use serde_json::Value;
 
-use super::event::Payload;
 use crate::error::{Code, Result};
 use crate::posting::Message;
 use crate::values::Metadata;
@@ -19,7 +19,9 @@ pub struct NewMessage {
     /// Letters, digits and `._-`. On RabbitMQ it is the routing key.
     #[oai(validator(max_length = 200))]
     topic: String,
-    payload: Payload,
+    /// Any JSON.
+    #[oai(nullable)]
+    payload: Value,
     /// Only strings. On RabbitMQ they are headers.
     metadata: Option<Metadata>,
 }
@@ -28,7 +30,7 @@ impl NewMessage {
     pub fn checked(self, index: usize) -> Result<Message> {
         let refuse =
             |field, problem: &str| Err(Code::InvalidField.field(format_args!("messages[{index}].{field}"), problem));
-        let (payload, metadata) = (self.payload.0.get(), Metadata::stored(self.metadata));
+        let (payload, metadata) = (self.payload.to_string(), Metadata::stored(self.metadata));
         if !self.topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
             return refuse("topic", "must have only letters, digits and `._-`");
         }
@@ -46,6 +48,6 @@ impl NewMessage {
                 return refuse("metadata", &format!("has the key `{key}`, which is kept for the broker's own headers"));
             }
         }
-        Ok(Message { topic: self.topic, payload: payload.into(), metadata })
+        Ok(Message { topic: self.topic, payload, metadata })
     }
 }

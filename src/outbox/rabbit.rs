@@ -159,7 +159,7 @@ impl Outlet {
 
     /// A caller's message is sent bare, as Watermill's forwarder would send it.
     fn wrap(&self, event: &Event) -> (Vec<u8>, BasicProperties) {
-        let (id, payload, mut headers) = (event.id.to_string(), event.payload.0.get(), FieldTable::default());
+        let (id, payload, mut headers) = (event.id.to_string(), event.payload.as_str(), FieldTable::default());
         let own = [
             ("_watermill_message_uuid", &*id),
             ("X-Request-Id", event.request_id.as_deref().unwrap_or(&id)),

@@ -2,6 +2,7 @@
 
 mod amount;
 pub mod currency;
+pub mod json;
 mod metadata;
 mod time;
 mod total;

@@ -45,6 +45,7 @@ mod lookup;
 mod model;
 mod operating;
 mod overdraft;
+mod own_keys;
 mod partial;
 mod queue;
 mod readme;
