@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use poem::error::ReadBodyError;
+use poem::http::Method;
 use poem::{Request, RequestBody};
 use poem_openapi::registry::{MetaMediaType, MetaRequest, Registry};
 use poem_openapi::types::ParseFromJSON;
@@ -16,6 +17,9 @@ use crate::values::json::Exact;
 /// Enough for the most legs that a transaction may have, each with a kilobyte of words.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
 
+/// In a PATCH, a `""` for this field blanks it. Any other field that is empty stays as it is.
+const BLANKABLE_FIELD: &str = "doingBusinessAs";
+
 pub struct Body<T>(pub T);
 
 /// A body that may be left out.
@@ -25,7 +29,7 @@ pub struct Optional<T>(pub T);
 pub struct Raw<T, const BYTES_MAX: usize = BODY_BYTES_MAX>(pub Value, pub PhantomData<fn() -> T>);
 
 macro_rules! extractor {
-    ($type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr, |$bytes:ident| $make:expr) => {
+    ($type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr, |$request:pat_param, $bytes:ident| $make:expr) => {
         impl<'a, $($generics)*> ApiExtractor<'a> for $type {
             const TYPES: &'static [ApiExtractorType] = &[ApiExtractorType::RequestObject];
             type ParamType = ();
@@ -41,7 +45,7 @@ macro_rules! extractor {
             }
 
             async fn from_request(
-                _: &'a Request,
+                $request: &'a Request,
                 body: &mut RequestBody,
                 _: ExtractParamOptions<()>,
             ) -> poem::Result<Self> {
@@ -52,9 +56,17 @@ macro_rules! extractor {
     };
 }
 
-extractor!(Body<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |bytes| Self(parse(&bytes)?));
-extractor!(Raw<T, N>, [T: ParseFromJSON, const N: usize], required: true, N, |bytes| Self(json(&bytes)?, PhantomData));
-extractor!(Optional<T>, [T: ParseFromJSON + Default], required: false, BODY_BYTES_MAX, |bytes| {
+extractor!(Body<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
+    let mut json = json(&bytes)?;
+    if request.method() == Method::PATCH {
+        remove_empty_fields(&mut json);
+    }
+    Self(parse_value(json)?)
+});
+extractor!(Raw<T, N>, [T: ParseFromJSON, const N: usize], required: true, N, |_, bytes| {
+    Self(json(&bytes)?, PhantomData)
+});
+extractor!(Optional<T>, [T: ParseFromJSON + Default], required: false, BODY_BYTES_MAX, |_, bytes| {
     Self(if matches!(bytes.trim_ascii(), b"" | b"null") { T::default() } else { parse(&bytes)? })
 });
 
@@ -84,6 +96,17 @@ pub(super) fn check<T: ParseFromJSON>(json: &Value) -> Result<()> {
 /// For JSON that has been checked.
 pub(super) fn typed<T: ParseFromJSON>(json: Value) -> Result<T> {
     T::parse_from_json(Some(json)).map_err(|error| Code::InvalidField.because(error.into_message()))
+}
+
+/// Leaves the fields of a patch that ask for a change. A `null` is one of them: it removes a value.
+fn remove_empty_fields(patch: &mut Value) {
+    let Value::Object(fields) = patch else { return };
+    fields.retain(|name, value| match value {
+        Value::String(text) => !text.is_empty() || name == BLANKABLE_FIELD,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(inner) => !inner.is_empty(),
+        _ => true,
+    });
 }
 
 fn json(bytes: &[u8]) -> Result<Value> {

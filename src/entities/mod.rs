@@ -50,9 +50,9 @@ impl Status {
     }
 }
 
-/// In a PATCH, an empty text changes nothing.
+/// Applies a text of a PATCH, if it has one. An empty text never gets here.
 pub fn reword(text: &mut String, sent: Option<String>) {
-    if let Some(sent) = sent.filter(|sent| !sent.is_empty()) {
+    if let Some(sent) = sent {
         *text = sent;
     }
 }

@@ -81,7 +81,7 @@ impl Resource for Model {
 impl Patch<Model> for PortfolioPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
         reword(&mut row.name, self.name);
-        row.entity_id = self.entity_id.filter(|id| !id.is_empty()).or(row.entity_id.take());
+        row.entity_id = self.entity_id.or(row.entity_id.take());
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
     }

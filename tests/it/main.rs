@@ -47,6 +47,7 @@ mod operating;
 mod overdraft;
 mod own_keys;
 mod partial;
+mod patches;
 mod queue;
 mod readme;
 mod recipes;

@@ -48,6 +48,7 @@ pub struct View {
     #[oai(nullable)]
     pub metadata: Option<Metadata>,
     created_at: Time,
+    /// When it was posted. A patch of its words does not change this.
     updated_at: Time,
     #[oai(nullable)]
     deleted_at: Option<Time>,
@@ -87,7 +88,6 @@ impl View {
         if let Some(new) = amendments.get(&self.id) {
             self.description = new.description.clone();
             self.metadata = new.metadata.clone();
-            self.updated_at = new.updated_at;
         }
     }
 }

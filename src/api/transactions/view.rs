@@ -46,6 +46,7 @@ pub struct View {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     created_at: Time,
+    /// When its last step was posted. A patch of its words does not change this.
     updated_at: Time,
     #[oai(nullable)]
     deleted_at: Option<Time>,
@@ -84,7 +85,6 @@ impl View {
     pub fn amend(&mut self, amendments: &Amendments) {
         if let Some(new) = amendments.get(&self.id) {
             (self.description, self.metadata) = (new.description.clone(), new.metadata.clone());
-            self.updated_at = self.updated_at.max(new.updated_at);
         }
         self.operations.iter_mut().for_each(|operation| operation.amend(amendments));
     }
