@@ -71,6 +71,9 @@ impl<'a> Reader<'a> {
             }
             Line::End(digest) => {
                 ensure!(digest == self.digest.finalize().to_string(), "the file has changed since it was exported");
+                // Exports that were joined into one file would otherwise be imported only in part.
+                let next = self.input.by_ref().bytes().find(|byte| !byte.as_ref().is_ok_and(u8::is_ascii_whitespace));
+                ensure!(next.transpose()?.is_none(), "the export ends here, but the file goes on");
                 return Ok(None);
             }
         };

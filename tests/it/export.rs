@@ -125,6 +125,7 @@ async fn a_damaged_file_or_an_interruption_shows_no_ledger_until_a_run_succeeds(
         ("empty", ""),
         ("cut within a line", &text[..text.len() / 2]),
         ("cut between lines", all_but_one_line),
+        ("joined to another", &text.repeat(2)),
         ("another amount", &text.replace("43.21", "43.22")),
     ] {
         fs::write(&damaged, text).expect("a copy");
