@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
-use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, QueryFilter, QueryOrder, QuerySelect};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use sea_orm::sea_query::Expr;
+use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 use uuid::Uuid;
@@ -13,20 +14,32 @@ use uuid::Uuid;
 use crate::error::{Code, Result};
 use crate::journal::{Batch, Command, Journals, Order};
 use crate::posting::Action;
-use crate::store::in_time;
+use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::expiry::{Column, Entity};
 use crate::store::tables::{LedgerNumber, journal};
 use crate::store::tags::{self, Shelf};
+use crate::store::{Database, fitting, in_time};
 use crate::values::Time;
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// Holds that a ledger has cancelled before the next ledger has its turn.
-const TURN_MAX: u64 = 200;
-/// Holds in one entry. Each may have a thousand legs.
-const BATCH_MAX: usize = 10;
+/// Holds that a ledger has cancelled before the next ledger has its turn. If they are large, a turn has fewer.
+const TURN_MAX: u64 = LIST_MAX as u64;
+/// Holds in one request to the ledger's sequencer.
+const BATCH_MAX: usize = 128;
+/// Enough that the sequencer decides one full entry while another is written, and so few that clients' postings do not
+/// wait behind a whole turn.
+const BATCHES_AT_ONCE: usize = 12;
 const LEDGERS_AT_ONCE: usize = 8;
 /// A hold that could not be cancelled is tried again after this.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+/// A hold whose time is up. It may have been settled before.
+#[derive(FromQueryResult)]
+struct Due {
+    id: Uuid,
+    is_open: bool,
+    kilobytes: i16,
+}
 
 /// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
 pub async fn run(journals: &Arc<Journals>) {
@@ -42,32 +55,58 @@ pub async fn run(journals: &Arc<Journals>) {
             let (journals, turns) = (journals.clone(), turns.clone());
             let expire = async move {
                 let complain = |error: &_| tracing::warn!(%error, "cannot expire holds just now");
-                while take_turn(&journals, ledger, &turns).await.inspect_err(complain) == Ok(TURN_MAX) {}
+                while take_turn(&journals, ledger, &turns).await.inspect_err(complain) == Ok(true) {}
             };
             running.entry(ledger).or_insert_with(|| tasks.spawn(expire));
         }
     }
 }
 
-/// Returns how many were due. Two replicas may both try: the rules let only one cancel through.
-async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semaphore) -> Result<u64> {
+/// Returns whether any hold was due. Two replicas may both try: the rules let only one cancel through.
+async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semaphore) -> Result<bool> {
     let _turn = turns.acquire().await;
     let db = &journals.db;
-    let these = |ids: &[Uuid]| Column::Ledger.eq(ledger).and(Column::Id.is_in(ids.iter().copied()));
-    let is_open = tags::has(Shelf::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
-    let due = Entity::find().select_only().column(Column::Id).expr(is_open).filter(Column::Ledger.eq(ledger));
-    let due = due.filter(Column::DueAt.lte(Time::now())).order_by_asc(Column::DueAt).limit(TURN_MAX);
-    let due: Vec<(Uuid, bool)> = in_time(due.into_tuple().all(&db.reader)).await?;
-    let all = Vec::from_iter(due.iter().map(|&(id, _)| id));
-    let open = Vec::from_iter(due.iter().filter_map(|&(id, is_open)| is_open.then_some(id)));
-
-    let retry_at = Time::now().checked_add(RETRY_PAUSE).unwrap_or_default();
-    let postpone = Entity::update_many().col_expr(Column::DueAt, retry_at.into()).filter(these(&open));
-    in_time(postpone.exec(&db.writer)).await?;
-    if let Some(journal) = in_time(journal::Entity::find_by_id(ledger).one(&db.reader)).await? {
-        try_join_all(open.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds))).await?;
+    let due = oldest_due(db, ledger).await?;
+    if due.is_empty() {
+        return Ok(false);
     }
-    in_time(Entity::delete_many().filter(these(&all)).exec(&db.writer)).await.map(|_| all.len() as u64)
+    let ids = due.iter().map(|hold| hold.id);
+    let these = Column::Ledger.eq(ledger).and(any_of(db.writer.get_database_backend(), Column::Id, ids));
+    let open = Vec::from_iter(due.iter().filter(|hold| hold.is_open).map(|hold| hold.id));
+    if let Err(error) = cancel_all(journals, ledger, &open).await {
+        // They go to the back, so that a hold that always fails does not keep those after it open.
+        let retry_at = Time::now().checked_add(RETRY_PAUSE).unwrap_or_default();
+        in_time(Entity::update_many().col_expr(Column::DueAt, retry_at.into()).filter(these).exec(&db.writer)).await?;
+        return Err(error);
+    }
+    in_time(Entity::delete_many().filter(these).exec(&db.writer)).await?;
+    Ok(true)
+}
+
+/// The holds of one turn. A cancel reads its hold whole, so they are bounded by their size as well as their number.
+async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
+    const KILOBYTES: &str = "(SELECT kilobytes FROM postings WHERE ledger = expiries.ledger AND id = expiries.id)";
+    let is_open = tags::has(Shelf::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
+    let select = Entity::find()
+        .select_only()
+        .column(Column::Id)
+        .expr_as(is_open, "is_open")
+        .expr_as(Expr::cust(KILOBYTES), "kilobytes")
+        .filter(Column::Ledger.eq(ledger))
+        .filter(Column::DueAt.lte(Time::now()))
+        .order_by_asc(Column::DueAt)
+        .limit(TURN_MAX);
+    let mut due = in_time(select.into_model::<Due>().all(&db.reader)).await?;
+    let sizes = due.iter().map(|hold| if hold.is_open { hold.kilobytes.into() } else { 0 });
+    due.truncate(fitting(sizes) as usize);
+    Ok(due)
+}
+
+async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[Uuid]) -> Result<()> {
+    let journal = in_time(journal::Entity::find_by_id(ledger).one(&journals.db.reader)).await?;
+    let Some(journal) = journal else { return Ok(()) };
+    let batches = Vec::from_iter(holds.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds)));
+    stream::iter(batches).buffered(BATCHES_AT_ONCE).try_collect().await
 }
 
 /// Succeeds if none of the holds is open afterwards.
