@@ -14,7 +14,7 @@ from machine import ROOT, Machine, free_port, run, until
 
 CHART = ROOT / "helm/partida"
 
-Object = dict[str, Any]
+type Object = dict[str, Any]
 
 
 class Cluster:

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 PORTS = {"postgres": 5432, "redis": 6379, "rabbitmq": 5672}
 PATIENCE_SECONDS = 120
 
-Environment = dict[str, str]
+type Environment = dict[str, str]
 
 
 def run(*command: object, env: Environment | None = None, input: str = "", cwd: Path | None = None) -> str:
@@ -38,7 +38,7 @@ def until(process: subprocess.Popen[str], condition: Callable[[], object]) -> No
         try:
             assert condition()
             return
-        except (AssertionError, OSError):
+        except AssertionError, OSError:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise
         time.sleep(0.2)

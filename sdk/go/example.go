@@ -19,7 +19,8 @@ func main() {
 	acme := partida.NewOrganization{LegalName: "Acme", LegalDocument: "1"}
 	org := ok(api.CreateOrganizationWithResponse(ctx, acme)).JSON201.ID
 	ledger := ok(api.CreateLedgerWithResponse(ctx, org, partida.NewLedger{Name: "Main"})).JSON201.ID
-	ok(api.CreateAssetWithResponse(ctx, org, ledger, partida.NewAsset{Name: "US dollar", Type: "currency", Code: "USD"}))
+	dollar := partida.NewAsset{Name: "US dollar", Type: "currency", Code: "USD", Scale: new(int16(2))}
+	ok(api.CreateAssetWithResponse(ctx, org, ledger, dollar))
 	for _, alias := range []string{"@wallet", "@shop"} {
 		ok(api.CreateAccountWithResponse(ctx, org, ledger, partida.NewAccount{Alias: &alias, AssetCode: "USD", Type: "deposit"}))
 	}

@@ -2,7 +2,6 @@
 
 import json
 import os
-from typing import TypeVar
 
 from partida import AuthenticatedClient, Client, models
 from partida.api.accounts import create_account
@@ -14,10 +13,8 @@ from partida.api.organizations import create_organization
 from partida.api.transactions import create_transaction, list_transactions
 from partida.types import UNSET, Response, Unset
 
-T = TypeVar("T")
 
-
-def ok(result: T | models.Error | None) -> T:
+def ok[T](result: T | models.Error | None) -> T:
     """Each call returns its result or an Error. This raises the Error."""
     if result is None or isinstance(result, models.Error):
         raise RuntimeError(result)
@@ -31,7 +28,7 @@ client = AuthenticatedClient(url, token=token.access_token)
 
 acme = ok(create_organization.sync(client=client, body=models.NewOrganization(legal_name="Acme", legal_document="1")))
 ledger = ok(create_ledger.sync(acme.id, client=client, body=models.NewLedger(name="Main")))
-dollar = models.NewAsset(name="US dollar", type_="currency", code="USD")
+dollar = models.NewAsset(name="US dollar", type_="currency", code="USD", scale=2)
 ok(create_asset.sync(acme.id, ledger.id, client=client, body=dollar))
 for alias in ["@wallet", "@shop"]:
     account = models.NewAccount(alias=alias, asset_code="USD", type_="deposit")

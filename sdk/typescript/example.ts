@@ -23,7 +23,7 @@ const { data: ledger } = await partida.createLedger({
   throwOnError,
 });
 const path = { organization_id: organization.id, ledger_id: ledger.id };
-await partida.createAsset({ path, body: { name: "US dollar", type: "currency", code: "USD" }, throwOnError });
+await partida.createAsset({ path, body: { name: "US dollar", type: "currency", code: "USD", scale: 2 }, throwOnError });
 for (const alias of ["@wallet", "@shop"]) {
   await partida.createAccount({ path, body: { alias, assetCode: "USD", type: "deposit" }, throwOnError });
 }
@@ -53,6 +53,10 @@ do {
 } while (query.cursor);
 
 const { error, response } = await partida.createTransaction(payment("order-3", "@wallet", "@shop", "500"));
+// A request that got no answer has an `error` and no `response`.
+if (!response) {
+  throw error;
+}
 if (error) {
   console.log(`refused: ${response.status} ${error.code} ${error.title}`);
 }

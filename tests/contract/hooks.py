@@ -1,7 +1,5 @@
 """Puts things that exist into generated requests, so that they get past 404 and into the rules."""
 
-from __future__ import annotations
-
 from collections import Counter
 from datetime import UTC, datetime
 from functools import cache
@@ -57,6 +55,8 @@ def before_call(_context: schemathesis.HookContext, case: schemathesis.Case[Any]
         case.query = {**case.query, "account_id": estate.account_id}
     if turn % 2 == 1:
         return
+    # An empty parameter is refused before any rule is reached.
+    case.query = {name: value for name, value in case.query.items() if value not in ("", [])}
     if label.endswith("/history"):
         case.query = {"date": datetime.now(UTC).isoformat()}
     if label.endswith("/dsl"):
