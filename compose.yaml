@@ -24,8 +24,11 @@ services:
       rabbitmq: {condition: service_healthy}
 
   postgres:
-    image: postgres:17
+    # A volume opens only under the major version that made it. Any other refuses to start.
+    image: ${POSTGRES_IMAGE:-postgres:19}
     environment:
+      # The image's own choice of folder differs between its versions.
+      PGDATA: /var/lib/postgresql/data
       POSTGRES_USER: partida
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD}
     volumes: ["postgres:/var/lib/postgresql/data"]
@@ -37,7 +40,7 @@ services:
       start_period: 60s
 
   redis:
-    image: redis:7.4
+    image: redis:8.12
     command: [redis-server, --requirepass, "${REDIS_PASSWORD}", --appendonly, "yes", --maxmemory-policy, noeviction]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}
@@ -49,7 +52,8 @@ services:
       start_period: 60s
 
   rabbitmq:
-    image: rabbitmq:4.1
+    # A volume cannot skip minor versions.
+    image: ${RABBITMQ_IMAGE:-rabbitmq:4.4}
     # RabbitMQ files its data under its host name.
     hostname: rabbitmq
     environment:

@@ -30,7 +30,8 @@ postgres:
   urlKey: url
   passwordKey: password
   bundled: false
-  image: postgres:17
+  # By default the image that the release already runs, since no other major version opens its volume, or postgres:19.
+  image: ""
   memory: 512Mi
   storage: 8Gi
   storageClass: ""
@@ -42,7 +43,7 @@ redis:
   # In place of a URL, `host:port` of a Cluster's nodes, or of the Sentinels with the setting REDIS_MASTER_NAME.
   hosts: []
   bundled: false
-  image: redis:7.4
+  image: redis:8.12
   memory: 512Mi
   storage: 1Gi
   storageClass: ""
@@ -54,7 +55,8 @@ rabbitmq:
   # Answer postings once RabbitMQ has confirmed them. Events are published either way.
   async: false
   bundled: false
-  image: rabbitmq:4.1
+  # By default the image that the release already runs, since its volume cannot skip minor versions, or rabbitmq:4.4.
+  image: ""
   memory: 768Mi
   storage: 4Gi
   storageClass: ""
@@ -122,7 +124,7 @@ monitoring:
   runbookUrl: docs/runbook.md
 
 test:
-  image: curlimages/curl:8.16.0
+  image: curlimages/curl:8.23.0
 
 podAnnotations: {}
 podLabels: {}

@@ -95,6 +95,24 @@ def test_generated_passwords_are_unique_and_outlast_an_upgrade_and_a_reinstall(c
     assert passwords(release) == first
 
 
+def test_an_upgrade_keeps_the_images_that_can_open_the_volumes(cluster: Cluster) -> None:
+    def images(release: Release) -> list[str]:
+        return sorted(release.launch_of(it)[0]["image"] for it in release.all("StatefulSet"))
+
+    release = Release(cluster, *TRIAL)
+    compose = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    postgres, rabbitmq, redis = (re.findall(r"[a-z]+:[\d.]+", compose[kind]["image"])[0] for kind in sorted(EXTERNAL))
+    assert images(release) == [postgres, rabbitmq, redis]
+
+    release.options = (*TRIAL, "--set=postgres.image=postgres:17,rabbitmq.image=rabbitmq:4.1,redis.image=redis:7.4")
+    release.apply()
+    assert images(release) == ["postgres:17", "rabbitmq:4.1", "redis:7.4"]
+
+    release.options = (*TRIAL, "--reset-values")
+    release.apply()
+    assert images(release) == ["postgres:17", "rabbitmq:4.1", redis]
+
+
 @pytest.mark.parametrize(
     ("values", "complaint"),
     [

@@ -35,6 +35,16 @@ def test_the_documented_steps_serve(machine: Machine) -> None:
     machine.assert_usable(port, local, first_client.split())
 
 
+def test_older_volumes_can_keep_their_images(machine: Machine) -> None:
+    steps = re.findall(r"^(?:for|printf) .*>> \.env$", (ROOT / "docs/install.md").read_text(), re.MULTILINE)
+    compose = services(machine, "\n".join(steps))
+    assert (compose["postgres"]["image"], compose["rabbitmq"]["image"]) == ("postgres:17", "rabbitmq:4.1")
+    # Were the data looked for anywhere else, PostgreSQL would start with empty books.
+    (volume,) = compose["postgres"]["volumes"]
+    assert volume["source"] == "postgres"
+    assert volume["target"] == compose["postgres"]["environment"]["PGDATA"] == "/var/lib/postgresql/data"
+
+
 def test_there_is_no_default_password(machine: Machine) -> None:
     with pytest.raises(AssertionError, match="put one in .env"):
         services(machine, "true")

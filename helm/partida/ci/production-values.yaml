@@ -1,4 +1,4 @@
-image: {repository: registry.example.com/partida, tag: "0.1.0"}
+image: {repository: registry.example.com/partida, tag: "0.2.0"}
 imagePullSecrets: [{name: registry}]
 multiTenant: true
 tenantSecret: tenants

@@ -46,7 +46,7 @@ spec:
       {{- include "partida.podBasics" (list $ 999) | nindent 6 }}
       containers:
         - name: {{ $service }}
-          image: {{ quote $values.image }}
+          image: {{ coalesce $values.image (include "partida.runningImage" $this) $shape.firstImage | quote }}
           {{- include "partida.lockedDown" $ | nindent 10 }}
           {{- pick $shape "args" "env" | toYaml | nindent 10 }}
           ports:
