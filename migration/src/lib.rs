@@ -2,13 +2,14 @@
 //!
 //! A migration is one SQL file that both databases accept, but for the few words that [`translate`] replaces.
 
-mod tags;
+mod backfill;
+mod search;
 
 use sea_orm_migration::prelude::*;
 use sea_orm_migration::sea_orm::DbBackend;
 
 pub use sea_orm_migration::MigratorTrait;
-pub use tags::tag;
+pub use search::{number_tag, search_form, tag, text_tag};
 
 pub struct Migrator;
 
@@ -18,7 +19,11 @@ impl MigratorTrait for Migrator {
         vec![
             Box::new(Script { name: "0001_ledger", sql: include_str!("0001_ledger.sql") }),
             Box::new(Script { name: "0002_api_and_events", sql: include_str!("0002_api_and_events.sql") }),
-            Box::new(tags::Backfill),
+            // It changed only rows that no release wrote, but every database has its name.
+            Box::new(Script { name: "0003_tags", sql: "SELECT 1" }),
+            Box::new(Script { name: "0004_search_and_scale", sql: include_str!("0004_search_and_scale.sql") }),
+            Box::new(backfill::Backfill),
+            Box::new(Script { name: "0006_search_indexes", sql: include_str!("0006_search_indexes.sql") }),
         ]
     }
 }

@@ -6,7 +6,7 @@ use poem_openapi::{Object, OpenApi};
 use uuid::Uuid;
 
 use super::reply::Confidential;
-use super::{Body, Created, Gone, Listed, Listing, Page, Reply, Service, Tag};
+use super::{Body, Candidates, Created, Gone, Listed, Listing, Page, Reply, Service, Tag};
 use crate::error::Result;
 use crate::store::Database;
 use crate::tenancy::registry::Standing::{self, Active, Deleted, Suspended};
@@ -59,7 +59,7 @@ impl Routes {
         service: &Service,
         listing: Listing<tenant::Model>,
     ) -> Result<Reply<Page<tenant::Model>>> {
-        let rows = listing.rows(&db(service).reader, tenant::all(), None).await?;
+        let rows = listing.rows(&db(service).reader, Candidates::new(tenant::all(), None)).await?;
         Ok(Reply::of(&listing.numbered(rows)))
     }
 
@@ -122,7 +122,7 @@ impl Routes {
         listing: Listing<client::Model>,
     ) -> Result<Reply<Page<client::Model>>> {
         let tenant = tenant::get(&db(service).reader, &tenant).await?;
-        let rows = listing.rows(&db(service).reader, client::all(Some(&tenant.id)), None).await?;
+        let rows = listing.rows(&db(service).reader, Candidates::new(client::all(Some(&tenant.id)), None)).await?;
         Ok(Reply::of(&listing.numbered(rows)))
     }
 

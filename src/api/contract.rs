@@ -17,6 +17,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::guard::{Guarded, Need};
+use super::query::Accepted;
+use super::schema::is_unpublished;
 use super::transactions::example;
 use crate::auth::Scopes;
 use crate::error::Code;
@@ -83,7 +85,7 @@ impl<T: OpenApi> OpenApi for Contract<T> {
                 let operation = operations.iter().find(|operation| operation.method == method);
                 let operation = operation.expect("every route is in the contract");
                 let name = operation.operation_id.unwrap_or_default();
-                (method, Guarded { need: need(operation), name, endpoint }.boxed())
+                (method, Guarded { need: need(operation), name, query: Accepted::of(operation), endpoint }.boxed())
             });
             table.insert(route, guarded.collect());
         }
@@ -166,7 +168,7 @@ fn spread(declared: MetaOperationParam) -> Vec<MetaOperationParam> {
     if !declared.schema.is_object() {
         return vec![declared];
     }
-    let properties = declared.schema.unwrap_inline().properties.iter();
+    let properties = declared.schema.unwrap_inline().properties.iter().filter(|(_, schema)| !is_unpublished(schema));
     properties.map(|(name, schema)| parameter(name, declared.in_type, schema.clone())).collect()
 }
 

@@ -2,17 +2,20 @@
 
 use std::str::FromStr;
 
+use partida_migration::search_form;
 use poem_openapi::registry::MetaSchema;
-use sea_orm::sea_query::{Expr, ExprTrait, Func};
+use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{Condition, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect, Select};
 use uuid::Uuid;
 
-use super::Listed;
+use super::parameters::{Parameters, SDK_DATES};
+use super::query::METADATA_PREFIX;
+use super::{Candidates, Listed};
 use crate::error::{Code, Result};
 use crate::posting::ids_at;
 use crate::store::search::{Lead, Source};
-use crate::store::tags::{self, Shelf};
-use crate::store::{in_time, sql};
+use crate::store::sql::Folded;
+use crate::store::{in_time, tags};
 use crate::values::{Amount, Time};
 
 /// With more matches than these, a prefix is common enough to be found by reading the list in order.
@@ -30,8 +33,8 @@ pub struct Filter {
 
 enum Kind {
     Exact,
-    Text(fn(&str) -> Expr),
-    Prefix,
+    Text(fn(&str) -> Result<Expr>),
+    Prefix(Folded),
     Id,
     Flag,
     Amount,
@@ -47,12 +50,12 @@ impl Filter {
         Self::new(name, Kind::Exact)
     }
 
-    pub const fn text(name: &'static str, condition: fn(&str) -> Expr) -> Self {
+    pub const fn text(name: &'static str, condition: fn(&str) -> Result<Expr>) -> Self {
         Self::new(name, Kind::Text(condition))
     }
 
-    pub const fn prefix(name: &'static str) -> Self {
-        Self::new(name, Kind::Prefix)
+    pub const fn prefix(name: &'static str, column: Folded) -> Self {
+        Self::new(name, Kind::Prefix(column))
     }
 
     pub const fn id(name: &'static str) -> Self {
@@ -84,16 +87,14 @@ impl Filter {
         Self { is_apart: true, ..self }
     }
 
-    fn condition(&self, value: &str) -> Result<Expr> {
+    /// `None` if the value is right, but its condition is made elsewhere.
+    fn condition(&self, value: &str) -> Result<Option<Expr>> {
         let column = Expr::col(self.name);
         let refuse = |problem: &str| Code::InvalidParameter.field(self.name, problem);
-        Ok(match self.kind {
+        let condition = match self.kind {
             Kind::Exact => column.eq(value),
-            Kind::Text(condition) => condition(value),
-            Kind::Prefix => {
-                let start = Func::cust("substr").args([column, 1.into(), (value.chars().count() as i32).into()]);
-                Func::lower(start).eq(Func::lower(value))
-            }
+            Kind::Text(condition) => condition(value)?,
+            Kind::Prefix(_) => return Ok(None),
             Kind::Id => column.eq(value.parse::<Uuid>().map_err(|_| refuse("must be a UUID"))?),
             Kind::Flag => column.eq(value.parse::<bool>().map_err(|_| refuse("must be true or false"))?),
             Kind::Amount => column.eq(value.parse::<Amount>().map_err(|error| refuse(&error.to_string()))?),
@@ -101,13 +102,14 @@ impl Filter {
                 Some(index) => condition(index, words[index]),
                 None => return Err(refuse(&format!("must be one of {}", words.join(", ")))),
             },
-        })
+        };
+        Ok((!self.is_apart).then_some(condition))
     }
 
     pub(super) fn schema(&self) -> MetaSchema {
         match self.kind {
             Kind::Exact | Kind::Text(_) => MetaSchema::new("string"),
-            Kind::Prefix => MetaSchema { description: Some("A prefix, in any case."), ..MetaSchema::new("string") },
+            Kind::Prefix(_) => MetaSchema { description: Some("A prefix, in any case."), ..MetaSchema::new("string") },
             Kind::Id => MetaSchema::new_with_format("string", "uuid"),
             Kind::Flag => MetaSchema::new("boolean"),
             Kind::Amount => MetaSchema::new_with_format("string", "decimal"),
@@ -122,17 +124,14 @@ impl Filter {
 pub struct Filters {
     pub dates: Option<[Time; 2]>,
     pub(super) conditions: Condition,
+    /// Keys, and the text of their values.
     metadata: Vec<(String, String)>,
     sent: Vec<(&'static Filter, String)>,
 }
 
 impl Filters {
-    pub(super) fn parse<L: Listed>(parameters: &[(String, String)], dates: [Option<&str>; 2]) -> Result<Self> {
-        let dates = match period(dates)? {
-            [None, None] => None,
-            [Some(start), Some(end)] => Some([start, end]),
-            _ => return Err(Code::OneDateOnly.because("Give both `start_date` and `end_date`, or neither.")),
-        };
+    pub(super) fn parse<L: Listed>(parameters: &Parameters) -> Result<Self> {
+        let dates = dates(parameters)?;
         let mut conditions =
             Condition::all().add_option(dates.map(|[start, end]| Expr::col(L::DATE_COLUMN).between(start, end)));
         if let Some([start, end]) = dates.filter(|_| L::HAS_DATED_IDS && L::DATE_COLUMN == "created_at") {
@@ -141,23 +140,13 @@ impl Filters {
             let [_, last] = ids(end, ID_LAG_MICROS_MAX);
             conditions = conditions.add(Expr::col("id").between(first, last));
         }
-        let (mut metadata, mut sent) = (Vec::new(), Vec::<(&Filter, _)>::new());
-        for (name, value) in parameters {
-            match L::FILTERS.iter().find(|filter| name.split('[').next() == Some(filter.name)) {
-                Some(filter) if filter.name != name => {
-                    return Err(Code::InvalidParameter.field(filter.name, "takes no operator in brackets"));
-                }
-                Some(filter) if sent.iter().any(|(other, _)| other.name == filter.name) => {
-                    return Err(Code::InvalidParameter.field(filter.name, "must be given once"));
-                }
-                Some(filter) if !value.is_empty() => {
-                    conditions = conditions.add_option(Some(filter.condition(value)?).filter(|_| !filter.is_apart));
-                    sent.push((filter, value.clone()));
-                }
-                None if L::HAS_METADATA && name.starts_with("metadata.") => {
-                    metadata.push((name.clone(), value.clone()))
-                }
-                _ => {}
+        let (mut metadata, mut sent) = (Vec::new(), Vec::new());
+        for parameter in parameters.all() {
+            if let Some(key) = parameter.name.strip_prefix(METADATA_PREFIX) {
+                metadata.push((key.into(), parameter.value.into()));
+            } else if let Some(filter) = L::FILTERS.iter().find(|filter| filter.name == parameter.name) {
+                conditions = conditions.add_option(filter.condition(parameter.value)?);
+                sent.push((filter, parameter.value.into()));
             }
         }
         Ok(Self { dates, conditions, metadata, sent })
@@ -171,28 +160,49 @@ impl Filters {
     pub(super) async fn apply<E: EntityTrait>(
         &self,
         db: &DatabaseConnection,
-        mut select: Select<E>,
-        shelf: Option<&Shelf>,
-        leads: &mut Vec<Lead>,
-    ) -> Result<Select<E>> {
-        for (filter, prefix) in self.sent.iter().filter(|(filter, _)| matches!(filter.kind, Kind::Prefix)) {
-            let folded = |text: Expr| sql::folded(db.get_database_backend(), text);
-            let text = || folded(Expr::col(filter.name));
-            let range = text().between(folded(prefix.into()), folded(format!("{prefix}{}", char::MAX).into()));
-            let ids = select.clone().select_only().expr(Expr::col("id")).filter(range).order_by_asc(text());
+        rows: Candidates<E>,
+    ) -> Result<Candidates<E>> {
+        let Candidates { mut select, shelf, mut leads } = rows;
+        let mut conditions = self.conditions.clone();
+        for (filter, value) in &self.sent {
+            let Kind::Prefix(column) = filter.kind else { continue };
+            let (text, prefix) = (column.expr(db.get_database_backend()), search_form(value));
+            let has_prefix = text.clone().between(&prefix, &format!("{prefix}{}", char::MAX));
+            let ids = select.clone().select_only().expr(Expr::col("id")).filter(has_prefix.clone()).order_by_asc(text);
             let ids = in_time(ids.limit(PREFIX_MATCHES_MAX as u64 + 1).into_tuple().all(db)).await?;
-            leads.extend((ids.len() <= PREFIX_MATCHES_MAX).then(|| Lead(vec![Source::Known(ids)])));
+            if ids.len() <= PREFIX_MATCHES_MAX {
+                leads.push(Lead(vec![Source::Known(ids)]));
+            }
+            // In a form that no index serves, so that a page is never made by sorting all of a common prefix.
+            conditions = conditions.add(Expr::Case(Box::new(Expr::case(has_prefix, true).finally(false))));
         }
-        for digest in self.metadata.iter().filter_map(|(field, value)| Some(shelf?.tag(field, value))) {
-            select = tagged(select, digest, leads);
+        if let Some(shelf) = &shelf {
+            for (key, text) in &self.metadata {
+                select = tagged(select, &shelf.matching(key, text), &mut leads);
+            }
         }
-        Ok(select.filter(self.conditions.clone()))
+        Ok(Candidates { select: select.filter(conditions), shelf, leads })
     }
 }
 
-pub fn tagged<E: EntityTrait>(select: Select<E>, digest: i64, leads: &mut Vec<Lead>) -> Select<E> {
-    leads.push(Lead(vec![Source::tag(digest)]));
-    select.filter(tags::has(digest, (E::default(), "id")))
+/// Keeps the rows that have any of the tags.
+pub fn tagged<E: EntityTrait>(select: Select<E>, digests: &[i64], leads: &mut Vec<Lead>) -> Select<E> {
+    leads.push(Lead(digests.iter().copied().map(Source::tag).collect()));
+    let probes = digests.iter().map(|&digest| tags::has(digest, (E::default(), "id")));
+    select.filter(probes.fold(Condition::any(), Condition::add))
+}
+
+/// Midaz's API wants both dates or neither. Its SDKs, which spell them differently, let either be left out.
+fn dates(parameters: &Parameters) -> Result<Option<[Time; 2]>> {
+    let start = parameters.any_of(&["start_date", SDK_DATES[0]])?;
+    let end = parameters.any_of(&["end_date", SDK_DATES[1]])?;
+    let may_be_open = start.or(end).is_some_and(|sent| SDK_DATES.contains(&sent.name));
+    match period([start, end].map(|date| date.map(|sent| sent.value)))? {
+        [None, None] => Ok(None),
+        [Some(start), Some(end)] => Ok(Some([start, end])),
+        [start, end] if may_be_open => Ok(Some([start.unwrap_or(Time::FIRST), end.unwrap_or(Time::LAST)])),
+        _ => Err(Code::OneDateOnly.because("Give both `start_date` and `end_date`, or neither.")),
+    }
 }
 
 /// Reads `start_date` and `end_date`.

@@ -9,6 +9,7 @@ use tracing::Instrument;
 
 use super::Service;
 use super::edge::Served;
+use super::query::Accepted;
 use crate::auth::Scopes;
 use crate::error::{Code, Error, Result};
 use crate::telemetry;
@@ -55,6 +56,7 @@ pub struct Guarded {
     pub need: Need,
     /// The operation's id.
     pub name: &'static str,
+    pub query: Accepted,
     pub endpoint: BoxEndpoint<'static>,
 }
 
@@ -82,11 +84,10 @@ impl Endpoint for Guarded {
 
 impl Guarded {
     async fn serve(&self, mut request: Request, served: &mut Served) -> poem::Result<Response> {
-        let Self { need, endpoint: operation, .. } = self;
         let service = Service::of(&request)?;
-        let (tenant, _in_flight) = match (need, &service.auth) {
-            (Need::Nothing, _) => return operation.call(request).await,
-            (Need::Admin, None) if self.name == "getMetrics" => return operation.call(request).await,
+        let (tenant, _in_flight) = match (self.need, &service.auth) {
+            (Need::Nothing, _) => return self.operate(request).await,
+            (Need::Admin, None) if self.name == "getMetrics" => return self.operate(request).await,
             (Need::Admin, None) => {
                 return Err(Code::TooLittleScope.because("The admin API is off, since authentication is.").into());
             }
@@ -94,15 +95,22 @@ impl Guarded {
             (_, Some(auth)) => {
                 let token = request.headers().get(header::AUTHORIZATION).map(|value| value.to_str().unwrap_or("?"));
                 let grant = auth.authenticate(token).await?;
-                match authorize(*need, grant.tenant_id.as_deref(), grant.scopes)? {
+                match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
                     Some(tenant_id) => service.platform.admit(tenant_id).await?,
-                    None => return operation.call(request).await,
+                    None => return self.operate(request).await,
                 }
             }
         };
         served.tenant = Some(tenant.clone());
         request.set_data(tenant);
-        operation.call(request).await
+        self.operate(request).await
+    }
+
+    async fn operate(&self, request: Request) -> poem::Result<Response> {
+        if let Some(query) = request.uri().query() {
+            self.query.check(query)?;
+        }
+        self.endpoint.call(request).await
     }
 }
 

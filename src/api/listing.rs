@@ -1,4 +1,4 @@
-//! Lists: their query parameters, and both styles of paging. Every list is in the order of its ids.
+//! Lists: what each takes, how its rows are read, and how they become a page.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -9,21 +9,24 @@ use poem_openapi::types::{ParseFromJSON, ToJSON, Type};
 use poem_openapi::{ApiExtractor, ApiExtractorType, Enum, ExtractParamOptions};
 use sea_orm::sea_query::Expr;
 use sea_orm::{DatabaseConnection, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Select};
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::filter::{Filter, Filters};
-use super::page::{LIMIT_DEFAULT, Page, read_cursor, write_cursor};
-use super::{Count, Service};
-use crate::error::{Code, Result};
+use super::page::{LIMIT_DEFAULT, Page, write_cursor};
+use super::parameters::{Parameters, SDK_DATES, SDK_SORT_FIELD, SDK_SORT_ORDER};
+use super::query::ANY_METADATA;
+use super::window::{Cursor, Heading, Paging, Window};
+use super::{Count, Service, schema};
+use crate::error::Result;
 use crate::store::in_time;
-use crate::store::search::{self, Lead, Span};
+use crate::store::search::{self, Lead, Span, id_of};
+use crate::store::sql::Folded;
 use crate::store::tags::Shelf;
 use crate::tenancy::{InFlight, Tenant};
 use crate::values::Time;
 
-/// More than any list has filters.
-const PARAMETERS_MAX: usize = 64;
+/// Rows that are read at a time only to be skipped.
+const SKIPPED_AT_ONCE: u64 = 1000;
 
 pub trait Listed: Send {
     const PAGING: Paging = Paging::Numbered;
@@ -33,14 +36,8 @@ pub trait Listed: Send {
     const HAS_DATED_IDS: bool = Self::HAS_METADATA;
     /// What `start_date` and `end_date` bound.
     const DATE_COLUMN: &str = "created_at";
-}
-
-#[derive(PartialEq)]
-pub enum Paging {
-    Numbered,
-    Cursor,
-    /// For a count.
-    None,
+    /// What a numbered list can be sorted by, apart from its ids.
+    const NAME: Option<Folded> = None;
 }
 
 /// The count of a list of `L`, which takes the same filters.
@@ -60,172 +57,136 @@ enum SortOrder {
     Desc,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct Cursor {
-    id: Uuid,
-    direction: Heading,
+/// Rows that a list shows, before its filters are applied.
+pub struct Candidates<E: EntityTrait> {
+    pub select: Select<E>,
+    /// Where their metadata is tagged.
+    pub shelf: Option<Shelf>,
+    /// For filters that the caller has applied.
+    pub leads: Vec<Lead>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Heading {
-    Next,
-    Prev,
+impl<E: EntityTrait> Candidates<E> {
+    pub fn new(select: Select<E>, shelf: Option<Shelf>) -> Self {
+        Self { select, shelf, leads: Vec::new() }
+    }
+
+    async fn read(&self, db: &DatabaseConnection, span: Span, skip: u64, limit: u64) -> Result<Vec<E::Model>> {
+        if self.leads.is_empty() {
+            return in_time(bound(self.select.clone(), span, skip, limit).all(db)).await;
+        }
+        in_time(search::page(db, &self.select, &self.leads, span, (skip, limit))).await
+    }
 }
 
-/// What a client asks of a list of `L`. Parameters that mean nothing here are ignored, as SDKs send some.
+/// What a client asks of a list of `L`.
 pub struct Listing<L> {
-    limit: u64,
-    page: u64,
-    cursor: Option<Cursor>,
-    is_descending: bool,
+    window: Window,
     pub filters: Filters,
     _turn: InFlight,
     listed: PhantomData<fn() -> L>,
 }
 
 impl<L: Listed> Listing<L> {
-    /// The rows for [`Listing::wrap`]. `shelf` is where their metadata is tagged.
-    pub async fn rows<E: EntityTrait>(
-        &self,
-        db: &DatabaseConnection,
-        select: Select<E>,
-        shelf: Option<&Shelf>,
-    ) -> Result<Vec<E::Model>> {
-        self.rows_led(db, select, shelf, Vec::new()).await
+    /// The rows for [`Listing::wrap`].
+    pub async fn rows<E: EntityTrait>(&self, db: &DatabaseConnection, rows: Candidates<E>) -> Result<Vec<E::Model>> {
+        let mut rows = self.filters.apply(db, rows).await?;
+        if let Some(name) = self.window.by_name {
+            rows.select = rows.select.order_by(name.expr(db.get_database_backend()), self.window.span().order());
+            // They yield rows in the order of their ids.
+            rows.leads.clear();
+        }
+        rows.read(db, self.window.span(), self.window.skip, self.rows_wanted()).await
     }
 
-    /// The same, with leads for filters that the caller has applied.
-    pub async fn rows_led<E: EntityTrait>(
+    /// The same for a list whose rows are in several ranges of an index, each of which is read by itself.
+    pub async fn merged_rows<E: EntityTrait>(
         &self,
         db: &DatabaseConnection,
-        select: Select<E>,
-        shelf: Option<&Shelf>,
-        mut leads: Vec<Lead>,
+        ranges: Vec<Candidates<E>>,
     ) -> Result<Vec<E::Model>> {
-        let select = self.filters.apply(db, select, shelf, &mut leads).await?;
-        match leads.is_empty() {
-            true => in_time(self.bound(select).all(db)).await,
-            false => in_time(search::page(db, &select, &leads, self.span(), self.window())).await,
+        let mut filtered = Vec::new();
+        for range in ranges {
+            filtered.push(self.filters.apply(db, range).await?);
+        }
+        let (mut span, mut skip) = (self.window.span(), self.window.skip);
+        loop {
+            let count = if skip > 0 { skip.min(SKIPPED_AT_ONCE) } else { self.rows_wanted() };
+            let mut rows = Vec::new();
+            for range in &filtered {
+                rows.extend(range.read(db, span, 0, count).await?);
+                rows = span.sorted(rows, id_of);
+                rows.truncate(count as usize);
+            }
+            let Some(last_skipped) = rows.last().filter(|_| skip > 0) else { return Ok(rows) };
+            span.after = Some(id_of(last_skipped));
+            skip -= count;
         }
     }
 
     pub async fn count<E: EntityTrait<Model: Sync>>(
         &self,
         db: &DatabaseConnection,
-        select: Select<E>,
-        shelf: &Shelf,
-        mut leads: Vec<Lead>,
+        rows: Candidates<E>,
     ) -> Result<Count> {
-        let select = self.filters.apply(db, select, Some(shelf), &mut leads).await?;
-        Ok(Count::Is(if leads.is_empty() {
-            select.count(db).await?
-        } else {
-            search::count(db, &select, &leads).await?
-        }))
+        let Candidates { select, leads, .. } = self.filters.apply(db, rows).await?;
+        if leads.is_empty() {
+            return Ok(Count::Is(select.count(db).await?));
+        }
+        search::count(db, &select, &leads).await.map(Count::Is)
     }
 
     /// For a list whose filters are all plain conditions.
     pub fn narrow<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
-        self.bound(select.filter(self.filters.conditions.clone()))
+        bound(select.filter(self.filters.conditions.clone()), self.window.span(), self.window.skip, self.rows_wanted())
     }
 
     /// Makes a page of a short list that was read whole, and has no filter but dates.
-    pub fn pick<T: ParseFromJSON + ToJSON>(
-        &self,
-        mut all: Vec<T>,
-        id: fn(&T) -> Uuid,
-        date: fn(&T) -> Time,
-    ) -> Page<T> {
+    pub fn pick<T: ParseFromJSON + ToJSON>(&self, all: Vec<T>, id: fn(&T) -> Uuid, date: fn(&T) -> Time) -> Page<T> {
+        let span = self.window.span();
         let is_dated = |item: &T| self.filters.dates.is_none_or(|[start, end]| (start..=end).contains(&date(item)));
-        all.retain(|item| self.span().has(id(item)) && is_dated(item));
-        self.wrap(self.span().sorted(all, id), id)
+        let sorted = span.sorted(all.into_iter().filter(|item| span.has(id(item)) && is_dated(item)), id);
+        let items = sorted.into_iter().skip(self.window.skip as usize).collect();
+        if self.window.is_whole && !self.window.goes_back() { Page::whole(items) } else { self.wrap(items, id) }
     }
 
-    /// Makes a page of what was found, in the order of [`Listing::span`].
+    /// Makes a page of the rows that were read.
     pub fn wrap<T: ParseFromJSON + ToJSON>(&self, mut items: Vec<T>, id: impl Fn(&T) -> Uuid) -> Page<T> {
         if L::PAGING == Paging::Numbered {
             return self.numbered(items);
         }
-        let has_more = items.len() as u64 > self.limit;
-        items.truncate(self.limit as usize);
-        if self.goes_back() {
+        let Window { limit, cursor, skip, .. } = self.window;
+        let has_more = items.len() as u64 > limit;
+        let is_first = cursor.is_none() && skip == 0;
+        items.truncate(limit as usize);
+        if self.window.goes_back() {
             items.reverse();
         }
-        let (has_prev, has_next) = if self.goes_back() { (has_more, true) } else { (self.cursor.is_some(), has_more) };
+        let (has_prev, has_next) = if self.window.goes_back() { (has_more, true) } else { (!is_first, has_more) };
         let cursor = |item: &T, direction| write_cursor(&Cursor { id: id(item), direction });
         Page {
             next_cursor: items.last().filter(|_| has_next).map(|item| cursor(item, Heading::Next)),
             prev_cursor: items.first().filter(|_| has_prev).map(|item| cursor(item, Heading::Prev)),
-            limit: self.limit,
+            limit,
             ..Page::whole(items)
         }
     }
 
     pub fn numbered<T: ParseFromJSON + ToJSON>(&self, items: Vec<T>) -> Page<T> {
-        Page { limit: self.limit, page: Some(self.page), ..Page::whole(items) }
+        let Window { limit, skip, .. } = self.window;
+        Page { limit, page: Some(skip / limit + 1), ..Page::whole(items) }
     }
 
-    pub fn span(&self) -> Span {
-        Span { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.goes_back() }
-    }
-
-    /// Rows to skip and rows to read. With cursors that is one more than a page, to see whether any follow.
-    pub fn window(&self) -> (u64, u64) {
-        match L::PAGING {
-            Paging::Numbered => ((self.page - 1).saturating_mul(self.limit).clamp(0, i64::MAX as u64), self.limit),
-            _ => (0, self.limit + 1),
-        }
-    }
-
-    fn bound<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
-        let (id, span, (skip, limit)) = (|| Expr::col((E::default(), "id")), self.span(), self.window());
-        let select = span.bound(id()).into_iter().fold(select, Select::filter);
-        select.order_by(id(), span.order()).offset(skip).limit(limit)
-    }
-
-    fn goes_back(&self) -> bool {
-        self.cursor.is_some_and(|cursor| cursor.direction == Heading::Prev)
-    }
-
-    fn parse(limit_max: u64, parameters: &[(String, String)]) -> Result<Self> {
-        if parameters.len() > PARAMETERS_MAX {
-            return Err(Code::InvalidParameter.because(format!("A list takes at most {PARAMETERS_MAX} parameters.")));
-        }
-        let get = |name: &str| {
-            parameters.iter().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.as_str())
-        };
-        let limit = limit(get("limit"), LIMIT_DEFAULT, limit_max)?;
-        let is_descending = match get("sort_order").map(str::to_ascii_lowercase).as_deref() {
-            None | Some("asc") => false,
-            Some("desc") => true,
-            Some(_) => return Err(Code::InvalidSortOrder.field("sort_order", "must be asc or desc")),
-        };
-        Ok(Self {
-            filters: Filters::parse::<L>(parameters, [get("start_date"), get("end_date")])?,
-            limit,
-            page: positive("page", get("page"), 1)?,
-            cursor: get("cursor").filter(|_| L::PAGING == Paging::Cursor).map(read_cursor).transpose()?,
-            is_descending,
-            _turn: None,
-            listed: PhantomData,
-        })
+    /// With cursors it is one more than a page, to see whether any follow.
+    fn rows_wanted(&self) -> u64 {
+        self.window.limit + u64::from(L::PAGING != Paging::Numbered)
     }
 }
 
-pub fn limit(sent: Option<&str>, default: u64, max: u64) -> Result<u64> {
-    match positive("limit", sent, Ord::min(default, max))? {
-        limit if limit > max => Err(Code::LimitTooHigh.field("limit", format!("must be at most {max}"))),
-        limit => Ok(limit),
-    }
-}
-
-fn positive(name: &str, sent: Option<&str>, default: u64) -> Result<u64> {
-    match sent.map(str::parse) {
-        None => Ok(default),
-        Some(Ok(number @ 1..)) => Ok(number),
-        _ => Err(Code::InvalidParameter.field(name, "must be a whole number from 1 up")),
-    }
+fn bound<E: EntityTrait>(select: Select<E>, span: Span, skip: u64, limit: u64) -> Select<E> {
+    let id = || Expr::col((E::default(), "id"));
+    let select = span.bound(id()).into_iter().fold(select, Select::filter);
+    select.order_by(id(), span.order()).offset(skip).limit(limit)
 }
 
 impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
@@ -247,24 +208,38 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
         let positive = |default: u64| {
             inline(MetaSchema { minimum: Some(1.0), default: Some(default.into()), ..MetaSchema::new("integer") })
         };
-        let paging = match L::PAGING {
-            Paging::Numbered => Some(("page", positive(1))),
-            Paging::Cursor => Some(("cursor", text("The `next_cursor` or `prev_cursor` of another page."))),
-            Paging::None => None,
+        let mut properties = match L::PAGING {
+            Paging::Numbered => vec![("page", positive(1)), ("cursor", schema::unpublished())],
+            Paging::None => Vec::new(),
+            _ => vec![
+                ("cursor", text("The `next_cursor` or `prev_cursor` of another page.")),
+                ("page", schema::unpublished()),
+            ],
         };
-        let paging = paging
-            .into_iter()
-            .flat_map(|place| [place, ("limit", positive(LIMIT_DEFAULT)), ("sort_order", SortOrder::schema_ref())]);
-        let dates = ["start_date", "end_date"]
-            .map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither.")));
-        let all = paging.chain(dates).chain(L::FILTERS.iter().map(|filter| (filter.name, inline(filter.schema()))));
-        Some(inline(MetaSchema { properties: all.collect(), ..MetaSchema::new("object") }))
+        if L::PAGING != Paging::None {
+            properties.extend([("limit", positive(LIMIT_DEFAULT)), ("sort_order", SortOrder::schema_ref())]);
+            let of_sdks = ["offset"].into_iter().chain(SDK_SORT_ORDER).chain(SDK_SORT_FIELD).chain(SDK_DATES);
+            properties.extend(of_sdks.map(|name| (name, schema::unpublished())));
+        }
+        let dates = ["start_date", "end_date"];
+        properties.extend(dates.map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither."))));
+        // A client that is generated with a default for `limit` would cut short what comes whole.
+        if L::PAGING == Paging::Optional {
+            properties.iter_mut().for_each(|(_, property)| *property = schema::unpublished());
+        }
+        properties.extend(L::FILTERS.iter().map(|filter| (filter.name, inline(filter.schema()))));
+        properties.extend(L::HAS_METADATA.then(|| (ANY_METADATA, schema::unpublished())));
+        Some(inline(MetaSchema { properties, ..MetaSchema::new("object") }))
     }
 
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
-        let limit_max = Service::of(request)?.platform.policy.page_size_max;
-        let listing = Self::parse(limit_max, &request.params::<Vec<(String, String)>>()?)?;
-        let Some(tenant) = request.data::<Arc<Tenant>>() else { return Ok(listing) };
-        Ok(Self { _turn: tenant.await_turn().await, ..listing })
+        let parameters = Parameters(request.params()?);
+        let window = Window::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
+        let filters = Filters::parse::<L>(&parameters)?;
+        let turn = match request.data::<Arc<Tenant>>() {
+            Some(tenant) if L::PAGING != Paging::Optional => tenant.await_turn().await,
+            _ => None,
+        };
+        Ok(Self { window, filters, _turn: turn, listed: PhantomData })
     }
 }

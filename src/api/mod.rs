@@ -13,11 +13,14 @@ mod listing;
 mod login;
 mod operations;
 mod page;
+mod parameters;
 mod probes;
+mod query;
 mod reply;
 mod reports;
 mod schema;
 pub mod transactions;
+mod window;
 
 use std::sync::Arc;
 
@@ -31,9 +34,10 @@ pub use at::At;
 pub use beside::Beside;
 pub use body::Body;
 pub use filter::Filter;
-pub use listing::{Counted, Listed, Listing, Paging};
+pub use listing::{Candidates, Counted, Listed, Listing};
 pub use page::Page;
 pub use reply::{Confidential, Count, Created, Gone, Reply};
+pub use window::Paging;
 
 use self::contract::Contract;
 use crate::auth::Auth;

@@ -21,6 +21,27 @@ pub fn check_body(json: &Value, schema: &MetaSchemaRef) -> Result<()> {
     check(json, schema, &Path::Root).map_err(|error| Error { code: own_code(schema, &error), ..error })
 }
 
+/// The names of a body's fields.
+pub fn fields(body: &MetaSchemaRef) -> Vec<&'static str> {
+    resolve(body).properties.iter().map(|(name, _)| *name).collect()
+}
+
+/// The schema of a query parameter that is taken, but is left out of the OpenAPI document.
+pub fn unpublished() -> MetaSchemaRef {
+    MetaSchemaRef::Inline(Box::new(MetaSchema { write_only: true, ..MetaSchema::new("string") }))
+}
+
+pub fn is_unpublished(parameter: &MetaSchemaRef) -> bool {
+    matches!(parameter, MetaSchemaRef::Inline(schema) if schema.write_only)
+}
+
+fn resolve(schema: &MetaSchemaRef) -> &MetaSchema {
+    match schema {
+        MetaSchemaRef::Inline(schema) => schema,
+        MetaSchemaRef::Reference(name) => &SCHEMAS.schemas[name],
+    }
+}
+
 /// Midaz has codes of their own for a few fields.
 fn own_code(body: &MetaSchemaRef, error: &Error) -> Code {
     let field = error.field.as_deref().unwrap_or_default();
@@ -62,10 +83,7 @@ impl Display for Path<'_> {
 }
 
 fn check(value: &Value, schema: &MetaSchemaRef, path: &Path) -> Result<()> {
-    let schema = match schema {
-        MetaSchemaRef::Inline(schema) => schema,
-        MetaSchemaRef::Reference(name) => &SCHEMAS.schemas[name],
-    };
+    let schema = resolve(schema);
     // A reference that has a description of its own.
     if let Some(referenced) = schema.all_of.first() {
         return check(value, referenced, path);

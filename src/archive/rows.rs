@@ -1,6 +1,7 @@
 //! Any table's row as JSON, and back.
 
 use anyhow::{Context, bail};
+use partida_migration::search_form;
 use sea_orm::sea_query::{InsertStatement, OnConflict, Query};
 use sea_orm::{ColumnTrait, ColumnType, EntityTrait, IdenStatic, Iterable, ModelTrait, Value as Sql};
 use serde_json::{Map, Value, from_value, json};
@@ -12,9 +13,12 @@ pub type Row = Map<String, Value>;
 
 /// Columns that mean something only within one database.
 const LOCAL: [&str; 3] = ["number", "ledger", "tenant_id"];
+/// Before a column's name, it names the column with that one's search form. That is made anew, and is not exported.
+const SEARCH_PREFIX: &str = "search_";
 
 pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
-    let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| !LOCAL.contains(&column.as_str()));
+    let is_exported = |name: &str| !LOCAL.contains(&name) && !name.starts_with(SEARCH_PREFIX);
+    let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| is_exported(column.as_str()));
     let pairs = columns.map(|column| {
         let value = match row.get(column) {
             Sql::Bool(flag) => json!(flag),
@@ -38,7 +42,10 @@ pub fn insert<E: EntityTrait>(rows: &[Row]) -> anyhow::Result<InsertStatement> {
     insert.into_table(E::default()).columns(columns());
     for row in rows {
         let values = columns().map(|column| {
-            let value = row.get(column.as_str()).cloned().unwrap_or_default();
+            let value = match column.as_str().strip_prefix(SEARCH_PREFIX) {
+                Some(source) => json!(row.get(source).and_then(Value::as_str).map(search_form)),
+                None => row.get(column.as_str()).cloned().unwrap_or_default(),
+            };
             from_json(column.def().get_column_type(), value).with_context(|| format!("`{}` is wrong", column.as_str()))
         });
         insert.values(values.map(|value| value.map(Into::into)).collect::<anyhow::Result<Vec<_>>>()?)?;

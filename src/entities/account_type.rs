@@ -47,7 +47,7 @@ pub struct AccountTypePatch {
 
 impl Listed for Model {
     const PAGING: Paging = Paging::Cursor;
-    const FILTERS: &[Filter] = &[Filter::text("key_value", |key| Column::KeyValue.eq(key.to_lowercase()))];
+    const FILTERS: &[Filter] = &[Filter::text("key_value", |key| Ok(Column::KeyValue.eq(key.to_lowercase())))];
 }
 
 impl Resource for Model {

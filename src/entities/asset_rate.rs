@@ -1,7 +1,7 @@
 use super::asset;
 use super::prelude::*;
 
-/// Of those in the filter `to`. More are ignored.
+/// In the filter `to`.
 const CODES_MAX: usize = 1000;
 
 /// One `from` is worth `rate` × 10^-`scale` of `to`. It is kept for clients; transactions never use it.
@@ -53,7 +53,18 @@ pub struct NewAssetRate {
 
 impl Listed for Model {
     const PAGING: Paging = Paging::Cursor;
-    const FILTERS: &[Filter] = &[Filter::text("to", |codes| Column::To.is_in(codes.split(',').take(CODES_MAX)))];
+    const FILTERS: &[Filter] = &[Filter::text("to", is_to_any_of)];
+}
+
+fn is_to_any_of(codes: &str) -> Result<Expr> {
+    let codes = Vec::from_iter(codes.split(',').map(str::trim));
+    if codes.len() > CODES_MAX {
+        return Err(Code::InvalidParameter.field("to", format!("must have at most {CODES_MAX} codes")));
+    }
+    if codes.iter().any(|code| code.is_empty() || asset::check_code("to", code).is_err()) {
+        return Err(Code::InvalidParameter.field("to", "must be codes in upper case, with commas between"));
+    }
+    Ok(Column::To.is_in(codes))
 }
 
 impl Resource for Model {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::change::{Change, Company};
 use super::scope::Scope;
-use crate::api::{At, Body, Count, Counted, Created, Gone, Listed, Listing, Page, Reply};
+use crate::api::{At, Body, Candidates, Count, Counted, Created, Gone, Listed, Listing, Page, Reply};
 use crate::error::{Code, Error, Result};
 use crate::store::search::id_of;
 use crate::store::tags::Shelf;
@@ -84,14 +84,15 @@ pub async fn list<R: Resource>(at: At, listing: Listing<R>) -> Result<Reply<Page
 
 pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, condition: Expr) -> Result<Reply<Page<R>>> {
     let db = &scope.tenant().db().reader;
-    let mut rows = listing.rows(db, all::<R>(scope).filter(condition), Some(&shelf::<R>(scope))).await?;
+    let candidates = Candidates::new(all::<R>(scope).filter(condition), Some(shelf::<R>(scope)));
+    let mut rows = listing.rows(db, candidates).await?;
     R::complete(db, &mut rows).await?;
     Ok(Reply::of(&listing.wrap(rows, id_of)))
 }
 
 pub async fn count<R: Resource>(at: At, listing: Listing<Counted<R>>) -> Result<Count> {
     let scope = R::Scope::of(&at, Code::NotFound).await?;
-    listing.count(&at.tenant.db().reader, all::<R>(&scope), &shelf::<R>(&scope), Vec::new()).await
+    listing.count(&at.tenant.db().reader, Candidates::new(all::<R>(&scope), Some(shelf::<R>(&scope)))).await
 }
 
 pub async fn update<R: Resource>(at: At, Body(patch): Body<impl Patch<R>>) -> Result<Reply<R>> {

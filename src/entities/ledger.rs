@@ -18,9 +18,11 @@ pub struct Model {
     pub id: Uuid,
     pub organization_id: Uuid,
     pub name: String,
-    /// In lower case, which SQLite could work out for ASCII only.
+    /// In lower case, as it must be unique. Names that differ here may still have one search form.
     #[oai(skip)]
     pub folded_name: String,
+    #[oai(skip)]
+    pub search_name: String,
     pub status: Status,
     pub settings: LedgerSettings,
     #[oai(skip_serializing_if_is_none)]
@@ -84,7 +86,9 @@ pub struct LedgerPatch {
 }
 
 impl Listed for Model {
-    const FILTERS: &[Filter] = &[Filter::prefix("name"), Filter::status(&["ACTIVE", "INACTIVE"])];
+    const NAME: Option<Folded> = Some(Folded::Stored("search_name"));
+    const FILTERS: &[Filter] =
+        &[Filter::prefix("name", Folded::Stored("search_name")), Filter::status(&["ACTIVE", "INACTIVE"])];
 }
 
 impl Resource for Model {
@@ -100,6 +104,7 @@ impl Resource for Model {
             id,
             organization_id: organization.id,
             folded_name: new.name.to_lowercase(),
+            search_name: search_form(&new.name),
             name: new.name,
             status: Status::or_active(new.status),
             settings: new.settings.map(|sent| sent.merged_with(&LedgerSettings::default())).unwrap_or_default(),
@@ -140,6 +145,7 @@ impl Patch<Model> for LedgerPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
         reword(&mut row.name, self.name);
         row.folded_name = row.name.to_lowercase();
+        row.search_name = search_form(&row.name);
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
     }

@@ -117,7 +117,7 @@ impl Routes {
     /// List metadata indexes
     #[oai(path = "/metadata-indexes", method = "get", operation_id = "listMetadataIndexes")]
     async fn list(&self, at: At, entity_name: Query<Option<String>>) -> Result<Reply<Vec<Model>>> {
-        let name = entity_name.as_deref().filter(|name| !name.is_empty()).map(entity).transpose()?;
+        let name = entity_name.as_deref().map(entity).transpose()?;
         let select =
             crud::all::<Model>(&at.tenant).apply_if(name, |select, name| select.filter(Column::EntityName.eq(name)));
         Ok(Reply::of(&in_time(select.order_by_asc(Column::Id).limit(INDEXES_MAX).all(&at.tenant.db().reader)).await?))

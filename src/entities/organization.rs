@@ -22,9 +22,13 @@ pub struct Model {
     #[oai(nullable)]
     pub parent_organization_id: Option<Uuid>,
     pub legal_name: String,
+    #[oai(skip)]
+    pub search_legal_name: String,
     pub legal_document: String,
     #[oai(nullable)]
     pub doing_business_as: Option<String>,
+    #[oai(skip)]
+    pub search_doing_business_as: Option<String>,
     pub address: Address,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
@@ -87,9 +91,10 @@ pub struct OrganizationPatch {
 }
 
 impl Listed for Model {
+    const NAME: Option<Folded> = Some(Folded::Stored("search_legal_name"));
     const FILTERS: &[Filter] = &[
-        Filter::prefix("legal_name"),
-        Filter::prefix("doing_business_as"),
+        Filter::prefix("legal_name", Folded::Stored("search_legal_name")),
+        Filter::prefix("doing_business_as", Folded::Stored("search_doing_business_as")),
         Filter::exact("legal_document"),
         Filter::status(&["ACTIVE", "INACTIVE"]),
     ];
@@ -110,8 +115,10 @@ impl Resource for Model {
             id,
             tenant_id: tenant.id.clone(),
             parent_organization_id: new.parent_organization_id,
+            search_legal_name: search_form(&new.legal_name),
             legal_name: new.legal_name,
             legal_document: new.legal_document,
+            search_doing_business_as: new.doing_business_as.as_deref().map(search_form),
             doing_business_as: new.doing_business_as,
             address,
             status: Status::or_active(new.status),
@@ -137,6 +144,8 @@ impl Patch<Model> for OrganizationPatch {
     async fn apply(self, row: &mut Model, change: &Change, tenant: &Arc<Tenant>) -> Result<()> {
         reword(&mut row.legal_name, self.legal_name);
         row.doing_business_as = self.doing_business_as.or(row.doing_business_as.take());
+        row.search_legal_name = search_form(&row.legal_name);
+        row.search_doing_business_as = row.doing_business_as.as_deref().map(search_form);
         row.status.replace(self.status);
         if let Some(address) = self.address.filter(|address| *address != Address::default()) {
             address.check()?;

@@ -48,6 +48,7 @@ pub struct PortfolioPatch {
 }
 
 impl Listed for Model {
+    const NAME: Option<Folded> = Some(Folded::Ascii("name"));
     const FILTERS: &[Filter] = &[Filter::exact("entity_id"), Filter::status(&["ACTIVE", "INACTIVE", "BLOCKED"])];
 }
 

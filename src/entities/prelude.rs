@@ -1,5 +1,6 @@
 //! What the file of every entity needs.
 
+pub use partida_migration::search_form;
 pub use poem_openapi::types::MaybeUndefined;
 pub use poem_openapi::{Object, OpenApi};
 pub use sea_orm::ExprTrait;
@@ -12,5 +13,6 @@ pub use super::{Status, reword};
 pub use crate::api::{At, Body, Count, Counted, Created, Filter, Gone, Listed, Listing, Page, Paging, Reply, Tag};
 pub use crate::error::{Code, Result};
 pub use crate::store::in_time;
+pub use crate::store::sql::Folded;
 pub use crate::tenancy::InLedger;
 pub use crate::values::{Metadata, Time};

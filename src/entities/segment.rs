@@ -41,7 +41,10 @@ pub struct SegmentPatch {
     metadata: MaybeUndefined<Metadata>,
 }
 
-impl Listed for Model {}
+impl Listed for Model {
+    const NAME: Option<Folded> = Some(Folded::Ascii("name"));
+    const FILTERS: &[Filter] = &[Filter::status(&["ACTIVE", "INACTIVE"])];
+}
 
 impl Resource for Model {
     type Table = Entity;

@@ -10,7 +10,8 @@ use super::request::{Command, Decision, Key, Order, Receipt, Receipts, Request};
 use super::view::{Index, View};
 use crate::error::{Code, Error, Result};
 use crate::posting::{
-    self, Address, Balance, Books, Claim, Extra, Kind, LedgerRules, LegRoute, Position, Posting, Stamp, Transaction,
+    self, Address, Balance, Books, Claim, Extra, Kind, LedgerRules, LegRoute, Position, Posting, Precision, Stamp,
+    Transaction,
 };
 use crate::values::Time;
 
@@ -180,6 +181,10 @@ impl Books for Draft<'_> {
         let unrecorded =
             [&self.index, &self.view.tail].into_iter().find_map(|layer| layer.positions.get(&balance.identity.number));
         *unrecorded.unwrap_or(&balance.position)
+    }
+
+    fn precision(&self, asset: &str) -> Precision {
+        self.view.rules.precisions.get(asset).copied().unwrap_or_default()
     }
 
     fn transaction(&self, id: Uuid) -> Option<Transaction> {

@@ -8,18 +8,21 @@ use lru::LruCache;
 use uuid::Uuid;
 
 use super::Journals;
-use crate::entities::{ledger, transaction_route};
+use crate::entities::{asset, ledger, transaction_route};
 use crate::error::Result;
-use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, route_id};
+use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
 use crate::store::balances::Wanted;
 
 /// Of one ledger. At about 500 bytes each, a busy ledger's cache stays near 25 MB.
 const BALANCES_MAX: usize = 50_000;
 const ROUTES_MAX: usize = 1000;
+const ASSETS_MAX: usize = 10_000;
 
 pub struct Rules {
     pub ledger: Option<LedgerRules>,
     pub routes: HashMap<Uuid, Vec<LegRoute>>,
+    /// By the asset's code.
+    pub precisions: HashMap<String, Precision>,
     /// Their positions are right as of the view's base, or later.
     balances: LruCache<Address, Balance, RandomState>,
 }
@@ -29,6 +32,7 @@ impl Default for Rules {
         Self {
             ledger: None,
             routes: HashMap::default(),
+            precisions: HashMap::default(),
             balances: LruCache::unbounded_with_hasher(RandomState::default()),
         }
     }
@@ -60,7 +64,14 @@ impl Rules {
             self.routes.extend(transaction_route::rules(db, ledger_id, routes).await?);
         }
         let mirrors = self.load_balances(journals, ledger_id, addresses).await?;
-        self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await.map(drop)
+        self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await?;
+
+        let assets = addresses.iter().filter_map(|address| self.balance(address)).map(|balance| &balance.asset);
+        let new_assets: BTreeSet<_> = assets.filter(|code| !self.precisions.contains_key(*code)).cloned().collect();
+        if !new_assets.is_empty() {
+            self.precisions.extend(asset::precisions(db, ledger_id, &Vec::from_iter(new_assets)).await?);
+        }
+        Ok(())
     }
 
     /// Returns the addresses of their mirrors.
@@ -102,6 +113,9 @@ impl Rules {
         }
         if self.routes.len() > ROUTES_MAX {
             self.routes.clear();
+        }
+        if self.precisions.len() > ASSETS_MAX {
+            self.precisions.clear();
         }
     }
 }

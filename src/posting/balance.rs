@@ -82,8 +82,6 @@ pub struct Identity {
 pub struct Balance {
     pub identity: Arc<Identity>,
     pub asset: String,
-    /// Of the asset.
-    pub scale: Option<u8>,
     pub account_type: String,
     pub overdraft: Overdraft,
     /// It may owe, or once could, so its account has a mirror.

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::Direction::{Credit, Debit};
-use super::rules::{Books, fit};
+use super::rules::Books;
 use super::{Kind, Leg, Posting, Stamp, Status, Transaction};
 use crate::error::{Code, Result};
 use crate::values::Amount;
@@ -11,8 +11,6 @@ use crate::values::Amount;
 /// Each refund reads all before it, while its ledger waits.
 const REFUNDS_MAX: usize = 250;
 const REFUNDED_LEGS_MAX: usize = 5000;
-/// A share that had to be rounded at the finest scale there is uses its last decimals, and so has more than these.
-const EXACT_DECIMALS_MAX: u8 = Amount::SCALE_MAX - 7;
 
 pub fn commit(hold: &Transaction, amount: Option<Amount>, books: &impl Books, stamp: Stamp) -> Result<Posting> {
     // The same answer whether or not the hold has been cancelled for it yet.
@@ -55,13 +53,11 @@ pub fn revert(paid: &Transaction, amount: Option<Amount>, books: &impl Books, st
     }
     reversal.legs.sort_by_key(|leg| leg.side == Credit);
     deduct(&mut reversal, paid);
-    if let Some(amount) = amount.filter(|&amount| amount != reversal.amount) {
-        let count = paid.refunds.len();
-        if count >= REFUNDS_MAX.min(REFUNDED_LEGS_MAX / reversal.legs.len()) {
-            return Err(Code::TooMuch.field("amount", format!("must be all that is left, after {count} refunds")));
-        }
-        shrink(&mut reversal, amount, books)?;
+    let (amount, count) = (amount.unwrap_or(reversal.amount), paid.refunds.len());
+    if amount != reversal.amount && count >= REFUNDS_MAX.min(REFUNDED_LEGS_MAX / reversal.legs.len()) {
+        return Err(Code::TooMuch.field("amount", format!("must be all that is left, after {count} refunds")));
     }
+    shrink(&mut reversal, amount, books)?;
     reversal.legs.retain(|leg| leg.amount > Amount::ZERO);
     Ok(reversal)
 }
@@ -95,8 +91,7 @@ fn deduct(reversal: &mut Posting, paid: &Transaction) {
     reversal.amount = less(reversal.amount, paid.refunded());
 }
 
-/// Makes the posting one of `amount`, with its legs in proportion. Without a scale on the asset they are exact where
-/// that is possible, and otherwise as fine as the finest amount in sight.
+/// Makes the posting one of `amount`, with its legs in proportion.
 fn shrink(posting: &mut Posting, amount: Amount, books: &impl Books) -> Result<()> {
     if amount <= Amount::ZERO {
         return Err(Code::NotPositive.field("amount", "must be above zero"));
@@ -104,14 +99,9 @@ fn shrink(posting: &mut Posting, amount: Amount, books: &impl Books) -> Result<(
     if amount > posting.amount {
         return Err(Code::TooMuch.field("amount", format!("must be at most {}, which is what is left", posting.amount)));
     }
-    let scale = posting.legs.iter().find_map(|leg| books.balance(&leg.balance.address)).and_then(|found| found.scale);
-    scale.map_or(Ok(()), |scale| fit(amount, &posting.asset, scale))?;
-    let finest = posting.legs.iter().map(|leg| leg.amount.decimals()).fold(amount.decimals(), u8::max);
+    let precision = books.precision(&posting.asset);
     for side in posting.legs.chunk_by_mut(|a, b| a.side == b.side) {
-        let weights = Vec::from_iter(side.iter().map(|leg| leg.amount));
-        let is_exact = |shares: &Vec<Amount>| shares.iter().all(|share| share.decimals() <= EXACT_DECIMALS_MAX);
-        let exact = scale.is_none().then(|| amount.apportion(&weights, Amount::SCALE_MAX)).filter(is_exact);
-        let shares = exact.unwrap_or_else(|| amount.apportion(&weights, scale.unwrap_or(finest)));
+        let shares = precision.share(amount, &Vec::from_iter(side.iter().map(|leg| leg.amount)), &posting.asset)?;
         side.iter_mut().zip(shares).for_each(|(leg, share)| leg.amount = share);
     }
     posting.amount = amount;

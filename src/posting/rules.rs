@@ -6,7 +6,7 @@ use super::Direction::{Credit, Debit};
 use super::operate::{self, audit};
 use super::{
     Action, Address, Balance, Conditions, Extra, Identity, Kind, Labels, Leg, LegRoute, Operation, Overdraft, Portion,
-    Position, Posting, Stamp, Transaction, Transfer, follow, route,
+    Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
 };
 use crate::error::{Code, Error, Result};
 use crate::values::{Amount, Time};
@@ -17,6 +17,8 @@ pub trait Books {
     /// The balance's rules. Its own `position` may be behind; [`Books::position`] is not.
     fn balance(&self, address: &Address) -> Option<&Balance>;
     fn position(&self, balance: &Balance) -> Position;
+    /// Known for the asset of any balance that is.
+    fn precision(&self, asset: &str) -> Precision;
     fn transaction(&self, id: Uuid) -> Option<Transaction>;
     /// The operation routes of a transaction route.
     fn route(&self, id: Uuid) -> Option<&[LegRoute]>;
@@ -95,9 +97,7 @@ fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting
         Ok(Leg::new(balance.identity.clone(), leg.side, leg.amount, leg.labels.clone()))
     });
     let mut legs = legs.collect::<Result<Vec<_>>>()?;
-    let in_asset =
-        legs.iter().filter_map(|leg| books.balance(&leg.balance.address)).find(|found| found.asset == transfer.asset);
-    if let Some(scale) = in_asset.and_then(|balance| balance.scale) {
+    if let Precision::Scale(scale) = books.precision(&transfer.asset) {
         round(transfer, &mut legs, scale)?;
     }
     for (wanted, leg) in transfer.legs.iter().zip(&legs) {
@@ -119,19 +119,14 @@ fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting
 /// Amounts that were sent must fit the scale. Shares are rounded to it, and still add up to the total.
 fn round(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
     let sent = transfer.legs.iter().filter(|leg| matches!(leg.balance.portion, Portion::Amount(_)));
-    sent.map(|leg| leg.amount).chain([transfer.amount]).try_for_each(|amount| fit(amount, &transfer.asset, scale))?;
+    for amount in sent.map(|leg| leg.amount).chain([transfer.amount]) {
+        Precision::Scale(scale).admit(amount, &transfer.asset)?;
+    }
     for side in legs.chunk_by_mut(|a, b| a.side == b.side) {
         if side.iter().any(|leg| leg.amount.decimals() > scale) {
             let rounded = transfer.amount.apportion(&Vec::from_iter(side.iter().map(|leg| leg.amount)), scale);
             side.iter_mut().zip(rounded).for_each(|(leg, amount)| leg.amount = amount);
         }
-    }
-    Ok(())
-}
-
-pub(super) fn fit(amount: Amount, asset: &str, scale: u8) -> Result<()> {
-    if amount.decimals() > scale {
-        return Err(Code::TooFine.because(format!("{asset} has {scale} decimals, so {amount} cannot be posted.")));
     }
     Ok(())
 }
@@ -206,8 +201,11 @@ fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, b
         }
         Overdraft::UpTo(_) | Overdraft::Unlimited if after.available >= Amount::ZERO => Ok(()),
         _ => {
-            let message = format!("{address} has {} {asset} available and needs {}.", before.available, leg.amount);
-            Err(Code::InsufficientFunds.because(message))
+            // Midaz's Go SDK shows its callers only the message, and they look for these two words.
+            Err(Code::InsufficientFunds.because(format!(
+                "{address} has insufficient funds: it has {} {asset} available and needs {}.",
+                before.available, leg.amount
+            )))
         }
     }
 }

@@ -17,7 +17,6 @@ use crate::posting::{Address, Balance, Position};
 pub(super) const POSITION: &str = "version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used";
 const IS_STOPPED: &str = "(SELECT blocked OR upper(status ->> 'code') IN ('INACTIVE', 'BLOCKED') \
     FROM accounts WHERE id = balances.account_id)";
-const SCALE: &str = "(SELECT scale FROM assets WHERE ledger_id = balances.ledger_id AND code = balances.asset_code AND deleted_at IS NULL)";
 
 /// Rows, each with the balance as the rules see it.
 pub type Found = Vec<(balance::Model, Balance)>;
@@ -97,22 +96,20 @@ struct Figured {
     row: balance::Model,
     position: Option<String>,
     is_stopped: bool,
-    scale: Option<i16>,
 }
 
 impl Figured {
     fn select(mut rows: SelectStatement) -> SelectStatement {
         rows.expr_as(last_position(None), "position");
-        rows.expr_as(Expr::cust(IS_STOPPED), "is_stopped").expr_as(Expr::cust(SCALE), "scale");
+        rows.expr_as(Expr::cust(IS_STOPPED), "is_stopped");
         rows
     }
 
     fn into_balance(self) -> Result<(balance::Model, Balance)> {
-        let Self { row, position, is_stopped, scale } = self;
+        let Self { row, position, is_stopped } = self;
         let balance = Balance {
             identity: row.identity(),
             asset: row.asset_code.clone(),
-            scale: scale.map(|scale| scale as u8),
             account_type: row.account_type.clone(),
             overdraft: row.overdraft(),
             is_mirrored: row.is_mirrored,

@@ -44,11 +44,22 @@ pub fn with_ids<E: EntityTrait>(
     found.join_lateral(JoinType::InnerJoin, probe, "found", Expr::cust("true")).take()
 }
 
-/// Text as the indexes for prefixes have it: in lower case, and compared by its bytes.
-pub fn folded(backend: DbBackend, text: Expr) -> Expr {
-    match backend {
-        DbBackend::Postgres => Expr::cust_with_expr(r#"lower($1) COLLATE "C""#, text),
-        _ => Func::lower(text).into(),
+/// A column of text, with its case taken out and compared by its bytes.
+#[derive(Clone, Copy)]
+pub enum Folded {
+    /// It holds the [`partida_migration::search_form`] of another.
+    Stored(&'static str),
+    /// The database folds it, but only the letters A to Z.
+    Ascii(&'static str),
+}
+
+impl Folded {
+    pub fn expr(self, backend: DbBackend) -> Expr {
+        match (self, backend) {
+            (Self::Stored(column), _) => Expr::col(column),
+            (Self::Ascii(column), DbBackend::Postgres) => Expr::cust(format!(r#"lower({column} COLLATE "C")"#)),
+            (Self::Ascii(column), _) => Func::lower(Expr::col(column)).into(),
+        }
     }
 }
 

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use partida_migration::{number_tag, text_tag};
 use sea_orm::sea_query::{Expr, ExprTrait, IntoColumnRef, Query};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
+use serde_json::{Number, Value};
 use uuid::Uuid;
 
+use super::in_time;
 use super::tables::LedgerNumber;
 use super::tables::tag::{self, Column};
 use crate::error::Result;
@@ -30,11 +33,20 @@ impl Shelf {
 
     /// A set, since two digests may be the same, and no constraint may refuse a posting's rows.
     pub fn metadata(&self, metadata: &Option<Metadata>) -> BTreeSet<i64> {
-        metadata
-            .iter()
-            .flat_map(Metadata::strings)
-            .map(|(key, value)| self.tag(&format!("metadata.{key}"), value))
-            .collect()
+        let Self(table, owner) = self;
+        let digests = metadata.iter().flat_map(Metadata::pairs).map(|(key, value)| match value {
+            Value::String(text) => text_tag(table, owner, key, text),
+            Value::Number(number) => number_tag(table, owner, key, number.as_str()),
+            flag => text_tag(table, owner, key, &flag.to_string()),
+        });
+        digests.collect()
+    }
+
+    /// The tags of all that `metadata.KEY=TEXT` matches: that string or boolean, and the number that it spells.
+    pub fn matching(&self, key: &str, text: &str) -> Vec<i64> {
+        let Self(table, owner) = self;
+        let number = text.parse::<Number>().ok().map(|number| number_tag(table, owner, key, number.as_str()));
+        [text_tag(table, owner, key, text)].into_iter().chain(number).collect()
     }
 
     /// Makes a row's tags follow a change to its metadata.
@@ -75,6 +87,12 @@ pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, 
         added.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger }));
     }
     (added, posting.kind.settles().then(|| tag::Model { digest: shelf.tag("status", "PENDING"), id, ledger }))
+}
+
+/// The next ids that have a tag, in order.
+pub async fn ids_after(db: &impl ConnectionTrait, digest: i64, after: Uuid, limit: u64) -> Result<Vec<Uuid>> {
+    let tagged = tag::Entity::find().filter(Column::Digest.eq(digest)).filter(Column::Id.gt(after));
+    in_time(tagged.select_only().column(Column::Id).order_by_asc(Column::Id).limit(limit).into_tuple().all(db)).await
 }
 
 /// A subquery of one value, which no planner turns into a join: it is always one probe.

@@ -65,6 +65,18 @@ impl Amount {
         (0..DECIMALS as u8).find(|&scale| self.0 % unit(scale) == 0).unwrap_or(DECIMALS as u8)
     }
 
+    /// The fewest decimals with which this amount has `digits` significant digits, or else all there are. Zero has none.
+    pub fn decimals_for_digits(self, digits: u8) -> Option<u8> {
+        let least_steps = I256::from(10u128.pow(u32::from(digits) - 1));
+        let found = (0..Self::SCALE_MAX).find(|&scale| self.0.abs() / unit(scale) >= least_steps);
+        (self != Self::ZERO).then_some(found.unwrap_or(Self::SCALE_MAX))
+    }
+
+    /// Without the decimals beyond `scale`. It must not be negative.
+    pub fn rounded_down(self, scale: u8) -> Self {
+        Self(self.0 - self.0 % unit(scale))
+    }
+
     /// Shares this amount out in proportion to `weights`, in steps of `scale` decimals, so that the shares add up to it
     /// exactly. Steps that are left over go to the shares that lost most by being rounded down, and among equals to the
     /// first. Nothing may be negative, the weights not all zero, and this amount no finer than `scale`.

@@ -75,7 +75,11 @@ impl Metadata {
         self.0.len()
     }
 
-    /// The pairs whose value is a string. Only these can be searched for.
+    pub fn pairs(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.0.iter()
+    }
+
+    /// The pairs whose value is a string.
     pub fn strings(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }

@@ -16,6 +16,8 @@ pub struct NotATime;
 
 impl Time {
     pub const FIRST: Self = Self(NaiveDate::from_ymd_opt(1, 1, 1).unwrap().and_time(NaiveTime::MIN).and_utc());
+    pub const LAST: Self =
+        Self(NaiveDate::from_ymd_opt(9999, 12, 31).unwrap().and_hms_micro_opt(23, 59, 59, 999_999).unwrap().and_utc());
 
     pub fn now() -> Self {
         Self(Utc::now().trunc_subsecs(6))

@@ -107,7 +107,8 @@ impl Replay {
         let is_its = |asset: &&asset::Model| {
             asset.code == posting.asset && asset.created_at <= posting.recorded_at && asset.deleted_at.is_none()
         };
-        match self.assets.iter().find(is_its).and_then(|asset| asset.scale) {
+        let had_its_scale = |asset: &&asset::Model| asset.scaled_after.is_none_or(|barrier| barrier < posting.id);
+        match self.assets.iter().find(is_its).filter(had_its_scale).and_then(|asset| asset.scale) {
             Some(scale) if posting.legs.iter().any(|leg| i16::from(leg.amount.decimals()) > scale) => {
                 Err("it is finer than its asset's scale")
             }

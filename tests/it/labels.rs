@@ -51,7 +51,7 @@ async fn the_spellings_of_the_official_sdks_are_understood(shape: Shape) {
     let operations = format!("{}/operations", account_path(&bank, "shop").await);
     let credit = format!("{operations}/{}", id(&paid["operations"][0]));
     let patched = bank.patch(&credit, json!({"description": "Tea"})).await.expect(200);
-    let list = bank.get(&format!("{operations}?offset=9&orderBy=name")).await.expect(200);
+    let list = bank.get(&format!("{operations}?offset=0&orderBy=createdAt")).await.expect(200);
     assert_eq!(list["items"], json!([patched]));
 }
 

@@ -160,7 +160,8 @@ async fn a_refused_transfer_moves_nothing(shape: Shape) {
         (to(&[("shop", "5"), ("euros", "5")]), 404, "0034"),
         (with_leg(json!({"amount": {"asset": "EUR", "value": "10"}})), 404, "0034"),
     ] {
-        bank.refuses(bank.send(body), status, code).await;
+        let error = bank.refuses(bank.send(body), status, code).await;
+        assert_eq!(error["message"].to_string().contains("insufficient funds"), code == "0018", "{error}");
     }
     bank.audit(1).await;
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
-use crate::api::{Reply, listing};
+use crate::api::{Reply, window};
 use crate::error::{Code, Result};
 use crate::outbox::stream::{Head, Position};
 use crate::outbox::{Event, Patterns, reader};
@@ -32,8 +32,8 @@ pub async fn page(
     limit: Option<u64>,
     types: Option<String>,
 ) -> Result<Reply<EventPage>> {
-    let limit = listing::limit(limit.map(|limit| limit.to_string()).as_deref(), LIMIT_DEFAULT, LIMIT_MAX)?;
-    let types = types.iter().flat_map(|types| types.split(',')).map(str::trim).filter(|kind| !kind.is_empty());
+    let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LIMIT_DEFAULT, LIMIT_MAX)?;
+    let types = types.iter().flat_map(|types| types.split(',')).map(str::trim);
     let types = Patterns(types.map(String::from).collect()).checked("type", Code::InvalidParameter)?;
     let is_filtered = !types.0.is_empty();
     let read_at_once = if is_filtered { limit.max(LIMIT_DEFAULT) } else { limit };

@@ -11,7 +11,7 @@ use uuid::Uuid;
 pub use self::view::{View, of_rows, views};
 use super::filter::Filters;
 use super::transactions::amend::{self, WordsPatch};
-use super::{At, Body, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
+use super::{At, Body, Candidates, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
 use crate::entities::{account, balance};
 use crate::error::{Code, Result};
 use crate::posting::{BalanceNumber, Direction, posting_id_of};
@@ -46,14 +46,12 @@ impl Routes {
     async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
         let (ledger, account) = account::Model::at(&at).await?;
         let balances = balances_of(&ledger, account.id).await?;
-        let mut rows = Vec::new();
-        for number in balances.iter().map(|balance| balance.number) {
-            let select = Entity::find().filter(Column::Balance.eq(number));
-            let leads = leads(number, &listing.filters);
-            rows.extend(listing.rows_led(ledger.reader(), select, Some(&Shelf::of_operations(number)), leads).await?);
-            rows = listing.span().sorted(rows, |row| row.id);
-            rows.truncate(listing.window().1 as usize);
-        }
+        let ranges = balances.iter().map(|balance| Candidates {
+            select: Entity::find().filter(Column::Balance.eq(balance.number)),
+            shelf: Some(Shelf::of_operations(balance.number)),
+            leads: leads(balance.number, &listing.filters),
+        });
+        let rows = listing.merged_rows(ledger.reader(), ranges.collect()).await?;
         let views = amended(&ledger, of_rows(&ledger, &balances, rows).await?).await?;
         Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
     }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use self::output::{Format, Report};
 use self::statement::{Period, Statement};
 use self::trial_balance::{Grouping, TrialBalance};
-use super::{At, Tag, filter, listing};
+use super::{At, Tag, filter, window};
 use crate::error::{Code, Result};
 use crate::posting::DEFAULT_KEY;
 use crate::values::Time;
@@ -38,8 +38,8 @@ impl Routes {
         group_by: Query<Option<Grouping>>,
         format: Query<Option<Format>>,
     ) -> Result<Report<TrialBalance>> {
-        let date =
-            sent(&date).map(Time::parse_end).transpose().map_err(|error| Code::InvalidDate.field("date", error))?;
+        let date = date.as_deref().map(Time::parse_end).transpose();
+        let date = date.map_err(|error| Code::InvalidDate.field("date", error))?;
         trial_balance::report(at.ledger().await?, date, group_by.0, format.unwrap_or_default()).await
     }
 
@@ -63,17 +63,18 @@ impl Routes {
         cursor: Query<Option<String>>,
         format: Query<Option<Format>>,
     ) -> Result<Report<Statement>> {
-        let limit = listing::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
-        let dates = filter::period([sent(&start_date), sent(&end_date)])?;
-        let key = sent(&balance_key).unwrap_or(DEFAULT_KEY).to_lowercase();
-        let period = Period::open(at.ledger().await?, *account_id, &key, dates, sent(&cursor)).await?;
+        let cursor = cursor.as_deref().filter(|cursor| !cursor.is_empty());
+        if *format == Some(Format::Csv) && (limit.is_some() || cursor.is_some()) {
+            let name = if limit.is_some() { "limit" } else { "cursor" };
+            return Err(Code::InvalidParameter.field(name, "cannot go with CSV, which has the whole period"));
+        }
+        let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
+        let dates = filter::period([start_date.as_deref(), end_date.as_deref()])?;
+        let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
+        let period = Period::open(at.ledger().await?, *account_id, &key, dates, cursor).await?;
         match format.unwrap_or_default() {
             Format::Json => period.page(limit).await,
             Format::Csv => period.csv().await,
         }
     }
-}
-
-fn sent(parameter: &Option<String>) -> Option<&str> {
-    parameter.as_deref().filter(|text| !text.is_empty())
 }

@@ -108,7 +108,14 @@ impl Period {
             Some(cursor) => read_cursor(cursor)?,
             None => Place::first(&ledger, &balance, dates).await?,
         };
-        if place.balance_id == balance.id { Ok(Self { ledger, balance, place }) } else { Err(foreign_cursor()) }
+        if place.balance_id != balance.id {
+            return Err(foreign_cursor());
+        }
+        let [start, end] = dates;
+        if start.is_some_and(|start| Some(start) != place.start) || end.is_some_and(|end| end != place.end) {
+            return Err(Code::InvalidParameter.field("cursor", "is from a statement of another period"));
+        }
+        Ok(Self { ledger, balance, place })
     }
 
     pub async fn page(mut self, limit: u64) -> Result<Report<Statement>> {

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use super::view::{self, View};
 use crate::api::filter::{Filters, tagged};
-use crate::api::{Count, Counted, Filter, Listed, Listing, Paging, operations};
+use crate::api::{Candidates, Count, Counted, Filter, Listed, Listing, Paging, operations};
 use crate::error::Result;
 use crate::posting::{Kind, Posting, Stamp, Transaction};
 use crate::store::search::{Lead, Source};
@@ -35,12 +35,12 @@ impl Listed for View {
 }
 
 pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View>> {
-    let (select, mut leads) = matching(ledger, &listing.filters).await?;
+    let mut candidates = matching(ledger, &listing.filters).await?;
     // Not for a count, to which a lead that yields most rows is slower than a scan.
-    leads.extend(
+    candidates.leads.extend(
         listing.filters.dates.map(|dates| Lead::of_dates(rows_of(ledger), "effective_at <> recorded_at", dates)),
     );
-    let mut rows = listing.rows_led(ledger.reader(), select, Some(&Shelf::of_postings(ledger.number)), leads).await?;
+    let mut rows = listing.rows(ledger.reader(), candidates).await?;
     let db = ledger.prober();
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
     let later = postings::rows_by(db, ledger.number, Column::Subject, &ids).await?;
@@ -60,11 +60,10 @@ pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View
 }
 
 pub async fn count(ledger: &InLedger, listing: Listing<Counted<View>>) -> Result<Count> {
-    let (select, leads) = matching(ledger, &listing.filters).await?;
-    listing.count(ledger.reader(), select, &Shelf::of_postings(ledger.number), leads).await
+    listing.count(ledger.reader(), matching(ledger, &listing.filters).await?).await
 }
 
-async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity>, Vec<Lead>)> {
+async fn matching(ledger: &InLedger, filters: &Filters) -> Result<Candidates<Entity>> {
     let (shelf, mut leads) = (Shelf::of_postings(ledger.number), Vec::new());
 
     let has_status = |status| tags::has(shelf.tag("status", status), (Entity, Column::Id));
@@ -76,11 +75,11 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity
             select = select.filter(Column::Kind.ne(Kind::Note)).filter(is_paid);
         }
         // Nothing is tagged `CREATED`: what is recorded is no longer merely that.
-        Some(status) => select = tagged(select, shelf.tag("status", status), &mut leads),
+        Some(status) => select = tagged(select, &[shelf.tag("status", status)], &mut leads),
         None => {}
     }
     if let Some(route) = filters.get::<String>("route") {
-        select = tagged(select, shelf.tag("route", &route), &mut leads);
+        select = tagged(select, &[shelf.tag("route", &route)], &mut leads);
     }
     if let Some(parent) = filters.get::<Uuid>("parent_transaction_id") {
         select = select.filter(Column::Subject.eq(parent));
@@ -103,7 +102,7 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<(Select<Entity
     let bounds = [bound("min_amount").map(|min| amount().gte(min)), bound("max_amount").map(|max| amount().lte(max))];
     select = bounds.into_iter().flatten().fold(select, Select::filter);
 
-    Ok((select, leads))
+    Ok(Candidates { select, shelf: Some(shelf), leads })
 }
 
 fn rows_of(ledger: &InLedger) -> SelectStatement {

@@ -22,6 +22,8 @@ pub struct Model {
     pub organization_id: Uuid,
     pub ledger_id: Uuid,
     pub name: String,
+    #[oai(skip)]
+    pub search_name: String,
     pub alias: String,
     pub r#type: String,
     pub asset_code: String,
@@ -86,9 +88,10 @@ pub struct AccountPatch {
 }
 
 impl Listed for Model {
+    const NAME: Option<Folded> = Some(Folded::Stored("search_name"));
     const FILTERS: &[Filter] = &[
-        Filter::prefix("name"),
-        Filter::prefix("alias"),
+        Filter::prefix("name", Folded::Stored("search_name")),
+        Filter::prefix("alias", Folded::Ascii("alias")),
         Filter::id("portfolio_id"),
         Filter::id("segment_id"),
         Filter::id("parent_account_id"),
@@ -129,11 +132,13 @@ impl Resource for Model {
         }
         let portfolio = check_groups(change, ledger, new.portfolio_id, new.segment_id).await?;
         let name = new.name.filter(|name| !name.is_empty());
+        let name = name.unwrap_or_else(|| format!("{} {} account", new.asset_code, new.r#type));
         Ok(Self {
             id,
             organization_id: ledger.organization_id,
             ledger_id: ledger.id,
-            name: name.unwrap_or_else(|| format!("{} {} account", new.asset_code, new.r#type)),
+            search_name: search_form(&name),
+            name,
             alias,
             r#type: new.r#type,
             asset_code: new.asset_code,
@@ -166,6 +171,7 @@ impl Patch<Model> for AccountPatch {
         check_groups(change, ledger, self.portfolio_id.value().copied(), self.segment_id.value().copied()).await?;
         let standing = (row.blocked, row.status.code.clone());
         reword(&mut row.name, self.name);
+        row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
         self.portfolio_id.update_to(&mut row.portfolio_id);
         self.segment_id.update_to(&mut row.segment_id);
@@ -214,11 +220,13 @@ pub fn check_alias(alias: String) -> Result<String> {
 
 impl Model {
     pub(super) fn external(asset: &asset::Model) -> Self {
+        let name = format!("External {}", asset.code);
         Self {
             id: Uuid::now_v7(),
             organization_id: asset.organization_id,
             ledger_id: asset.ledger_id,
-            name: format!("External {}", asset.code),
+            search_name: search_form(&name),
+            name,
             alias: external_alias(&asset.code),
             r#type: EXTERNAL.into(),
             asset_code: asset.code.clone(),

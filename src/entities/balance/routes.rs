@@ -10,13 +10,37 @@ use crate::posting::MIRROR_KEY;
 use crate::store::balances::{self, Found, Wanted};
 use crate::store::history::Moment;
 
+/// The lists of balances, which differ in what they take.
+struct OfLedger;
+struct OfAccount;
+struct OfAlias;
+
+impl Listed for OfLedger {
+    const PAGING: Paging = Paging::Cursor;
+    const HAS_METADATA: bool = false;
+    const HAS_DATED_IDS: bool = true;
+    const FILTERS: &[Filter] = &[Filter::text("account", |alias| Ok(Column::Alias.eq(alias)))];
+}
+
+impl Listed for OfAccount {
+    const PAGING: Paging = Paging::Cursor;
+    const HAS_METADATA: bool = false;
+}
+
+impl Listed for OfAlias {
+    const PAGING: Paging = Paging::Optional;
+    const HAS_METADATA: bool = false;
+}
+
 pub struct Routes;
 
 #[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Balances")]
 impl Routes {
     /// List a ledger's balances
+    ///
+    /// `account` is an alias.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
-    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
+    async fn list(&self, at: At, listing: Listing<OfLedger>) -> Result<Reply<Page<View>>> {
         let ledger = at.ledger().await?;
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
         let mut found = balances::read(ledger.reader(), listing.narrow(of_ledger(ledger.id))).await?;
@@ -108,7 +132,7 @@ impl Routes {
         method = "get",
         operation_id = "listAccountBalances"
     )]
-    async fn list_of_account(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
+    async fn list_of_account(&self, at: At, listing: Listing<OfAccount>) -> Result<Reply<Page<View>>> {
         let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
         let views = read(&ledger, Wanted::Account(account_id)).await?;
         if views.is_empty() {
@@ -125,8 +149,8 @@ impl Routes {
         method = "get",
         operation_id = "listBalancesByAlias"
     )]
-    async fn list_by_alias(&self, at: At) -> Result<Reply<Page<View>>> {
-        by_alias(&at, at.text(2)).await
+    async fn list_by_alias(&self, at: At, listing: Listing<OfAlias>) -> Result<Reply<Page<View>>> {
+        by_alias(&at, at.text(2), &listing).await
     }
 
     /// Get the balances of an asset's external account
@@ -135,8 +159,8 @@ impl Routes {
         method = "get",
         operation_id = "listExternalBalances"
     )]
-    async fn list_external(&self, at: At) -> Result<Reply<Page<View>>> {
-        by_alias(&at, &external_alias(at.text(2))).await
+    async fn list_external(&self, at: At, listing: Listing<OfAlias>) -> Result<Reply<Page<View>>> {
+        by_alias(&at, &external_alias(at.text(2)), &listing).await
     }
 }
 
@@ -148,11 +172,10 @@ fn views(ledger: &InLedger, found: Found) -> Vec<View> {
     found.into_iter().map(|(row, balance)| View::new(ledger, row, balance.position)).collect()
 }
 
-async fn by_alias(at: &At, alias: &str) -> Result<Reply<Page<View>>> {
+async fn by_alias(at: &At, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<View>>> {
     let ledger = at.ledger().await?;
-    let mut views = read(&ledger, Wanted::Alias(alias.into())).await?;
-    views.sort_by_key(|view| view.id);
-    Ok(Reply::serialized(&Page::whole(views)))
+    let views = read(&ledger, Wanted::Alias(alias.into())).await?;
+    Ok(Reply::serialized(&listing.pick(views, |view| view.id, |view| view.created_at)))
 }
 
 fn missing(id: Uuid) -> crate::error::Error {
@@ -170,7 +193,7 @@ async fn edit(at: &At, if_internal: Code) -> Result<(Change, InLedger, Model)> {
 }
 
 fn past(date: Option<String>) -> Result<Time> {
-    let text = date.filter(|text| !text.is_empty()).ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
+    let text = date.ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
     match text.parse().map_err(|error| Code::InvalidDate.field("date", error))? {
         _ if !text.contains(':') => Err(Code::InvalidDate.field("date", "must have a time of day")),
         date if date > Time::now() => Err(Code::FutureHistory.field("date", "is in the future")),

@@ -87,9 +87,3 @@ impl View {
         }
     }
 }
-
-impl Listed for View {
-    const PAGING: Paging = Paging::Cursor;
-    const HAS_METADATA: bool = false;
-    const HAS_DATED_IDS: bool = true;
-}

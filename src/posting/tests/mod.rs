@@ -40,6 +40,10 @@ impl Books for TestBooks {
         balance.position
     }
 
+    fn precision(&self, _: &str) -> Precision {
+        Precision::Scale(2)
+    }
+
     fn transaction(&self, id: Uuid) -> Option<Transaction> {
         Transaction::assemble(id, &self.postings)
     }
@@ -63,7 +67,6 @@ impl Default for TestBooks {
                 Balance {
                     identity,
                     asset: "USD".into(),
-                    scale: Some(2),
                     account_type: "deposit".into(),
                     overdraft,
                     is_mirrored: number == DEBTOR.0,
@@ -198,16 +201,4 @@ fn the_audit_finds_a_debt_that_is_not_mirrored() {
     assert_eq!(posting.operations.pop().map(|operation| operation.kind), Some(OperationType::Overdraft));
     posting.legs.pop();
     assert_eq!(audit(&posting), Err("a change to a debt is not mirrored"));
-}
-
-#[test]
-fn a_leg_of_nothing_in_another_asset_does_not_lift_the_scale() {
-    let mut books = TestBooks::default();
-    let other = books.balances.get_mut(&address(3)).unwrap();
-    (other.asset, other.scale) = ("EUR".into(), None);
-    let mut nothing = wanted(3, Portion::Amount(Amount::ZERO));
-    nothing.0.conditions = Some(Conditions { version: None, floor: None, ceiling: None }.into());
-    let sides = [vec![nothing, wanted(0, Portion::Remaining)], vec![wanted(1, Portion::Remaining)]];
-    let posted = books.post(&action(Kind::Direct, "0.005".parse().unwrap(), sides).unwrap());
-    assert_eq!(posted.map(drop).map_err(|error| error.code), Err(Code::TooFine));
 }

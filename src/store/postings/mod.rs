@@ -11,7 +11,7 @@ use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryF
 use uuid::Uuid;
 
 use self::rows::{assemble, stored_legs};
-pub use self::rows::{changes_debt, from_operation_row, has_leg_on, to_operation_rows, to_row};
+pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
 use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};

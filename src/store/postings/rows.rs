@@ -110,8 +110,12 @@ pub fn has_leg_on(balance: BalanceNumber) -> Expr {
 
 /// Whether a posting may have changed a debt. Its legs on mirrors then make its sides add up to more than its amount.
 pub fn changes_debt(row: &posting::Model) -> bool {
-    let sum = stored_legs(row).ok().and_then(|legs| Amount::checked_sum(legs.iter().map(|leg| leg.2)));
+    let sum = leg_amounts(row).ok().and_then(Amount::checked_sum);
     sum.and_then(|sum| sum.checked_sub(row.amount)) != Some(row.amount)
+}
+
+pub fn leg_amounts(row: &posting::Model) -> Result<Vec<Amount>> {
+    Ok(stored_legs(row)?.into_iter().map(|StoredLeg(_, _, amount, _)| amount).collect())
 }
 
 pub(super) fn stored_legs(row: &posting::Model) -> Result<Vec<StoredLeg>> {

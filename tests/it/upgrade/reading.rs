@@ -5,15 +5,15 @@ use serde_json::{Value, json};
 
 use super::fixture::Kept;
 use crate::bank::{assert_includes, operations, stored, text};
-use crate::lookup::{account_id, all, asking, balance_path, figures, id, ids, lines, words};
+use crate::lookup::{account_id, all, balance_path, figures, id, ids, lines, words};
 
 /// Asserts that one item of a list has the recorded metadata, both what it was created with and what was patched in.
 pub async fn assert_found_by_metadata(client: &Client, list: &str) {
     let metadata = r#"{"era": "old", "order": 1042, "price": 1.50, "vip": true,
         "added": "later", "count": 7, "rate": 1.50, "done": false}"#;
     let metadata: Value = metadata.parse().expect("JSON");
-    for (filter, value) in [("metadata.era", "old"), ("metadata.added", "later")] {
-        let found = all(client, &asking(list, filter, value)).await;
+    for filter in "era=old order=1042 price=1.5 vip=true added=later count=7 rate=1.50 done=false".split(' ') {
+        let found = all(client, &format!("{list}?metadata.{filter}")).await;
         assert!(found.len() == 1 && found[0]["metadata"] == metadata, "{list} by {filter}: {found:?}");
     }
 }
@@ -34,6 +34,13 @@ pub async fn assert_entities(ledger: &Client) {
         &json!({"legalName": "JOÃO Álvares", "doingBusinessAs": "ΟΔΥΣΣΕΥΣ", "address": {"city": "São Paulo"}}),
     );
     assert_eq!(ledger.get("").await.expect(200)["name"], "ΟΔΥΣΣΕΥΣ");
+    for query in [
+        "/v1/organizations?legal_name=joão á",
+        "/v1/organizations?doing_business_as=οδυσ",
+        &format!("{organization}/ledgers?name=οδυσσευσ"),
+    ] {
+        assert_eq!(all(&root, query).await.len(), 1, "{query}");
+    }
     let settings = ledger.get("/settings").await.expect(200);
     assert_eq!(words(&settings["accounting"], "validateAccountType validateRoutes"), "true false");
 
@@ -42,8 +49,8 @@ pub async fn assert_entities(ledger: &Client) {
     for (list, fields, expected) in [
         ("/assets", "code scale", "USD -,BRL 2"),
         ("/asset-rates/from/USD", "to rate scale", "BRL 543 2"),
-        ("/periods?metadata.era=old", "description metadata/order", "First quarter 1042"),
-        ("/accounts?alias=WAL&name=jo", "alias name", "wallet JOÃO Álvares"),
+        ("/periods?metadata.era=old&metadata.vip=true", "description metadata/order", "First quarter 1042"),
+        ("/accounts?alias=WAL&name=joão", "alias name", "wallet JOÃO Álvares"),
         (&format!("/accounts?portfolio_id={portfolio}"), "alias", "wallet"),
         (&format!("/accounts?parent_account_id={shop}"), "alias", "fees"),
         ("/accounts?blocked=true", "alias", "frozen"),
@@ -82,7 +89,10 @@ pub async fn assert_searches(ledger: &Client, kept: &Kept) {
     let shop = account_id(ledger, "shop").await;
     for (query, keys) in [
         ("metadata.era=old&route=rent", "labelled"),
+        ("metadata.order=1042&metadata.vip=true&route=rent", "labelled"),
         ("metadata.added=later", "patched"),
+        ("metadata.count=7&metadata.done=false", "patched"),
+        ("metadata.order=1043", "patched"),
         ("status=PENDING", "open expiring"),
         ("start_date=2024-03-01&end_date=2024-03-01", "backdated"),
         ("min_amount=7&max_amount=8", "committed cancelled"),
@@ -93,10 +103,16 @@ pub async fn assert_searches(ledger: &Client, kept: &Kept) {
         assert_eq!(ids(ledger, &format!("/transactions?{query}")).await, expected, "{query}");
     }
 
+    for patched_away in ["metadata.order=1041", "metadata.draft=true"] {
+        assert!(ids(ledger, &format!("/transactions?{patched_away}")).await.is_empty(), "{patched_away}");
+    }
+
     let wallet_operations = format!("/accounts/{}/operations", account_id(ledger, "wallet").await);
     for (query, key) in [
         ("metadata.era=old", "labelled"),
+        ("metadata.price=1.5", "labelled"),
         ("metadata.added=later", "patched"),
+        ("metadata.count=7", "patched"),
         ("route_id=01900000-0000-7000-8000-000000000001", "labelled"),
         ("route_code=direct/debit", "routed"),
     ] {

@@ -1,8 +1,13 @@
+mod scale;
+
 use super::account;
 use super::prelude::*;
+use crate::posting::Precision;
+use crate::store::sql;
 use crate::values::currency;
 
-const TYPES: [&str; 4] = ["currency", "crypto", "commodity", "others"];
+const CURRENCY: &str = "currency";
+const TYPES: [&str; 4] = [CURRENCY, "crypto", "commodity", "others"];
 
 /// A unit that a ledger counts in.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -18,6 +23,9 @@ pub struct Model {
     pub code: String,
     #[oai(skip_serializing_if_is_none)]
     pub scale: Option<i16>,
+    /// The posting after which the scale holds, if it was set later.
+    #[oai(skip)]
+    pub scaled_after: Option<Uuid>,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
@@ -38,7 +46,7 @@ pub struct NewAsset {
     /// Upper-case letters. A currency's code is from ISO 4217.
     #[oai(validator(max_length = 100))]
     code: String,
-    /// The decimals that its amounts may have. Shares are then rounded to them. It cannot be changed.
+    /// The decimals that its amounts may have. Shares are then rounded to them. Once set, it cannot be changed.
     #[oai(validator(minimum(value = "0"), maximum(value = "30")))]
     scale: Option<i16>,
     status: Option<Status>,
@@ -50,11 +58,17 @@ pub struct NewAsset {
 pub struct AssetPatch {
     #[oai(validator(max_length = 256))]
     name: Option<String>,
+    /// For an asset that has none. Its balances and open holds must have no more decimals.
+    #[oai(validator(minimum(value = "0"), maximum(value = "30")))]
+    scale: Option<i16>,
     status: Option<Status>,
     metadata: MaybeUndefined<Metadata>,
 }
 
-impl Listed for Model {}
+impl Listed for Model {
+    const NAME: Option<Folded> = Some(Folded::Ascii("name"));
+    const FILTERS: &[Filter] = &[Filter::status(&["ACTIVE", "INACTIVE"])];
+}
 
 impl Resource for Model {
     type Table = Entity;
@@ -69,7 +83,7 @@ impl Resource for Model {
             return Err(Code::InvalidAssetType.field("type", format!("must be one of {}", TYPES.join(", "))));
         }
         check_code("code", &new.code)?;
-        if new.r#type == "currency" && !currency::is_known(&new.code) {
+        if new.r#type == CURRENCY && !currency::is_known(&new.code) {
             return Err(Code::UnknownCurrency.field("code", "is not an ISO 4217 currency"));
         }
         Ok(Self {
@@ -80,6 +94,7 @@ impl Resource for Model {
             r#type: new.r#type,
             code: new.code,
             scale: new.scale,
+            scaled_after: None,
             status: Status::or_active(new.status),
             metadata: Metadata::stored(new.metadata),
             created_at: now,
@@ -104,11 +119,41 @@ impl Resource for Model {
 }
 
 impl Patch<Model> for AssetPatch {
-    async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
+    async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
         reword(&mut row.name, self.name);
         row.status.replace(self.status);
-        Metadata::merge(&mut row.metadata, self.metadata)
+        Metadata::merge(&mut row.metadata, self.metadata)?;
+        match self.scale {
+            Some(scale) => scale::set(row, scale, change, ledger).await,
+            None => Ok(()),
+        }
     }
+}
+
+impl Model {
+    fn precision(&self) -> Precision {
+        let minor_unit = currency::decimals(&self.code).filter(|_| self.r#type == CURRENCY);
+        match (self.scale, minor_unit) {
+            (Some(scale), _) => Precision::Scale(scale as u8),
+            (None, Some(decimals)) => Precision::MinorUnit(decimals as u8),
+            (None, None) => Precision::Unlimited,
+        }
+    }
+}
+
+/// What the money rules need to know of the assets with these codes.
+pub async fn precisions(
+    db: &DatabaseConnection,
+    ledger_id: Uuid,
+    codes: &[String],
+) -> Result<Vec<(String, Precision)>> {
+    let of_ledger = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
+    let mut found = Vec::new();
+    for codes in codes.chunks(sql::LIST_MAX) {
+        let assets = in_time(of_ledger.clone().filter(Column::Code.is_in(codes)).all(db)).await?;
+        found.extend(assets.into_iter().map(|asset| (asset.code.clone(), asset.precision())));
+    }
+    Ok(found)
 }
 
 pub(super) fn check_code(field: &str, code: &str) -> Result<()> {

@@ -1,0 +1,115 @@
+//! Refuses a query that an operation could not honour. Which parameters it takes is read from its contract, so no route
+//! can forget to check.
+
+use poem_openapi::registry::{MetaOperation, MetaParamIn};
+use url::form_urlencoded;
+
+use super::schema;
+use crate::error::{Code, Error, Result};
+
+/// In a contract, it stands for all parameters that start with [`METADATA_PREFIX`].
+pub const ANY_METADATA: &str = "metadata.KEY";
+pub const METADATA_PREFIX: &str = "metadata.";
+
+/// More than any list has filters.
+const PARAMETERS_MAX: usize = 64;
+/// Of a name that is repeated in a message.
+const NAME_CHARS_MAX: usize = 100;
+/// By Jaro and Winkler's measure. Two swapped letters pass it, and two words that only start alike do not.
+const SIMILARITY_MIN: f64 = 0.85;
+/// What other APIs call our parameters, without case and punctuation.
+const SYNONYMS: [(&str, &[&str]); 5] = [
+    ("date", &["asof", "at", "enddate"]),
+    ("start_date", &["from", "since", "after"]),
+    ("end_date", &["to", "until", "before", "asof"]),
+    ("limit", &["perpage", "pagesize", "size", "count"]),
+    ("sort_order", &["sort", "order"]),
+];
+
+/// The query parameters of one operation.
+pub struct Accepted {
+    /// Those in the OpenAPI document.
+    published: Vec<String>,
+    /// The others: metadata filters, and what Midaz's SDKs send.
+    unpublished: Vec<String>,
+    body_fields: Vec<&'static str>,
+}
+
+impl Accepted {
+    pub fn of(operation: &MetaOperation) -> Self {
+        let (mut published, mut unpublished) = (Vec::new(), Vec::new());
+        for parameter in operation.params.iter().filter(|parameter| parameter.in_type == MetaParamIn::Query) {
+            if !parameter.schema.is_object() {
+                published.push(parameter.name.clone());
+                continue;
+            }
+            for (name, property) in &parameter.schema.unwrap_inline().properties {
+                let names = if schema::is_unpublished(property) { &mut unpublished } else { &mut published };
+                names.push(name.to_string());
+            }
+        }
+        let bodies = operation.request.iter().flat_map(|request| &request.content);
+        Self { published, unpublished, body_fields: bodies.flat_map(|body| schema::fields(&body.schema)).collect() }
+    }
+
+    pub fn check(&self, query: &str) -> Result<()> {
+        let mut seen = Vec::new();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            if seen.len() == PARAMETERS_MAX {
+                return Err(Code::InvalidParameter.because(format!("A query may have {PARAMETERS_MAX} parameters.")));
+            }
+            let is_metadata = name.starts_with(METADATA_PREFIX);
+            if !self.takes(if is_metadata { ANY_METADATA } else { &name }) {
+                return Err(self.unknown(&name));
+            }
+            if seen.contains(&name) {
+                return Err(refusal(&name, "must be given once"));
+            }
+            // An empty cursor is the start of a list, and metadata can be an empty string.
+            if value.is_empty() && name != "cursor" && !is_metadata {
+                return Err(refusal(&name, "is empty: give it a value, or leave it out"));
+            }
+            seen.push(name);
+        }
+        Ok(())
+    }
+
+    fn takes(&self, name: &str) -> bool {
+        self.published.iter().chain(&self.unpublished).any(|known| known == name)
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let metadata = self.takes(ANY_METADATA).then_some(ANY_METADATA);
+        let offered = Vec::from_iter(self.published.iter().map(String::as_str).chain(metadata));
+        let plain_name = plain(name);
+        let advice = if let Some(field) = self.body_fields.iter().find(|field| plain(field) == plain_name) {
+            format!("Send `{field}` in the body")
+        } else if let Some(likely) = likeliest(&plain_name, &offered) {
+            format!("The nearest is `{likely}`")
+        } else if offered.is_empty() {
+            "It takes none".into()
+        } else {
+            format!("It takes `{}`", offered.join("`, `"))
+        };
+        refusal(name, &format!("is not a query parameter of this route. {advice}"))
+    }
+}
+
+fn likeliest<'a>(plain_name: &str, offered: &[&'a str]) -> Option<&'a str> {
+    let synonym = SYNONYMS.iter().find(|(ours, others)| offered.contains(ours) && others.contains(&plain_name));
+    if let Some((ours, _)) = synonym {
+        return Some(ours);
+    }
+    let rated = offered.iter().map(|&name| (strsim::jaro_winkler(plain_name, &plain(name)), name));
+    let (similarity, name) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    (similarity >= SIMILARITY_MIN).then_some(name)
+}
+
+/// Without case and punctuation, so that `accountId` is `account_id`.
+fn plain(name: &str) -> String {
+    name.chars().take(NAME_CHARS_MAX).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+fn refusal(name: &str, problem: &str) -> Error {
+    Code::InvalidParameter.field(format_args!("{name:.NAME_CHARS_MAX$}"), problem)
+}

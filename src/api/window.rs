@@ -1,0 +1,117 @@
+//! Which part of a list a client asks for, and in what order.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::Listed;
+use super::page::{LIMIT_DEFAULT, read_cursor};
+use super::parameters::{Parameter, Parameters, SDK_SORT_FIELD, SDK_SORT_ORDER};
+use crate::error::{Code, Result};
+use crate::store::search::Span;
+use crate::store::sql::Folded;
+
+/// The most rows that a database can be asked to skip.
+const SKIP_MAX: u64 = i64::MAX as u64;
+
+#[derive(PartialEq)]
+pub enum Paging {
+    Numbered,
+    Cursor,
+    /// A short list, which comes whole unless a `limit` is sent. It then has cursors.
+    Optional,
+    /// For a count.
+    None,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Cursor {
+    pub id: Uuid,
+    pub direction: Heading,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Heading {
+    Next,
+    Prev,
+}
+
+pub struct Window {
+    pub limit: u64,
+    /// The limit does not apply.
+    pub is_whole: bool,
+    pub cursor: Option<Cursor>,
+    /// Rows to pass over, from the cursor or else from the start.
+    pub skip: u64,
+    /// What to sort by ahead of the id.
+    pub by_name: Option<Folded>,
+    is_descending: bool,
+}
+
+impl Window {
+    pub fn parse<L: Listed>(parameters: &Parameters, limit_max: u64) -> Result<Self> {
+        let sent_limit = parameters.get("limit");
+        let limit = limit(sent_limit.map(|sent| sent.value), LIMIT_DEFAULT, limit_max)?;
+        let cursor = match parameters.get("cursor").filter(|sent| !sent.value.is_empty()) {
+            Some(sent) if L::PAGING == Paging::Numbered => {
+                return Err(sent.refuse("is not for this list, which is paged by `page`"));
+            }
+            sent => sent.map(|sent| read_cursor(sent.value)).transpose()?,
+        };
+        Ok(Self {
+            limit,
+            is_whole: L::PAGING == Paging::Optional && sent_limit.is_none(),
+            cursor,
+            skip: skip(parameters, limit)?,
+            by_name: parameters.any_of(&SDK_SORT_FIELD)?.map(sort_field::<L>).transpose()?.flatten(),
+            is_descending: is_descending(parameters)?,
+        })
+    }
+
+    pub fn span(&self) -> Span {
+        Span { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.goes_back() }
+    }
+
+    pub fn goes_back(&self) -> bool {
+        self.cursor.is_some_and(|cursor| cursor.direction == Heading::Prev)
+    }
+}
+
+pub fn limit(sent: Option<&str>, default: u64, max: u64) -> Result<u64> {
+    let Some(value) = sent else { return Ok(default.min(max)) };
+    match (Parameter { name: "limit", value }).whole_number(1)? {
+        limit if limit > max => Err(Code::LimitTooHigh.field("limit", format!("must be at most {max}"))),
+        limit => Ok(limit),
+    }
+}
+
+/// Midaz's SDKs send `page` and `offset` together, and may leave one of them at the start of the list.
+fn skip(parameters: &Parameters, limit: u64) -> Result<u64> {
+    let page = parameters.get("page").map_or(Ok(1), |sent| sent.whole_number(1))?;
+    let by_page = (page - 1).saturating_mul(limit);
+    let by_offset = parameters.get("offset").map_or(Ok(0), |sent| sent.whole_number(0))?;
+    if by_page > 0 && by_offset > 0 && by_page != by_offset {
+        return Err(Code::InvalidParameter.field("offset", format!("contradicts `page`, which starts at {by_page}")));
+    }
+    Ok(by_page.max(by_offset).min(SKIP_MAX))
+}
+
+fn is_descending(parameters: &Parameters) -> Result<bool> {
+    let [go, typescript] = SDK_SORT_ORDER;
+    match parameters.any_of(&["sort_order", go, typescript])? {
+        None => Ok(false),
+        Some(sent) if sent.value.eq_ignore_ascii_case("asc") => Ok(false),
+        Some(sent) if sent.value.eq_ignore_ascii_case("desc") => Ok(true),
+        Some(sent) => Err(Code::InvalidSortOrder.field(sent.name, "must be asc or desc")),
+    }
+}
+
+/// `None` for the order of ids, which is that of creation.
+fn sort_field<L: Listed>(sent: Parameter) -> Result<Option<Folded>> {
+    match (sent.value, L::NAME) {
+        ("id" | "createdAt" | "created_at", _) => Ok(None),
+        ("name" | "legalName" | "legal_name", Some(name)) => Ok(Some(name)),
+        (_, Some(_)) => Err(sent.refuse("must be createdAt or name")),
+        (_, None) => Err(sent.refuse("must be createdAt")),
+    }
+}
