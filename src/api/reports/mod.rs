@@ -2,6 +2,7 @@
 
 mod output;
 mod statement;
+mod statement_line;
 mod trial_balance;
 
 use poem_openapi::OpenApi;

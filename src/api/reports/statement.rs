@@ -7,20 +7,19 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::output::{Cell, Report, csv_rows};
+use super::output::{Report, csv_rows};
+use super::statement_line::{CSV_COLUMNS, Line, Standing};
 use crate::api::operations;
 use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
 use crate::entities::balance;
 use crate::error::{Code, Error, Result};
-use crate::posting::{Direction, OperationType, ids_at, last_operation_id};
+use crate::posting::{ids_at, last_operation_id};
 use crate::store::history::{DatedPosition, Moment};
+use crate::store::in_time;
 use crate::store::tables::operation::{self, Column};
-use crate::store::{self, in_time};
 use crate::tenancy::InLedger;
-use crate::values::{Time, Total};
+use crate::values::Time;
 
-/// A new column goes last, since programs may read them by position.
-const CSV_COLUMNS: &str = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold,amount";
 /// Lines read at a time.
 const CSV_PAGE: u64 = 2000;
 
@@ -43,34 +42,6 @@ pub struct Statement {
     #[oai(rename = "next_cursor")]
     #[serde(rename = "next_cursor", skip_serializing_if = "Option::is_none")]
     next_cursor: Option<String>,
-}
-
-#[derive(Object, Serialize)]
-#[oai(rename = "StatementBalance", rename_all = "camelCase")]
-#[serde(rename_all = "camelCase")]
-struct Standing {
-    /// What is available, less the overdraft used.
-    balance: Total,
-    on_hold: Total,
-}
-
-#[derive(Object, Serialize)]
-#[oai(rename = "StatementLine", rename_all = "camelCase")]
-#[serde(rename_all = "camelCase")]
-struct Line {
-    date: Time,
-    transaction_id: Uuid,
-    operation_id: Uuid,
-    r#type: OperationType,
-    direction: Direction,
-    /// As it was posted.
-    description: String,
-    /// What the operation moved, whether of available funds, funds on hold or an overdraft. It is never negative.
-    amount: Total,
-    /// To `balance`.
-    change: Total,
-    balance: Total,
-    on_hold: Total,
 }
 
 /// All that a statement knows between two pages. It is also the cursor.
@@ -211,62 +182,6 @@ impl Place {
         let [before, after] = row.positions();
         self.running.apply(before, after);
         self.after = (row.effective_at, row.id);
-        // An operation's own amount leaves out the part that drew on an overdraft or repaid one.
-        let debt_change = (Total::from(after.overdraft_used) - before.overdraft_used).abs();
-        let Standing { balance, on_hold } = Standing::of(&self.running);
-        Line {
-            date: row.effective_at,
-            transaction_id: view.transaction_id,
-            operation_id: view.id,
-            r#type: view.r#type,
-            direction: view.direction,
-            description: view.description,
-            amount: debt_change + row.amount,
-            change: Total::from(after.net()) - before.net(),
-            balance,
-            on_hold,
-        }
+        Line::of(row, view, &self.running)
     }
-}
-
-impl Standing {
-    fn of(position: &DatedPosition) -> Self {
-        Self { balance: position.net(), on_hold: position.on_hold.clone() }
-    }
-
-    fn cells(&self, date: Option<Time>, name: &str) -> [Cell; 10] {
-        [
-            Cell::optional_text(date),
-            Cell::empty(),
-            Cell::empty(),
-            Cell::text(name),
-            Cell::empty(),
-            Cell::empty(),
-            Cell::empty(),
-            Cell::figure(&self.balance),
-            Cell::figure(&self.on_hold),
-            Cell::empty(),
-        ]
-    }
-}
-
-impl Line {
-    fn cells(&self) -> [Cell; 10] {
-        [
-            Cell::text(self.date),
-            Cell::text(self.transaction_id),
-            Cell::text(self.operation_id),
-            Cell::text(word(&self.r#type)),
-            Cell::text(word(&self.direction)),
-            Cell::text(&self.description),
-            Cell::figure(&self.change),
-            Cell::figure(&self.balance),
-            Cell::figure(&self.on_hold),
-            Cell::figure(&self.amount),
-        ]
-    }
-}
-
-fn word(value: &impl Serialize) -> String {
-    store::json(value).replace('"', "")
 }
