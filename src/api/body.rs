@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use poem::error::ReadBodyError;
 use poem::http::Method;
 use poem::{Request, RequestBody};
-use poem_openapi::registry::{MetaMediaType, MetaRequest, Registry};
+use poem_openapi::registry::{MetaMediaType, MetaRequest, MetaSchemaRef, Registry};
 use poem_openapi::types::ParseFromJSON;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ExtractParamOptions};
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::values::json::Exact;
 /// Enough for the most legs that a transaction may have, each with a kilobyte of words.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
 
-/// In a PATCH, a `""` for this field blanks it. Any other field that is empty stays as it is.
+/// In a PATCH, a `""` for this field blanks it. Any other text that is empty stays as it is.
 const BLANKABLE_FIELD: &str = "doingBusinessAs";
 
 pub struct Body<T>(pub T);
@@ -59,7 +59,7 @@ macro_rules! extractor {
 extractor!(Body<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
     let mut json = json(&bytes)?;
     if request.method() == Method::PATCH {
-        remove_empty_fields(&mut json);
+        remove_empty_texts(&mut json, &T::schema_ref());
     }
     Self(parse_value(json)?)
 });
@@ -98,15 +98,10 @@ pub(super) fn typed<T: ParseFromJSON>(json: Value) -> Result<T> {
     T::parse_from_json(Some(json)).map_err(|error| Code::InvalidField.because(error.into_message()))
 }
 
-/// Leaves the fields of a patch that ask for a change. A `null` is one of them: it removes a value.
-fn remove_empty_fields(patch: &mut Value) {
+/// In a patch, a text field that is empty asks for no change. Any other field is judged as it was sent.
+fn remove_empty_texts(patch: &mut Value, schema: &MetaSchemaRef) {
     let Value::Object(fields) = patch else { return };
-    fields.retain(|name, value| match value {
-        Value::String(text) => !text.is_empty() || name == BLANKABLE_FIELD,
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(inner) => !inner.is_empty(),
-        _ => true,
-    });
+    fields.retain(|name, value| value != "" || name == BLANKABLE_FIELD || !schema::is_text_field(schema, name));
 }
 
 fn json(bytes: &[u8]) -> Result<Value> {

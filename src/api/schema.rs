@@ -26,6 +26,10 @@ pub fn fields(body: &MetaSchemaRef) -> Vec<&'static str> {
     resolve(body).properties.iter().map(|(name, _)| *name).collect()
 }
 
+pub fn is_text_field(body: &MetaSchemaRef, field: &str) -> bool {
+    resolve(body).properties.iter().any(|(name, schema)| *name == field && resolve(schema).ty == "string")
+}
+
 /// The schema of a query parameter that is taken, but is left out of the OpenAPI document.
 pub fn unpublished() -> MetaSchemaRef {
     MetaSchemaRef::Inline(Box::new(MetaSchema { write_only: true, ..MetaSchema::new("string") }))

@@ -8,7 +8,7 @@ use crate::lookup::{add_balance, balance_path, id, lend, lines};
 use crate::routes::Route;
 
 #[tokio::test]
-async fn an_empty_field_changes_nothing() {
+async fn an_empty_text_changes_nothing() {
     let bank = Bank::at(&Installation::embedded().with_loopback_webhooks()).await;
     let (root, ledger) = (bank.server.client(), bank.prefix());
     let create = async |collection: &str, body: Value| {
@@ -52,10 +52,9 @@ async fn an_empty_field_changes_nothing() {
         (format!("{ledger}/segments/{segment}"), json!({"name": ""})),
         (account.clone(), json!({"name": "", "entityId": "", "portfolioId": "", "segmentId": "", "metadata": {}})),
         (kind, json!({"name": "", "description": ""})),
-        (balance, json!({"settings": {}})),
-        (side, json!({"title": "", "description": "", "code": "", "account": {}, "accountingEntries": {}})),
-        (format!("{ledger}/transaction-routes/{}", route.id), json!({"title": "", "operationRoutes": []})),
-        (webhook.clone(), json!({"url": "", "description": "", "eventTypes": []})),
+        (side, json!({"title": "", "description": "", "code": ""})),
+        (format!("{ledger}/transaction-routes/{}", route.id), json!({"title": ""})),
+        (webhook.clone(), json!({"url": "", "description": ""})),
     ] {
         let before = root.get(&path).await.expect(200);
         assert_eq!(root.patch(&path, &patch).await.expect(200), before, "{patch}");
@@ -64,7 +63,12 @@ async fn an_empty_field_changes_nothing() {
 
     assert_eq!(root.patch(&organization, json!({"doingBusinessAs": ""})).await.expect(200)["doingBusinessAs"], "");
     assert_eq!(root.patch(&account, json!({"entityId": null})).await.expect(200)["entityId"], Value::Null);
-    assert_eq!(root.patch(&webhook, json!({"eventTypes": ["*"]})).await.expect(200)["eventTypes"], json!(["*"]));
+
+    // An empty list or object is a value, and an empty text is none where no text belongs.
+    assert_eq!(root.patch(&balance, json!({"settings": {}})).await.expect(200)["settings"]["allowOverdraft"], false);
+    root.patch(&account, json!({"blocked": ""})).await.refused(400, "0094");
+    root.patch(&account, json!({"alias": ""})).await.refused(400, "0053");
+    assert_eq!(root.patch(&webhook, json!({"eventTypes": []})).await.expect(200)["eventTypes"], json!([]));
 }
 
 #[tokio::test]
