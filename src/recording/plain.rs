@@ -30,9 +30,7 @@ pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> 
         insert(transaction, rows.tags, &ledgers).await?;
         insert(transaction, rows.messages, &ledgers).await?;
         insert(transaction, rows.expiries, &ledgers).await?;
-        for stale in rows.stale_tags.iter().filter(|stale| ledgers.contains(&stale.ledger)) {
-            tag::Entity::delete_by_id((stale.digest, stale.id)).exec(transaction).await?;
-        }
+        delete(transaction, rows.stale_tags, &ledgers).await?;
     }
     Ok(moved)
 }
@@ -63,6 +61,16 @@ async fn insert<M: ModelTrait>(
         let values = rows.iter().flat_map(|row| columns().map(|column| row.get(column)));
         let sql = insert_sql::<M::Entity>(backend, rows.len());
         transaction.execute_raw(Statement::from_sql_and_values(backend, sql, values)).await?;
+    }
+    Ok(())
+}
+
+/// Deletes the tags of these ledgers. Those of one ledger have the same digest, so a few statements delete them all.
+async fn delete(transaction: &DatabaseTransaction, mut tags: Vec<tag::Model>, ledgers: &[LedgerNumber]) -> Result<()> {
+    tags.retain(|tag| ledgers.contains(&tag.ledger));
+    for tags in tags.chunk_by(|a, b| a.digest == b.digest).flat_map(|same| same.chunks(ROWS_MAX)) {
+        let ids = tag::Column::Id.is_in(tags.iter().map(|tag| tag.id));
+        tag::Entity::delete_many().filter(tag::Column::Digest.eq(tags[0].digest)).filter(ids).exec(transaction).await?;
     }
     Ok(())
 }
