@@ -1,24 +1,35 @@
-//! The sockets under the HTTP server.
+//! The HTTP server's sockets and connections.
+//!
+//! poem's own server is not used, because it polls a connection once more after that has failed. hyper then ends the
+//! response whose body broke off as if it were whole.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use poem::Endpoint;
 use poem::http::uri::Scheme;
-use poem::listener::{Acceptor, TcpAcceptor};
 use poem::web::{LocalAddr, RemoteAddr};
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, Sleep, sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 const BACKLOG: u32 = 4096;
 const IDLE_MAX: Duration = Duration::from_secs(300);
 /// After a failure to accept, so that a process without file descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Listener(TcpAcceptor);
+pub struct Listener(TcpListener);
 
 impl Listener {
     /// Also returns the address, which tells what port 0 has become.
@@ -27,38 +38,66 @@ impl Listener {
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let address = socket.local_addr()?;
-        Ok((Self(TcpAcceptor::from_tokio(socket.listen(BACKLOG)?)?), address))
-    }
-}
-
-impl Acceptor for Listener {
-    type Io = Connection;
-
-    fn local_addr(&self) -> Vec<LocalAddr> {
-        self.0.local_addr()
+        Ok((Self(socket.listen(BACKLOG)?), address))
     }
 
-    async fn accept(&mut self) -> io::Result<(Connection, LocalAddr, RemoteAddr, Scheme)> {
-        let accepted = self.0.accept().await;
-        if accepted.is_err() {
-            sleep(ACCEPT_PAUSE).await;
+    /// Serves HTTP/1 and HTTP/2 until `stop`. Requests in flight then have `grace` to finish before they are broken off.
+    pub async fn serve(self, endpoint: impl Endpoint + 'static, stop: impl Future<Output = ()>, grace: Duration) {
+        let (endpoint, stopping) = (Arc::new(endpoint), CancellationToken::new());
+        let (mut connections, mut stop) = (JoinSet::new(), pin!(stop));
+        loop {
+            tokio::select! {
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => {}
+                accepted = self.0.accept() => match accepted {
+                    Ok((stream, _)) => _ = connections.spawn(serve_connection(stream, endpoint.clone(), stopping.child_token())),
+                    Err(_) => sleep(ACCEPT_PAUSE).await,
+                },
+            }
         }
-        let (stream, local, remote, scheme) = accepted?;
-        stream.set_nodelay(true)?;
-        Ok((Connection::new(stream), local, remote, scheme))
+        drop(self);
+        stopping.cancel();
+        let _ = timeout(grace, async { while connections.join_next().await.is_some() {} }).await;
     }
 }
 
-/// Fails once nothing has moved either way for [`IDLE_MAX`]. poem's own idle timeout wakes a second task at every
-/// read and write.
-pub struct Connection<S = TcpStream> {
-    stream: S,
+/// A failure concerns only this client, and ends its connection.
+async fn serve_connection(
+    stream: TcpStream,
+    endpoint: Arc<impl Endpoint + 'static>,
+    stopping: CancellationToken,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let (local, remote) = (stream.local_addr()?, stream.peer_addr()?);
+    let service = service_fn(move |request| {
+        let request = poem::Request::from((request, LocalAddr(local.into()), RemoteAddr(remote.into()), Scheme::HTTP));
+        let endpoint = endpoint.clone();
+        async move { Ok::<hyper::Response<_>, Infallible>(endpoint.get_response(request).await.into()) }
+    });
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    // A client that closes its own side after the request still gets the answer.
+    builder.http1().half_close(true);
+    let mut served = pin!(builder.serve_connection(TokioIo::new(Connection::new(stream)?), service));
+    if let Some(ended) = stopping.run_until_cancelled(served.as_mut()).await {
+        return ended;
+    }
+    served.as_mut().graceful_shutdown();
+    served.await
+}
+
+/// A socket that fails once nothing has moved either way for [`IDLE_MAX`].
+///
+/// Unless it is shut down in order, it ends with a reset, even if the process is killed. In HTTP/1.0, which some proxies
+/// speak, an orderly end is all that says that a streamed response is whole.
+struct Connection {
+    stream: TcpStream,
     idle: Pin<Box<Sleep>>,
 }
 
-impl<S> Connection<S> {
-    fn new(stream: S) -> Self {
-        Self { stream, idle: Box::pin(sleep(IDLE_MAX)) }
+impl Connection {
+    fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
+        stream.set_zero_linger()?;
+        Ok(Self { stream, idle: Box::pin(sleep(IDLE_MAX)) })
     }
 
     fn watch<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
@@ -70,14 +109,14 @@ impl<S> Connection<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Connection<S> {
+impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         self.watch(context, read)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Connection<S> {
+impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.watch(context, written)
@@ -88,6 +127,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Connection<S> {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        SockRef::from(&self.stream).set_linger(None)?;
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }
@@ -96,8 +136,11 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Connection<S> {
 #[tokio::test(start_paused = true)]
 async fn a_connection_ends_only_when_it_is_idle_both_ways() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    let ((near, _far), began) = (tokio::io::duplex(64), Instant::now());
-    let mut connection = Connection::new(near);
+    let (listener, address) = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let _far = TcpStream::connect(address).await.unwrap();
+    let (near, _) = listener.0.accept().await.unwrap();
+    near.writable().await.unwrap();
+    let (mut connection, began) = (Connection::new(near).unwrap(), Instant::now());
     sleep(IDLE_MAX / 2).await;
     connection.write_all(b"still here").await.unwrap();
     assert_eq!(connection.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);

@@ -4,8 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::Context;
+use poem::Route;
 use poem::endpoint::make_sync;
-use poem::{Route, Server};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -33,13 +33,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         leaving.cancel();
         tokio::time::sleep(settings.shutdown_delay()).await;
     };
-    let server = Server::new_with_acceptor(listener);
     let endpoint =
         crate::console::beside(api::endpoint(Service { platform: platform.clone(), auth, leaving: leaving.clone() }));
     println!("Partida is listening on http://{address}\nThe API docs are at http://{address}{}", api::DOCS_PATH);
     println!("The console is at http://{address}{}", crate::console::PATH);
     tokio::select! {
-        served = server.run_with_graceful_shutdown(endpoint, stop, Some(STOP_PATIENCE)) => served?,
+        () = listener.serve(endpoint, stop, STOP_PATIENCE) => {}
         ended = &mut background => return ended?,
     }
     platform.stop().await;
@@ -69,7 +68,7 @@ fn serve_metrics(settings: &Settings) -> anyhow::Result<()> {
         let routes = Route::new()
             .at("/metrics", poem::get(make_sync(|_| telemetry::render())))
             .at("/health", poem::get(make_sync(|_| "healthy")));
-        tokio::spawn(Server::new_with_acceptor(listener).run(routes));
+        tokio::spawn(listener.serve(routes, std::future::pending(), Duration::ZERO));
     }
     Ok(())
 }

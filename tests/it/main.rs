@@ -27,6 +27,7 @@ mod broker;
 mod commands;
 mod crud;
 mod deletes;
+mod downloads;
 mod dsl;
 mod entities;
 mod events;
