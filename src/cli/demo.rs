@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::client::Api;
-use crate::values::Time;
+use crate::values::{Time, currency};
 
 const DAYS: u64 = 30;
 const CUSTOMERS: usize = 12;
@@ -43,7 +43,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let path = format!("{ledgers}/{}", api.create(&ledgers, &json!({"name": "Payments"})).await?);
     let ledger = api.under(&path);
 
-    ledger.create("assets", &json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})).await?;
+    let dollar = json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": currency::decimals("USD")});
+    ledger.create("assets", &dollar).await?;
     let sellers = SELLERS.map(|(alias, name)| (alias.into(), name.into(), "seller"));
     let customers = (0..CUSTOMERS).map(|index| (customer(index), format!("Wallet {}", 1001 + index), "wallet"));
     let fees = (FEES.into(), "Fee income".into(), "revenue");

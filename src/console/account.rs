@@ -1,128 +1,119 @@
 //! One account: what it has, how that came about, and what is held.
 
-use std::time::Duration;
-
-use chrono::{Days, NaiveDate};
-use maud::{Markup, Render, html};
+use maud::{Markup, html};
 use poem::Response;
-use poem::http::StatusCode;
 
-use super::failure::{Failure, Result};
+use super::download::{self, Download};
+use super::failure::Result;
 use super::layout::{self, Heading};
-use super::model::{Account, Page, Statement, Transaction};
-use super::ui::Column::{Number, Text, WideText};
+use super::model::{Account, Balance, Page, Transaction};
+use super::ui::Column::{Number, Text};
 use super::ui::{self, Input};
-use super::visit::{Pairs, Visit};
-use super::{accounts, chart, transactions};
+use super::visit::Visit;
+use super::{accounts, chart, history, statement, transactions};
 use crate::posting::DEFAULT_KEY;
-use crate::values::{Amount, Time};
-
-const PERIOD: [&str; 3] = ["start_date", "end_date", "balance_key"];
-const DAYS_SHOWN: Days = Days::new(31);
-/// The chart takes a sample of days, so that its cost does not grow with the account's traffic.
-const CHART_STEPS_MAX: u64 = 31;
-/// A past balance is slow if very many postings were dated back across it, as by a large import.
-const CHART_PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn show(mut visit: Visit) -> Result<Response> {
-    let today = Time::now().0.date_naive();
-    visit.default("end_date", today);
-    visit.default("start_date", day(&visit, "end_date")? - DAYS_SHOWN);
-    visit.default("balance_key", DEFAULT_KEY);
+    statement::choose(&mut visit)?;
+    let starts_download = Download::take_start(&mut visit);
+    let file = statement::file(&visit);
 
     let account: Account = visit.get(&format!("accounts/{}", visit.id), &[]).await?;
     let balances = accounts::balances(&visit, &account).await?;
-    let balance = balances.iter().find(|balance| balance.key == visit.field("balance_key"));
-    let keys: Vec<_> = balances.iter().map(|balance| (&*balance.key, &*balance.key)).collect();
-    let money = |amount| ui::money(amount, &account.asset_code);
+    let asset = &account.asset_code;
+    let key = visit.field("balance_key");
     let overview = html! {
         div.overview {
-            @if let Some(balance) = balance {
-                dl.figures {
-                    div { dt { "Available" } dd { (money(balance.available)) } }
-                    div { dt { "On hold" } dd { (money(balance.on_hold)) } }
-                    @if balance.overdraft_used != Amount::ZERO {
-                        div { dt { "Overdraft used" } dd { (money(balance.overdraft_used)) } }
-                    }
-                }
-            }
-            form.filters {
-                @if keys.len() > 1 { (ui::select(&visit, "Balance", "balance_key", &keys)) }
-                (ui::input(&visit, "From", "start_date", Input::Date, ""))
-                (ui::input(&visit, "To", "end_date", Input::Date, ""))
-                (ui::quiet_button("Show"))
-            }
+            @if let Some(balance) = balances.iter().find(|balance| balance.key == key) { (headline(balance, asset)) }
+            (period_form(&visit, &balances))
         }
-        (ui::or_failure(history_in_time(&visit).await))
+        (ui::or_failure(chart(&visit, asset).await))
     };
-    let csv = visit.link(&format!("accounts/{}/statement.csv", account.id), &visit.fields(&PERIOD));
     let content = html! {
         (ui::card("", overview))
+        @if balances.len() > 1 { (ui::card("Balances now", every_balance(&visit, &balances, asset))) }
         (ui::card("Open holds", ui::or_failure(holds(&visit, &account).await)))
-        (ui::card_with(
-            "Statement",
-            ui::download_button(&csv),
-            ui::or_failure(statement(&visit, &account.asset_code).await),
-        ))
+        (ui::card_with("Statement", file.button(&visit), ui::or_failure(statement::table(&visit, asset).await)))
         (ui::metadata(&account.metadata))
     };
+    let source = [("from", &*account.alias), ("from_balance", if key == DEFAULT_KEY { "" } else { key })];
     let heading = Heading {
         title: &account.name,
         subtitle: html! {
-            (account.alias) " · " (account.r#type) @if account.blocked { " " (ui::state("BLOCKED")) }
+            (account.alias) " · " (account.r#type)
+            @if key != DEFAULT_KEY { " · balance “" (key) "”" }
+            @if account.blocked { " " (ui::state("BLOCKED")) }
         },
         actions: html! {
             (ui::link_button("Its transactions", &visit.link("transactions", &[("account", &account.alias)])))
-            (ui::link_button("Transfer from it", &visit.link("transfer", &[("from", &account.alias)])))
+            (ui::link_button("Transfer from it", &visit.link("transfer", &source)))
         },
     };
-    layout::page(&visit, heading, content)
+    let page = layout::page(&visit, heading, content)?;
+    Ok(if starts_download { file.start_from(&visit, page) } else { page })
 }
 
-pub async fn download(visit: Visit) -> Result<Response> {
-    let id = visit.id.to_string();
-    let query = [visit.fields(&PERIOD), vec![("account_id", &id)]].concat();
-    visit.download("reports/statement", &query, "statement").await
-}
-
-fn day(visit: &Visit, field: &str) -> Result<NaiveDate> {
-    let time = visit.field(field).parse::<Time>();
-    let wrong = |_| Failure::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again.");
-    Ok(time.map_err(wrong)?.0.date_naive())
-}
-
-async fn report(visit: &Visit, query: &Pairs<'_>) -> Result<Statement> {
-    let id = visit.id.to_string();
-    let balance = [("account_id", &*id), ("balance_key", visit.field("balance_key"))];
-    visit.get("reports/statement", &[query, &balance].concat()).await
-}
-
-async fn history_in_time(visit: &Visit) -> Result<Markup> {
-    let patience = if visit.field("chart") == "wait" { Duration::MAX } else { CHART_PATIENCE };
-    tokio::time::timeout(patience, history(visit)).await.unwrap_or_else(|_| {
-        Ok(html! {
-            (ui::empty("This chart takes a while", "Choose a shorter period, or wait for it."))
-            div.actions { (ui::link_button("Wait for the chart", &visit.link_with("chart", "wait"))) }
-        })
-    })
-}
-
-/// One statement tells the balance at the end of two days: the one before its start, and its last.
-async fn history(visit: &Visit) -> Result<Markup> {
-    let (start, end) = (day(visit, "start_date")?, day(visit, "end_date")?);
-    let days = (end - start).num_days().try_into().unwrap_or(0).max(1);
-    let steps = CHART_STEPS_MAX.min(days);
-    let sample: Vec<_> = (0..=steps).rev().map(|step| end - Days::new(days * step / steps)).collect();
-    let mut points = Vec::new();
-    for pair in sample.chunks(2) {
-        let last = pair[pair.len() - 1];
-        let first = last.min(pair[0] + Days::new(1));
-        let period = [("start_date", &*first.to_string()), ("end_date", &*last.to_string()), ("limit", "1")];
-        let Statement { opening, closing, .. } = report(visit, &period).await?;
-        points.extend((pair.len() == 2).then_some((pair[0], opening.balance)));
-        points.push((last, closing.balance));
+fn headline(balance: &Balance, asset: &str) -> Markup {
+    html! {
+        dl.figures {
+            div {
+                dt { @if balance.is_overdrawn() { "Overdrawn now" } @else { "Available now" } }
+                dd { (ui::money(balance.net(), asset)) }
+            }
+            div { dt { "On hold now" } dd { (ui::money(balance.on_hold, asset)) } }
+        }
     }
-    chart::balances(&points)
+}
+
+fn period_form(visit: &Visit, balances: &[Balance]) -> Markup {
+    let mut keys = Vec::from_iter(balances.iter().map(|balance| balance.key.as_str()));
+    // A balance that has been deleted still has its statement.
+    if !keys.contains(&visit.field("balance_key")) {
+        keys.push(visit.field("balance_key"));
+    }
+    let options = Vec::from_iter(keys.iter().map(|&key| (key, key)));
+    html! {
+        form.filters id=(download::FORM) autocomplete="off" {
+            @if keys != [DEFAULT_KEY] { (ui::select(visit, "Balance", "balance_key", &options)) }
+            (ui::input(visit, "From", "start_date", Input::Date, ""))
+            (ui::input(visit, "To", "end_date", Input::Date, ""))
+            (ui::quiet_button("Show"))
+        }
+    }
+}
+
+fn every_balance(visit: &Visit, balances: &[Balance], asset: &str) -> Markup {
+    let rows = balances.iter().map(|balance| {
+        let query = [visit.fields(&["start_date", "end_date"]), vec![("balance_key", &balance.key)]].concat();
+        [
+            html! {
+                (ui::link(&balance.key, &visit.link(&format!("accounts/{}", visit.id), &query)))
+                @if balance.is_overdrawn() { " " (ui::state("OVERDRAWN")) }
+            },
+            ui::money(balance.on_hold, asset),
+            ui::money(balance.net(), asset),
+        ]
+    });
+    ui::table([Text("Key"), Number("On hold"), Number("Balance")], rows)
+}
+
+async fn chart(visit: &Visit, asset: &str) -> Result<Markup> {
+    let every_operation = visit.link_with("chart", "wait");
+    let Some(history) = history::read(visit, visit.field("chart") == "wait").await? else {
+        return Ok(html! {
+            (ui::empty("This chart takes a while", "Choose a shorter period, or wait for it."))
+            div.actions { (ui::link_button("Wait for the chart", &every_operation)) }
+        });
+    };
+    Ok(html! {
+        (chart::balances(&history, asset)?)
+        @if let Some(time) = history.daily_after {
+            div.overview {
+                p.muted { "This period is very busy. After " (ui::moment(time)) ", only the end of each day is drawn." }
+                (ui::link_button("Draw every operation", &every_operation))
+            }
+        }
+    })
 }
 
 async fn holds(visit: &Visit, account: &Account) -> Result<Markup> {
@@ -134,32 +125,5 @@ async fn holds(visit: &Visit, account: &Account) -> Result<Markup> {
         @if page.items.is_empty() { p.muted { "No hold involves this account." } }
         @else { (transactions::table(visit, &page.items)) }
         @if page.next_cursor.is_some() { div.actions { (ui::link_button("All open holds", &all)) } }
-    })
-}
-
-async fn statement(visit: &Visit, asset: &str) -> Result<Markup> {
-    let query = [visit.fields(&["start_date", "end_date", "cursor"]), vec![("limit", "50")]].concat();
-    let Statement { opening, closing, lines, next_cursor } = report(visit, &query).await?;
-    let rows = lines.iter().map(|line| {
-        let title = if line.description.is_empty() { "Transaction" } else { &line.description };
-        let is_gain = line.change > Amount::ZERO;
-        [
-            ui::moment(line.date),
-            ui::link(title, &visit.link(&format!("transactions/{}", line.transaction_id), &[])),
-            ui::state(&line.r#type),
-            html! { span.gain[is_gain] { @if is_gain { "+" } (ui::figure(line.change, asset)) } },
-            ui::figure(line.balance, asset).render(),
-        ]
-    });
-    let columns = [Text("Date"), Text("Description"), WideText("Type"), Number("Change"), Number("Balance")];
-    let first = (!visit.field("cursor").is_empty()).then(String::new);
-    Ok(html! {
-        (ui::facts([
-            ("Opening balance", ui::money(opening.balance, asset)),
-            ("Closing balance", ui::money(closing.balance, asset)),
-        ]))
-        @if lines.is_empty() { (ui::empty("Nothing moved in this period", "Choose other dates above.")) }
-        @else { (ui::table(columns, rows)) }
-        (ui::pager(visit, "cursor", [("First page", first), ("Next", next_cursor)]))
     })
 }

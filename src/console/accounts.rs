@@ -5,21 +5,27 @@ use std::collections::BTreeMap;
 use maud::{Markup, Render, html};
 use poem::Response;
 use serde_json::json;
+use uuid::Uuid;
 
+use super::calls::{LIMIT, PAGE_SIZE};
+use super::confirmation::{self, Confirmation};
 use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Account, Asset, Balance, Created, Page};
+use super::query::Pairs;
 use super::ui::Column::{Number, Text, WideNumber, WideText};
 use super::ui::{self, Input};
 use super::visit::Visit;
-use crate::posting::DEFAULT_KEY;
+use crate::error::Code;
+use crate::posting::{DEFAULT_KEY, MIRROR_KEY};
+use crate::values::{Amount, currency};
 
 const ASSET_TYPES: [(&str, &str); 4] =
     [("currency", "Currency"), ("crypto", "Crypto"), ("commodity", "Commodity"), ("others", "Other")];
 
 pub async fn list(visit: Visit) -> Result<Response> {
     let content = html! {
-        form.filters role="search" {
+        form.filters role="search" autocomplete="off" {
             (ui::input(&visit, "Find an account", "q", Input::Optional, "Alias or name"))
             (ui::quiet_button("Search"))
         }
@@ -38,29 +44,25 @@ async fn found(visit: &Visit) -> Result<Markup> {
     let (wanted, with_at) = (visit.field("q"), format!("@{}", visit.field("q")));
     let filters = [("alias", wanted), ("alias", &with_at), ("name", wanted)];
     let (mut accounts, mut has_more) = (BTreeMap::new(), false);
+    let number = ui::page_number(visit).to_string();
     for &filter in &filters[..if wanted.is_empty() { 1 } else { filters.len() }] {
-        let page: Page<Account> = visit.get("accounts", &[filter, ui::LIMIT, ("page", visit.field("page"))]).await?;
-        has_more |= page.items.len() == ui::PAGE_SIZE;
+        let page: Page<Account> = visit.get("accounts", &[filter, LIMIT, ("page", &number)]).await?;
+        has_more |= page.items.len() == PAGE_SIZE;
         accounts.extend(page.items.into_iter().map(|account| (account.id, account)));
     }
     let mut rows = Vec::new();
     for account in accounts.values() {
-        let balances = balances(visit, account).await.unwrap_or_default();
-        let main = balances.iter().find(|balance| balance.key == DEFAULT_KEY);
-        let shown =
-            |amount: Option<_>| amount.map_or_else(|| "—".render(), |amount| ui::money(amount, &account.asset_code));
-        rows.push([
-            html! {
-                a href=(visit.link(&format!("accounts/{}", account.id), &[])) { (account.alias) }
-                @if account.blocked { " " (ui::state("BLOCKED")) }
-            },
-            account.name.render(),
-            html! { span.muted { (account.r#type) } },
-            shown(main.map(|balance| balance.on_hold)),
-            shown(main.map(|balance| balance.available)),
-        ]);
+        match balances(visit, account).await {
+            Ok(balances) => {
+                let shown = balances.iter().filter(|balance| balance.key == DEFAULT_KEY || !is_empty(balance));
+                rows.extend(shown.map(|balance| row(visit, account, Some(balance))));
+            }
+            // A viewer who may not read balances still gets the accounts.
+            Err(failure) if failure.is(Code::TooLittleScope) => rows.push(row(visit, account, None)),
+            Err(failure) => return Err(failure),
+        }
     }
-    let columns = [Text("Alias"), WideText("Name"), WideText("Type"), WideNumber("On hold"), Number("Available")];
+    let columns = [Text("Alias"), WideText("Name"), WideText("Type"), WideNumber("On hold"), Number("Balance")];
     Ok(html! {
         @if !rows.is_empty() {
             (ui::table(columns, rows))
@@ -75,8 +77,39 @@ async fn found(visit: &Visit) -> Result<Markup> {
     })
 }
 
+fn is_empty(balance: &Balance) -> bool {
+    balance.net() == Amount::ZERO && balance.on_hold == Amount::ZERO
+}
+
+fn row(visit: &Visit, account: &Account, balance: Option<&Balance>) -> [Markup; 5] {
+    let key = balance.map_or(DEFAULT_KEY, |balance| &balance.key);
+    let shown =
+        |amount: Option<_>| amount.map_or_else(|| "—".render(), |amount| ui::money(amount, &account.asset_code));
+    [
+        html! {
+            (link(visit, account.id, &account.alias, key, &[]))
+            @if account.blocked { " " (ui::state("BLOCKED")) }
+            @if balance.is_some_and(Balance::is_overdrawn) { " " (ui::state("OVERDRAWN")) }
+        },
+        account.name.render(),
+        html! { span.muted { (account.r#type) } },
+        shown(balance.map(|balance| balance.on_hold)),
+        shown(balance.map(Balance::net)),
+    ]
+}
+
+/// Names one balance of an account, and leads to that balance.
+pub fn link(visit: &Visit, id: Uuid, alias: &str, key: &str, query: &Pairs) -> Markup {
+    let named_key = if key == DEFAULT_KEY { "" } else { key };
+    let href = visit.link(&format!("accounts/{id}"), &[query, &[("balance_key", named_key)]].concat());
+    html! { a href=(href) { (alias) @if !named_key.is_empty() { " " small { (named_key) } } } }
+}
+
+/// Leaves out the mirror, which repeats what the other balances owe and would read as funds.
 pub async fn balances(visit: &Visit, account: &Account) -> Result<Vec<Balance>> {
-    Ok(visit.get::<Page<_>>(&format!("accounts/{}/balances", account.id), &[ui::LIMIT]).await?.items)
+    let mut balances: Vec<Balance> = visit.get_all(&format!("accounts/{}/balances", account.id), &[]).await?;
+    balances.retain(|balance| balance.key != MIRROR_KEY);
+    Ok(balances)
 }
 
 pub async fn by_alias(visit: &Visit, alias: &str) -> Result<Account> {
@@ -101,21 +134,23 @@ pub async fn asset_form(visit: Visit) -> Result<Response> {
     layout::page(&visit, heading, ui::card("", form))
 }
 
+/// A currency is counted in its minor unit. The API refuses a second asset of a code, so the form cannot make two.
 pub async fn create_asset(visit: Visit) -> Result<Response> {
-    let body = json!({"code": visit.field("code"), "name": visit.field("name"), "type": visit.field("type")});
-    visit.post::<Created>("assets", body, None).await?;
-    visit.redirect("", &[])
+    let [code, name, kind] = ["code", "name", "type"].map(|name| visit.field(name));
+    let mut body = json!({"code": code, "name": name, "type": kind});
+    if kind == "currency"
+        && let Some(decimals) = currency::decimals(code)
+    {
+        body["scale"] = decimals.into();
+    }
+    let asset: Asset = visit.post("assets", body).await?;
+    let answer = ui::created("asset", &asset.code);
+    confirmation::show(&visit, Confirmation { page: "", needs: &["accounts"], answer }).await
 }
 
 pub async fn account_form(visit: Visit) -> Result<Response> {
-    let mut codes = Vec::new();
-    for page in 1.. {
-        let assets: Page<Asset> = visit.get("assets", &[ui::LIMIT, ("page", &page.to_string())]).await?;
-        codes.extend(assets.items.into_iter().map(|asset| asset.code));
-        if codes.len() < page * ui::PAGE_SIZE {
-            break;
-        }
-    }
+    let assets: Vec<Asset> = visit.get_all("assets", &[]).await?;
+    let codes = Vec::from_iter(assets.iter().map(|asset| (&*asset.code, &*asset.code)));
     let content = html! {
         @if codes.is_empty() {
             (ui::empty("This ledger has no asset", "An account holds one asset, so that comes first."))
@@ -125,7 +160,7 @@ pub async fn account_form(visit: Visit) -> Result<Response> {
                 (ui::input(&visit, "Alias", "alias", Input::Required, "@wallet"))
                 (ui::input(&visit, "Name", "name", Input::Optional, "Optional"))
                 (ui::input(&visit, "Type", "type", Input::Required, "deposit"))
-                (ui::select(&visit, "Asset", "asset", &Vec::from_iter(codes.iter().map(|code| (&**code, &**code)))))
+                (ui::select(&visit, "Asset", "asset", &codes))
                 (ui::button("Create account"))
             }
         }
@@ -133,9 +168,13 @@ pub async fn account_form(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new("New account", "Transfers name it by its alias."), ui::card("", content))
 }
 
+/// The API refuses a second account of an alias, so with one the form cannot make two.
 pub async fn create_account(visit: Visit) -> Result<Response> {
-    let [alias, name, kind, asset] = ["alias", "name", "type", "asset"].map(|name| visit.field(name));
+    let alias = visit.required("alias", "alias")?;
+    let [name, kind, asset] = ["name", "type", "asset"].map(|name| visit.field(name));
     let body = json!({"alias": alias, "name": name, "type": kind, "assetCode": asset});
-    let Created { id } = visit.post("accounts", body, None).await?;
-    visit.redirect(&format!("accounts/{id}"), &[])
+    let Created { id } = visit.post("accounts", body).await?;
+    let page = format!("accounts/{id}");
+    let needs = [&*page, &format!("{page}/balances")];
+    confirmation::show(&visit, Confirmation { page: &page, needs: &needs, answer: ui::created("account", alias) }).await
 }

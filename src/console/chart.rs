@@ -2,13 +2,15 @@
 
 use std::error::Error;
 
-use chrono::{Days, NaiveDate};
+use chrono::TimeDelta;
 use ethnum::I256;
 use maud::{Markup, PreEscaped, html};
+use plotters::coord::types::RangedCoordi64;
 use plotters::prelude::*;
 use poem::http::StatusCode;
 
 use super::failure::{Failure, Result};
+use super::history::{History, Point};
 use super::ui;
 use crate::values::Amount;
 
@@ -17,34 +19,58 @@ const GRID: RGBColor = RGBColor(229, 231, 235);
 const LABELS: RGBColor = RGBColor(107, 111, 118);
 /// More than a screen can tell apart.
 const DIGITS_DRAWN: usize = 6;
+const AMOUNT_LABELS_MAX: usize = 6;
+/// A longer label would leave a phone no room for the line, so it is written with an exponent.
+const LABEL_CHARACTERS_MAX: usize = 14;
 
-/// `points` are in order of date, and at least two. Text shrinks with its drawing, so each screen has its own.
-pub fn balances(points: &[(NaiveDate, Amount)]) -> Result<Markup> {
+/// Text shrinks with its drawing, so each screen has its own.
+pub fn balances(history: &History, asset: &str) -> Result<Markup> {
+    let points = &history.points;
     let drawn = |size| draw(points, size).map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error));
-    let [(start, first), (end, last)] = [points[0], points[points.len() - 1]];
+    let words = |point: Point| format!("{} on {}", point.balance, point.time.0.date_naive());
+    let label = format!("The balance went from {} to {}", words(points[0]), words(points[points.len() - 1]));
+    let lowest = points.iter().map(|point| point.balance).min().unwrap_or_default();
+    let highest = points.iter().map(|point| point.balance).max().unwrap_or_default();
+    let (lowest_label, highest_label) =
+        if history.daily_after.is_some() { ("Lowest drawn", "Highest drawn") } else { ("Lowest", "Highest") };
     Ok(html! {
-        div.chart role="img" aria-label={ "The balance went from " (first) " on " (start) " to " (last) " on " (end) } {
+        div.chart role="img" aria-label=(label) {
             div.for-wide { (PreEscaped(drawn((1040, 230))?)) }
             div.for-narrow { (PreEscaped(drawn((360, 200))?)) }
         }
+        (ui::facts([(lowest_label, ui::money(lowest, asset)), (highest_label, ui::money(highest, asset))]))
     })
 }
 
-fn draw(points: &[(NaiveDate, Amount)], size: (u32, u32)) -> std::result::Result<String, Box<dyn Error>> {
-    let (start, unit) = (points[0].0, unit(points)?);
-    let in_units =
-        |&(day, amount): &(NaiveDate, Amount)| ((day - start).num_days(), (raw(amount) / raw(unit)).as_i64());
-    let line: Vec<_> = points.iter().map(in_units).collect();
-    let (low, high) = line.iter().fold((0, 1), |(low, high), &(_, height)| (height.min(low), height.max(high)));
-    let days = line[line.len() - 1].0;
+fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<dyn Error>> {
+    let start = points[0].time.0;
+    let unit = unit(points)?;
+    let days_in = |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
+    let height = |point: &Point| (raw(point.balance) / raw(unit)).as_i64();
 
-    let day_label = |&day: &i64| {
-        (start + Days::new(day.unsigned_abs())).format(if days > 365 { "%b %Y" } else { "%-d %b" }).to_string()
+    // A balance stays as it is until the next operation, so the line goes in steps.
+    let mut line = vec![(0.0, height(&points[0]))];
+    for [before, after] in points.array_windows() {
+        line.push((days_in(after), height(before)));
+        line.push((days_in(after), height(after)));
+    }
+    let days = days_in(&points[points.len() - 1]);
+    let low = points.iter().map(height).fold(0, i64::min);
+    let high = points.iter().map(height).fold(1, i64::max);
+    let heights = low + low / 10..high + high / 10;
+
+    let day_label = |&day: &f64| {
+        let is_midnight = (day - day.round()).abs() < 1e-6 && day.round() < days;
+        let format = if days > 366.0 { "%b %Y" } else { "%-d %b" };
+        if is_midnight {
+            (start + TimeDelta::days(day.round() as i64)).format(format).to_string()
+        } else {
+            String::new()
+        }
     };
-    let amount_label =
-        |&height: &i64| unit.fraction(height, 1).map(|amount| ui::figure(amount, "")).unwrap_or_default();
-    // The labels are round numbers, of one or two significant digits.
-    let label_width = amount_label(&(high.max(-low) / 10_000 * 10_000)).len();
+    let amount_label = |&height: &i64| unit.fraction(height, 1).map(axis_label).unwrap_or_default();
+    let labelled_heights = RangedCoordi64::from(heights.clone()).key_points(AMOUNT_LABELS_MAX);
+    let label_width = labelled_heights.iter().map(|height| amount_label(height).chars().count()).fold(1, usize::max);
 
     let mut svg = String::new();
     let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
@@ -52,8 +78,8 @@ fn draw(points: &[(NaiveDate, Amount)], size: (u32, u32)) -> std::result::Result
         .margin_top(8)
         .margin_right(20)
         .x_label_area_size(24)
-        .y_label_area_size(7 * label_width.clamp(4, 24) as u32 + 16)
-        .build_cartesian_2d(0..days, low + low / 10..high + high / 10)?;
+        .y_label_area_size(7 * label_width as u32 + 16)
+        .build_cartesian_2d(0.0..days, heights)?;
     chart
         .configure_mesh()
         .disable_x_mesh()
@@ -64,7 +90,7 @@ fn draw(points: &[(NaiveDate, Amount)], size: (u32, u32)) -> std::result::Result
         .label_style(("inherit", 14).into_font().color(&LABELS))
         .x_labels(size.0 as usize / 90)
         .x_label_formatter(&day_label)
-        .y_labels(6)
+        .y_labels(AMOUNT_LABELS_MAX)
         .y_label_formatter(&amount_label)
         .draw()?;
     chart.draw_series(AreaSeries::new(line, 0, INK.mix(0.1)).border_style(INK.stroke_width(2)))?;
@@ -73,10 +99,19 @@ fn draw(points: &[(NaiveDate, Amount)], size: (u32, u32)) -> std::result::Result
     Ok(svg)
 }
 
+/// The amounts on the axis are round numbers of a few significant digits, which a float holds exactly enough.
+fn axis_label(amount: Amount) -> String {
+    let figure = ui::figure(amount, "");
+    match amount.to_string().parse::<f64>() {
+        Ok(number) if figure.chars().count() > LABEL_CHARACTERS_MAX => format!("{number:e}"),
+        _ => figure,
+    }
+}
+
 /// The power of ten in which the amounts are whole numbers of a few digits, so that the axis is labelled exactly.
-fn unit(points: &[(NaiveDate, Amount)]) -> std::result::Result<Amount, Box<dyn Error>> {
+fn unit(points: &[Point]) -> std::result::Result<Amount, Box<dyn Error>> {
     let one: Amount = "1".parse()?;
-    let largest = points.iter().map(|(_, amount)| amount.abs()).max().filter(|&largest| largest > Amount::ZERO);
+    let largest = points.iter().map(|point| point.balance.abs()).max().filter(|&largest| largest > Amount::ZERO);
     let Some(largest) = largest else { return Ok(one) };
     let digits = |amount| raw(amount).to_string().len();
     let zeros = digits(largest).saturating_sub(DIGITS_DRAWN);
@@ -96,9 +131,11 @@ fn raw(amount: Amount) -> I256 {
 fn the_axis_is_labelled_exactly_at_any_size() {
     let huge = format!("1{}", "0".repeat(44));
     for (amount, label) in
-        [("0", "1"), ("0.3", "0.3"), ("-2100", "−2,000"), ("0.00000003", "0.00000003"), (&huge, ",000")]
+        [("0", "1"), ("0.3", "0.3"), ("-2100", "−2,000"), ("0.00000003", "0.00000003"), (&huge, "1e44")]
     {
-        let points = [(NaiveDate::MIN, Amount::ZERO), (NaiveDate::MIN + Days::new(1), amount.parse().unwrap())];
+        let point =
+            |time: &str, balance: &str| Point { time: time.parse().unwrap(), balance: balance.parse().unwrap() };
+        let points = [point("2024-05-06", "0"), point("2024-05-07", amount)];
         let svg = draw(&points, (1040, 230)).unwrap();
         assert!(svg.contains(&format!("{label}\n</text>")), "{amount}: {svg}");
     }

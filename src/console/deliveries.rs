@@ -6,22 +6,24 @@ use poem::Response;
 use serde_json::json;
 use uuid::Uuid;
 
+use super::calls::LIMIT;
+use super::confirmation::{self, Confirmation};
 use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Created, Delivery, Page, Webhook};
-use super::ui;
-use super::ui::Column::{Number, Text, WideText};
+use super::ui::Column::{Action, Text, WideText};
 use super::visit::Visit;
+use super::{query, ui};
+use crate::values::Time;
 
 pub async fn list(visit: Visit) -> Result<Response> {
     let ledger_id = visit.ledger.as_ref().map(|ledger| ledger.id.to_string()).unwrap_or_default();
-    let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), ui::LIMIT];
+    let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), LIMIT];
     let page: Page<Delivery> = visit.get("/deliveries", &query).await?;
     // One page has all that a tenant may have. A token that may not read them does without their URLs.
-    let webhooks = visit.get::<Page<Webhook>>("/webhooks", &[ui::LIMIT]).await.map_or(Vec::new(), |page| page.items);
+    let webhooks = visit.get::<Page<Webhook>>("/webhooks", &[LIMIT]).await.map_or(Vec::new(), |page| page.items);
 
-    let columns =
-        [Text("Destination"), Text("State"), WideText("Last delivered"), WideText("Next attempt"), Number("Action")];
+    let columns = [Text("Destination"), Text("State"), WideText("Last delivered"), WideText("Next attempt"), Action];
     let table = html! {
         @if page.items.is_empty() {
             (ui::empty("Nothing is being delivered", "Add a webhook with POST /v1/webhooks, or set RABBITMQ_URL."))
@@ -30,23 +32,20 @@ pub async fn list(visit: Visit) -> Result<Response> {
         }
         (ui::cursor_pager(&visit, &page))
     };
-    let content = html! {
-        @if !visit.field("done").is_empty() && visit.failure.is_none() {
-            (ui::alert(Variant::Success, "Replay started", "Refresh in a moment to see how it went."))
-        }
-        (ui::card("", table))
-    };
     let heading = Heading {
-        actions: ui::link_button("Refresh", &visit.link_with("done", "")),
+        actions: ui::link_button("Refresh", &visit.link_here()),
         ..Heading::new("Deliveries", "Events go out in order, and one that fails is tried until it arrives.")
     };
-    layout::page(&visit, heading, content)
+    layout::page(&visit, heading, ui::card("", table))
 }
 
+/// A replay only brings the next attempt forward, so sending it twice does no more than sending it once.
 pub async fn replay(visit: Visit) -> Result<Response> {
     let id: Uuid = visit.field("delivery").parse().unwrap_or_default();
-    visit.post::<Created>(&format!("/deliveries/{id}/replay"), json!({}), None).await?;
-    visit.redirect("deliveries", &[("cursor", visit.field("cursor")), ("done", "1")])
+    visit.post::<Created>(&format!("/deliveries/{id}/replay"), json!({})).await?;
+    let page = query::append("deliveries", &[("cursor", visit.field("cursor"))]);
+    let answer = ui::alert(Variant::Success, "Replay started", "The delivery is being tried again.");
+    confirmation::show(&visit, Confirmation { page: &page, needs: &["/deliveries"], answer }).await
 }
 
 fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
@@ -67,6 +66,7 @@ fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] 
             @if let Some(error) = delivery.last_error.as_ref().filter(|_| is_failing) {
                 small.below { "Attempt " (delivery.failures) ": " (error) }
             }
+            @if delivery.next_attempt_at.is_some_and(|time| time <= Time::now()) { small.below { "Trying again now" } }
         },
         moment(delivery.delivered_at),
         moment(delivery.next_attempt_at.filter(|_| is_failing)),

@@ -4,6 +4,7 @@ use maud::{Markup, Render};
 use maud_ui::primitives::alert::Variant;
 use poem::http::StatusCode;
 use serde::Deserialize;
+use uuid::Uuid;
 
 use super::ui;
 use crate::error::Code;
@@ -12,18 +13,29 @@ pub type Result<T> = std::result::Result<T, Failure>;
 
 /// Has the fields of the API's error body.
 #[derive(Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Failure {
     #[serde(skip)]
     pub status: StatusCode,
     code: String,
     pub title: String,
     message: String,
+    /// The transaction that a repeated request has made already, or whose outcome is unknown.
+    pub transaction_id: Option<Uuid>,
 }
 
 impl Failure {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
-        Self { status, code: String::new(), title, message: message.to_string() }
+        Self { status, code: String::new(), title, message: message.to_string(), transaction_id: None }
+    }
+
+    pub fn missing(label: &str) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, format!("Enter the {label}.")).with_title("Missing Field")
+    }
+
+    pub fn with_title(self, title: &str) -> Self {
+        Self { title: title.into(), ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -34,9 +46,15 @@ impl Failure {
         self.code == code.describe().1
     }
 
+    pub fn leaves_outcome_unknown(&self) -> bool {
+        self.status.is_server_error() && self.transaction_id.is_some()
+    }
+
     fn advice(&self) -> &'static str {
+        let is_taken =
+            [Code::LedgerNameTaken, Code::AssetTaken, Code::AliasTaken].into_iter().any(|code| self.is(code));
         match self.status.as_u16() {
-            _ if self.is(Code::Repeated) => "This form has been used. Look among the transactions before you go on.",
+            _ if is_taken => "No second one was made. If you have sent this form before, that made the first.",
             _ if self.is(Code::TooLittleScope) => "Sign in with credentials that have it.",
             404 => "Check what was asked for.",
             429 | 500.. => "Wait a moment and try again: a form that is sent twice posts once.",

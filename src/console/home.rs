@@ -1,12 +1,14 @@
-//! Choosing an organization and a ledger, and creating them.
+//! Choosing an organization and a ledger, and creating a ledger.
 
 use maud::{Markup, html};
 use poem::Response;
 use serde_json::json;
 
+use super::calls::{LIMIT, PAGE_SIZE};
+use super::confirmation::{self, Confirmation};
 use super::failure::Result;
 use super::layout::{self, Heading};
-use super::model::{Created, Named, Page};
+use super::model::{Named, Page};
 use super::ui::{self, Input};
 use super::visit::Visit;
 
@@ -21,12 +23,6 @@ pub async fn organizations(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new("Organizations", "Choose whose books to open."), content)
 }
 
-pub async fn create_organization(visit: Visit) -> Result<Response> {
-    let body = json!({"legalName": visit.field("name"), "legalDocument": visit.field("document")});
-    let Created { id } = visit.post("organizations", body, None).await?;
-    visit.redirect(&format!("organizations/{id}"), &[])
-}
-
 pub async fn ledgers(visit: Visit) -> Result<Response> {
     let empty = ui::empty("No ledgers yet", "A ledger is one set of books. Create the first one here.");
     let form = html! { (ui::input(&visit, "Name", "name", Input::Required, "")) (ui::button("Create ledger")) };
@@ -34,13 +30,18 @@ pub async fn ledgers(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new("Ledgers", "Choose a set of books."), content)
 }
 
+/// The API refuses a second ledger of the same name, so the form cannot make two.
 pub async fn create_ledger(visit: Visit) -> Result<Response> {
-    let Created { id } = visit.post("ledgers", json!({"name": visit.field("name")}), None).await?;
-    visit.redirect(&format!("ledgers/{id}"), &[])
+    let ledger: Named = visit.post("ledgers", json!({"name": visit.field("name")})).await?;
+    let page = format!("ledgers/{}", ledger.id);
+    let needs = [&*format!("{page}/accounts")];
+    confirmation::show(&visit, Confirmation { page: &page, needs: &needs, answer: ui::created("ledger", &ledger.name) })
+        .await
 }
 
 async fn choices(visit: &Visit, path: &str, empty: Markup) -> Result<Markup> {
-    let Page::<Named> { items, .. } = visit.get(path, &[ui::LIMIT, ("page", visit.field("page"))]).await?;
+    let number = ui::page_number(visit).to_string();
+    let Page::<Named> { items, .. } = visit.get(path, &[LIMIT, ("page", &number)]).await?;
     Ok(html! {
         @if items.is_empty() { (empty) } @else {
             ul.choices {
@@ -49,7 +50,7 @@ async fn choices(visit: &Visit, path: &str, empty: Markup) -> Result<Markup> {
                 }
             }
         }
-        (ui::numbered_pager(visit, items.len() == ui::PAGE_SIZE))
+        (ui::numbered_pager(visit, items.len() == PAGE_SIZE))
     })
 }
 

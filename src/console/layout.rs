@@ -47,9 +47,9 @@ pub fn page(visit: &Visit, heading: Heading, content: Markup) -> Result<Response
 }
 
 /// For one who is not signed in.
-pub fn bare(visit: &Visit, title: &str, content: Markup) -> Result<Response> {
+pub fn bare(visit: &Visit, title: &str, content: Markup) -> Response {
     let main = html! { div.narrow { h1 { (title) } @if let Some(failure) = &visit.failure { (failure) } (content) } };
-    Ok(document(status(visit), title, html! { div.bar { (brand()) } }, main))
+    document(status(visit), title, html! { div.bar { (brand()) } }, main)
 }
 
 pub fn failed(failure: &Failure) -> Response {
@@ -61,7 +61,8 @@ pub fn failed_in(visit: &Visit, failure: &Failure) -> Response {
 }
 
 fn apology(failure: &Failure) -> Markup {
-    html! { div.narrow { h1 { "That did not work" } (failure) p { (ui::link_button("Back to the start", PATH)) } } }
+    let title = if failure.leaves_outcome_unknown() { "The outcome is not known yet" } else { "That did not work" };
+    html! { div.narrow { h1 { (title) } (failure) p { (ui::link_button("Back to the start", PATH)) } } }
 }
 
 fn status(visit: &Visit) -> StatusCode {

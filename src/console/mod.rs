@@ -3,14 +3,22 @@
 
 mod account;
 mod accounts;
+mod calls;
 mod chart;
+mod confirmation;
 mod deliveries;
+mod download;
 mod failure;
+mod history;
+mod hold;
 mod home;
 mod layout;
 mod model;
+mod organizations;
+mod query;
 mod session;
 mod shield;
+mod statement;
 mod transaction;
 mod transactions;
 mod transfer;
@@ -25,8 +33,9 @@ use poem::http::{StatusCode, header};
 use poem::web::Redirect;
 use poem::{Endpoint, EndpointExt, IntoResponse, Request, Response, Route, RouteMethod};
 
+use self::calls::Api;
 use self::failure::{Failure, Result};
-use self::visit::{Api, Visit};
+use self::visit::Visit;
 use crate::api::Beside;
 
 pub const PATH: &str = "/console";
@@ -51,25 +60,27 @@ fn is_within(path: &str) -> bool {
 
 fn routes() -> Route {
     let ledger = |path| format!("/organizations/:organization/ledgers/:ledger{path}");
+    let not_created: Undone = |_| "Nothing was created";
+    let not_replayed: Undone = |_| "Nothing was replayed";
     let pages = [
-        (String::new(), form(home::organizations, home::create_organization)),
+        (String::new(), form(home::organizations, organizations::create, not_created)),
         ("/".into(), poem::get(make_sync(|_| Redirect::see_other(PATH)))),
-        ("/sign-in".into(), form(session::form, session::sign_in)),
-        ("/sign-out".into(), form(session::form, session::sign_out)),
-        ("/deliveries".into(), form(deliveries::list, deliveries::replay)),
-        ("/organizations/:organization".into(), form(home::ledgers, home::create_ledger)),
+        ("/sign-in".into(), page(session::form).post(make(|request| serve(request, session::sign_in)))),
+        ("/sign-out".into(), page(session::form).post(make(|request| serve(request, session::sign_out)))),
+        ("/deliveries".into(), form(deliveries::list, deliveries::replay, not_replayed)),
+        ("/organizations/:organization".into(), form(home::ledgers, home::create_ledger, not_created)),
         (ledger(""), page(accounts::list)),
-        (ledger("/assets/new"), form(accounts::asset_form, accounts::create_asset)),
-        (ledger("/accounts/new"), form(accounts::account_form, accounts::create_account)),
+        (ledger("/assets/new"), form(accounts::asset_form, accounts::create_asset, not_created)),
+        (ledger("/accounts/new"), form(accounts::account_form, accounts::create_account, not_created)),
         (ledger("/accounts/:id"), page(account::show)),
-        (ledger("/accounts/:id/statement.csv"), page(account::download)),
+        (ledger("/accounts/:id/statement.csv"), page(statement::download)),
         (ledger("/transactions"), page(transactions::search)),
-        (ledger("/transactions/:id"), form(transaction::show, transaction::settle)),
+        (ledger("/transactions/:id"), form(transaction::show, hold::settle, hold::undone)),
         (ledger("/transfer"), page(transfer::form)),
-        (ledger("/transfer/preview"), form(transfer::preview, transfer::post)),
+        (ledger("/transfer/preview"), form(transfer::preview, transfer::post, |_| "Nothing was posted")),
         (ledger("/trial-balance"), page(trial_balance::show)),
         (ledger("/trial-balance.csv"), page(trial_balance::download)),
-        (ledger("/deliveries"), form(deliveries::list, deliveries::replay)),
+        (ledger("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed)),
     ];
     let files = FILES.map(|(name, kind, bytes)| {
         let file = make_sync(move |_| {
@@ -97,28 +108,44 @@ fn page(view: impl Handler) -> RouteMethod {
     poem::get(make(move |request| serve(request, view)))
 }
 
-/// A page that posts to its own address. If the action is refused, the page comes again with the reason and the input.
-fn form(view: impl Handler, action: impl Handler) -> RouteMethod {
-    let act = move |visit: Visit| async move {
-        match action(visit.clone()).await {
-            Err(failure) => view(visit.after(failure)).await,
-            done => done,
-        }
-    };
-    page(view).post(make(move |request| serve(request, act)))
+/// Says what has not happened, to a viewer whose session ended before the form was sent.
+type Undone = fn(&Visit) -> &'static str;
+
+/// A page that posts to its own address.
+fn form(view: impl Handler, action: impl Handler, undone: Undone) -> RouteMethod {
+    page(view).post(make(move |request| submit(request, view, action, undone)))
 }
 
 async fn serve(request: Request, handler: impl Handler) -> Response {
-    let visit = match Visit::of(request).await {
+    let mut visit = match Visit::of(request).await {
         Ok(visit) => visit,
         Err(failure) => return layout::failed(&failure),
     };
-    let (visit, answer) = match visit.clone().enter().await {
-        Ok(entered) => (entered.clone(), handler(entered).await),
-        Err(failure) => (visit, Err(failure)),
+    match answer(&mut visit, handler).await {
+        Ok(response) => response,
+        Err(failure) if failure.status == StatusCode::UNAUTHORIZED => session::demand(&visit).into_response(),
+        Err(failure) => layout::failed_in(&visit, &failure),
+    }
+}
+
+/// If the action is refused, its page comes again with the reason and the input.
+async fn submit(request: Request, view: impl Handler, action: impl Handler, undone: Undone) -> Response {
+    let mut visit = match Visit::of(request).await {
+        Ok(visit) => visit,
+        Err(failure) => return layout::failed(&failure),
     };
-    answer.unwrap_or_else(|failure: Failure| match failure.status {
-        StatusCode::UNAUTHORIZED => session::demand(&visit).into_response(),
-        _ => layout::failed_in(&visit, &failure),
-    })
+    let failure: Failure = match answer(&mut visit, action).await {
+        Ok(response) => return response,
+        Err(failure) if failure.status == StatusCode::UNAUTHORIZED => {
+            return session::interrupt(&visit, undone(&visit));
+        }
+        Err(failure) => failure,
+    };
+    // If the page fails too, it is still the action's failure that says what became of the form.
+    view(visit.clone().after(failure.clone())).await.unwrap_or_else(|_| layout::failed_in(&visit, &failure))
+}
+
+async fn answer(visit: &mut Visit, handler: impl Handler) -> Result<Response> {
+    *visit = visit.clone().enter().await?;
+    handler(visit.clone()).await
 }

@@ -11,6 +11,8 @@ pub type Metadata = Option<Map<String, Value>>;
 #[derive(Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
+    /// Only a list that is paged by number has it.
+    pub page: Option<u64>,
     pub next_cursor: Option<String>,
     pub prev_cursor: Option<String>,
 }
@@ -21,6 +23,13 @@ pub struct Named {
     pub id: Uuid,
     #[serde(alias = "legalName")]
     pub name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Organization {
+    pub id: Uuid,
+    pub legal_name: String,
 }
 
 #[derive(Deserialize)]
@@ -61,6 +70,17 @@ pub struct Balance {
     pub overdraft_used: Amount,
 }
 
+impl Balance {
+    pub fn is_overdrawn(&self) -> bool {
+        self.overdraft_used > Amount::ZERO
+    }
+
+    /// What is available, or below zero what is owed. A statement's `balance` is the same figure.
+    pub fn net(&self) -> Amount {
+        if self.is_overdrawn() { -self.overdraft_used } else { self.available }
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Transaction {
@@ -90,6 +110,16 @@ pub struct Operation {
     pub amount: Figure,
     pub balance: Balance,
     pub balance_after: Balance,
+    /// An annotation moves nothing, and has zeros in place of the balance's figures.
+    pub balance_affected: bool,
+}
+
+impl Operation {
+    /// The API's `amount` leaves out the part that drew on an overdraft or repaid one.
+    pub fn whole_amount(&self) -> Amount {
+        let debt_change = self.balance_after.overdraft_used.checked_sub(self.balance.overdraft_used);
+        debt_change.and_then(|change| self.amount.value.checked_add(change.abs())).unwrap_or(self.amount.value)
+    }
 }
 
 #[derive(Deserialize)]
@@ -99,6 +129,10 @@ pub struct Figure {
 
 #[derive(Deserialize)]
 pub struct Statement {
+    #[serde(rename = "startDate")]
+    pub start_date: Time,
+    #[serde(rename = "endDate")]
+    pub end_date: Time,
     pub opening: Standing,
     pub closing: Standing,
     pub lines: Vec<StatementLine>,
@@ -117,6 +151,7 @@ pub struct StatementLine {
     pub transaction_id: Uuid,
     pub r#type: String,
     pub description: String,
+    pub amount: Amount,
     pub change: Amount,
     pub balance: Amount,
 }

@@ -1,6 +1,7 @@
 //! Signing in and out. The session is the viewer's token, in a cookie that scripts and other sites do not get.
 
-use maud::html;
+use maud::{Markup, html};
+use maud_ui::primitives::alert::Variant;
 use poem::http::{HeaderMap, StatusCode, header};
 use poem::web::Redirect;
 use poem::web::headers::{Cookie, HeaderMapExt};
@@ -30,41 +31,66 @@ pub fn token(headers: &HeaderMap) -> Option<String> {
 
 /// Sends a visit that the API does not know to the form, and from there back.
 pub fn demand(visit: &Visit) -> impl IntoResponse {
-    let here = visit.uri.path_and_query().map_or(PATH, |here| here.as_str());
-    Redirect::see_other(visit.link("/sign-in", &[("next", here), ("ended", visit.token.as_ref().map_or("", |_| "1"))]))
+    Redirect::see_other(visit.link("/sign-in", &[("next", &visit.link_here())]))
+}
+
+/// Answers a form that came without a session. Signing in leads back to its page, with what was typed, and does not
+/// send it again.
+pub fn interrupt(visit: &Visit, undone: &str) -> Response {
+    let advice = "Your session has ended, so sending the form just now did nothing. \
+                  Sign in to go back to it, with what you entered.";
+    let notice = ui::alert(Variant::Warning, undone, advice);
+    sign_in_page(visit, &visit.link_here(), notice).with_status(StatusCode::UNAUTHORIZED).into_response()
 }
 
 pub async fn form(visit: Visit) -> Result<Response> {
+    let has_ended = visit.token.is_some()
+        && check_token(&visit).await.is_err_and(|failure| failure.status == StatusCode::UNAUTHORIZED);
+    let notice = html! { @if has_ended { p { "Your session has ended." } } };
+    Ok(sign_in_page(&visit, visit.field("next"), notice))
+}
+
+fn sign_in_page(visit: &Visit, next: &str, notice: Markup) -> Response {
+    let action = visit.link("/sign-in", &[]);
     let by_client = html! {
-        form.fields method="post" {
-            (ui::input(&visit, "Client id", "client_id", Input::Required, ""))
-            (ui::input(&visit, "Client secret", "client_secret", Input::Secret, ""))
+        form.fields method="post" action=(action) {
+            (ui::hidden("next", next))
+            (ui::input(visit, "Client id", "client_id", Input::Required, ""))
+            (ui::input(visit, "Client secret", "client_secret", Input::Secret, ""))
             (ui::button("Sign in"))
         }
     };
     let by_token = html! {
-        form.fields method="post" {
-            (ui::input(&visit, "Access token", "token", Input::Secret, "From your identity provider"))
+        form.fields method="post" action=(action) {
+            (ui::hidden("next", next))
+            (ui::input(visit, "Access token", "token", Input::Secret, "From your identity provider"))
             (ui::quiet_button("Use this token"))
         }
     };
     let content = html! {
-        p.muted {
-            @if !visit.field("ended").is_empty() { "Your session has ended. " }
-            "Use the credentials that " code { "partida tenant create" } " printed."
-        }
+        (notice)
+        p.muted { "Use the credentials that " code { "partida tenant create" } " printed." }
         (ui::card("", by_client))
         (ui::card("", by_token))
     };
-    layout::bare(&visit, "Sign in", content)
+    layout::bare(visit, "Sign in", content)
 }
 
-pub async fn sign_in(mut visit: Visit) -> Result<Response> {
+pub async fn sign_in(visit: Visit) -> Result<Response> {
+    let next = visit.field("next");
+    let is_ours = is_within(next) && next.bytes().all(|byte| byte.is_ascii_graphic());
+    Ok(match new_token(visit.clone()).await {
+        Ok(token) => leave(&visit, if is_ours { next } else { PATH }, &token),
+        Err(failure) => sign_in_page(&visit.clone().after(failure), next, html! {}),
+    })
+}
+
+async fn new_token(mut visit: Visit) -> Result<String> {
     let mut token = visit.field("token").trim_start_matches("Bearer ").to_owned();
     if token.is_empty() {
         let (id, secret) = (visit.field("client_id"), visit.field("client_secret"));
         let login = json!({"grantType": "client_credentials", "clientId": id, "clientSecret": secret});
-        token = visit.post::<Issued>("/login/oauth/access_token", login, None).await?.access_token;
+        token = visit.post::<Issued>("/login/oauth/access_token", login).await?.access_token;
     }
     let is_jwt = token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     if token.len() > TOKEN_BYTES_MAX || !is_jwt {
@@ -72,13 +98,15 @@ pub async fn sign_in(mut visit: Visit) -> Result<Response> {
         return Err(Failure::new(StatusCode::BAD_REQUEST, message));
     }
     visit.token = Some(token.clone());
-    if let Err(failure) = visit.get::<IgnoredAny>("/organizations", &[("limit", "1")]).await
-        && !failure.is(Code::TooLittleScope)
-    {
-        return Err(failure);
+    check_token(&visit).await.map(|()| token)
+}
+
+/// A token that is refused only for its scope is a good one.
+async fn check_token(visit: &Visit) -> Result<()> {
+    match visit.get::<IgnoredAny>("/organizations", &[("limit", "1")]).await {
+        Err(failure) if !failure.is(Code::TooLittleScope) => Err(failure),
+        _ => Ok(()),
     }
-    let is_ours = |next: &&str| is_within(next) && next.bytes().all(|byte| byte.is_ascii_graphic());
-    Ok(leave(&visit, Some(visit.field("next")).filter(is_ours).unwrap_or(PATH), &token))
 }
 
 pub async fn sign_out(visit: Visit) -> Result<Response> {

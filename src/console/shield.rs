@@ -1,12 +1,14 @@
-//! What keeps other sites, and whatever a name may contain, from acting in the viewer's browser.
+//! What keeps other sites, and whatever a name may contain, from acting in the viewer's browser, and pages out of its
+//! caches.
 
 use std::sync::Arc;
 
 use poem::http::{HeaderName, HeaderValue, StatusCode, header};
 use poem::{Endpoint, Request, Response, Route};
+use uuid::Uuid;
 
 use super::failure::Failure;
-use super::layout;
+use super::{PATH, layout};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; font-src 'self'; img-src data:; \
                       form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
@@ -24,10 +26,20 @@ pub async fn around(routes: Arc<Route>, request: Request) -> poem::Result<Respon
     } else {
         layout::failed(&Failure::new(StatusCode::FORBIDDEN, "The form was sent from another site, and did nothing."))
     };
+    if !response.headers().contains_key(header::CACHE_CONTROL) {
+        response.headers_mut().append(header::SET_COOKIE, changed_cookie());
+    }
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     Ok(response)
+}
+
+/// In spite of `no-store`, Chromium keeps a page for Back as it was left, with old figures under edited fields. It
+/// fetches the page again only if an `HttpOnly` cookie has changed since. Nothing reads this one.
+fn changed_cookie() -> HeaderValue {
+    let cookie = format!("partida_page={}; Path={PATH}; HttpOnly; SameSite=Strict", Uuid::new_v4());
+    HeaderValue::try_from(cookie).expect("the cookie is ASCII")
 }
 
 /// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` with every form.

@@ -1,18 +1,18 @@
-//! One transaction: its legs, its hold and its refunds.
+//! One transaction: what became of it, its legs and its refunds.
 
 use maud::{Markup, Render, html};
 use maud_ui::primitives::alert::Variant;
 use poem::Response;
-use serde_json::json;
 
+use super::calls::LIMIT;
+use super::confirmation::{self, Confirmation};
 use super::failure::Result;
 use super::layout::{self, Heading};
-use super::model::{Created, Page, Transaction};
-use super::transactions;
+use super::model::{Page, Transaction};
 use super::ui::Column::{Number, Text, WideNumber};
-use super::ui::{self, Input};
 use super::visit::Visit;
-use crate::posting::DEFAULT_KEY;
+use super::{accounts, hold, transactions, ui};
+use crate::posting::MIRROR_KEY;
 
 pub async fn show(visit: Visit) -> Result<Response> {
     let transaction: Transaction = visit.get(&format!("transactions/{}", visit.id), &[]).await?;
@@ -32,11 +32,9 @@ pub async fn show(visit: Visit) -> Result<Response> {
         ("Refund of", transaction.parent_transaction_id.map(original)),
     ];
     let content = html! {
-        @if !visit.field("done").is_empty() && visit.failure.is_none() {
-            (ui::alert(Variant::Success, "Done", "The ledger has it. Reloading this page posts nothing more."))
-        }
+        (outcome(&transaction))
         (ui::card("", ui::facts(facts.into_iter().filter_map(|(label, value)| Some((label, value?))))))
-        @if status == "PENDING" { (ui::card("Settle this hold", settlement(&visit, &transaction))) }
+        @if status == "PENDING" { (ui::card("Settle this hold", hold::forms(&visit, &transaction))) }
         (ui::card("Legs", legs(&visit, &transaction)))
         @if transaction.refunded_amount.is_some() { (ui::card("Refunds", ui::or_failure(refunds(&visit).await))) }
         (ui::metadata(&transaction.metadata))
@@ -45,56 +43,54 @@ pub async fn show(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new(&title, &transaction.id.to_string()), content)
 }
 
-pub async fn settle(visit: Visit) -> Result<Response> {
-    let (action, body) = match (visit.field("action"), visit.field("amount")) {
-        ("commit", "") => ("commit", json!({})),
-        ("commit", amount) => ("commit", json!({"amount": amount})),
-        _ => ("cancel", json!({})),
-    };
-    let path = format!("transactions/{}", visit.id);
-    visit.post::<Created>(&format!("{path}/{action}"), body, Some(&visit.key())).await?;
-    visit.redirect(&path, &[("done", "1")])
+/// Follows a form that has posted or settled the transaction.
+pub async fn confirm(visit: &Visit, transaction: &Transaction) -> Result<Response> {
+    let page = format!("transactions/{}", transaction.id);
+    let facts = [("Transaction", transaction.id.to_string().render()), ("Date", ui::moment(transaction.updated_at))];
+    let answer = html! { (outcome(transaction)) (ui::card("", ui::facts(facts))) };
+    confirmation::show(visit, Confirmation { page: &page, needs: &[&page], answer }).await
 }
 
-fn settlement(visit: &Visit, hold: &Transaction) -> Markup {
-    let all = format!("All {}", ui::figure(hold.amount, &hold.asset_code));
-    html! {
-        p.muted { "Capturing pays the destination, and releases what is not captured." }
-        div.overview {
-            form.filters method="post" {
-                (ui::hidden("action", "commit")) (ui::hidden("key", visit.key()))
-                (ui::input(visit, "Amount to capture", "amount", Input::Optional, &all))
-                (ui::button("Capture"))
-            }
-            form method="post" {
-                (ui::hidden("action", "cancel")) (ui::hidden("key", visit.key()))
-                (ui::quiet_button("Cancel the hold"))
-            }
+/// Says what has happened to the money. It follows from the transaction alone, so it is true however one got here.
+fn outcome(transaction: &Transaction) -> Markup {
+    let money = format!("{} {}", ui::figure(transaction.amount, &transaction.asset_code), transaction.asset_code);
+    let source = transactions::side(&transaction.source);
+    let destination = transactions::side(&transaction.destination);
+    match &*transaction.status.code {
+        "PENDING" => {
+            let words = format!("Nothing was captured so far. {money} of {source} is held for {destination}.");
+            ui::alert(Variant::Info, "On hold", &words)
         }
+        "CANCELED" => ui::alert(Variant::Info, "Cancelled", &format!("Nothing was paid. {source} got back {money}.")),
+        "NOTED" => ui::alert(Variant::Info, "Noted", "No money moved."),
+        _ => ui::alert(Variant::Success, "Posted", &format!("{money} went from {source} to {destination}.")),
     }
 }
 
+/// A debt shows as a balance below zero. The operations that only mirror it are left out.
 pub fn legs(visit: &Visit, transaction: &Transaction) -> Markup {
-    let figure = |amount| ui::figure(amount, &transaction.asset_code).render();
-    let rows = transaction.operations.iter().map(|operation| {
+    let number = |amount| ui::number(amount, &transaction.asset_code);
+    let operations = transaction.operations.iter().filter(|operation| operation.balance_key != MIRROR_KEY);
+    let rows = operations.map(|operation| {
+        let if_moved = |amount| if operation.balance_affected { number(amount) } else { "—".render() };
         [
             html! {
-                (ui::link(&operation.account_alias, &visit.link(&format!("accounts/{}", operation.account_id), &[])))
-                @if operation.balance_key != DEFAULT_KEY { " " small { (operation.balance_key) } }
+                (accounts::link(visit, operation.account_id, &operation.account_alias, &operation.balance_key, &[]))
+                @if operation.balance_after.is_overdrawn() { " " (ui::state("OVERDRAWN")) }
             },
             ui::state(&operation.r#type),
-            figure(operation.amount.value),
-            figure(operation.balance.available),
-            figure(operation.balance_after.available),
-            figure(operation.balance_after.on_hold),
+            number(operation.whole_amount()),
+            if_moved(operation.balance.net()),
+            if_moved(operation.balance_after.net()),
+            if_moved(operation.balance_after.on_hold),
         ]
     });
     let columns = [
         Text("Account"),
         Text("Type"),
         Number("Amount"),
-        WideNumber("Available before"),
-        Number("Available after"),
+        WideNumber("Balance before"),
+        Number("Balance after"),
         WideNumber("On hold after"),
     ];
     ui::table(columns, rows)
@@ -102,7 +98,7 @@ pub fn legs(visit: &Visit, transaction: &Transaction) -> Markup {
 
 async fn refunds(visit: &Visit) -> Result<Markup> {
     let id = visit.id.to_string();
-    let query = [("parent_transaction_id", &*id), ("cursor", visit.field("cursor")), ui::LIMIT];
+    let query = [("parent_transaction_id", &*id), ("cursor", visit.field("cursor")), LIMIT];
     let page: Page<Transaction> = visit.get("transactions", &query).await?;
     Ok(html! { (transactions::table(visit, &page.items)) (ui::cursor_pager(visit, &page)) })
 }

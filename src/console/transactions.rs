@@ -5,22 +5,25 @@ use poem::Response;
 use uuid::Uuid;
 
 use super::accounts;
+use super::calls::LIMIT;
 use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Page, Transaction};
 use super::ui::Column::{Number, Text, WideText};
 use super::ui::{self, Input};
 use super::visit::Visit;
+use crate::values::Time;
 
 const STATUSES: [(&str, &str); 5] =
     [("", "Any"), ("APPROVED", "Posted"), ("PENDING", "On hold"), ("CANCELED", "Cancelled"), ("NOTED", "Noted")];
 
-pub async fn search(visit: Visit) -> Result<Response> {
+pub async fn search(mut visit: Visit) -> Result<Response> {
     if let Ok(id) = visit.field("match").parse::<Uuid>() {
         return visit.redirect(&format!("transactions/{id}"), &[]);
     }
+    let results = found(&mut visit).await;
     let content = html! {
-        form.filters.many role="search" {
+        form.filters.many role="search" autocomplete="off" {
             (ui::input(&visit, "Account", "account", Input::Optional, "Its alias"))
             (ui::input(&visit, "Metadata or id", "match", Input::Optional, "key=value"))
             (ui::select(&visit, "Status", "status", &STATUSES))
@@ -30,20 +33,24 @@ pub async fn search(visit: Visit) -> Result<Response> {
             (ui::input(&visit, "To", "end_date", Input::Date, ""))
             (ui::quiet_button("Search"))
         }
-        (ui::or_failure(found(&visit).await))
+        (ui::or_failure(results))
     };
     layout::page(&visit, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
 }
 
-async fn found(visit: &Visit) -> Result<Markup> {
+async fn found(visit: &mut Visit) -> Result<Markup> {
+    visit.date("start_date")?;
+    visit.date("end_date")?;
     let account_id = match visit.field("account") {
         "" => String::new(),
         alias => accounts::by_alias(visit, alias).await?.id.to_string(),
     };
     let metadata = match visit.field("match").split_once('=') {
-        Some((key, value)) => (format!("metadata.{}", key.trim()), value.trim()),
+        Some((key, value)) if !key.is_empty() && !value.is_empty() => {
+            (format!("metadata.{}", key.trim()), value.trim())
+        }
         None if visit.field("match").is_empty() => Default::default(),
-        None => {
+        _ => {
             return Ok(ui::empty(
                 "That is neither metadata nor an id",
                 "Write metadata as key=value, such as order=1042.",
@@ -60,7 +67,7 @@ async fn found(visit: &Visit) -> Result<Markup> {
     let mut query = visit.fields(&["status", "min_amount", "max_amount", "cursor"]);
     query.extend([("account_id", &*account_id), (&metadata.0, metadata.1), ("start_date", start), ("end_date", end)]);
     let is_filtered = query.iter().any(|(_, value)| !value.is_empty());
-    query.extend([("sort_order", "desc"), ui::LIMIT]);
+    query.extend([("sort_order", "desc"), LIMIT]);
 
     let page: Page<Transaction> = visit.get("transactions", &query).await?;
     Ok(html! {
@@ -76,22 +83,30 @@ async fn found(visit: &Visit) -> Result<Markup> {
 }
 
 pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
-    let side = |aliases: &[String]| {
-        html! { @if let [first, more @ ..] = aliases { (first) @if !more.is_empty() { " +" (more.len()) } } }
-    };
     let rows = transactions.iter().map(|transaction| {
         [
             ui::moment(transaction.created_at),
-            html! {
-                (ui::link(title(transaction), &visit.link(&format!("transactions/{}", transaction.id), &[])))
-                small.for-narrow { (ui::moment(transaction.created_at)) }
-            },
+            dated_link(visit, transaction.id, &title(transaction), transaction.created_at),
             html! { span.muted { (side(&transaction.source)) " → " (side(&transaction.destination)) } },
             ui::state(&transaction.status.code),
             ui::money(transaction.amount, &transaction.asset_code),
         ]
     });
     ui::table([WideText("Date"), Text("Description"), WideText("Accounts"), Text("Status"), Number("Amount")], rows)
+}
+
+/// For a table whose column of dates is left out on a narrow screen.
+pub fn dated_link(visit: &Visit, id: Uuid, title: &str, date: Time) -> Markup {
+    html! { (ui::link(title, &visit.link(&format!("transactions/{id}"), &[]))) small.for-narrow { (ui::moment(date)) } }
+}
+
+/// The first alias of a transaction's sources or destinations, and how many more there are.
+pub fn side(aliases: &[String]) -> String {
+    match aliases {
+        [] => String::new(),
+        [only] => only.clone(),
+        [first, more @ ..] => format!("{first} +{}", more.len()),
+    }
 }
 
 pub fn title(transaction: &Transaction) -> String {

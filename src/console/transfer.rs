@@ -1,26 +1,42 @@
-//! Posting a transfer: a form, its dry run, and the posting. One idempotency key goes through all three.
+//! Posting a transfer: a form, its dry run, and the posting.
+//!
+//! One idempotency key goes through all three. It is in each one's address, so that Back, Forward and a reload come
+//! to the same key, whether the browser fetches the page again or not.
 
-use maud::{Markup, html};
-use poem::Response;
+use maud::{Markup, Render, html};
+use maud_ui::primitives::alert::Variant;
+use poem::http::StatusCode;
+use poem::web::Redirect;
+use poem::{IntoResponse, Response};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
+use uuid::Uuid;
 
-use super::failure::Result;
+use super::calls::Answer;
+use super::failure::{Failure, Result};
 use super::layout::{self, Heading};
-use super::model::{Created, Transaction};
+use super::model::Transaction;
 use super::ui::{self, Input};
 use super::visit::Visit;
-use super::{accounts, transaction};
+use super::{accounts, query, transaction};
+use crate::error::Code;
 
-const FIELDS: [&str; 5] = ["from", "to", "amount", "description", "timing"];
+const FIELDS: [&str; 7] = ["from", "from_balance", "to", "amount", "asset", "description", "timing"];
 const TIMINGS: [(&str, &str); 2] = [("", "Pay now"), ("hold", "Hold the funds, and settle later")];
 
 pub async fn form(visit: Visit) -> Result<Response> {
+    let Some(key) = key(&visit) else { return go_to(&visit, "transfer", Uuid::new_v4()) };
+    let asks_for_asset = !visit.field("asset").is_empty() || !may_read_accounts(&visit).await;
     let form = html! {
         form.fields action=(visit.link("transfer/preview", &[])) {
-            (ui::hidden("key", visit.key()))
+            (ui::hidden("key", key))
             (ui::input(&visit, "From", "from", Input::Required, "An alias, or @external/USD for money coming in"))
+            @if !visit.field("from_balance").is_empty() {
+                (ui::input(&visit, "From its balance", "from_balance", Input::Optional, "default"))
+            }
             (ui::input(&visit, "To", "to", Input::Required, "An alias"))
             (ui::input(&visit, "Amount", "amount", Input::Required, "12.50"))
+            @if asks_for_asset { (ui::input(&visit, "Asset", "asset", Input::Required, "USD")) }
             (ui::input(&visit, "Description", "description", Input::Optional, "Optional"))
             (ui::select(&visit, "When", "timing", &TIMINGS))
             (ui::button("Preview"))
@@ -30,59 +46,135 @@ pub async fn form(visit: Visit) -> Result<Response> {
     layout::page(&visit, heading, ui::card("", form))
 }
 
+/// The dry run has the form's key, so the ledger tells whether that has posted already.
 /// A refusal, of the dry run or of the posting, leads back to the form.
 pub async fn preview(visit: Visit) -> Result<Response> {
+    let Some(key) = key(&visit) else { return go_to(&visit, "transfer/preview", Uuid::new_v4()) };
     if visit.failure.is_some() {
         return form(visit).await;
     }
-    if visit.field("key") != visit.key() {
-        return visit.redirect("transfer/preview", &with_key(&visit, &visit.key()));
-    }
-    match dry_run(&visit).await {
-        Ok(content) => layout::page(&visit, Heading::new("Preview", "A dry run: this page changes nothing."), content),
-        Err(failure) => form(visit.after(failure)).await,
-    }
-}
-
-async fn dry_run(visit: &Visit) -> Result<Markup> {
-    let mut body = body(visit).await?;
-    body["dryRun"] = true.into();
-    let transfer: Transaction = visit.post("transactions/json", body, Some(&visit.key())).await?;
-    let mut facts = vec![("Amount", ui::money(transfer.amount, &transfer.asset_code))];
-    let given = [("From", "from"), ("To", "to"), ("Description", "description")]
-        .map(|(label, name)| (label, visit.field(name)));
-    facts.extend(given.into_iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| (label, html! { (text) })));
-    let content = html! {
-        (ui::facts(facts))
-        (transaction::legs(visit, &transfer))
-        form.actions method="post" {
-            (ui::link_button("Change it", &visit.link("transfer", &with_key(visit, &visit.key()))))
-            (ui::button(if is_hold(visit) { "Place the hold" } else { "Post the transfer" }))
+    match send(&visit, key, true).await {
+        Ok(Answer { body, is_replay: false }) => proposal(&visit, key, &body),
+        Ok(Answer { body, is_replay: true }) => {
+            let words = "This form has posted this transfer, and does not post it again.";
+            already_posted(&visit, key, body.id, words, ui::card("", facts(&visit, &body)))
         }
-    };
-    Ok(ui::card("", content))
+        Err(failure) => match failure.transaction_id {
+            Some(id) if failure.is(Code::Repeated) => {
+                let words = "This form has posted another transfer. What you have entered now is not posted.";
+                already_posted(&visit, key, id, words, html! {})
+            }
+            _ if failure.status == StatusCode::UNAUTHORIZED => Err(failure),
+            _ => form(visit.after(failure)).await,
+        },
+    }
 }
 
 pub async fn post(visit: Visit) -> Result<Response> {
-    let Created { id } = visit.post("transactions/json", body(&visit).await?, Some(&visit.key())).await?;
-    visit.redirect(&format!("transactions/{id}"), &[("done", "1")])
+    let Some(key) = key(&visit) else { return go_to(&visit, "transfer/preview", Uuid::new_v4()) };
+    match send(&visit, key, false).await {
+        Ok(Answer { body, is_replay: false }) => transaction::confirm(&visit, &body).await,
+        Err(failure) if !failure.is(Code::Repeated) => Err(failure),
+        // The key has posted before, and the preview says what.
+        _ => go_to(&visit, "transfer/preview", key),
+    }
+}
+
+fn proposal(visit: &Visit, key: Uuid, transfer: &Transaction) -> Result<Response> {
+    let content = html! {
+        (facts(visit, transfer))
+        (transaction::legs(visit, transfer))
+        form.actions method="post" {
+            (ui::link_button("Change it", &address(visit, "transfer", key)))
+            (ui::button(if is_hold(visit) { "Place the hold" } else { "Post the transfer" }))
+        }
+    };
+    layout::page(visit, Heading::new("Preview", "Nothing is posted yet."), ui::card("", content))
+}
+
+fn already_posted(visit: &Visit, key: Uuid, id: Uuid, words: &str, details: Markup) -> Result<Response> {
+    let second = address(visit, "transfer/preview", key_of_second_payment(visit, key));
+    let content = html! {
+        (ui::alert(Variant::Info, "Nothing more was posted", words))
+        (details)
+        div.actions.leading {
+            (ui::link_button("See what was posted", &visit.link(&format!("transactions/{id}"), &[])))
+            (ui::link_button("Preview a second payment", &second))
+        }
+    };
+    layout::page(visit, Heading::new("Already posted", &format!("Transaction {id}")), content)
+}
+
+fn facts(visit: &Visit, transfer: &Transaction) -> Markup {
+    let mut facts = vec![("Amount", ui::money(transfer.amount, &transfer.asset_code))];
+    let labels = [("From", "from"), ("From its balance", "from_balance"), ("To", "to"), ("Description", "description")];
+    for (label, name) in labels {
+        if !visit.field(name).is_empty() {
+            facts.push((label, visit.field(name).render()));
+        }
+    }
+    ui::facts(facts)
+}
+
+async fn send(visit: &Visit, key: Uuid, is_dry_run: bool) -> Result<Answer<Transaction>> {
+    let mut body = body(visit).await?;
+    body["dryRun"] = is_dry_run.into();
+    visit.post_once("transactions/json", body, key).await
 }
 
 async fn body(visit: &Visit) -> Result<Value> {
-    let asset = accounts::by_alias(visit, visit.field("from")).await?.asset_code;
+    let asset = asset(visit).await?;
     let value = visit.field("amount");
-    let legs = |side| json!([{"accountAlias": visit.field(side), "amount": {"asset": asset, "value": value}}]);
+    let leg = |side| json!({"accountAlias": visit.field(side), "amount": {"asset": asset, "value": value}});
+    let mut source = leg("from");
+    if !visit.field("from_balance").is_empty() {
+        source["balanceKey"] = visit.field("from_balance").into();
+    }
     Ok(json!({
         "description": visit.field("description"),
         "pending": is_hold(visit),
-        "send": {"asset": asset, "value": value, "source": {"from": legs("from")}, "distribute": {"to": legs("to")}},
+        "send": {"asset": asset, "value": value, "source": {"from": [source]}, "distribute": {"to": [leg("to")]}},
     }))
+}
+
+/// It is the source's. Only a viewer who may not look that up is asked for it.
+async fn asset(visit: &Visit) -> Result<String> {
+    if !visit.field("asset").is_empty() {
+        return Ok(visit.field("asset").into());
+    }
+    match accounts::by_alias(visit, visit.field("from")).await {
+        Ok(source) => Ok(source.asset_code),
+        Err(failure) if failure.is(Code::TooLittleScope) => Err(Failure::missing("asset")),
+        Err(failure) => Err(failure),
+    }
+}
+
+async fn may_read_accounts(visit: &Visit) -> bool {
+    let answer = visit.get::<IgnoredAny>("accounts", &[("limit", "1")]).await;
+    !answer.is_err_and(|failure| failure.is(Code::TooLittleScope))
 }
 
 fn is_hold(visit: &Visit) -> bool {
     visit.field("timing") == "hold"
 }
 
-fn with_key<'a>(visit: &'a Visit, key: &'a str) -> Vec<(&'a str, &'a str)> {
-    [visit.fields(&FIELDS), vec![("key", key)]].concat()
+fn key(visit: &Visit) -> Option<Uuid> {
+    visit.field("key").parse().ok()
+}
+
+/// It follows from the spent key and the fields. A random one would be new each time that Back fetched the offer
+/// again, and the second payment could then post twice.
+fn key_of_second_payment(visit: &Visit, spent: Uuid) -> Uuid {
+    let request = query::append(&spent.to_string(), &visit.fields(&FIELDS));
+    let mut bytes = [0; 16];
+    blake3::Hasher::new().update(request.as_bytes()).finalize_xof().fill(&mut bytes);
+    Uuid::from_bytes(bytes)
+}
+
+fn address(visit: &Visit, page: &str, key: Uuid) -> String {
+    visit.link(page, &[visit.fields(&FIELDS), vec![("key", &key.to_string())]].concat())
+}
+
+fn go_to(visit: &Visit, page: &str, key: Uuid) -> Result<Response> {
+    Ok(Redirect::see_other(address(visit, page, key)).into_response())
 }

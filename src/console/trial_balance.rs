@@ -4,6 +4,8 @@ use maud::{Markup, Render, html};
 use poem::Response;
 use uuid::Uuid;
 
+use super::accounts;
+use super::download::{self, Download};
 use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Named, TrialBalance, TrialLine};
@@ -25,26 +27,46 @@ const GROUPINGS: [(&str, &str); 5] = [
 /// Of each asset.
 const LINES_SHOWN_MAX: usize = 200;
 
-pub async fn show(visit: Visit) -> Result<Response> {
+pub async fn show(mut visit: Visit) -> Result<Response> {
+    let starts_download = Download::take_start(&mut visit);
+    let figures = match choose(&mut visit) {
+        Ok(()) => report(&visit).await,
+        Err(failure) => Err(failure),
+    };
     let content = html! {
-        form.filters {
+        form.filters id=(download::FORM) autocomplete="off" {
             (ui::input(&visit, "At the end of", "date", Input::Date, ""))
             (ui::select(&visit, "By", "by", &GROUPINGS))
             (ui::quiet_button("Show"))
+            (file().button(&visit))
         }
-        (ui::or_failure(report(&visit).await))
+        (ui::or_failure(figures))
     };
-    let csv = visit.link("trial-balance.csv", &visit.fields(&["date", "by"]));
-    let actions = ui::download_button(&csv);
     let subtitle = match visit.field("date") {
         "" => "As the books stand now.".into(),
         date => format!("As the books stood at the end of {date}, UTC."),
     };
-    layout::page(&visit, Heading { actions, ..Heading::new("Trial balance", &subtitle) }, ui::card("", content))
+    let page = layout::page(&visit, Heading::new("Trial balance", &subtitle), ui::card("", content))?;
+    Ok(if starts_download { file().start_from(&visit, page) } else { page })
 }
 
-pub async fn download(visit: Visit) -> Result<Response> {
+pub async fn download(mut visit: Visit) -> Result<Response> {
+    choose(&mut visit)?;
+    if file().is_page_behind(&visit) {
+        return file().by_way_of_page(&visit);
+    }
     visit.download(REPORT, &query(&visit), "trial-balance").await
+}
+
+fn file() -> Download {
+    Download { page: "trial-balance".into(), file: "trial-balance.csv".into(), fields: &["date", "by"] }
+}
+
+/// Settles the fields, so that the form, the figures and the file all take them from the same place.
+fn choose(visit: &mut Visit) -> Result<()> {
+    let (by, _) = grouping(visit);
+    visit.set("by", by);
+    visit.date("date").map(drop)
 }
 
 fn grouping(visit: &Visit) -> (&'static str, &'static str) {
@@ -65,7 +87,7 @@ async fn report(visit: &Visit) -> Result<Markup> {
     for total in &totals {
         let asset = &total.asset_code;
         let lines: Vec<_> = lines.iter().filter(|line| line.asset_code == *asset).collect();
-        let figure = |amount| html! { @if amount != Amount::ZERO { (ui::figure(amount, asset)) } };
+        let figure = |amount| html! { @if amount != Amount::ZERO { (ui::number(amount, asset)) } };
         let mut rows = Vec::new();
         for line in lines.iter().take(LINES_SHOWN_MAX) {
             rows.push([label(visit, line).await, figure(line.debit), figure(line.credit)]);
@@ -87,9 +109,8 @@ async fn report(visit: &Visit) -> Result<Markup> {
 
 async fn label(visit: &Visit, line: &TrialLine) -> Markup {
     if let (Some(id), Some(alias)) = (line.account_id, &line.account_alias) {
-        let key = line.balance_key.as_ref().filter(|key| *key != DEFAULT_KEY);
-        let account = visit.link(&format!("accounts/{id}"), &[("end_date", visit.field("date"))]);
-        return html! { (ui::link(alias, &account)) @if let Some(key) = key { " " small { (key) } } };
+        let key = line.balance_key.as_deref().unwrap_or(DEFAULT_KEY);
+        return accounts::link(visit, id, alias, key, &[("end_date", visit.field("date"))]);
     }
     let group = line.group.as_deref().filter(|group| !group.is_empty()).unwrap_or("None");
     match (grouping(visit).0, group.parse::<Uuid>()) {

@@ -1,31 +1,27 @@
-//! One request to the console, and the calls to the API that are made for it.
+//! One request to the console: where it is, what its fields say, and links from there.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use poem::endpoint::BoxEndpoint;
-use poem::http::{HeaderMap, Method, StatusCode, Uri, header};
+use chrono::NaiveDate;
+use poem::http::{HeaderMap, StatusCode, Uri};
 use poem::web::Redirect;
-use poem::{Endpoint, IntoResponse, Request, RequestBuilder, Response};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use poem::{IntoResponse, Request, Response};
 use uuid::Uuid;
 
+use super::calls::Api;
 use super::failure::{Failure, Result};
 use super::model::Named;
+use super::query::{self, Pairs};
 use super::{PATH, session};
 use crate::error::Code;
-
-pub type Api = Arc<BoxEndpoint<'static>>;
-/// Those that are empty are left out.
-pub type Pairs<'a> = [(&'a str, &'a str)];
+use crate::values::Time;
 
 const FORM_BYTES_MAX: usize = 64 << 10;
 
 /// Paths are relative to the organization or the ledger that the visit is in, unless they start with a slash.
 #[derive(Clone)]
 pub struct Visit {
-    api: Api,
+    pub api: Api,
     pub headers: HeaderMap,
     pub uri: Uri,
     pub token: Option<String>,
@@ -87,32 +83,49 @@ impl Visit {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    /// Fills in a field that is empty.
-    pub fn default(&mut self, name: &str, value: impl ToString) {
-        if self.field(name).is_empty() {
-            self.fields.insert(name.into(), value.to_string());
+    /// A browser lets a required field through if it has only spaces.
+    pub fn required(&self, name: &str, label: &str) -> Result<&str> {
+        Some(self.field(name)).filter(|text| !text.is_empty()).ok_or_else(|| Failure::missing(label))
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.fields.insert(name.into(), value.to_string());
+    }
+
+    /// Reads a date, and spells the field so that a date input shows it. A time of day is refused, because the input
+    /// would stand empty above figures that depend on it.
+    pub fn date(&mut self, name: &str) -> Result<Option<NaiveDate>> {
+        let text = self.field(name);
+        if text.is_empty() {
+            return Ok(None);
         }
+        let (Ok(date), Ok(_)) = (text.parse::<NaiveDate>(), text.parse::<Time>()) else {
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again."));
+        };
+        self.set(name, date);
+        Ok(Some(date))
     }
 
     pub fn fields<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
         names.iter().map(|&name| (name, self.field(name))).collect()
     }
 
-    /// The idempotency key for a form. It stays through previews and failures, unless another request has used it.
-    pub fn key(&self) -> String {
-        let is_spent = self.failure.as_ref().is_some_and(|failure| failure.is(Code::Repeated));
-        self.field("key").parse().ok().filter(|_| !is_spent).unwrap_or_else(Uuid::new_v4).to_string()
+    pub fn link(&self, path: &str, query: &Pairs) -> String {
+        query::append(&format!("{PATH}{}", self.resolve(path)), query)
     }
 
-    pub fn link(&self, path: &str, query: &Pairs) -> String {
-        with_query(format!("{PATH}{}", self.resolve(path)), query)
+    /// This page with all its fields, also those of a form that was sent to it.
+    pub fn link_here(&self) -> String {
+        query::append(self.uri.path(), &self.all_fields())
     }
 
     /// This page, with one field changed.
     pub fn link_with(&self, name: &str, value: &str) -> String {
-        let others = self.fields.iter().filter(|(other, _)| *other != name);
-        let query: Vec<_> = others.map(|(name, value)| (&**name, &**value)).chain([(name, value)]).collect();
-        with_query(self.uri.path().into(), &query)
+        query::append(self.uri.path(), &[self.all_fields(), vec![(name, value)]].concat())
+    }
+
+    fn all_fields(&self) -> Vec<(&str, &str)> {
+        self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
     }
 
     /// Follows an action, so that a reload does not repeat it.
@@ -120,7 +133,7 @@ impl Visit {
         Ok(Redirect::see_other(self.link(path, query)).into_response())
     }
 
-    fn resolve(&self, path: &str) -> String {
+    pub fn resolve(&self, path: &str) -> String {
         if path.starts_with('/') {
             return path.into();
         }
@@ -128,55 +141,4 @@ impl Visit {
         let base = places.into_iter().filter_map(|(noun, place)| Some(format!("/{noun}/{}", place.as_ref()?.id)));
         base.chain((!path.is_empty()).then(|| format!("/{path}"))).collect()
     }
-
-    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &Pairs<'_>) -> Result<T> {
-        read(self.call(self.request(Method::GET, path, query)?.finish()).await?).await
-    }
-
-    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value, key: Option<&str>) -> Result<T> {
-        let request = self.request(Method::POST, path, &[])?.content_type("application/json");
-        let request = key.into_iter().fold(request, |request, key| request.header("X-Idempotency", key));
-        read(self.call(request.body(body.to_string())).await?).await
-    }
-
-    /// Passes a report on as the API streams it.
-    pub async fn download(&self, path: &str, query: &Pairs<'_>, name: &str) -> Result<Response> {
-        let request = self.request(Method::GET, path, &[query, &[("format", "csv")]].concat())?;
-        let report = self.call(request.finish()).await?;
-        let file = Response::builder().content_type("text/csv; charset=utf-8");
-        let file = file.header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"));
-        Ok(file.body(report.into_body()))
-    }
-
-    /// The API sees the viewer's `Host`, which without authentication must be a loopback address.
-    fn request(&self, method: Method, path: &str, query: &Pairs) -> Result<RequestBuilder> {
-        let uri = with_query(format!("/v1{}", self.resolve(path)), query).parse();
-        let uri = uri.map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))?;
-        let mut request = Request::builder().method(method).uri(uri);
-        if let Some(host) = self.headers.get(header::HOST) {
-            request = request.header(header::HOST, host);
-        }
-        if let Some(token) = &self.token {
-            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
-        }
-        Ok(request)
-    }
-
-    async fn call(&self, request: Request) -> Result<Response> {
-        let response = self.api.call(request).await?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(read::<Failure>(response).await?.with_status(status)),
-        }
-    }
-}
-
-async fn read<T: DeserializeOwned>(response: Response) -> Result<T> {
-    response.into_body().into_json().await.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))
-}
-
-fn with_query(path: String, query: &Pairs) -> String {
-    let given = query.iter().filter(|(_, value)| !value.is_empty());
-    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-    if query.is_empty() { path } else { format!("{path}?{query}") }
 }

@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { get } from "node:http";
 import { test } from "node:test";
-import { neighbour, press, says, signIn, start, submit } from "./site.js";
+import { press, says, signIn, submit } from "./person.js";
+import { neighbour, start } from "./site.js";
 
 const MARKUP = `"><img src=x><script>document.title="ran"</script>`;
 
@@ -66,14 +67,15 @@ test("a session has the rights of its credentials, and ends with them", async (t
   await signIn(page, { ...reader, clientSecret: "wrong" });
   await says(page, /Invalid Client/);
   await signIn(page, reader);
-  assert.equal(page.url(), transfer);
-  const [cookie] = await page.context().cookies();
+  assert.ok(page.url().startsWith(transfer));
+  const session = async () => (await page.context().cookies()).find(({ name }) => name === "partida_token");
+  const cookie = (await session()) ?? assert.fail("there is no session");
   assert.deepEqual([cookie.httpOnly, cookie.sameSite, cookie.path], [true, "Strict", "/console"]);
   await submit(page, { From: "@external/USD", To: "@a", Amount: "1" }, "Preview");
   await says(page, /needs the scope “transactions:write”/);
 
   await press(page, "Sign out");
-  assert.deepEqual(await page.context().cookies(), []);
+  assert.equal(await session(), undefined);
   await page.goto(`${site.url}/console/sign-in?next=//127.0.0.1:1/console`);
   await signIn(page, await tenant("create other"));
   await says(page, /No organizations yet/);
@@ -85,5 +87,5 @@ test("a session has the rights of its credentials, and ends with them", async (t
   await submit(page, { "Access token": "a.b.c" }, "Use this token");
   await says(page, /Invalid Token/);
   await submit(page, { "Access token": site.token }, "Use this token");
-  assert.equal(page.url(), transfer);
+  assert.ok(page.url().startsWith(transfer));
 });

@@ -8,30 +8,29 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { chromium } from "playwright-core";
+import { PATIENCE_MS, SCREENS } from "./person.js";
 
 /** @typedef {import("playwright-core").Page} Page */
-/** @typedef {{clientId: string, clientSecret: string}} Credentials */
+/** @typedef {{tenantId: string, clientId: string, clientSecret: string}} Credentials */
 /** @typedef {Awaited<ReturnType<typeof start>>} Site */
 
 const BINARY = process.env.PARTIDA_BIN ?? "partida";
-const PATIENCE_MS = 30_000;
-const SCREENS = { wide: { width: 1280, height: 800 }, narrow: { width: 375, height: 720 } };
 
-/** @param {boolean} hasAuthentication */
-export async function start(hasAuthentication) {
+/** @param {boolean} hasAuthentication @param {Record<string, string>} settings */
+export async function start(hasAuthentication, settings = {}) {
   const cwd = await mkdtemp(join(tmpdir(), "partida-console-"));
   const env = {
     SERVER_ADDRESS: "127.0.0.1:0",
     MULTI_TENANT_ENABLED: String(hasAuthentication),
     WEBHOOK_ALLOWED_NETWORKS: "127.0.0.0/8",
     LOG_LEVEL: "error",
+    ...settings,
   };
   const run = async (/** @type {string[]} */ ...words) =>
     (await promisify(execFile)(BINARY, words, { cwd, env })).stdout;
-  const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+  const browser = await launch({ hasBackCache: true });
   const server = spawn(BINARY, { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(server, "exit");
   const stop = async () => {
@@ -66,8 +65,9 @@ export async function start(hasAuthentication) {
 
   /** What the content security policy blocked, and what scripts threw. @type {string[]} */
   const complaints = [];
-  const tab = async () => {
-    const page = await browser.newPage({ viewport: SCREENS.wide });
+  const tab = async ({ hasScript = true, within = browser } = {}) => {
+    const context = await within.newContext({ viewport: SCREENS.wide, javaScriptEnabled: hasScript });
+    const page = await context.newPage();
     page.setDefaultTimeout(PATIENCE_MS);
     page.on("pageerror", (error) => complaints.push(error.message));
     page.on("console", (message) => message.text().includes("Security Policy") && complaints.push(message.text()));
@@ -78,54 +78,15 @@ export async function start(hasAuthentication) {
   return { url, token, credentials, complaints, api, run, demo, tab, stop };
 }
 
+/** People's browsers have the back/forward cache, which Playwright turns off. @param {{hasBackCache: boolean}} _ */
+export function launch({ hasBackCache }) {
+  const ignoreDefaultArgs = hasBackCache ? ["--disable-back-forward-cache"] : [];
+  return chromium.launch({ executablePath: process.env.CHROMIUM, ignoreDefaultArgs });
+}
+
 /** Another web server on this machine. @param {import("node:http").RequestListener} listener */
 export async function neighbour(listener) {
   const server = createServer(listener).listen(0, "127.0.0.1").unref();
   await once(server, "listening");
   return `http://127.0.0.1:${/** @type {import("node:net").AddressInfo} */ (server.address()).port}/`;
-}
-
-/** Presses a button or a link, and waits for the page that it leads to. @param {Page} page @param {string} name */
-export async function press(page, name) {
-  const named = { name, exact: true };
-  const control = page.getByRole("button", named).or(page.getByRole("link", named)).first();
-  await Promise.all([page.waitForEvent("load"), control.click()]);
-}
-
-/** @param {Page} page @param {Record<string, string>} fields by their labels @param {string} button */
-export async function submit(page, fields, button) {
-  for (const [label, value] of Object.entries(fields)) {
-    const field = page.getByLabel(label, { exact: true });
-    if (await field.evaluate((element) => element.tagName === "SELECT")) await field.selectOption({ label: value });
-    else await field.fill(value);
-  }
-  await press(page, button);
-}
-
-/** @param {Page} page @param {Credentials} credentials */
-export function signIn(page, { clientId, clientSecret }) {
-  return submit(page, { "Client id": clientId, "Client secret": clientSecret }, "Sign in");
-}
-
-/** Asserts what the page says, with each run of white space as one space. @param {Page} page @param {RegExp} words */
-export async function says(page, words) {
-  assert.match((await page.locator("main").innerText()).replace(/\s+/g, " "), words);
-}
-
-/** @param {string} what @param {() => Promise<boolean>} condition */
-export async function until(what, condition) {
-  for (const deadline = Date.now() + PATIENCE_MS; !(await condition()); await setTimeout(50)) {
-    assert.ok(Date.now() < deadline, `timed out waiting until ${what}`);
-  }
-}
-
-/** Asserts that a view fits both screens, and saves it if asked to. @param {Page} page @param {string} name */
-export async function look(page, name) {
-  for (const screen of /** @type {const} */ (["narrow", "wide"])) {
-    await page.setViewportSize(SCREENS[screen]);
-    const folder = process.env.SCREENSHOTS;
-    if (folder) await page.screenshot({ path: join(folder, `${name}-${screen}.png`), fullPage: true });
-    const width = await page.evaluate(() => document.documentElement.scrollWidth);
-    assert.ok(width <= SCREENS[screen].width, `${name} is too wide for a ${screen} screen`);
-  }
 }

@@ -2,17 +2,20 @@
 
 mod fields;
 mod paging;
+mod table;
 
-use iso_currency::Currency;
 use maud::{Markup, Render, html};
-use maud_ui::primitives::table::CellMarkup;
-use maud_ui::primitives::{alert, badge, button, card, empty_state, table};
+use maud_ui::primitives::{alert, badge, button, card, empty_state};
 
 pub use self::fields::{Input, hidden, input, select};
-pub use self::paging::{LIMIT, PAGE_SIZE, cursor_pager, numbered_pager, page_number, pager};
+pub use self::paging::{cursor_pager, numbered_pager, page_number, pager};
+pub use self::table::{Column, table, table_with_totals};
 use super::failure::Result;
 use super::model::Metadata;
-use crate::values::{Amount, Time};
+use crate::values::{Amount, Time, currency};
+
+/// A figure with more characters than these may be broken across lines, since no layout has room for every amount.
+const UNBROKEN_CHARACTERS_MAX: usize = 14;
 
 pub fn card(title: &str, content: Markup) -> Markup {
     card_with(title, html! {}, content)
@@ -32,41 +35,17 @@ pub fn or_failure(part: Result<Markup>) -> Markup {
 }
 
 pub fn alert(variant: alert::Variant, title: &str, text: &str) -> Markup {
-    alert::render(alert::Props { variant, title: title.into(), description: Some(text.into()), ..Default::default() })
+    // The kit's font has no glyph for its icon of information.
+    let icon = variant != alert::Variant::Info;
+    alert::render(alert::Props { variant, icon, title: title.into(), description: Some(text.into()), action: None })
+}
+
+pub fn created(noun: &str, name: &str) -> Markup {
+    alert(alert::Variant::Success, "Created", &format!("The {noun} “{name}” was created."))
 }
 
 pub fn empty(title: &str, advice: &str) -> Markup {
     empty_state::render(empty_state::Props::new(title).with_description(advice))
-}
-
-pub enum Column {
-    Text(&'static str),
-    Number(&'static str),
-    /// Left out on a narrow screen.
-    WideText(&'static str),
-    WideNumber(&'static str),
-}
-
-pub fn table<const N: usize>(columns: [Column; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
-    table_with_totals(columns, rows, None)
-}
-
-pub fn table_with_totals<const N: usize>(
-    columns: [Column; N],
-    rows: impl IntoIterator<Item = [Markup; N]>,
-    totals: Option<[Markup; N]>,
-) -> Markup {
-    use Column::{Number, Text, WideNumber, WideText};
-    let cells = |row: [Markup; N]| Vec::from(row.map(|cell| CellMarkup::markup(cell, false)));
-    let title = |(Text(title) | Number(title) | WideText(title) | WideNumber(title)): &Column| (*title).into();
-    table::render(table::Props {
-        headers: columns.iter().map(title).collect(),
-        right_align_cols: (0..N).filter(|&index| matches!(columns[index], Number(_) | WideNumber(_))).collect(),
-        hide_cols_sm: (0..N).filter(|&index| matches!(columns[index], WideText(_) | WideNumber(_))).collect(),
-        rich_rows: rows.into_iter().map(cells).collect(),
-        footer_row: totals.map(cells).unwrap_or_default(),
-        ..Default::default()
-    })
 }
 
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
@@ -95,6 +74,7 @@ pub fn state(code: &str) -> Markup {
         "ON_HOLD" => ("Hold", Warning),
         "RELEASE" => ("Release", Secondary),
         "BLOCKED" => ("Blocked", Danger),
+        "OVERDRAWN" => ("Overdrawn", Danger),
         "idle" => ("Up to date", Success),
         "pending" => ("Sending", Warning),
         "failing" => ("Failing", Danger),
@@ -108,17 +88,27 @@ pub fn figure(amount: Amount, asset: &str) -> String {
     let text = amount.abs().to_string();
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    let decimals = usize::from(Currency::from_code(asset).and_then(Currency::exponent).unwrap_or_default());
+    let decimals = currency::decimals(asset).unwrap_or_default() as usize;
     let sign = if amount < Amount::ZERO { "−" } else { "" };
     format!("{sign}{}.{fraction:0<decimals$}", groups.join(",")).trim_end_matches('.').into()
 }
 
+/// A figure for a table or a heading, where it is kept on one line if it can be.
+pub fn number(amount: Amount, asset: &str) -> Markup {
+    let figure = figure(amount, asset);
+    html! { span.number.long[figure.chars().count() > UNBROKEN_CHARACTERS_MAX] { (figure) } }
+}
+
 pub fn money(amount: Amount, asset: &str) -> Markup {
-    html! { span.money { (figure(amount, asset)) " " small { (asset) } } }
+    html! { span.money { (number(amount, asset)) " " small { (asset) } } }
+}
+
+pub fn day(time: Time) -> String {
+    time.0.format("%-d %b %Y").to_string()
 }
 
 pub fn moment(time: Time) -> Markup {
-    html! { time datetime=(time) title=(time) { (time.0.format("%-d %b %Y")) " " small { (time.0.format("%H:%M")) } } }
+    html! { time datetime=(time) title=(time) { (day(time)) " " small { (time.0.format("%H:%M")) } } }
 }
 
 pub fn link(text: impl Render, href: &str) -> Markup {
@@ -127,10 +117,6 @@ pub fn link(text: impl Render, href: &str) -> Markup {
 
 pub fn link_button(label: &str, href: &str) -> Markup {
     html! { a.mui-btn.mui-btn--outline.mui-btn--md href=(href) { (label) } }
-}
-
-pub fn download_button(href: &str) -> Markup {
-    html! { a.mui-btn.mui-btn--outline.mui-btn--md href=(href) download { "Download CSV" } }
 }
 
 pub fn button(label: &str) -> Markup {

@@ -6,10 +6,6 @@ use super::link_button;
 use crate::console::model::Page;
 use crate::console::visit::Visit;
 
-/// What a list shows at once. It is below any sensible `MAX_PAGINATION_LIMIT`.
-pub const PAGE_SIZE: usize = 20;
-pub const LIMIT: (&str, &str) = ("limit", "20");
-
 pub fn page_number(visit: &Visit) -> usize {
     visit.field("page").parse::<u32>().unwrap_or(1).max(1) as usize
 }

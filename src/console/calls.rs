@@ -1,0 +1,98 @@
+//! The calls to the API that are made for a visit, in the process and with the viewer's token.
+
+use std::sync::Arc;
+
+use poem::endpoint::BoxEndpoint;
+use poem::http::{Method, StatusCode, header};
+use poem::{Endpoint, Request, RequestBuilder, Response};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::failure::{Failure, Result};
+use super::model::Page;
+use super::query::{self, Pairs};
+use super::visit::Visit;
+
+pub type Api = Arc<BoxEndpoint<'static>>;
+
+/// What a list is asked for at once. It is below any sensible `MAX_PAGINATION_LIMIT`.
+pub const PAGE_SIZE: usize = 20;
+pub const LIMIT: (&str, &str) = ("limit", "20");
+
+/// The answer to a request with an idempotency key.
+pub struct Answer<T> {
+    pub body: T,
+    /// An earlier request with the same key was posted, and this is its answer again.
+    pub is_replay: bool,
+}
+
+impl Visit {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &Pairs<'_>) -> Result<T> {
+        read(self.call(self.request(Method::GET, path, query)?.finish()).await?).await
+    }
+
+    /// Reads a list to its end. Each answer shows whether the list is paged by number or by cursor.
+    pub async fn get_all<T: DeserializeOwned>(&self, path: &str, query: &Pairs<'_>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        let mut number = String::new();
+        let mut cursor = String::new();
+        loop {
+            let paged_query = [query, &[LIMIT, ("page", &number), ("cursor", &cursor)]].concat();
+            let page: Page<T> = self.get(path, &paged_query).await?;
+            let is_full = page.items.len() == PAGE_SIZE;
+            items.extend(page.items);
+            match (page.next_cursor, page.page) {
+                (Some(next), _) => cursor = next,
+                (None, Some(this)) if is_full => number = (this + 1).to_string(),
+                (None, _) => return Ok(items),
+            }
+        }
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
+        let request = self.request(Method::POST, path, &[])?.content_type("application/json");
+        read(self.call(request.body(body.to_string())).await?).await
+    }
+
+    pub async fn post_once<T: DeserializeOwned>(&self, path: &str, body: Value, key: Uuid) -> Result<Answer<T>> {
+        let request = self.request(Method::POST, path, &[])?.content_type("application/json");
+        let response = self.call(request.header("X-Idempotency", key.to_string()).body(body.to_string())).await?;
+        let is_replay = response.header("X-Idempotency-Replayed") == Some("true");
+        Ok(Answer { body: read(response).await?, is_replay })
+    }
+
+    /// Passes a report on as the API streams it.
+    pub async fn download(&self, path: &str, query: &Pairs<'_>, name: &str) -> Result<Response> {
+        let request = self.request(Method::GET, path, &[query, &[("format", "csv")]].concat())?;
+        let report = self.call(request.finish()).await?;
+        let file = Response::builder().content_type("text/csv; charset=utf-8");
+        let file = file.header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"));
+        Ok(file.body(report.into_body()))
+    }
+
+    /// The API sees the viewer's `Host`, which without authentication must be a loopback address.
+    fn request(&self, method: Method, path: &str, query: &Pairs) -> Result<RequestBuilder> {
+        let uri = query::for_api(&method, &format!("/v1{}", self.resolve(path)), query)?;
+        let mut request = Request::builder().method(method).uri(uri);
+        if let Some(host) = self.headers.get(header::HOST) {
+            request = request.header(header::HOST, host);
+        }
+        if let Some(token) = &self.token {
+            request = request.header(header::AUTHORIZATION, format!("Bearer {token}"));
+        }
+        Ok(request)
+    }
+
+    async fn call(&self, request: Request) -> Result<Response> {
+        let response = self.api.call(request).await?;
+        match response.status() {
+            status if status.is_success() => Ok(response),
+            status => Err(read::<Failure>(response).await?.with_status(status)),
+        }
+    }
+}
+
+async fn read<T: DeserializeOwned>(response: Response) -> Result<T> {
+    response.into_body().into_json().await.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}

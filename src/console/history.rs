@@ -1,0 +1,150 @@
+//! How a balance went over a period, read from its statement and cut down to what a chart can show.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use chrono::{NaiveDate, TimeDelta};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::failure::Result;
+use super::model::Statement;
+use super::statement;
+use super::visit::Visit;
+use crate::values::{Amount, Time};
+
+/// The period is cut into this many slices. Each keeps its extremes, so a rise shows however short it was.
+const SLICES: i64 = 300;
+const LINES_PER_PAGE: &str = "1000";
+/// This many pages of the statement are always read.
+const FIRST_PAGES: usize = 5;
+/// For the rest, the page waits this long unless its viewer has asked for every operation.
+const TIMEOUT: Duration = Duration::from_secs(3);
+const DAYS_READ_AT_ONCE: usize = 4;
+
+/// The balance from a moment on.
+#[derive(Clone, Copy)]
+pub struct Point {
+    pub time: Time,
+    pub balance: Amount,
+}
+
+struct Slice {
+    lowest: Point,
+    highest: Point,
+    last: Point,
+}
+
+pub struct History {
+    /// In order of time, from the period's opening to its closing.
+    pub points: Vec<Point>,
+    /// After this moment, if there is one, the points are only the ends of days.
+    pub daily_after: Option<Time>,
+}
+
+/// A statement that is being read page by page.
+struct Reading {
+    opening: Point,
+    closing: Point,
+    slices: BTreeMap<i64, Slice>,
+    /// The date of the last line so far.
+    reached: Time,
+    next_cursor: Option<String>,
+}
+
+/// Returns `None` if it takes too long.
+pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<History>> {
+    let mut reading = Reading::start(statement::read(visit, &[("limit", LINES_PER_PAGE)]).await?);
+    reading.read_on(visit, if wants_every_operation { usize::MAX } else { FIRST_PAGES - 1 }).await?;
+    if reading.next_cursor.is_none() {
+        return Ok(Some(reading.finish()));
+    }
+
+    // Reading on costs in proportion to the operations. The end of a day costs the same however many there are, unless
+    // they were backdated across it, as by an import. Nothing tells beforehand which is quicker, so both are tried.
+    let present = Time::now().min(reading.closing.time).max(reading.reached);
+    let first_day = reading.reached.0.date_naive();
+    let ends_of_days = tokio::select! {
+        done = reading.read_on(visit, usize::MAX) => done.map(|()| Vec::new())?,
+        points = ends_of_days(visit, first_day, present.0.date_naive()) => points?,
+        () = tokio::time::sleep(TIMEOUT) => return Ok(None),
+    };
+    for point in ends_of_days {
+        reading.add(point);
+    }
+    reading.add(Point { time: present, balance: reading.closing.balance });
+    Ok(Some(reading.finish()))
+}
+
+/// The statement of one day tells the balance at the end of that day and of the day before, so every other is read.
+async fn ends_of_days(visit: &Visit, first: NaiveDate, last: NaiveDate) -> Result<Vec<Point>> {
+    let days = Vec::from_iter(first.iter_days().take_while(|day| *day <= last).skip(1).step_by(2));
+    let statements = stream::iter(days).map(|day| statement_of_day(visit, day)).buffered(DAYS_READ_AT_ONCE);
+    let statements: Vec<Statement> = statements.try_collect().await?;
+    let mut points = Vec::new();
+    for statement in statements {
+        let end_of_day_before = Time(statement.start_date.0 - TimeDelta::microseconds(1));
+        points.push(Point { time: end_of_day_before, balance: statement.opening.balance });
+        points.push(Point { time: statement.end_date, balance: statement.closing.balance });
+    }
+    Ok(points)
+}
+
+async fn statement_of_day(visit: &Visit, day: NaiveDate) -> Result<Statement> {
+    let day = day.to_string();
+    statement::read(visit, &[("start_date", &day), ("end_date", &day), ("limit", "1")]).await
+}
+
+impl Reading {
+    fn start(first_page: Statement) -> Self {
+        let mut reading = Self {
+            opening: Point { time: first_page.start_date, balance: first_page.opening.balance },
+            closing: Point { time: first_page.end_date, balance: first_page.closing.balance },
+            slices: BTreeMap::new(),
+            reached: first_page.start_date,
+            next_cursor: None,
+        };
+        reading.add_page(first_page);
+        reading
+    }
+
+    async fn read_on(&mut self, visit: &Visit, pages_max: usize) -> Result<()> {
+        for _ in 0..pages_max {
+            let Some(cursor) = &self.next_cursor else { break };
+            let page = statement::read(visit, &[("limit", LINES_PER_PAGE), ("cursor", cursor)]).await?;
+            self.add_page(page);
+        }
+        Ok(())
+    }
+
+    fn add_page(&mut self, page: Statement) {
+        for line in page.lines {
+            self.add(Point { time: line.date, balance: line.balance });
+            self.reached = line.date;
+        }
+        self.next_cursor = page.next_cursor;
+    }
+
+    fn add(&mut self, point: Point) {
+        let slice_micros = (self.closing.time.micros() - self.opening.time.micros()) / SLICES + 1;
+        let index = (point.time.micros() - self.opening.time.micros()) / slice_micros;
+        let slice = self.slices.entry(index).or_insert(Slice { lowest: point, highest: point, last: point });
+        if point.balance < slice.lowest.balance {
+            slice.lowest = point;
+        }
+        if point.balance > slice.highest.balance {
+            slice.highest = point;
+        }
+        if point.time >= slice.last.time {
+            slice.last = point;
+        }
+    }
+
+    fn finish(self) -> History {
+        let mut points = vec![self.opening];
+        points.extend(self.slices.into_values().flat_map(|slice| [slice.lowest, slice.highest, slice.last]));
+        points.push(self.closing);
+        // The sort is stable, so of several points at one moment a slice's last stays last.
+        points.sort_by_key(|point| point.time);
+        History { points, daily_after: self.next_cursor.is_some().then_some(self.reached) }
+    }
+}

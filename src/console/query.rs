@@ -1,0 +1,87 @@
+//! Query strings, for links and for calls to the API. No parameter in them is empty or repeated.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use poem::http::{Method, StatusCode, Uri};
+use serde::Deserialize;
+
+use super::failure::{Failure, Result};
+
+/// Names and values. Of two with one name the later counts, and it is left out if its value is empty.
+pub type Pairs<'a> = [(&'a str, &'a str)];
+
+/// The part of the OpenAPI document that says which parameters a call may have.
+#[derive(Deserialize)]
+struct Contract {
+    /// By the template of the path, and then by the method in lower case.
+    paths: BTreeMap<String, BTreeMap<String, Operation>>,
+}
+
+#[derive(Deserialize)]
+struct Operation {
+    #[serde(default)]
+    parameters: Vec<Parameter>,
+}
+
+#[derive(Deserialize)]
+struct Parameter {
+    name: String,
+    r#in: String,
+}
+
+static CONTRACT: LazyLock<Contract> =
+    LazyLock::new(|| serde_json::from_str(&crate::api::contract()).expect("the contract is an OpenAPI document"));
+
+pub fn append(path: &str, query: &Pairs) -> String {
+    let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(given(query)).finish();
+    if query.is_empty() { path.into() } else { format!("{path}?{query}") }
+}
+
+/// A parameter that the operation does not declare is a fault of the console. Leaving it out would change the answer.
+pub fn for_api(method: &Method, path: &str, query: &Pairs) -> Result<Uri> {
+    if let Some(name) = given(query).into_keys().find(|name| !is_declared(method, path, name)) {
+        let message = format!("The console has no way to ask {path} for `{name}`.");
+        return Err(Failure::new(StatusCode::INTERNAL_SERVER_ERROR, message));
+    }
+    append(path, query).parse().map_err(|error| Failure::new(StatusCode::BAD_REQUEST, error))
+}
+
+fn given<'a>(query: &Pairs<'a>) -> BTreeMap<&'a str, &'a str> {
+    let mut given = BTreeMap::new();
+    given.extend(query.iter().copied());
+    given.retain(|_, value| !value.is_empty());
+    given
+}
+
+fn is_declared(method: &Method, path: &str, name: &str) -> bool {
+    // OpenAPI cannot declare a family of names. This is the only list that the console filters by metadata.
+    if name.starts_with("metadata.") {
+        return path.ends_with("/transactions");
+    }
+    let method = method.as_str().to_lowercase();
+    let matching = CONTRACT.paths.iter().filter(|(template, _)| fits(path, template));
+    let mut parameters = matching.filter_map(|(_, operations)| operations.get(&method)).flat_map(|it| &it.parameters);
+    parameters.any(|parameter| parameter.r#in == "query" && parameter.name == name)
+}
+
+fn fits(path: &str, template: &str) -> bool {
+    let mut segments = path.split('/').zip(template.split('/'));
+    path.matches('/').count() == template.matches('/').count()
+        && segments.all(|(segment, wanted)| segment == wanted || wanted.starts_with('{'))
+}
+
+#[cfg(test)]
+#[test]
+fn a_call_has_no_empty_repeated_or_undeclared_parameter() {
+    let uri = |list: &str, query: &Pairs| {
+        let uri = for_api(&Method::GET, &format!("/v1/organizations/1/ledgers/2/{list}"), query).ok()?;
+        Some(uri.query().unwrap_or_default().to_owned())
+    };
+    let untidy = [("limit", "1"), ("name", ""), ("cursor", ""), ("page", "2"), ("limit", "20")];
+    assert_eq!(uri("accounts", &untidy).as_deref(), Some("limit=20&page=2"));
+    assert_eq!(uri("transactions", &[("metadata.a", "b&c")]).as_deref(), Some("metadata.a=b%26c"));
+    assert_eq!(uri("accounts", &[("cursor", "x")]), None);
+    assert_eq!(uri("transactions", &[("page", "2")]), None);
+    assert_eq!(uri("reports/trial-balance", &[("as_of", "2024-05-06")]), None);
+}

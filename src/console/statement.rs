@@ -1,0 +1,84 @@
+//! The statement of one balance of an account, over a period.
+
+use chrono::{Days, NaiveDate};
+use maud::{Markup, Render, html};
+use poem::Response;
+
+use super::download::Download;
+use super::failure::Result;
+use super::model::Statement;
+use super::query::Pairs;
+use super::ui::Column::{Number, Text, WideText};
+use super::visit::Visit;
+use super::{transactions, ui};
+use crate::posting::{DEFAULT_KEY, MIRROR_KEY};
+use crate::values::{Amount, Time};
+
+const FIELDS: [&str; 3] = ["start_date", "end_date", "balance_key"];
+const DAYS_SHOWN: Days = Days::new(31);
+
+/// Fills in the period and the balance, so that the form, the figures and the file all take them from the same place.
+pub fn choose(visit: &mut Visit) -> Result<()> {
+    let end = visit.date("end_date")?.unwrap_or_else(|| Time::now().0.date_naive());
+    let month_before = NaiveDate::max(end - DAYS_SHOWN, Time::FIRST.0.date_naive());
+    let start = visit.date("start_date")?.unwrap_or(month_before);
+    visit.set("start_date", start);
+    visit.set("end_date", end);
+
+    // The mirror counts a debt upwards, as if it were funds. The balance that owes shows it as what it is.
+    let key = visit.field("balance_key").to_lowercase();
+    visit.set("balance_key", if key.is_empty() || key == MIRROR_KEY { DEFAULT_KEY } else { &key });
+    Ok(())
+}
+
+/// Of the chosen period, unless `query` has other dates.
+pub async fn read(visit: &Visit, query: &Pairs<'_>) -> Result<Statement> {
+    let id = visit.id.to_string();
+    visit.get("reports/statement", &[&visit.fields(&FIELDS)[..], &[("account_id", &id)], query].concat()).await
+}
+
+pub fn file(visit: &Visit) -> Download {
+    let page = format!("accounts/{}", visit.id);
+    Download { file: format!("{page}/statement.csv"), page, fields: &FIELDS }
+}
+
+pub async fn download(mut visit: Visit) -> Result<Response> {
+    choose(&mut visit)?;
+    let file = file(&visit);
+    if file.is_page_behind(&visit) {
+        return file.by_way_of_page(&visit);
+    }
+    let id = visit.id.to_string();
+    let query = [visit.fields(&FIELDS), vec![("account_id", &id)]].concat();
+    visit.download("reports/statement", &query, "statement").await
+}
+
+pub async fn table(visit: &Visit, asset: &str) -> Result<Markup> {
+    let statement = read(visit, &[("cursor", visit.field("cursor")), ("limit", "50")]).await?;
+    let rows = statement.lines.iter().map(|line| {
+        let title = if line.description.is_empty() { "Transaction" } else { &line.description };
+        let is_gain = line.change > Amount::ZERO;
+        [
+            ui::moment(line.date),
+            transactions::dated_link(visit, line.transaction_id, title, line.date),
+            ui::state(&line.r#type),
+            ui::number(line.amount, asset),
+            html! { span.gain[is_gain] { @if is_gain { "+" } (ui::number(line.change, asset)) } },
+            ui::number(line.balance, asset),
+        ]
+    });
+    let columns =
+        [WideText("Date"), Text("Description"), Text("Type"), Number("Amount"), Number("Change"), Number("Balance")];
+    let period = format!("{} to {}", ui::day(statement.start_date), ui::day(statement.end_date));
+    let first = (!visit.field("cursor").is_empty()).then(String::new);
+    Ok(html! {
+        (ui::facts([
+            ("Period", period.render()),
+            ("Opening balance", ui::money(statement.opening.balance, asset)),
+            ("Closing balance", ui::money(statement.closing.balance, asset)),
+        ]))
+        @if statement.lines.is_empty() { (ui::empty("Nothing moved in this period", "Choose other dates above.")) }
+        @else { (ui::table(columns, rows)) }
+        (ui::pager(visit, "cursor", [("First page", first), ("Next", statement.next_cursor.clone())]))
+    })
+}
