@@ -18,6 +18,7 @@ mod settings;
 mod store;
 mod telemetry;
 mod tenancy;
+mod terminal;
 mod upkeep;
 mod values;
 mod verify;
