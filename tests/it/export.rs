@@ -19,6 +19,7 @@ pub async fn export(installation: &Installation, book: &Book) -> PathBuf {
 }
 
 pub async fn import(installation: &Installation, file: &Path) -> Outcome {
+    installation.prepare().await;
     installation.run(&["import", "ledger", &file.to_string_lossy()]).await
 }
 

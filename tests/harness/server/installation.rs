@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -38,6 +39,8 @@ pub enum Shape {
 pub struct Installation {
     settings: BTreeMap<String, String>,
     folder: Arc<TempDir>,
+    /// A server or [`prepare`](Self::prepare) has created the database.
+    is_prepared: Arc<AtomicBool>,
     seat: Option<Arc<SemaphorePermit<'static>>>,
 }
 
@@ -54,7 +57,7 @@ impl Installation {
 
     pub fn embedded() -> Self {
         let folder = Arc::new(TempDir::with_prefix("partida-").expect("a temporary folder"));
-        Self { settings: BTreeMap::new(), folder, seat: None }
+        Self { settings: BTreeMap::new(), folder, is_prepared: Arc::default(), seat: None }
             .with("SERVER_ADDRESS", "127.0.0.1:0")
             .with("DATA_DIR", "data")
     }
@@ -82,6 +85,19 @@ impl Installation {
 
     async fn with_database(mut self) -> Self {
         self.seat = Some(Arc::new(POSTGRES_SEATS.acquire().await.expect("the semaphore stays open")));
+        self.with_new_database().await
+    }
+
+    /// An empty PostgreSQL installation that shares this one's seat. Tests that each held one seat and waited for a
+    /// second could wait for ever.
+    pub async fn neighbour(&self) -> Self {
+        match &self.seat {
+            Some(seat) => Self { seat: Some(seat.clone()), ..Self::embedded() }.with_new_database().await,
+            None => Self::new(Shape::Postgres).await,
+        }
+    }
+
+    async fn with_new_database(&self) -> Self {
         let (url, name) = (from_test_runner("TEST_POSTGRES_URL"), unique_name());
         self.with("DATABASE_URL", &url).sql(&format!("CREATE DATABASE {name}")).await;
         let mut url = reqwest::Url::parse(&url).expect("TEST_POSTGRES_URL is a URL");
@@ -136,7 +152,16 @@ impl Installation {
 
     /// A server that listens, or how it exited instead.
     pub async fn try_start(&self) -> Result<Server, Outcome> {
-        Server::start(self.clone(), Role::Api).await
+        let server = Server::start(self.clone(), Role::Api).await?;
+        self.is_prepared.store(true, Ordering::Relaxed);
+        Ok(server)
+    }
+
+    /// Creates the database unless a server has, because the other commands refuse to.
+    pub async fn prepare(&self) {
+        if !self.is_prepared.swap(true, Ordering::Relaxed) {
+            self.run(&["migrate"]).await.success();
+        }
     }
 
     /// A running `partida forward`. It has no API, and so no URL.
@@ -154,6 +179,7 @@ impl Installation {
 
     /// Runs `partida tenant`, which must succeed, and returns its JSON. `arguments` are split at spaces.
     pub async fn registry(&self, arguments: &str) -> serde_json::Value {
+        self.prepare().await;
         let arguments: Vec<_> = ["tenant"].into_iter().chain(arguments.split(' ')).chain(["--json"]).collect();
         serde_json::from_str(&self.run(&arguments).await.success()).expect("the command prints JSON")
     }
