@@ -44,9 +44,13 @@ pub fn start(settings: LogSettings) -> anyhow::Result<Option<SdkTracerProvider>>
         let layer = tracing_opentelemetry::layer().with_tracer(provider.tracer("partida")).with_location(false);
         layer.with_threads(false).with_filter(Targets::new().with_target(TARGET, Level::INFO))
     });
+    // sqlx asks whether a line would be logged, and then may not log it. If only a layer's filter has said no, that
+    // answer is left behind and drops the thread's next line, even an error. A filter over all layers leaves none.
+    let wanted =
+        logged.clone().with_target(TARGET, if traces.is_some() { LevelFilter::INFO } else { LevelFilter::OFF });
     // A layer that is `None` would enable every span.
     let mut layers = vec![output.with_filter(logged).boxed()];
     layers.extend(traces.map(|layer| layer.boxed()));
-    tracing_subscriber::registry().with(layers).init();
+    tracing_subscriber::registry().with(layers).with(wanted).init();
     Ok(provider)
 }

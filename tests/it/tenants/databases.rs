@@ -4,16 +4,16 @@ use std::fs;
 
 use harness::client::{Book, Credentials, until};
 use harness::proxy::Proxy;
-use harness::server::{Installation, Shape};
+use harness::server::Shape;
 
 use super::{customer, platform};
 
 on_shapes!([Embedded, Redis]: a_tenants_own_database_holds_its_books_and_fails_alone);
 
 async fn a_tenants_own_database_holds_its_books_and_fails_alone(shape: Shape) {
-    let own = Installation::new(Shape::Postgres).await;
-    let proxy = Proxy::to(own.setting("DATABASE_URL")).await;
     let main = platform(shape).await.with("TENANT_SECRETS_DIR", ".");
+    let own = main.neighbour().await;
+    let proxy = Proxy::to(own.setting("DATABASE_URL")).await;
     fs::write(main.folder().join("ACME_DB"), proxy.url()).expect("a file");
     let credentials = Credentials::of_new_tenant(&main, "acme --database-secret ACME_DB").await;
     main.run(&["migrate"]).await.success();
@@ -51,9 +51,11 @@ async fn a_tenants_own_database_holds_its_books_and_fails_alone(shape: Shape) {
 
 #[tokio::test]
 async fn a_database_with_other_tenants_ledgers_is_not_a_tenants_own() {
-    let copy = Installation::new(Shape::Postgres).await;
+    // With one thread, the refusal is logged right after sqlx has asked whether to log a notice of the migration.
+    // That question must not cost the log its next line.
+    let main = platform(Shape::Postgres).await.with("TOKIO_WORKER_THREADS", 1);
+    let copy = main.neighbour().await;
     Book::open(&copy.start().await).await;
-    let main = platform(Shape::Postgres).await;
     let secrets =
         [("TENANT_SECRET_MAIN", main.setting("DATABASE_URL")), ("TENANT_SECRET_COPY", copy.setting("DATABASE_URL"))];
     let server = main.with_all(secrets).start().await;
