@@ -88,7 +88,7 @@ enum Import {
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
     let run = || {
-        Settings::read_dotenv()?;
+        settings::read_env_file()?;
         #[allow(deprecated, reason = "sea-orm brings ring, and one TLS provider is enough")]
         rustls::crypto::ring::default_provider().install_default().ok();
         // A benchmark often shares its cores with the server, and takes least of them on one thread.

@@ -3,6 +3,7 @@
 mod access;
 mod broker;
 mod database;
+mod env_file;
 mod events;
 mod example;
 mod redis;
@@ -14,13 +15,14 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use confique::Config;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 pub use self::broker::amqp_uri;
 pub use self::database::postgres_url;
+pub use self::env_file::read_env_file;
 pub use self::example::example;
 use crate::journal::{Limits, live};
 use crate::tenancy::{Policy, Secrets, Wiring};
@@ -92,21 +94,6 @@ pub struct Protection {
 }
 
 impl Settings {
-    /// Adds `.env` from the working folder to the environment, which wins. Call it before any thread starts.
-    pub fn read_dotenv() -> anyhow::Result<()> {
-        match dotenvy::from_path(".env") {
-            Err(error) if error.not_found() => Ok(()),
-            // The rest of the line may be a secret.
-            Err(dotenvy::Error::LineParse(line, _)) => {
-                bail!(
-                    "cannot read .env at `{:.24}…`; quote values that have spaces",
-                    line.split(['=', ' ', ':']).next().unwrap_or_default()
-                )
-            }
-            result => result.context("cannot read .env"),
-        }
-    }
-
     pub fn load() -> anyhow::Result<Self> {
         let settings = Self::builder().env().load()?;
         ensure!(
