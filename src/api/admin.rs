@@ -64,6 +64,8 @@ impl Routes {
     }
 
     /// Get a tenant
+    ///
+    /// Here and in the other paths, `tenant` is its id or its name.
     #[oai(path = "/v1/admin/tenants/:tenant", method = "get", operation_id = "getTenant")]
     async fn get_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
         Ok(Reply::of(&tenant::get(&db(service).reader, &tenant).await?))
@@ -140,7 +142,8 @@ impl Routes {
         tenant: Path<String>,
         client_id: Path<Uuid>,
     ) -> Result<Confidential<Reply<Credentials>>> {
-        Ok(Confidential(Reply::of(&applied(service, client::rotate(db(service), Some(&tenant), *client_id)).await?)))
+        let tenant = tenant::get(&db(service).reader, &tenant).await?;
+        Ok(Confidential(Reply::of(&applied(service, client::rotate(db(service), Some(&tenant.id), *client_id)).await?)))
     }
 
     /// Suspend a client
@@ -180,12 +183,13 @@ fn db(service: &Service) -> &Database {
     &service.platform.main.db
 }
 
-async fn set_tenant(service: &Service, id: &str, status: Standing) -> Result<Reply<tenant::Model>> {
-    Ok(Reply::of(&applied(service, tenant::set_status(db(service), id, status)).await?))
+async fn set_tenant(service: &Service, tenant: &str, status: Standing) -> Result<Reply<tenant::Model>> {
+    Ok(Reply::of(&applied(service, tenant::set_status(db(service), tenant, status)).await?))
 }
 
-async fn set_client(service: &Service, tenant_id: &str, id: Uuid, status: Standing) -> Result<Reply<client::Model>> {
-    Ok(Reply::of(&applied(service, client::set_status(db(service), Some(tenant_id), id, status)).await?))
+async fn set_client(service: &Service, tenant: &str, id: Uuid, status: Standing) -> Result<Reply<client::Model>> {
+    let tenant = tenant::get(&db(service).reader, tenant).await?;
+    Ok(Reply::of(&applied(service, client::set_status(db(service), Some(&tenant.id), id, status)).await?))
 }
 
 /// Makes a change hold on this replica at once. If that fails, it holds with the next refresh, as on the others.

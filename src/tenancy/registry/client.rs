@@ -61,12 +61,14 @@ pub fn all(tenant_id: Option<&str>) -> Select<Entity> {
     Entity::find().filter(owner).filter(Column::Status.ne(Standing::Deleted))
 }
 
-pub async fn create(db: &Database, tenant_id: Option<&str>, scope: Option<&str>) -> Result<Credentials> {
+/// `tenant` is an id or a name, or `None` for an administrator.
+pub async fn create(db: &Database, tenant: Option<&str>, scope: Option<&str>) -> Result<Credentials> {
     let (transaction, revision) = revise(db).await?;
-    if let Some(id) = tenant_id {
-        tenant::get(&transaction, id).await?;
-    }
-    let credentials = insert(&transaction, revision, tenant_id.map(String::from), scope).await?;
+    let tenant_id = match tenant {
+        Some(id_or_name) => Some(tenant::get(&transaction, id_or_name).await?.id),
+        None => None,
+    };
+    let credentials = insert(&transaction, revision, tenant_id, scope).await?;
     transaction.commit().await?;
     Ok(credentials)
 }

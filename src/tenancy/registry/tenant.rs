@@ -1,7 +1,7 @@
 use clap::Args;
 use poem_openapi::Object;
 use sea_orm::entity::prelude::*;
-use sea_orm::{IntoActiveModel, Set, SqlErr};
+use sea_orm::{ExprTrait, IntoActiveModel, Set};
 
 use super::client::{self, Credentials};
 use super::{Standing, revise};
@@ -36,7 +36,7 @@ crate::store::tables::stands_alone!();
 #[derive(Args, Object)]
 #[oai(rename_all = "camelCase")]
 pub struct NewTenant {
-    /// Unique among the tenants that are not deleted
+    /// Unlike the name and the id of every other tenant that is not deleted
     #[oai(validator(max_length = 256))]
     name: String,
     /// The `tenantId` claim of its tokens: up to 64 letters, digits, `_` and `-`. By default a new UUID
@@ -86,14 +86,13 @@ pub async fn create(db: &Database, secrets: &Secrets, new: NewTenant) -> Result<
         created_at: Time::now(),
         revision,
     };
-    Entity::insert(tenant.clone().into_active_model()).exec_without_returning(&transaction).await.map_err(|error| {
-        match error.sql_err() {
-            Some(SqlErr::UniqueConstraintViolation(_)) => {
-                Code::TenantTaken.because("Another tenant has this name or this id.")
-            }
-            _ => error.into(),
-        }
-    })?;
+    // Either stands for the tenant, so one tenant's name must not be another's id.
+    let words = [&tenant.id, &tenant.name];
+    let namesake = all().filter(Column::Id.is_in(words).or(Column::Name.is_in(words))).one(&transaction).await?;
+    if namesake.is_some() || Entity::find_by_id(&tenant.id).one(&transaction).await?.is_some() {
+        return Err(Code::TenantTaken.because("Another tenant has this name or this id."));
+    }
+    Entity::insert(tenant.clone().into_active_model()).exec_without_returning(&transaction).await?;
     let credentials = client::insert(&transaction, revision, Some(tenant.id), None).await?;
     transaction.commit().await?;
     Ok(credentials)
@@ -149,29 +148,31 @@ pub fn all() -> Select<Entity> {
     Entity::find().filter(Column::Status.ne(Standing::Deleted))
 }
 
-pub async fn get(db: &impl ConnectionTrait, id: &str) -> Result<Model> {
-    in_time(all().filter(Column::Id.eq(id)).one(db))
-        .await?
-        .ok_or_else(|| Code::NotFound.because(format!("There is no tenant `{id:.100}`.")))
+/// Release 0.1.0 let a tenant's name be another's id. The id then wins.
+pub async fn get(db: &impl ConnectionTrait, id_or_name: &str) -> Result<Model> {
+    let found = in_time(all().filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name))).all(db)).await?;
+    let best = found.into_iter().max_by_key(|tenant| tenant.id == id_or_name);
+    best.ok_or_else(|| Code::NotFound.because(format!("There is no tenant `{id_or_name:.100}`.")))
 }
 
 /// Deleting a tenant ends its access and keeps its books.
-pub async fn set_status(db: &Database, id: &str, status: Standing) -> Result<Model> {
-    if (id, status) == (DEFAULT_TENANT, Standing::Deleted) {
+pub async fn set_status(db: &Database, id_or_name: &str, status: Standing) -> Result<Model> {
+    // The default tenant's name is its id.
+    if id_or_name == DEFAULT_TENANT && status == Standing::Deleted {
         return Err(Code::BadRequest.because("The default tenant can be suspended, but not deleted."));
     }
-    update(db, id, ActiveModel { status: Set(status), ..Default::default() }).await
+    update(db, id_or_name, ActiveModel { status: Set(status), ..Default::default() }).await
 }
 
-pub async fn set_quota(db: &Database, id: &str, quota: Quota) -> Result<Model> {
+pub async fn set_quota(db: &Database, id_or_name: &str, quota: Quota) -> Result<Model> {
     quota.check()?;
     let (requests_per_second, requests_in_flight) = (Set(quota.requests_per_second), Set(quota.requests_in_flight));
-    update(db, id, ActiveModel { requests_per_second, requests_in_flight, ..Default::default() }).await
+    update(db, id_or_name, ActiveModel { requests_per_second, requests_in_flight, ..Default::default() }).await
 }
 
-async fn update(db: &Database, id: &str, changes: ActiveModel) -> Result<Model> {
+async fn update(db: &Database, id_or_name: &str, changes: ActiveModel) -> Result<Model> {
     let (transaction, revision) = revise(db).await?;
-    let id = Set(get(&transaction, id).await?.id);
+    let id = Set(get(&transaction, id_or_name).await?.id);
     let updated = ActiveModel { id, revision: Set(revision), ..changes }.update(&transaction).await?;
     transaction.commit().await?;
     Ok(updated)

@@ -70,6 +70,42 @@ async fn the_admin_api_keeps_the_registry(shape: Shape) {
 }
 
 #[tokio::test]
+async fn the_admin_api_takes_a_tenants_name_for_its_id() {
+    let server = platform(Shape::Embedded).await.start().await;
+    let admin = Credentials::of_new_client(server.installation(), "--admin").await;
+    let admin = admin.login(&server).await.under("/v1/admin/tenants");
+    for (name, id) in [("São João A/S", "t1"), ("other", "t2")] {
+        admin.post("", json!({"name": name, "id": id})).await.expect(201);
+    }
+    for ambiguous in [json!({"name": "t1"}), json!({"name": "third", "id": "other"})] {
+        admin.post("", ambiguous).await.refused(409, "P004");
+    }
+
+    let tenant = "/S%C3%A3o%20Jo%C3%A3o%20A%2FS";
+    assert_eq!(admin.get(tenant).await.expect(200)["id"], "t1");
+    let quota = admin.put(&format!("{tenant}/quota"), json!({"requestsInFlight": 9})).await.expect(200);
+    assert_includes(&quota, &json!({"id": "t1", "requestsInFlight": 9}));
+    let credentials = Credentials::read(&admin.post(&format!("{tenant}/clients"), "{}").await.expect(201));
+    knock(&credentials.login(&server).await).await.expect(200);
+    assert_eq!(column(&admin.get(&format!("{tenant}/clients")).await.expect(200), "tenantId"), ["t1", "t1"]);
+
+    let client = format!("{tenant}/clients/{}", credentials.client);
+    for (path, expected) in [
+        (format!("{client}/suspend"), json!({"tenantId": "t1", "status": "suspended"})),
+        (format!("{client}/resume"), json!({"tenantId": "t1", "status": "active"})),
+        (format!("{client}/rotate"), json!({"tenantId": "t1", "clientId": credentials.client})),
+        (format!("{tenant}/suspend"), json!({"id": "t1", "status": "suspended"})),
+        (format!("{tenant}/resume"), json!({"id": "t1", "status": "active"})),
+    ] {
+        assert_includes(&admin.request(Method::POST, &path).await.expect(200), &expected);
+    }
+    admin.delete(&format!("/other/clients/{}", credentials.client)).await.refused(404, "0007");
+    admin.delete(&client).await.expect(204);
+    admin.delete(tenant).await.expect(204);
+    admin.get("/t1").await.refused(404, "0007");
+}
+
+#[tokio::test]
 async fn a_suspension_holds_on_every_replica() {
     let installation = platform(Shape::Redis).await;
     let (first, second) = tokio::join!(installation.start(), installation.start());
