@@ -9,7 +9,7 @@ use poem::{Endpoint, IntoResponse, Request, Response};
 use poem_openapi::error::{ParseParamError, ParsePathError};
 use uuid::Uuid;
 
-use super::{Service, reply};
+use super::{Service, cors, reply};
 use crate::error::{Code, Error, Result};
 use crate::telemetry;
 use crate::tenancy::Tenant;
@@ -37,7 +37,8 @@ impl<E: Endpoint> Endpoint for Edge<E> {
     async fn call(&self, request: Request) -> poem::Result<Response> {
         let began = Instant::now();
         let request_id = sent_request_id(&request).cloned().unwrap_or_else(new_request_id);
-        let (mut response, served, cause) = match self.serve(request).await {
+        let allowed_origin = self.service.allowed_origins.origin_of(&request);
+        let (mut response, served, cause) = match self.serve(request, allowed_origin.is_some()).await {
             Ok(mut response) => {
                 let served = response.extensions_mut().remove();
                 (response, served, None)
@@ -58,6 +59,7 @@ impl<E: Endpoint> Endpoint for Edge<E> {
             None => tracing::debug!(request_id = id, tenant, operation, status, "served"),
         }
         response.headers_mut().insert(REQUEST_ID, request_id);
+        self.service.allowed_origins.add_headers(allowed_origin, response.headers_mut());
         if self.service.leaving.is_cancelled() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
@@ -66,9 +68,15 @@ impl<E: Endpoint> Endpoint for Edge<E> {
 }
 
 impl<E: Endpoint> Edge<E> {
-    async fn serve(&self, mut request: Request) -> poem::Result<Response> {
+    async fn serve(&self, mut request: Request, is_origin_allowed: bool) -> poem::Result<Response> {
         if self.service.auth.is_none() {
             refuse_foreign(&request)?;
+        }
+        if cors::is_preflight(&request) {
+            if !is_origin_allowed {
+                return Err(Code::ForeignOrigin.because("CORS_ALLOWED_ORIGINS does not list this origin.").into());
+            }
+            return Ok(cors::answer_preflight(&request));
         }
         refuse_nul(&request)?;
         request.set_data(self.service.clone());

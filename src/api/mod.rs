@@ -5,6 +5,7 @@ mod at;
 mod beside;
 mod body;
 mod contract;
+mod cors;
 mod edge;
 mod events;
 mod filter;
@@ -33,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 pub use at::At;
 pub use beside::Beside;
 pub use body::Body;
+pub use cors::AllowedOrigins;
 pub use filter::Filter;
 pub use listing::{Candidates, Counted, Listed, Listing};
 pub use page::Page;
@@ -56,6 +58,8 @@ pub struct Service {
     pub platform: Arc<Platform>,
     /// Without it, every request is the default tenant's.
     pub auth: Option<Auth>,
+    /// The origins whose pages may call the API from a browser.
+    pub allowed_origins: AllowedOrigins,
     /// The server is about to stop, and wants to be sent no more.
     pub leaving: CancellationToken,
 }

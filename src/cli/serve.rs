@@ -33,8 +33,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         leaving.cancel();
         tokio::time::sleep(settings.shutdown_delay()).await;
     };
-    let endpoint =
-        crate::console::beside(api::endpoint(Service { platform: platform.clone(), auth, leaving: leaving.clone() }));
+    let endpoint = crate::console::beside(api::endpoint(Service {
+        platform: platform.clone(),
+        auth,
+        allowed_origins: settings.access.allowed_origins()?,
+        leaving: leaving.clone(),
+    }));
     println!("Partida is listening on http://{address}\nThe API docs are at http://{address}{}", api::DOCS_PATH);
     println!("The console is at http://{address}{}", crate::console::PATH);
     tokio::select! {

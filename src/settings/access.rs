@@ -2,11 +2,12 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::{Text, seconds};
+use crate::api::AllowedOrigins;
 use crate::auth::ProviderSettings;
 use crate::tenancy::Allowance;
 
@@ -34,6 +35,9 @@ pub struct Access {
     issuer: Option<Text>,
     #[config(env = "AUTH_AUDIENCE")]
     audience: Option<Text>,
+    /// Origins whose pages may call the API from a browser, such as https://app.example.com, with commas, or `*` for all.
+    #[config(env = "CORS_ALLOWED_ORIGINS")]
+    allowed_origins: Option<Text>,
     /// With many tenants, what each may ask of each replica unless it has a quota of its own.
     #[config(env = "TENANT_REQUESTS_PER_SECOND", default = 30000)]
     requests_per_second: NonZeroU32,
@@ -65,6 +69,25 @@ impl Access {
         self.secrets_folder.as_deref().map(PathBuf::from)
     }
 
+    pub fn allowed_origins(&self) -> anyhow::Result<AllowedOrigins> {
+        let Some(list) = &self.allowed_origins else { return Ok(AllowedOrigins::None) };
+        // Without authentication, an allowed page could move any money through its visitor's browser.
+        let needs_authentication =
+            |entry| anyhow!("CORS_ALLOWED_ORIGINS: `{entry}` is not a loopback origin, which needs AUTH_ENABLED=true");
+        if list.trim() == "*" {
+            return if self.is_on() { Ok(AllowedOrigins::Any) } else { Err(needs_authentication("*")) };
+        }
+        let mut origins = Vec::new();
+        for entry in list.split(',').map(str::trim) {
+            let url = parse_origin(entry).with_context(|| {
+                format!("CORS_ALLOWED_ORIGINS: `{entry}` is not an origin like https://app.example.com:8443")
+            })?;
+            ensure!(self.is_on() || is_loopback(&url), needs_authentication(entry));
+            origins.push(url[..Position::AfterPort].to_owned());
+        }
+        Ok(AllowedOrigins::Listed(origins))
+    }
+
     pub fn provider(&self) -> anyhow::Result<Option<ProviderSettings>> {
         let asks_authorizer = self.is_enabled_as_in_midaz && self.authorizer.is_some();
         ensure!(!asks_authorizer, "PLUGIN_AUTH_HOST: Partida asks no authorizer. Unset it, and see AUTH_JWKS_URL");
@@ -75,15 +98,26 @@ impl Access {
         };
         ensure!(self.is_on(), "AUTH_JWKS_URL has no effect without AUTH_ENABLED or MULTI_TENANT_ENABLED");
         let jwks_url = Url::parse(url).map_err(|error| anyhow!("AUTH_JWKS_URL: {error}"))?;
-        let is_loopback = match jwks_url.host() {
-            Some(Host::Ipv4(ip)) => ip.is_loopback(),
-            Some(Host::Ipv6(ip)) => ip.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
         ensure!(
-            jwks_url.scheme() == "https" || jwks_url.scheme() == "http" && is_loopback,
+            jwks_url.scheme() == "https" || jwks_url.scheme() == "http" && is_loopback(&jwks_url),
             "AUTH_JWKS_URL must be https, or on loopback"
         );
         Ok(Some(ProviderSettings { jwks_url, issuer, audience }))
+    }
+}
+
+/// A scheme, a host and perhaps a port. A browser sends nothing more, so a path or a wildcard would never match.
+fn parse_origin(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    let has_only_host = url[Position::BeforeUsername..Position::BeforeHost].is_empty()
+        && matches!(&url[Position::AfterPort..], "" | "/");
+    (has_only_host && url.host_str().is_some_and(|host| !host.contains('*'))).then_some(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
     }
 }

@@ -102,6 +102,7 @@ impl Settings {
         );
         settings.protection.check()?;
         settings.access.provider()?;
+        settings.access.allowed_origins()?;
         settings.check_tls()?;
         Ok(settings)
     }

@@ -1,5 +1,6 @@
 //! What surrounds the API: probes, request ids, the docs, and who may call.
 
+use harness::client::{Book, Client, Credentials, Request, TOKEN_PATH};
 use harness::server::{Installation, Shape};
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -71,6 +72,69 @@ async fn foreign_hosts_and_origins_are_refused(shape: Shape) {
         assert_eq!((reply.status, reply.is_error()), (status, status == 403), "{header}: {value}");
     }
     assert_eq!(bank.funds().await, ["98", "2", "0"]);
+}
+
+/// What a browser asks before a page of `origin` may post with a token and a key.
+fn preflight(client: &Client, path: &str, origin: &str) -> Request {
+    let request = client.request(Method::OPTIONS, path).header("Origin", origin);
+    request
+        .header("Access-Control-Request-Method", "POST")
+        .header("Access-Control-Request-Headers", "authorization,content-type,x-idempotency")
+}
+
+#[tokio::test]
+async fn the_pages_of_listed_origins_can_use_the_api() {
+    const APP: &str = "https://app.example";
+    const ALLOW_ORIGIN: &str = "Access-Control-Allow-Origin";
+    let closed = Installation::embedded().with("AUTH_ENABLED", true);
+    let mut server =
+        closed.with("CORS_ALLOWED_ORIGINS", "http://localhost:5173, HTTPS://App.example:443/").start().await;
+    let (anyone, credentials) = (server.client(), Credentials::of_new_client(server.installation(), "default").await);
+    let book = Book::open_as(&credentials.login(&server).await).await;
+    book.account("wallet").await;
+
+    for path in [TOKEN_PATH, &format!("{}/transactions/json", book.prefix())] {
+        let reply = preflight(&anyone, path, APP).await;
+        assert_eq!((reply.status, reply.header(ALLOW_ORIGIN)), (204, APP), "{reply}");
+        assert_eq!(reply.header("Access-Control-Allow-Headers"), "authorization,content-type,x-idempotency");
+        assert_eq!(reply.header("Access-Control-Allow-Methods"), "GET, HEAD, POST, PUT, PATCH, DELETE");
+    }
+    for (request, status) in [
+        (book.fund("wallet", 1), 201),
+        (book.send("{"), 400),
+        (anyone.get("/v1/organizations"), 401),
+        (anyone.get("/v1/nowhere"), 404),
+    ] {
+        let reply = request.header("Origin", APP).await;
+        let headers = [ALLOW_ORIGIN, "Access-Control-Expose-Headers", "Vary"].map(|name| reply.header(name));
+        assert_eq!((reply.status, headers), (status, [APP, "*", "Origin"]), "{reply}");
+    }
+
+    // The server's own origin is not listed either, and its `/docs` page must go on working.
+    for origin in ["https://app.example.org", "http://app.example", "null", &server.url()] {
+        let reply = preflight(&anyone, TOKEN_PATH, origin).await;
+        assert_eq!((reply.status, reply.code(), reply.header(ALLOW_ORIGIN)), (403, "P403", ""), "{origin}");
+        let reply = book.get("").header("Origin", origin).await;
+        assert_eq!((reply.status, reply.header(ALLOW_ORIGIN), reply.header("Vary")), (200, "", "Origin"), "{origin}");
+    }
+
+    server.restart_as(&closed.with("CORS_ALLOWED_ORIGINS", "*")).await;
+    assert_eq!(preflight(&anyone, TOKEN_PATH, "https://any.example").await.header(ALLOW_ORIGIN), "https://any.example");
+    server.restart_as(&closed).await;
+    preflight(&anyone, TOKEN_PATH, APP).await.refused(403, "P403");
+    let reply = book.get("").header("Origin", APP).await;
+    assert_eq!((reply.status, reply.header(ALLOW_ORIGIN), reply.header("Vary")), (200, "", ""));
+}
+
+#[tokio::test]
+async fn without_authentication_a_listed_origin_does_not_open_other_hosts() {
+    const APP: &str = "http://localhost:5173";
+    let server = Installation::embedded().with("CORS_ALLOWED_ORIGINS", APP).start().await;
+    let asking = |origin| preflight(&server.client(), "/v1/organizations", origin);
+    asking(APP).await.expect(204);
+    asking(APP).header("Host", "ledger.example").await.refused(403, "P403");
+    asking("http://localhost:8080").await.refused(403, "P403");
+    asking("https://app.example").await.refused(403, "P403");
 }
 
 async fn the_docs_work_offline(shape: Shape) {
