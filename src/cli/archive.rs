@@ -6,16 +6,17 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use uuid::Uuid;
 
-use super::databases;
+use super::{databases, ledger};
 use crate::archive;
 use crate::settings::Settings;
 use crate::tenancy::DEFAULT_TENANT;
+use crate::tenancy::registry::tenant;
 
 #[derive(Args)]
 pub struct Export {
-    ledger_id: Uuid,
+    #[command(flatten)]
+    ledger: ledger::Choice,
     /// By default, standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -24,13 +25,14 @@ pub struct Export {
 #[derive(Args)]
 pub struct Import {
     file: PathBuf,
-    /// Who gets the ledger
-    #[arg(long, value_name = "ID", default_value = DEFAULT_TENANT)]
+    /// The id or name of the tenant that gets the ledger
+    #[arg(long, default_value = DEFAULT_TENANT)]
     tenant: String,
 }
 
-pub async fn export(settings: &Settings, Export { ledger_id, output }: Export) -> anyhow::Result<()> {
-    let journals = settings.wiring()?.journals(databases::of_ledger(settings, ledger_id).await?, None);
+pub async fn export(settings: &Settings, Export { ledger, output }: Export) -> anyhow::Result<()> {
+    let ledger_id = ledger.ledger_id;
+    let journals = settings.wiring()?.journals(ledger.database(settings).await?, None);
     let progress = progress()?;
     let entries = match output {
         None => archive::export(&journals, ledger_id, BufWriter::new(std::io::stdout()), &progress).await?,
@@ -51,9 +53,12 @@ pub async fn export(settings: &Settings, Export { ledger_id, output }: Export) -
 }
 
 pub async fn import(settings: &Settings, Import { file, tenant }: Import) -> anyhow::Result<()> {
-    let journals = settings.wiring()?.journals(databases::of_tenant(settings, &tenant).await?, None);
+    let main = databases::existing_or_empty(settings).await?;
+    let tenant = tenant::get(&main.reader, &tenant).await?;
+    let db = databases::migrated(databases::of_tenant(settings, main, &tenant).await?).await?;
+    let journals = settings.wiring()?.journals(db, None);
     let progress = progress()?;
-    let (ledger_id, is_new) = archive::import(&journals, &tenant, &file, &progress).await?;
+    let (ledger_id, is_new) = archive::import(&journals, &tenant.id, &file, &progress).await?;
     progress.finish_and_clear();
     if is_new {
         println!("Imported ledger {ledger_id}.");

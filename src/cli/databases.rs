@@ -1,45 +1,91 @@
-//! Finds the databases that a command works on: the main one, and those of tenants that have their own.
+//! Opens the databases that a command works on: the main one, and those of tenants that have their own.
+//!
+//! Only serving and `partida migrate` create the embedded database. For any other command, a mistyped folder would
+//! look like an empty, healthy installation.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use sea_orm::EntityTrait;
-use uuid::Uuid;
 
-use crate::error::Code;
 use crate::settings::Settings;
-use crate::store::tables::journal;
 use crate::store::{Database, Location, SQLITE_FILE};
 use crate::tenancy::registry::tenant;
+use crate::terminal::printable;
 
-/// The main database. A mistyped folder must not look like an empty, healthy installation.
+/// How long a command that was started together with the first server waits for it to create the database.
+const CREATION_TIMEOUT: Duration = Duration::from_secs(5);
+const CREATION_POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The main database.
 pub async fn existing(settings: &Settings) -> anyhow::Result<Database> {
     let location = settings.database.location()?;
-    if let Location::Embedded { folder } = &location {
-        ensure!(folder.join(SQLITE_FILE).exists(), "DATA_DIR: there is no database in {}", folder.display());
+    open_if_created(&location).await?.ok_or_else(|| not_created(&location))
+}
+
+/// The main database, up to date, for a command that a first-run script starts right after the server.
+pub async fn once_created(settings: &Settings) -> anyhow::Result<Database> {
+    let location = settings.database.location()?;
+    let began = Instant::now();
+    while began.elapsed() < CREATION_TIMEOUT {
+        if let Some(db) = open_if_created(&location).await? {
+            return migrated(db).await;
+        }
+        tokio::time::sleep(CREATION_POLL_INTERVAL).await;
     }
-    Database::connect(location).await
+    Err(not_created(&location))
 }
 
-/// The main database, created if need be.
-pub async fn migrated(settings: &Settings) -> anyhow::Result<Database> {
-    let db = Database::connect(settings.database.location()?).await?;
-    db.migrate().await.map(|()| db)
+/// Like [`once_created`], but an empty PostgreSQL database gets its tables: somebody has created it on purpose.
+pub async fn existing_or_empty(settings: &Settings) -> anyhow::Result<Database> {
+    match settings.database.location()? {
+        location @ Location::Postgres { .. } => migrated(Database::connect(location).await?).await,
+        Location::Embedded { .. } => once_created(settings).await,
+    }
 }
 
-/// One database that fails does not keep the others from being migrated.
+async fn open_if_created(location: &Location) -> anyhow::Result<Option<Database>> {
+    if let Location::Embedded { folder } = location
+        && !folder.join(SQLITE_FILE).try_exists().with_context(|| format!("DATA_DIR: cannot read {location}"))?
+    {
+        return Ok(None);
+    }
+    let db = Database::connect(location.clone()).await?;
+    Ok(db.has_tables().await?.then_some(db))
+}
+
+fn not_created(location: &Location) -> anyhow::Error {
+    let setting = match location {
+        Location::Embedded { .. } => "DATA_DIR",
+        Location::Postgres { .. } => "DATABASE_URL",
+    };
+    anyhow!("{setting}: there is no installation in {location}. To create one there, run `partida migrate`")
+}
+
+/// Creates the main database if need be. One tenant's database that fails does not keep the others from being migrated.
 pub async fn migrate_all(settings: &Settings) -> anyhow::Result<()> {
-    let names = own_names(settings, &migrated(settings).await?).await?;
+    let location = settings.database.location()?;
+    let main = migrated(Database::connect(location.clone()).await?).await?;
+    println!("{}", printable(&format!("The main database is up to date: {location}")));
+
     let mut failed = 0;
-    for name in &names {
-        if let Err(error) = async { own(settings, name).await?.migrate().await }.await {
-            eprintln!("{name}: {error:#}");
-            failed += 1;
+    for name in own_names(settings, &main).await? {
+        match async { migrated(own(settings, &name).await?).await }.await {
+            Ok(_) => println!("The tenant database {name} is up to date."),
+            Err(error) => {
+                eprintln!("{}", printable(&format!("{name}: {error:#}")));
+                failed += 1;
+            }
         }
     }
     ensure!(failed == 0, "{failed} of the tenants' own databases could not be migrated");
-    println!("{}", if names.is_empty() { "The database is up to date." } else { "The databases are up to date." });
     Ok(())
+}
+
+pub async fn migrated(db: Database) -> anyhow::Result<Database> {
+    db.migrate().await?;
+    Ok(db)
 }
 
 pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
@@ -50,40 +96,20 @@ pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
     Ok(databases)
 }
 
-/// Does not need the other tenants' databases to be up.
-pub async fn of_ledger(settings: &Settings, ledger_id: Uuid) -> anyhow::Result<Database> {
-    let having = async |db: Database| match journal::Model::of(&db.reader, ledger_id).await {
-        Err(error) if error.code == Code::NotFound => Ok(None),
-        result => anyhow::Ok(result.map(|_| Some(db))?),
-    };
-    let main = existing(settings).await?;
-    let names = own_names(settings, &main).await?;
-    if let Some(db) = having(main).await? {
-        return Ok(db);
+/// Where a tenant's books are.
+pub async fn of_tenant(settings: &Settings, main: Database, tenant: &tenant::Model) -> anyhow::Result<Database> {
+    match &tenant.database_secret {
+        Some(name) => own(settings, name).await,
+        None => Ok(main),
     }
-    for name in names {
-        match async { having(own(settings, &name).await?).await }.await {
-            Ok(Some(db)) => return Ok(db),
-            Ok(None) => {}
-            Err(error) => eprintln!("{name}: {error:#}"),
-        }
-    }
-    bail!("there is no ledger {ledger_id}")
 }
 
-/// Where a tenant's books are, created and migrated if need be.
-pub async fn of_tenant(settings: &Settings, id: &str) -> anyhow::Result<Database> {
-    let main = migrated(settings).await?;
-    let Some(name) = tenant::get(&main.reader, id).await?.database_secret else { return Ok(main) };
-    let db = own(settings, &name).await?;
-    db.migrate().await.map(|()| db)
-}
-
-async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
+/// The names of the secrets of the tenants' own databases.
+pub async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
     Ok(settings.secrets()?.databases(tenant::Entity::find().all(&main.reader).await?))
 }
 
-async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
+pub async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
     let connect = async { Database::connect(settings.secrets()?.database(name)?).await };
     connect.await.with_context(|| format!("cannot open the tenant database {name}"))
 }

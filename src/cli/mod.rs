@@ -4,6 +4,8 @@ mod archive;
 mod bench;
 mod databases;
 mod demo;
+mod json;
+mod ledger;
 mod listener;
 mod quarantine;
 mod serve;
@@ -17,10 +19,10 @@ use std::sync::OnceLock;
 use clap::{Parser, Subcommand};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::Builder;
-use uuid::Uuid;
 
 use crate::journal::epoch;
 use crate::settings::{self, Settings};
+use crate::terminal::printable;
 use crate::{import, telemetry};
 
 /// Of traces. It sends the last of them at the exit.
@@ -40,23 +42,19 @@ enum Command {
     Serve,
     /// Only deliver events, beside servers that have FORWARDER_ENABLED=false
     Forward,
-    /// Bring every database's schema up to date, which serving also does
+    /// Create the main database or bring every database's schema up to date, which serving also does
     Migrate,
     /// Manage tenants and their clients, also while the server runs
     Tenant(tenant::Options),
     /// Check the books against themselves, also while they are being served
-    Verify {
-        /// Only this ledger
-        #[arg(long, value_name = "ID")]
-        ledger: Option<Uuid>,
-    },
+    Verify(verify::Options),
     /// Write a whole ledger to a file, also while it is being served
     Export(archive::Export),
     /// Bring data in from a file
     #[command(subcommand)]
     Import(Import),
     /// Let a halted ledger go on from what its database has, accepting the loss
-    Reopen { ledger_id: Uuid },
+    Reopen(ledger::Choice),
     /// Look at messages from the queue that could not be recorded
     #[command(subcommand)]
     Quarantine(quarantine::Command),
@@ -101,7 +99,7 @@ pub fn main() -> ExitCode {
     match run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("partida: {error:#}");
+            eprintln!("partida: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
@@ -114,14 +112,14 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Forward => serve::forward(load()?).await,
         Command::Migrate => databases::migrate_all(&load()?).await,
         Command::Tenant(options) => tenant::run(&load()?, options).await,
-        Command::Verify { ledger } => verify::run(&load()?, ledger).await,
+        Command::Verify(options) => verify::run(&load()?, options).await,
         Command::Export(options) => archive::export(&load()?, options).await,
         Command::Import(Import::Accounts(options)) => import::accounts(options).await,
         Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
         Command::Import(Import::Ledger(options)) => archive::import(&load()?, options).await,
-        Command::Reopen { ledger_id } => {
-            let db = databases::of_ledger(&load()?, ledger_id).await?;
-            let reason = epoch::accept_loss(&db.writer, ledger_id).await?;
+        Command::Reopen(choice) => {
+            let (db, ledger_id) = (choice.database(&load()?).await?, choice.ledger_id);
+            let reason = printable(&epoch::accept_loss(&db.writer, ledger_id).await?);
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }
         Command::Quarantine(command) => quarantine::run(&databases::all(&load()?).await?, command).await,

@@ -1,3 +1,5 @@
+//! `partida quarantine`.
+
 use std::io::Write;
 
 use anyhow::Context;
@@ -6,9 +8,11 @@ use futures_util::future::try_join_all;
 use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
+use super::json::printable_json;
 use crate::recording::message::Message;
 use crate::store::Database;
 use crate::store::tables::quarantine::{Column, Entity};
+use crate::terminal::printable;
 use crate::values::Time;
 
 #[derive(Subcommand)]
@@ -34,7 +38,7 @@ pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()>
                 let select = Entity::find().select_only().columns(columns).order_by_asc(Column::CreatedAt);
                 let rows: Vec<(Uuid, Time, String, _, String)> = select.into_tuple().all(&db.reader).await?;
                 for (id, time, tenant, ledger, reason) in rows {
-                    writeln!(out, "{id}\t{time}\t{tenant}\t{}\t{reason}", or_dash(ledger))?;
+                    writeln!(out, "{id}\t{time}\t{tenant}\t{}\t{}", or_dash(ledger), printable(&reason))?;
                 }
             }
         }
@@ -46,9 +50,9 @@ pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()>
                 return Ok(out.write_all(&row.body)?);
             }
             let ledger = or_dash(row.ledger_id);
-            writeln!(out, "id: {id}\ntime: {}\nledger: {ledger}\nreason: {}", row.created_at, row.reason)?;
+            writeln!(out, "id: {id}\ntime: {}\nledger: {ledger}\nreason: {}", row.created_at, printable(&row.reason))?;
             match Message::unpack(&row.body) {
-                Ok(message) => writeln!(out, "entries: {}", serde_json::to_string_pretty(&message.entries)?)?,
+                Ok(message) => writeln!(out, "entries: {}", printable_json(&message.entries)?)?,
                 Err(_) => writeln!(out, "body: {}", row.body.escape_ascii())?,
             }
         }

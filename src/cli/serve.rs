@@ -9,12 +9,14 @@ use poem::endpoint::make_sync;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::databases;
 use super::listener::Listener;
 use crate::api::{self, Service};
 use crate::auth::{Auth, Issuer, Provider};
 use crate::settings::Settings;
 use crate::telemetry;
 use crate::tenancy::{Platform, registry};
+use crate::terminal::printable;
 
 /// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
 const STOP_PATIENCE: Duration = Duration::from_secs(12);
@@ -22,7 +24,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(12);
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (address, location) = (settings.address()?, settings.database.location()?);
     serve_metrics(&settings)?;
-    let (platform, mut background) = Platform::start(location, settings.wiring()?, settings.policy()).await?;
+    let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
     let auth = if settings.access.is_on() { Some(auth(&settings, &platform).await?) } else { None };
     let (listener, address) =
         Listener::bind(address).with_context(|| format!("SERVER_ADDRESS: cannot listen on {address}"))?;
@@ -33,14 +35,17 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         leaving.cancel();
         tokio::time::sleep(settings.shutdown_delay()).await;
     };
-    let endpoint = crate::console::beside(api::endpoint(Service {
-        platform: platform.clone(),
-        auth,
-        allowed_origins: settings.access.allowed_origins()?,
-        leaving: leaving.clone(),
-    }));
-    println!("Partida is listening on http://{address}\nThe API docs are at http://{address}{}", api::DOCS_PATH);
-    println!("The console is at http://{address}{}", crate::console::PATH);
+    let allowed_origins = settings.access.allowed_origins()?;
+    let service = Service { platform: platform.clone(), auth, allowed_origins, leaving: leaving.clone() };
+    let endpoint = crate::console::beside(api::endpoint(service));
+    // These are written at once, since a script may stop reading after the first line.
+    let greeting = [
+        format!("Partida is listening on http://{address}"),
+        format!("The API docs are at http://{address}{}", api::DOCS_PATH),
+        format!("The console is at http://{address}{}", crate::console::PATH),
+        format!("The books are in {}", printable(&location.to_string())),
+    ];
+    println!("{}", greeting.join("\n"));
     tokio::select! {
         () = listener.serve(endpoint, stop, STOP_PATIENCE) => {}
         ended = &mut background => return ended?,
@@ -52,10 +57,12 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 /// Only delivers events.
 pub async fn forward(settings: Settings) -> anyhow::Result<()> {
     serve_metrics(&settings)?;
-    let wiring = settings.forwarder_wiring()?;
-    let (platform, mut background) = Platform::start(settings.database.location()?, wiring, settings.policy()).await?;
+    // Starting the platform would create a database in a mistyped folder.
+    databases::existing_or_empty(&settings).await?;
+    let (location, wiring) = (settings.database.location()?, settings.forwarder_wiring()?);
+    let (platform, mut background) = Platform::start(location.clone(), wiring, settings.policy()).await?;
     let signalled = stop_signal()?;
-    println!("Partida is forwarding events");
+    println!("Partida is forwarding events from {}", printable(&location.to_string()));
     tokio::select! {
         () = signalled => platform.stop().await,
         ended = &mut background => return ended?,

@@ -2,16 +2,18 @@
 
 use clap::{Args, Subcommand};
 use poem_openapi::types::ToJSON;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder};
+use sea_orm::{EntityTrait, QueryOrder};
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::databases;
+use super::json::printable_json;
 use crate::settings::Settings;
 use crate::store::Database;
 use crate::tenancy::registry::Standing::{Active, Deleted, Suspended};
 use crate::tenancy::registry::tenant::{NewTenant, Quota};
 use crate::tenancy::registry::{client, tenant};
+use crate::terminal::printable;
 
 #[derive(Args)]
 pub struct Options {
@@ -79,21 +81,20 @@ struct Owner {
 
 pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
     let may_be_first = matches!(options.command, Command::Create(_) | Command::Client(ClientCommand::Create { .. }));
-    let db = &if may_be_first { databases::migrated(settings).await? } else { databases::existing(settings).await? };
-    let set = async |tenant: String, status| {
-        anyhow::Ok(tenant::set_status(db, &id_of(db, tenant).await?, status).await?.to_json())
-    };
+    let db =
+        &if may_be_first { databases::once_created(settings).await? } else { databases::existing(settings).await? };
+    let set = async |tenant: String, status| anyhow::Ok(tenant::set_status(db, &tenant, status).await?.to_json());
     let result = match options.command {
         Command::Create(new) => tenant::create(db, &settings.secrets()?, new).await?.to_json(),
         Command::List => tenant::all().order_by_asc(tenant::Column::Name).all(&db.reader).await?.to_json(),
         Command::Suspend { tenant } => set(tenant, Suspended).await?,
         Command::Resume { tenant } => set(tenant, Active).await?,
         Command::Delete { tenant } => set(tenant, Deleted).await?,
-        Command::Quota { tenant, quota } => tenant::set_quota(db, &id_of(db, tenant).await?, quota).await?.to_json(),
+        Command::Quota { tenant, quota } => tenant::set_quota(db, &tenant, quota).await?.to_json(),
         Command::Client(command) => on_client(db, command).await?,
     };
     match result.unwrap_or_default() {
-        result if options.json => println!("{result:#}"),
+        result if options.json => println!("{}", printable_json(&result)?),
         Value::Array(items) => println!("{}", Vec::from_iter(items.iter().map(lines)).join("\n\n")),
         one => println!("{}", lines(&one)),
     }
@@ -101,10 +102,6 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
 }
 
 async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {
-    let named = async |owner: Owner| match owner.tenant {
-        Some(tenant) => id_of(db, tenant).await.map(Some),
-        None => Ok(None),
-    };
     let owner = async |id| {
         anyhow::Ok(client::Entity::find_by_id(id).one(&db.reader).await?.and_then(|client| client.tenant_id))
     };
@@ -112,10 +109,13 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
         async |id, status| anyhow::Ok(client::set_status(db, owner(id).await?.as_deref(), id, status).await?.to_json());
     Ok(match command {
         ClientCommand::Create { owner, scope } => {
-            client::create(db, named(owner).await?.as_deref(), scope.as_deref()).await?.to_json()
+            client::create(db, owner.tenant.as_deref(), scope.as_deref()).await?.to_json()
         }
         ClientCommand::List(owner) => {
-            let clients = client::all(named(owner).await?.as_deref());
+            let clients = match owner.tenant {
+                Some(id_or_name) => client::all(Some(&tenant::get(&db.reader, &id_or_name).await?.id)),
+                None => client::all(None),
+            };
             clients.order_by_asc(client::Column::Id).all(&db.reader).await?.to_json()
         }
         ClientCommand::Rotate { client } => {
@@ -127,19 +127,9 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
     })
 }
 
-/// An id wins over another tenant's name.
-async fn id_of(db: &Database, id_or_name: String) -> anyhow::Result<String> {
-    let by_id = tenant::get(&db.reader, &id_or_name).await;
-    let by_name = tenant::all().filter(tenant::Column::Name.eq(id_or_name)).one(&db.reader).await?;
-    match (by_id, by_name) {
-        (Ok(tenant), _) | (_, Some(tenant)) => Ok(tenant.id),
-        (Err(error), None) => Err(error.into()),
-    }
-}
-
 fn lines(object: &Value) -> String {
     let line = |(name, value): (&String, &Value)| {
-        format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), String::from))
+        format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), printable))
     };
     Vec::from_iter(object.as_object().into_iter().flatten().map(line)).join("\n")
 }

@@ -1,17 +1,32 @@
+//! `partida verify`.
+
 use anyhow::ensure;
+use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait};
 use uuid::Uuid;
 
-use super::databases;
+use super::{databases, ledger};
 use crate::settings::Settings;
 use crate::store::tables::journal;
+use crate::tenancy::DEFAULT_TENANT;
+use crate::terminal::printable;
 use crate::verify;
 
-pub async fn run(settings: &Settings, only: Option<Uuid>) -> anyhow::Result<()> {
+#[derive(Args)]
+pub struct Options {
+    /// Only this ledger
+    #[arg(long, value_name = "ID")]
+    ledger: Option<Uuid>,
+    /// The id or name of that ledger's tenant. Needed only if several have a copy, or a tenant's database is down
+    #[arg(long, requires = "ledger")]
+    tenant: Option<String>,
+}
+
+pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options) -> anyhow::Result<()> {
     let wiring = settings.wiring()?;
     let databases = match only {
-        Some(id) => vec![databases::of_ledger(settings, id).await?],
+        Some(ledger_id) => vec![ledger::Choice { ledger_id, tenant }.database(settings).await?],
         None => databases::all(settings).await?,
     };
     let mut ledgers = Vec::new();
@@ -24,11 +39,12 @@ pub async fn run(settings: &Settings, only: Option<Uuid>) -> anyhow::Result<()> 
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} entries, {eta} left")?;
     let bar = ProgressBar::new(ledgers.iter().map(|(_, ledger)| ledger.head.unsigned_abs()).sum()).with_style(style);
     let mut faulty = 0;
-    for (done, (journals, journal::Model { ledger_id: id, .. })) in (1..).zip(&ledgers) {
-        let report = verify::ledger(journals, *id, || bar.inc(1)).await?;
+    for (done, (journals, journal)) in (1..).zip(&ledgers) {
+        let report = verify::ledger(journals, journal.ledger_id, || bar.inc(1)).await?;
+        let name = name_of(journal);
         bar.suspend(|| {
-            report.problems.iter().for_each(|problem| println!("ledger {id}: {problem}"));
-            eprintln!("[{done}/{}] ledger {id}: {report}", ledgers.len());
+            report.problems.iter().for_each(|problem| println!("{name}: {}", printable(problem)));
+            eprintln!("[{done}/{}] {name}: {report}", ledgers.len());
         });
         faulty += usize::from(!report.problems.is_empty());
     }
@@ -36,4 +52,12 @@ pub async fn run(settings: &Settings, only: Option<Uuid>) -> anyhow::Result<()> 
     ensure!(faulty == 0, "{faulty} of {} ledgers have problems", ledgers.len());
     println!("Checked {} ledgers and found nothing wrong.", ledgers.len());
     Ok(())
+}
+
+/// The id alone would not tell two tenants' copies of a ledger apart.
+fn name_of(journal: &journal::Model) -> String {
+    match journal.tenant_id.as_str() {
+        DEFAULT_TENANT => format!("ledger {}", journal.ledger_id),
+        tenant_id => format!("ledger {} of tenant {}", journal.ledger_id, printable(tenant_id)),
+    }
 }

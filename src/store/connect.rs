@@ -1,14 +1,16 @@
 //! How each database is opened and tuned.
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::Context;
+use sea_orm::sqlx::postgres::PgConnectOptions;
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
 use sea_orm::{ConnectOptions, ConnectionTrait, DatabaseConnection, DbBackend, Statement, sqlx};
 use url::Url;
 
 use super::session::TRUSTED_FOR;
-use super::{PATIENCE, SQLITE_FILE};
+use super::{Database, Location, PATIENCE, SQLITE_FILE};
 
 type Tuning = &'static [(&'static str, &'static str)];
 
@@ -81,4 +83,37 @@ fn options(url: &str, connections_max: u32) -> ConnectOptions {
     options.max_connections(connections_max).acquire_timeout(PATIENCE).sqlx_logging(false);
     options.test_before_acquire_if_idle_for(TRUSTED_FOR);
     options
+}
+
+impl Database {
+    /// Whether Partida's tables are there, of this release or of an earlier one.
+    pub async fn has_tables(&self) -> anyhow::Result<bool> {
+        let backend = self.reader.get_database_backend();
+        let query = match backend {
+            DbBackend::Postgres => "SELECT 1 WHERE to_regclass('journals') IS NOT NULL",
+            _ => "SELECT 1 FROM sqlite_schema WHERE name = 'journals'",
+        };
+        Ok(self.reader.query_one_raw(Statement::from_string(backend, query)).await?.is_some())
+    }
+}
+
+/// Names the database for an operator. A URL may have a password in several places, so it is never shown.
+impl fmt::Display for Location {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Embedded { folder } => {
+                let file = folder.join(SQLITE_FILE);
+                write!(out, "{}", std::path::absolute(&file).unwrap_or(file).display())
+            }
+            Self::Postgres { url, .. } => {
+                // The settings have parsed this URL already.
+                let options: PgConnectOptions = url.as_str().parse().map_err(|_| fmt::Error)?;
+                let name = options.get_database().unwrap_or(options.get_username());
+                match options.get_socket() {
+                    Some(socket) => write!(out, "`{name}` on PostgreSQL at {}", socket.display()),
+                    None => write!(out, "`{name}` on PostgreSQL at {}:{}", options.get_host(), options.get_port()),
+                }
+            }
+        }
+    }
 }

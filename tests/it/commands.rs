@@ -1,9 +1,10 @@
 //! The subcommands that operators run.
 
-use harness::client::{Book, until};
+use futures_util::future::join_all;
+use harness::client::{Book, Credentials, until};
 use harness::server::{Installation, Shape};
 
-use crate::bank::{Bank, recorded};
+use crate::bank::{Bank, UNKNOWN_ID, recorded};
 
 on_shapes!(all: verify_finds_tampered_rows, bench_posts_and_checks_the_balances);
 on_shapes!([Redis]: verify_finds_a_tampered_live_balance);
@@ -22,6 +23,64 @@ async fn migrate_prepares_an_empty_database(shape: Shape) {
     for _ in 0..2 {
         installation.run(&["migrate"]).await.success();
         assert_eq!(installation.sql("SELECT count(*) FROM postings").await, "0");
+    }
+}
+
+#[tokio::test]
+async fn only_serving_and_migrating_create_a_database() {
+    let (mistyped, empty) =
+        (Installation::embedded().with("DATA_DIR", "dta"), Installation::new(Shape::Postgres).await);
+    let assert_refused = async |installation: &Installation, command: &str, words: &str| {
+        let outcome = installation.run(&Vec::from_iter(command.split(' '))).await;
+        let is_named = outcome.stderr.contains(words) && outcome.stderr.contains("partida migrate");
+        assert!(outcome.status.code() == Some(1) && is_named && outcome.stdout.is_empty(), "{command}: {outcome}");
+    };
+    let (export, reopen) = (format!("export {UNKNOWN_ID}"), format!("reopen {UNKNOWN_ID}"));
+    let everywhere = ["tenant create acme", "tenant client create --admin", "tenant list", "verify", &export, &reopen];
+    let embedded = everywhere.iter().chain(&["quarantine list", "import ledger ledger.jsonl", "forward"]);
+    tokio::join!(
+        join_all(embedded.map(|command| assert_refused(&mistyped, command, "/dta/partida.db"))),
+        join_all(everywhere.map(|command| assert_refused(&empty, command, "on PostgreSQL at 127.0.0.1:"))),
+    );
+    assert!(!mistyped.folder().join("dta").exists());
+    assert_eq!(empty.sql("SELECT count(*) FROM pg_tables WHERE schemaname = 'public'").await, "0");
+}
+
+/// The manual starts the server in the background, and does not wait for it.
+#[tokio::test]
+async fn the_first_tenant_can_be_created_while_the_first_server_starts() {
+    let installation = Installation::embedded().with("MULTI_TENANT_ENABLED", true);
+    let (outcome, server) =
+        tokio::join!(installation.run(&["tenant", "create", "acme", "--json"]), installation.start());
+    let credentials = Credentials::read(&outcome.success().parse().expect("JSON"));
+    credentials.login(&server).await.get("/v1/organizations").await.expect(200);
+}
+
+#[tokio::test]
+async fn what_users_wrote_reaches_the_terminal_as_text() {
+    let bank = Bank::open(Shape::Embedded).await;
+    let installation = bank.installation();
+    let (name, reason) = ("acme\u{202e}", "'a' || char(27) || '[2J' || char(10) || 'b'");
+    installation.registry(&format!("create {name}")).await;
+    installation.sql(&format!("UPDATE journals SET state = 'halted', halt_reason = {reason}")).await;
+    let message =
+        format!("X'{}', '2024-01-01T00:00:00+00:00', 'default', {reason}, X'1b'", UNKNOWN_ID.replace('-', ""));
+    installation
+        .sql(&format!("INSERT INTO quarantine (id, created_at, tenant_id, reason, body) VALUES ({message})"))
+        .await;
+
+    let shown_reason = r"a\u{1b}[2J\nb";
+    for (arguments, expected) in [
+        (&["tenant", "list"][..], r"name: acme\u{202e}"),
+        (&["tenant", "list", "--json"], r#""name": "acme\u202e""#),
+        (&["tenant", "suspend", "a\u{1b}[2J\nb"], shown_reason),
+        (&["quarantine", "list"], shown_reason),
+        (&["quarantine", "show", UNKNOWN_ID], shown_reason),
+        (&["verify"], shown_reason),
+        (&["reopen", &bank.ledger], shown_reason),
+    ] {
+        let printed = installation.run(arguments).await.to_string();
+        assert!(printed.contains(expected) && !printed.contains(['\u{1b}', '\u{202e}']), "{arguments:?}: {printed:?}");
     }
 }
 

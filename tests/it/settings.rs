@@ -26,6 +26,9 @@ async fn a_bad_value_stops_the_start_and_is_named() {
         ("DUPLICATE_WINDOW_SECONDS", "-1"),
         ("RABBITMQ_TRANSACTION_ASYNC", "perhaps"),
         ("RABBITMQ_OPERATION_TIMEOUT", "soon"),
+        ("CORS_ALLOWED_ORIGINS", "localhost:3000"),
+        ("CORS_ALLOWED_ORIGINS", "http://localhost:3000/app"),
+        ("CORS_ALLOWED_ORIGINS", "http://localhost:3000,null"),
         ("DATABASE_URL", &broken_url("postgres")),
         ("REDIS_URL", &broken_url("redis")),
         ("RABBITMQ_URL", &broken_url("amqp")),
@@ -39,6 +42,8 @@ async fn a_setting_that_cannot_be_honoured_stops_the_start() {
     let installation = Installation::new(Shape::Postgres).await;
     for (name, value) in [
         ("SERVER_ADDRESS", "0.0.0.0:0"),
+        ("CORS_ALLOWED_ORIGINS", "*"),
+        ("CORS_ALLOWED_ORIGINS", "http://localhost:3000,https://app.example"),
         ("REDIS_USE_GCP_IAM", "true"),
         ("DEPLOYMENT_MODE", "saas"),
         ("ALLOW_INSECURE_TLS", "false"),
@@ -57,6 +62,7 @@ async fn a_setting_that_cannot_be_honoured_stops_the_start() {
 async fn authentication_that_is_half_set_up_stops_the_start() {
     let open = Installation::embedded();
     assert_stops(&open.with("PLUGIN_AUTH_ENABLED", true), "PLUGIN_AUTH_HOST", "127.0.0.1", "PLUGIN_AUTH_HOST").await;
+    assert_stops(&open.with("AUTH_ENABLED", true), "CORS_ALLOWED_ORIGINS", "https://*.example", "not an origin").await;
     let provider =
         open.with_all([("AUTH_JWKS_URL", "http://127.0.0.1/keys"), ("AUTH_ISSUER", "a"), ("AUTH_AUDIENCE", "b")]);
     assert_stops(&provider, "AUTH_ENABLED", "false", "AUTH_JWKS_URL has no effect").await;
@@ -85,6 +91,47 @@ async fn the_env_file_fills_in_what_the_environment_leaves_out() {
     assert!(installation.folder().join("books/main/partida.db").is_file());
     bank.get("/accounts?limit=20").await.expect(200);
     bank.get("/accounts?limit=21").await.refused(400, "0080");
+}
+
+#[tokio::test]
+async fn a_value_in_the_env_file_is_whole_or_refused() {
+    let installation = Installation::embedded().without("DATA_DIR");
+    let migrate_with = async |text: &str| {
+        fs::write(installation.folder().join(".env"), text).expect("a file");
+        installation.run(&["migrate"]).await
+    };
+    for value in ["pa$word9", "\"pa$word9\"", "pa${word9}", "#word9", "pa word9", "pa'word9'", "pa\nDATA_DIR=word9"] {
+        let outcome = migrate_with(&format!("LOG_LEVEL=info\nDATA_DIR={value}\n")).await;
+        let names_the_line = outcome.stderr.contains("line 2 of .env") || outcome.stderr.contains("lines 2 and 3 of");
+        assert!(outcome.status.code() == Some(1) && names_the_line && !outcome.stderr.contains("word9"), "{outcome}");
+    }
+    assert_eq!(fs::read_dir(installation.folder()).expect("a folder").count(), 1, "no database is created");
+
+    for (text, folder) in [
+        (r"DATA_DIR='pa$word9 #\'", r"pa$word9 #\"),
+        ("\u{feff}LOG_LEVEL=info  # It's the default.\r\nDATA_DIR=after#comment\r\n", "after#comment"),
+        ("DATA_DIR=\nNAME=main\nDATA_DIR=books/${NAME}\n", "books/main"),
+    ] {
+        migrate_with(text).await.success();
+        assert!(installation.folder().join(folder).join("partida.db").is_file(), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_start_names_the_database_without_its_password() {
+    let embedded = Installation::embedded();
+    let file = embedded.folder().canonicalize().expect("a folder").join("data/partida.db");
+    let postgres = Installation::new(Shape::Postgres).await;
+    let mut url = Url::parse(postgres.setting("DATABASE_URL")).expect("a URL");
+    let place = format!("`{}` on PostgreSQL at 127.0.0.1:{}", &url.path()[1..], url.port().expect("a port"));
+    url.set_password(Some(PASSWORD)).expect("a URL with a host");
+    url.query_pairs_mut().append_pair("password", PASSWORD);
+
+    for (installation, place) in [(embedded, file.display().to_string()), (postgres.with("DATABASE_URL", url), place)] {
+        let outcome = installation.start().await.terminate().await;
+        assert!(outcome.stdout.contains(&format!("The books are in {place}\n")), "{outcome}");
+        assert!(!outcome.to_string().contains(PASSWORD), "{outcome}");
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! Many tenants on one installation: tokens, the registry, quotas, and services of their own.
 
 mod brokers;
+mod copies;
 mod databases;
 mod every_operation;
 mod identity_provider;

@@ -1,0 +1,115 @@
+//! Finds the database of the ledger that a command names.
+//!
+//! An import keeps a ledger's id, so tenants with databases of their own can each have a copy of one ledger.
+
+use anyhow::{Context, bail};
+use clap::Args;
+use sea_orm::{EntityTrait, QuerySelect};
+use uuid::Uuid;
+
+use super::databases;
+use crate::entities::ledger;
+use crate::error::Code;
+use crate::settings::Settings;
+use crate::store::Database;
+use crate::store::tables::journal;
+use crate::tenancy::registry::{Standing, tenant};
+use crate::values::Time;
+
+#[derive(Args)]
+pub struct Choice {
+    pub ledger_id: Uuid,
+    /// The id or name of the ledger's tenant. Needed only if several have a copy, or a tenant's database is down
+    #[arg(long)]
+    pub tenant: Option<String>,
+}
+
+struct LedgerCopy {
+    db: Database,
+    tenant_id: String,
+    /// Neither the ledger nor its tenant is deleted, and this is the database in which that tenant is served.
+    is_live: bool,
+}
+
+impl Choice {
+    pub async fn database(&self, settings: &Settings) -> anyhow::Result<Database> {
+        let main = databases::existing(settings).await?;
+        match &self.tenant {
+            Some(tenant) => self.in_database_of(settings, main, tenant).await,
+            None => self.in_any_database(settings, main).await,
+        }
+    }
+
+    /// Does not need the other tenants' databases to be up.
+    async fn in_database_of(&self, settings: &Settings, main: Database, id_or_name: &str) -> anyhow::Result<Database> {
+        // A deleted tenant keeps its books and its id, but not its name.
+        let tenant = match tenant::Entity::find_by_id(id_or_name).one(&main.reader).await? {
+            Some(tenant) => tenant,
+            None => tenant::get(&main.reader, id_or_name).await?,
+        };
+        let db = databases::of_tenant(settings, main, &tenant).await?;
+        match self.owner_in(&db).await? {
+            Some(owner) if owner == tenant.id => Ok(db),
+            _ => bail!("the tenant `{id_or_name}` has no ledger {}", self.ledger_id),
+        }
+    }
+
+    /// The live copy, or if none is live the only one.
+    async fn in_any_database(&self, settings: &Settings, main: Database) -> anyhow::Result<Database> {
+        let ledger_id = self.ledger_id;
+        let tenants = tenant::Entity::find().all(&main.reader).await?;
+        let mut copies = Vec::from_iter(self.copy_in(main.clone(), None, &tenants).await?);
+        for name in databases::own_names(settings, &main).await? {
+            let copy = async { self.copy_in(databases::own(settings, &name).await?, Some(&name), &tenants).await };
+            let unknown = || format!("cannot look for ledger {ledger_id} everywhere, so name its tenant with --tenant");
+            copies.extend(copy.await.with_context(unknown)?);
+        }
+        if copies.iter().any(|copy| copy.is_live) {
+            copies.retain(|copy| copy.is_live);
+        }
+        match copies.as_slice() {
+            [] => bail!("there is no ledger {ledger_id}"),
+            [only] => Ok(only.db.clone()),
+            several => {
+                let options = Vec::from_iter(several.iter().map(|copy| option_for(&copy.tenant_id, &tenants)));
+                bail!("several tenants have a copy of ledger {ledger_id}. Choose {}", options.join(" or "))
+            }
+        }
+    }
+
+    /// `secret` names the database, unless it is the main one.
+    async fn copy_in(
+        &self,
+        db: Database,
+        secret: Option<&str>,
+        tenants: &[tenant::Model],
+    ) -> anyhow::Result<Option<LedgerCopy>> {
+        let Some(tenant_id) = self.owner_in(&db).await? else { return Ok(None) };
+        let is_served_here = tenants.iter().any(|tenant| {
+            tenant.id == tenant_id && tenant.status != Standing::Deleted && tenant.database_secret.as_deref() == secret
+        });
+        let select = ledger::Entity::find_by_id(self.ledger_id).select_only().column(ledger::Column::DeletedAt);
+        let deleted_at = select.into_tuple::<Option<Time>>().one(&db.reader).await?.flatten();
+        Ok(Some(LedgerCopy { db, tenant_id, is_live: is_served_here && deleted_at.is_none() }))
+    }
+
+    /// The id of the tenant that has the ledger in this database.
+    async fn owner_in(&self, db: &Database) -> anyhow::Result<Option<String>> {
+        // A new tenant's database is empty until a server opens it.
+        if !db.has_tables().await? {
+            return Ok(None);
+        }
+        match journal::Model::of(&db.reader, self.ledger_id).await {
+            Ok(journal) => Ok(Some(journal.tenant_id)),
+            Err(error) if error.code == Code::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn option_for(tenant_id: &str, tenants: &[tenant::Model]) -> String {
+    match tenants.iter().find(|tenant| tenant.id == tenant_id && tenant.name != tenant_id) {
+        Some(tenant) => format!("--tenant {tenant_id} ({})", tenant.name),
+        None => format!("--tenant {tenant_id}"),
+    }
+}
