@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
+use crate::terminal::printable;
+
 const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
 /// About six seconds in all, which outlasts a quota's second or a restart.
 const RETRIES: ExponentialBuilder =
@@ -77,7 +79,8 @@ pub async fn insist(request: RequestBuilder) -> anyhow::Result<Response> {
 
 pub async fn successful(response: Response) -> anyhow::Result<Response> {
     if !response.status().is_success() {
-        bail!("{} answered {}: {:.300}", response.url().path().to_owned(), response.status(), response.text().await?);
+        let (path, status) = (response.url().path().to_owned(), response.status());
+        bail!("{path} answered {status}: {:.300}", printable(&response.text().await?));
     }
     Ok(response)
 }
