@@ -1,36 +1,44 @@
-//! Lines that are accounts. One whose alias the ledger has, with the same asset and type, is left as it is.
+//! Lines that are accounts. One whose alias the ledger has is never changed, and must agree with its line.
 
 use foldhash::HashMap;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
-use super::header::{Column, Row};
-use super::{Fault, Kind, Outcome, Pass, Refusal, digest};
+use super::report::Report;
+use super::sheet::column::{Column, looks_like_alias, looks_like_asset};
+use super::sheet::{Place, Row, Sheet};
+use super::{Fault, Kind, Outcome, Refusal, digest, respelling};
 use crate::client::{Api, insist, successful, text};
 use crate::entities::account::check_alias;
 use crate::error::Code;
 
 pub const COLUMNS: &[Column] = &[
-    Column::required(&["alias", "account alias"], 100),
-    Column::required(&["asset", "asset code", "currency"], 100),
-    Column::required(&["type", "account type"], 256),
-    Column::optional(&["name", "account name"], 256),
-    Column::optional(&["entity id"], 256),
+    Column::required(&["alias", "account alias"], 100, looks_like_alias).hinted_by(&["account", "code", "number"]),
+    Column::required(&["asset", "asset code", "currency"], 100, looks_like_asset).hinted_by(&["ccy"]),
+    Column::required(&["type", "account type"], 256, |_| true).hinted_by(&["kind", "class", "category"]),
+    Column::optional(&["name", "account name"], 256).hinted_by(&["description", "title", "holder"]),
+    Column::optional(&["blocked", "is blocked"], 100).hinted_by(&["frozen", "locked", "suspended", "disabled"]),
+    Column::optional(&["status", "account status"], 100).hinted_by(&["state"]),
+    Column::optional(&["entity id"], 256).hinted_by(&["entity", "external id", "customer id"]),
+    Column::optional(&["parent account id"], 100).hinted_by(&["parent"]),
+    Column::optional(&["portfolio id"], 100).hinted_by(&["portfolio"]),
+    Column::optional(&["segment id"], 100).hinted_by(&["segment"]),
 ];
 
+/// The API takes any status, but with one such as `CLOSED` an account would go on transacting.
+const STATUSES: [&str; 3] = ["ACTIVE", "INACTIVE", "BLOCKED"];
 const REQUESTS_IN_FLIGHT: usize = 16;
 
-#[derive(Clone)]
-pub struct Accounts {
+pub struct Accounts<'a> {
     api: Api,
+    sheet: &'a Sheet,
     assets: Vec<String>,
-    /// The line of each alias so far.
-    seen: HashMap<[u8; 16], u32>,
 }
 
-impl Accounts {
-    pub async fn of(api: Api) -> anyhow::Result<Self> {
+impl<'a> Accounts<'a> {
+    pub async fn new(api: Api, sheet: &'a Sheet) -> anyhow::Result<Self> {
         let mut assets = Vec::new();
         for page in 1.. {
             let response = insist(api.request(Method::GET, &format!("assets?page={page}"))).await?;
@@ -38,7 +46,33 @@ impl Accounts {
             let Some(items) = page["items"].as_array().filter(|items| !items.is_empty()) else { break };
             assets.extend(items.iter().filter_map(|asset| asset["code"].as_str().map(String::from)));
         }
-        Ok(Self { api, assets, seen: HashMap::default() })
+        Ok(Self { api, sheet, assets })
+    }
+
+    /// The request that creates a line's account. An empty cell is a null there.
+    fn read(&self, place: Place) -> Result<Value, Fault> {
+        let row = self.sheet.row(place)?;
+        let alias = check_alias(row.text("alias").into()).map_err(|error| error.message)?;
+        let asset = row.text("asset").to_uppercase();
+        if !self.assets.contains(&asset) {
+            return Err(row.fault("asset", "is not an asset of this ledger. Create the asset first"));
+        }
+        let status = |text: &str| STATUSES.into_iter().find(|status| status.eq_ignore_ascii_case(text));
+        let status = optional(&row, "status", status, "is none of active, inactive and blocked")?;
+        let id = |column| optional(&row, column, |text| text.parse::<Uuid>().ok(), "is not a UUID");
+        Ok(json!({
+            "alias": alias,
+            "assetCode": asset,
+            "type": row.text("type"),
+            "name": row.filled("name"),
+            "blocked": optional(&row, "blocked", respelling::flag, "is neither true nor false")?,
+            "status": status.map(|code| json!({"code": code})),
+            "entityId": row.filled("entity id"),
+            "parentAccountId": id("parent account id")?,
+            "portfolioId": id("portfolio id")?,
+            "segmentId": id("segment id")?,
+            "metadata": row.metadata,
+        }))
     }
 
     async fn compare(&self, wanted: &Value) -> anyhow::Result<Outcome> {
@@ -47,12 +81,15 @@ impl Accounts {
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(Outcome::New);
         }
-        let found: Value = successful(response).await?.json().await?;
-        let (asset, kind) = (text(&found, "assetCode")?, text(&found, "type")?);
-        if wanted["assetCode"] == asset && text(wanted, "type")?.eq_ignore_ascii_case(kind) {
+        let differences = differences(wanted, &successful(response).await?.json().await?);
+        if differences.is_empty() {
             return Ok(Outcome::Known);
         }
-        Ok(Outcome::Refused(format!("the ledger already has {alias}, with the asset {asset} and the type {kind}.")))
+        Ok(Outcome::Refused(format!(
+            "the ledger already has {alias}, with {}. An import changes no account: \
+             change it through the API, or change the line.",
+            differences.join(" and ")
+        )))
     }
 
     async fn create(&self, wanted: &Value) -> anyhow::Result<Outcome> {
@@ -63,36 +100,83 @@ impl Accounts {
             return Ok(Outcome::New);
         }
         let refusal: Refusal = response.json().await?;
-        Ok(if refusal.is(Code::AliasTaken) { Outcome::Known } else { Outcome::Refused(refusal.message) })
+        // Somebody may have made it since the check, or an attempt whose answer was lost.
+        if refusal.is(Code::AliasTaken)
+            && let outcome @ (Outcome::Known | Outcome::Refused(_)) = self.compare(wanted).await?
+        {
+            return Ok(outcome);
+        }
+        Ok(Outcome::Refused(refusal.message))
     }
 }
 
-impl Kind for Accounts {
+impl Kind for Accounts<'_> {
     const VERB: &'static str = "created";
 
-    fn read(&mut self, row: &Row) -> Result<Value, Fault> {
-        let alias = check_alias(row.text("alias").into()).map_err(|error| error.message)?;
-        let line = row.line.try_into().unwrap_or(u32::MAX);
-        let first = *self.seen.entry(digest(&alias)).or_insert(line);
-        if first != line {
-            return Err(row.fault("alias", format!("is also on line {first}")));
+    async fn check(&mut self, places: &[Place], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
+        let mut first_lines = HashMap::default();
+        let requests = places.iter().map(|&place| {
+            let wanted = self.read(place)?;
+            let alias = wanted["alias"].as_str().unwrap_or_default();
+            match *first_lines.entry(digest(alias)).or_insert(place.line) {
+                first if first == place.line => Ok(wanted),
+                first => Err(format!("`alias` \"{alias}\" is also on line {first}.")),
+            }
+        });
+        let compare = async |request: Result<Value, Fault>| match request {
+            Ok(wanted) => self.compare(&wanted).await,
+            Err(fault) => Ok(Outcome::Refused(fault)),
+        };
+        let mut compared = stream::iter(requests).map(|request| compare(request)).buffered(REQUESTS_IN_FLIGHT);
+        let mut outcomes = Vec::with_capacity(places.len());
+        report.begin("Checking", places.len());
+        while let Some(outcome) = compared.next().await {
+            outcomes.push(outcome?);
+            report.step();
         }
-        let asset = row.text("asset").to_uppercase();
-        if !self.assets.contains(&asset) {
-            return Err(row.fault("asset", "is not an asset of this ledger. Create the asset first"));
-        }
-        Ok(json!({
-            "alias": alias,
-            "assetCode": asset,
-            "type": row.text("type"),
-            "name": row.text("name"),
-            "entityId": row.get("entity id").filter(|id| !id.is_empty()),
-            "metadata": row.metadata,
-        }))
+        Ok(outcomes)
     }
 
-    async fn submit(&self, bodies: Vec<Value>, pass: Pass) -> anyhow::Result<Vec<Outcome>> {
-        let submit = async |body| if pass == Pass::Check { self.compare(body).await } else { self.create(body).await };
-        stream::iter(&bodies).map(submit).buffered(REQUESTS_IN_FLIGHT).try_collect().await
+    async fn send(&self, places: &[Place], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
+        let create = async |place: Place| match self.read(place) {
+            Ok(wanted) => self.create(&wanted).await,
+            Err(fault) => Ok(Outcome::Refused(fault)),
+        };
+        let mut created = stream::iter(new).map(|&index| create(places[index])).buffered(REQUESTS_IN_FLIGHT);
+        for &index in new {
+            let outcome = created.next().await.expect("an outcome for each line")?;
+            report.count(places[index].line, &outcome);
+            report.step();
+        }
+        Ok(())
     }
+}
+
+fn optional<T>(row: &Row, column: &str, read: impl Fn(&str) -> Option<T>, problem: &str) -> Result<Option<T>, Fault> {
+    row.filled(column).map(|text| read(text).ok_or_else(|| row.fault(column, problem))).transpose()
+}
+
+/// Where an account is not as its line says, such as `type "deposit"`. An empty cell says nothing.
+fn differences(wanted: &Value, found: &Value) -> Vec<String> {
+    let mut differences = Vec::new();
+    let mut compare = |name: &str, wanted: &Value, found: &Value, is_same: fn(&str, &str) -> bool| {
+        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        match found {
+            _ if wanted.is_null() => {}
+            Value::Null => differences.push(format!("no {name}")),
+            _ if is_same(&as_text(wanted), &as_text(found)) => {}
+            _ => differences.push(format!("{name} \"{}\"", as_text(found))),
+        }
+    };
+    for field in ["assetCode", "type", "blocked", "parentAccountId", "portfolioId", "segmentId"] {
+        compare(field, &wanted[field], &found[field], str::eq_ignore_ascii_case);
+    }
+    compare("status", &wanted["status"]["code"], &found["status"]["code"], str::eq_ignore_ascii_case);
+    for field in ["name", "entityId"] {
+        compare(field, &wanted[field], &found[field], respelling::is_same);
+    }
+    for (key, value) in wanted["metadata"].as_object().into_iter().flatten() {
+        compare(&format!("metadata.{key}"), value, &found["metadata"][key], respelling::is_same);
+    }
+    differences
 }

@@ -1,7 +1,8 @@
 //! Amounts as people and spreadsheets write them. One that reads two ways is refused.
 
+mod units;
+
 use clap::ValueEnum;
-use iso_currency::Currency;
 
 use crate::values::Amount;
 
@@ -23,34 +24,73 @@ pub enum Unreadable {
     OtherMark,
     #[error("has an exponent, which may hide digits that the spreadsheet dropped. Format the column as a number")]
     Exponent,
-    #[error("must be more than zero. To move money the other way, swap `from` and `to`")]
-    NotPositive,
-    #[error("is not a number such as 1234.50, in the digits 0 to 9 and with no unit but the asset's")]
+    #[error("is not a number such as 1234.50, with no sign or code of a currency but its own asset's")]
     Malformed,
 }
 
+/// The amount may be zero or negative: `-5`, `5-` and `(5)`. It may have the code or a sign of `asset` beside it.
 pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount, Unreadable> {
-    let text = without_unit(cell, asset);
-    let text = text.strip_prefix('+').unwrap_or(text);
-    let amount = match (mark, with_mark(text, '.'), with_mark(text, ',')) {
-        (_, None, None) => return Err(diagnose(text)),
+    let cell = String::from_iter(cell.chars().map(usual_form));
+    let Figure { digits, is_negative } = Figure::within(&cell, asset);
+    let signed = |amount: Amount| if is_negative { -amount } else { amount };
+    let amount = match (mark, with_mark(&digits, '.').map(signed), with_mark(&digits, ',').map(signed)) {
+        (_, None, None) => return Err(diagnose(&digits)),
         (None, Some(point), Some(comma)) if point != comma => return Err(Unreadable::Ambiguous(point, comma)),
         (None, point, comma) => point.or(comma),
         (Some(DecimalMark::Point), point, _) => point,
         (Some(DecimalMark::Comma), _, comma) => comma,
     };
-    let amount = amount.ok_or(Unreadable::OtherMark)?;
-    if amount > Amount::ZERO { Ok(amount) } else { Err(Unreadable::NotPositive) }
+    amount.ok_or(Unreadable::OtherMark)
 }
 
-/// A cell formatted as currency is saved with its symbol or its code.
-fn without_unit<'a>(text: &'a str, asset: &str) -> &'a str {
-    let strip = |unit: &str| text.strip_prefix(unit).or_else(|| text.strip_suffix(unit));
-    // The point of "Rs.500" belongs to the unit.
-    let is_apart = |rest: &&str| !rest.starts_with(['.', ',']);
-    let by_symbol = || strip(&Currency::from_code(asset)?.symbol().symbol);
-    let by_code = strip(asset).filter(|_| !asset.contains(|c: char| c.is_ascii_digit()));
-    by_code.or_else(by_symbol).filter(is_apart).unwrap_or(text).trim()
+/// East Asian keyboards type wide digits and signs, and typeset text has dashes for a minus.
+fn usual_form(character: char) -> char {
+    match character {
+        '！'..='～' => char::from_u32(u32::from(character) - u32::from('！') + u32::from('!')).unwrap_or(character),
+        '￥' => '¥',
+        '￦' => '₩',
+        '−' | '–' => '-',
+        _ => character,
+    }
+}
+
+/// What is left of a cell without its units and its plus or minus.
+struct Figure {
+    digits: String,
+    is_negative: bool,
+}
+
+impl Figure {
+    /// The minus may be outside the unit or within it: `-$5` and `$-5`.
+    fn within(cell: &str, asset: &str) -> Self {
+        let text = without_units(cell, asset);
+        // In Germany and Switzerland a dash stands for no cents: `5,-` and `Fr. 5.-`.
+        if text.ends_with(",-") || text.ends_with(".-") {
+            return Self::within(&format!("{}00", &text[..text.len() - 1]), asset);
+        }
+        let in_brackets = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let negated = in_brackets.or(text.strip_prefix('-')).or(text.strip_suffix('-'));
+        let unsigned = negated.or(text.strip_prefix('+')).unwrap_or(text);
+        Self { digits: without_units(unsigned, asset).into(), is_negative: negated.is_some() }
+    }
+}
+
+/// A cell formatted as currency is saved with a sign, a code or both, as in `$5 USD`.
+fn without_units<'a>(text: &'a str, asset: &str) -> &'a str {
+    let mut text = text.trim();
+    if text.starts_with(|first: char| first.is_ascii_digit()) && text.ends_with(|last: char| last.is_ascii_digit()) {
+        return text;
+    }
+    let units = units::of(asset);
+    for _ in 0..2 {
+        let strip = |unit: &String| {
+            // The point of "USD.5" may belong to the unit or to the number.
+            let is_apart = |rest: &&str| !(unit.ends_with(char::is_alphabetic) && rest.starts_with(['.', ',']));
+            text.strip_prefix(unit.as_str()).filter(is_apart).or_else(|| text.strip_suffix(unit.as_str()))
+        };
+        text = units.iter().find_map(strip).unwrap_or(text).trim();
+    }
+    text
 }
 
 fn with_mark(text: &str, mark: char) -> Option<Amount> {
@@ -76,7 +116,6 @@ fn diagnose(text: &str) -> Unreadable {
     let is_number = |text: &str| with_mark(text, '.').or(with_mark(text, ',')).is_some();
     match text.split_once(['e', 'E']) {
         Some((digits, exponent)) if is_number(digits) && exponent.parse::<i32>().is_ok() => Unreadable::Exponent,
-        _ if text.starts_with(['-', '−', '(']) || text.ends_with('-') => Unreadable::NotPositive,
         _ => Unreadable::Malformed,
     }
 }
@@ -97,6 +136,13 @@ mod tests {
         for (meant, spellings) in [
             ("1234.5", &["1234.50", "1234,5", "1,234.50", "1.234,50", "1 234,5", "1\u{202f}234,5", "1'234.50"][..]),
             ("1234.5", &["$1,234.50", "USD 1234.5", "1.234,50\u{a0}$", "+1234.5"]),
+            (
+                "1234.5",
+                &["US$1,234.50", "US $1,234.50", "1 234,50 $ US", "$1,234.50 USD", "usd 1234.5", "１２３４．５"],
+            ),
+            ("1234", &["1.234,-", "1'234.–", "+$1234", "$+1234"]),
+            ("-5", &["-5", "−5", "5-", "(5.00)", "-$5", "$-5", "($5)", "$(5)", "-5 USD", "-5,-"]),
+            ("0.5", &["$.50"]),
             ("1234567", &["1,234,567", "1.234.567", "12,34,567"]),
             ("0.125", &["0.125", "0,125", ".125"]),
             ("1234.567", &["1234.567", "1,234.567"]),
@@ -108,15 +154,40 @@ mod tests {
     }
 
     #[test]
+    fn a_sign_is_read_only_with_its_own_currency() {
+        for (text, asset) in [
+            ("R$ 12,50", "BRL"),
+            ("12,50 €", "EUR"),
+            ("£12.50", "GBP"),
+            ("CA$12.50", "CAD"),
+            ("A$12.50", "AUD"),
+            ("HK$12.50", "HKD"),
+            ("JP¥12.5", "JPY"),
+            ("12.5元", "CNY"),
+            ("Rs.12.50", "INR"),
+            ("Fr. 12.50", "CHF"),
+            ("12,50 kr.", "DKK"),
+            ("12,50 zł", "PLN"),
+            ("₿12.5", "BTC"),
+        ] {
+            assert_eq!(read(text, asset, None), Ok(amount("12.5")), "{text}");
+            assert_eq!(read(text, "USD", None), Err(Unreadable::Malformed), "{text}");
+        }
+        assert_eq!(read("$12.50", "BRL", None), Err(Unreadable::Malformed));
+    }
+
+    #[test]
     fn the_rest_are_refused_with_their_reason() {
         for (reason, spellings) in [
             (Unreadable::Ambiguous(amount("1.234"), amount("1234")), &["1.234", "$1.234"][..]),
             (Unreadable::Ambiguous(amount("12500"), amount("12.5")), &["12,500"]),
             (Unreadable::Exponent, &["1.23457E+11", "1e3"]),
-            (Unreadable::NotPositive, &["0", "0,00", "-5", "(5.00)", "5-", "-$5"]),
             (
                 Unreadable::Malformed,
-                &["", "n/a", "#REF!", "1,23,4", "1.2.3", "1 2", "€5", "5 EUR", "5%", "5²", "USD.5"],
+                &[
+                    "", "n/a", "#REF!", "1,23,4", "1.2.3", "1 2", "€5", "5 EUR", "5%", "5²", "USD.5", "R$5", "CA$5",
+                    "--5", "(-5)", "$",
+                ],
             ),
         ] {
             for text in spellings {
@@ -153,7 +224,7 @@ mod tests {
         }
 
         #[test]
-        fn no_mark_changes_what_is_read_without_one(text in r"[-+0-9.,' €e]{0,9}|[0-9.,]{1,9}|\PC{0,9}") {
+        fn no_mark_changes_what_is_read_without_one(text in r"[-+()0-9.,' €e]{0,9}|[0-9.,]{1,9}|(?s:.{0,9})") {
             if let Ok(unaided) = read(&text, "EUR", None) {
                 let aided = [Point, Comma].map(|mark| read(&text, "EUR", Some(mark)).ok());
                 prop_assert!(aided.contains(&Some(unaided)) && aided.iter().flatten().all(|&read| read == unaided));

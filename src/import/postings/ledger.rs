@@ -1,0 +1,231 @@
+//! What an import of postings asks of the server.
+
+use anyhow::{bail, ensure};
+use futures_util::{Stream, StreamExt, stream};
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Method, StatusCode};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::payment::{NAME_KEY, Payment, REFERENCE_KEY};
+use crate::client::{Api, insist, successful};
+use crate::error::Code;
+use crate::import::{Outcome, Refusal};
+use crate::posting::ids_at;
+use crate::values::{Amount, Time};
+
+/// What the API takes in one batch.
+const BATCH_LINES_MAX: usize = 1000;
+/// Half of what the API takes, which leaves room for the line that crosses it.
+const BATCH_BYTES_MAX: usize = 2 << 20;
+/// What a server allows unless its operator has lowered it.
+const PAGE_ITEMS: &str = "100";
+const REQUESTS_IN_FLIGHT: usize = 16;
+
+pub struct Ledger(pub Api);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Run {
+    Dry,
+    Real,
+}
+
+/// The server's answer to one request of a batch.
+pub struct Answer {
+    pub outcome: Outcome,
+    /// The transaction that had the request's key already. The outcome is `Known` if the request was the same.
+    pub holder: Option<Uuid>,
+}
+
+/// A transaction of the ledger, as a line would say it.
+pub struct Posted {
+    pub id: Uuid,
+    pub payment: Payment,
+}
+
+impl Ledger {
+    /// Each request comes with a label, which is handed back with its answer.
+    pub async fn submit<Label>(
+        &self,
+        run: Run,
+        requests: impl Iterator<Item = (Label, Value)>,
+        mut answered: impl FnMut(Label, Answer),
+    ) -> anyhow::Result<()> {
+        self.in_batches(run, requests, |label, item| answered(label, item.into())).await
+    }
+
+    /// Batches go one after another, because a line may spend what an earlier one brings.
+    async fn in_batches<Label>(
+        &self,
+        run: Run,
+        mut requests: impl Iterator<Item = (Label, Value)>,
+        mut answered: impl FnMut(Label, Item),
+    ) -> anyhow::Result<()> {
+        loop {
+            let mut labels = Vec::new();
+            let mut items = String::new();
+            while labels.len() < BATCH_LINES_MAX
+                && items.len() < BATCH_BYTES_MAX
+                && let Some((label, request)) = requests.next()
+            {
+                items += if labels.is_empty() { "" } else { "," };
+                items += &request.to_string();
+                labels.push(label);
+            }
+            if labels.is_empty() {
+                return Ok(());
+            }
+            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, run == Run::Dry);
+            let request = self.0.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
+            let Results { results } = successful(insist(request.body(batch)).await?).await?.json().await?;
+            ensure!(
+                results.len() == labels.len(),
+                "the server answered for {} of {} lines",
+                results.len(),
+                labels.len()
+            );
+            labels.into_iter().zip(results).for_each(|(label, item)| answered(label, item));
+        }
+    }
+
+    /// Finds the transactions that have these keys, by a dry run of a payment between accounts that cannot exist.
+    pub async fn holders<Label>(
+        &self,
+        keys: impl Iterator<Item = (Label, String)>,
+        mut found: impl FnMut(Label, Uuid),
+    ) -> anyhow::Result<()> {
+        let legs = |alias| json!([{"accountAlias": alias, "amount": {"asset": "NONE", "value": "1"}}]);
+        let (from, to) = (legs("no payer"), legs("no payee"));
+        let send = json!({"asset": "NONE", "value": "1", "source": {"from": from}, "distribute": {"to": to}});
+        let requests = keys.map(|(label, key)| (label, json!({"idempotencyKey": key, "send": send})));
+        // Only an answer about the accounts shows that the server looked for the key and found it free.
+        let mut is_conclusive = true;
+        let answered = |label, item: Item| match item.error {
+            Some(ref refusal @ Refusal { transaction_id: Some(id), .. }) if refusal.is(Code::Repeated) => {
+                found(label, id)
+            }
+            refusal => is_conclusive &= refusal.is_some_and(|refusal| refusal.is(Code::UnknownBalance)),
+        };
+        self.in_batches(Run::Dry, requests, answered).await?;
+        ensure!(is_conclusive, "the server did not say which lines it has already");
+        Ok(())
+    }
+
+    /// Reads transactions, in the order given.
+    pub fn read<Label>(
+        &self,
+        ids: impl IntoIterator<Item = (Label, Uuid)>,
+    ) -> impl Stream<Item = anyhow::Result<(Label, Posted)>> {
+        let read = move |(label, id)| async move { Ok((label, self.read_one(id).await?)) };
+        stream::iter(ids).map(read).buffered(REQUESTS_IN_FLIGHT)
+    }
+
+    async fn read_one(&self, id: Uuid) -> anyhow::Result<Posted> {
+        let response = insist(self.0.request(Method::GET, &format!("transactions/{id}"))).await?;
+        if response.status() == StatusCode::FORBIDDEN {
+            bail!(
+                "a line may have been posted before as transaction {id}, with other details or from another place \
+                 in the file. To compare them, the token needs the scope transactions:read"
+            );
+        }
+        Ok(successful(response).await?.json::<Transaction>().await?.into())
+    }
+
+    /// The wanted ones among the transactions that an import of this name has posted. `None` if the token may not list.
+    pub async fn named(&self, name: &str, is_wanted: impl Fn(Uuid) -> bool) -> anyhow::Result<Option<Vec<Posted>>> {
+        let filter = format!("metadata.{NAME_KEY}");
+        let mut limit = Some(PAGE_ITEMS);
+        let mut cursor: Option<String> = None;
+        let mut found = Vec::new();
+        loop {
+            let query = [(filter.as_str(), Some(name)), ("limit", limit), ("cursor", cursor.as_deref())];
+            let path = format!("transactions?{}", serde_urlencoded::to_string(query)?);
+            let response = insist(self.0.request(Method::GET, &path)).await?;
+            match response.status() {
+                StatusCode::FORBIDDEN => return Ok(None),
+                StatusCode::BAD_REQUEST if limit.take().is_some() => continue,
+                _ => {}
+            }
+            let page: Page = successful(response).await?.json().await?;
+            // A reversal has the metadata of what it reverses.
+            let lines = page.items.into_iter().filter(|item| item.parent_transaction_id.is_none());
+            found.extend(lines.filter(|item| is_wanted(item.id)).map(Posted::from));
+            cursor = page.next_cursor;
+            if cursor.is_none() {
+                return Ok(Some(found));
+            }
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Results {
+    results: Vec<Item>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    replayed: bool,
+    transaction: Option<Identified>,
+    error: Option<Refusal>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    id: Uuid,
+}
+
+impl From<Item> for Answer {
+    fn from(item: Item) -> Self {
+        let (outcome, holder) = match item.error {
+            None if item.replayed => (Outcome::Known, item.transaction.map(|transaction| transaction.id)),
+            None => (Outcome::New, None),
+            Some(refusal) if refusal.is(Code::InsufficientFunds) => (Outcome::Unfunded(refusal.message), None),
+            Some(refusal) if refusal.is(Code::Repeated) => (Outcome::Refused(refusal.message), refusal.transaction_id),
+            Some(refusal) => (Outcome::Refused(refusal.message), None),
+        };
+        Self { outcome, holder }
+    }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<Transaction>,
+    next_cursor: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Transaction {
+    id: Uuid,
+    parent_transaction_id: Option<Uuid>,
+    source: Vec<String>,
+    destination: Vec<String>,
+    amount: Amount,
+    asset_code: String,
+    created_at: Time,
+    description: String,
+    #[serde(default)]
+    metadata: Map<String, Value>,
+}
+
+impl From<Transaction> for Posted {
+    fn from(transaction: Transaction) -> Self {
+        let Transaction { id, metadata, .. } = transaction;
+        // An id has in it the moment of posting, which is the date of a transaction that was given none.
+        let [first, last] = ids_at(transaction.created_at);
+        let payment = Payment {
+            from: transaction.source.join(" "),
+            to: transaction.destination.join(" "),
+            amount: transaction.amount,
+            asset: transaction.asset_code,
+            reference: metadata.get(REFERENCE_KEY).and_then(Value::as_str).map(String::from),
+            date: Some(transaction.created_at).filter(|_| !(first..=last).contains(&id)),
+            description: transaction.description,
+            metadata,
+        };
+        Self { id, payment }
+    }
+}

@@ -1,0 +1,86 @@
+//! All that an import tells its user on standard error: how far it is, and which lines are at fault.
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::Outcome;
+use crate::terminal::printable;
+
+/// In a check. One missing option can be a fault on a million lines.
+const FAULTS_SHOWN_MAX: u64 = 100;
+/// Where there is no terminal to draw a bar on, a line is logged this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pass {
+    Check,
+    Send,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub new: u64,
+    pub known: u64,
+    pub unfunded: u64,
+    pub faults: u64,
+}
+
+/// It serves one pass.
+pub struct Report {
+    pass: Pass,
+    bar: ProgressBar,
+    logged_at: Instant,
+    tally: Tally,
+}
+
+impl Report {
+    pub fn new(pass: Pass) -> Self {
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left").expect("a sound template");
+        let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { pass, bar, logged_at: Instant::now(), tally: Tally::default() }
+    }
+
+    /// Messages quote cells, titles and the server's answers, so each is made printable here.
+    pub fn say(&self, message: &str) {
+        self.bar.suspend(|| eprintln!("{}", printable(message)));
+    }
+
+    /// Starts the bar anew, for a stage such as "Checking" that has this many steps.
+    pub fn begin(&mut self, stage: &'static str, steps: usize) {
+        self.bar.reset();
+        self.bar.set_length(steps as u64);
+        self.bar.set_message(stage);
+    }
+
+    pub fn step(&mut self) {
+        self.bar.inc(1);
+        if self.bar.is_hidden() && self.logged_at.elapsed() >= LOG_INTERVAL {
+            let steps = self.bar.length().unwrap_or_default();
+            self.say(&format!("{}: {} of {steps}", self.bar.message(), self.bar.position()));
+            self.logged_at = Instant::now();
+        }
+    }
+
+    pub fn count(&mut self, line: usize, outcome: &Outcome) {
+        match outcome {
+            Outcome::New => self.tally.new += 1,
+            Outcome::Known => self.tally.known += 1,
+            Outcome::Unfunded(_) if self.pass == Pass::Check => self.tally.unfunded += 1,
+            Outcome::Unfunded(fault) | Outcome::Refused(fault) => {
+                self.tally.faults += 1;
+                if self.pass == Pass::Send || self.tally.faults <= FAULTS_SHOWN_MAX {
+                    self.say(&format!("line {line}: {fault}"));
+                }
+            }
+        }
+    }
+
+    pub fn finish(self) -> Tally {
+        self.bar.finish_and_clear();
+        if self.pass == Pass::Check && self.tally.faults > FAULTS_SHOWN_MAX {
+            self.say(&format!("Only the first {FAULTS_SHOWN_MAX} faults are shown."));
+        }
+        self.tally
+    }
+}

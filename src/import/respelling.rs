@@ -1,0 +1,158 @@
+//! What a spreadsheet or a wrong encoding makes of a text, so that it is still recognised in a later run.
+//!
+//! These forms are only compared. What is stored is always the cell's own text.
+
+use chrono::{Datelike, NaiveDate};
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+use super::amount::{self, DecimalMark};
+use super::date::{self, DateOrder};
+use super::sheet::{composed, unguarded};
+use crate::values::Amount;
+
+/// Excel saves a whole number of this many digits with an exponent, and keeps six of them.
+const SHORTENED_DIGITS_MIN: usize = 12;
+
+/// The encodings whose files can pass for windows-1252, which release 0.1.0 then took them for.
+pub const MISTAKEN_ENCODINGS: [&Encoding; 20] = [
+    UTF_8,
+    encoding_rs::WINDOWS_1250,
+    encoding_rs::WINDOWS_1251,
+    encoding_rs::WINDOWS_1253,
+    encoding_rs::WINDOWS_1254,
+    encoding_rs::WINDOWS_1255,
+    encoding_rs::WINDOWS_1256,
+    encoding_rs::WINDOWS_1257,
+    encoding_rs::WINDOWS_1258,
+    encoding_rs::WINDOWS_874,
+    encoding_rs::ISO_8859_2,
+    encoding_rs::ISO_8859_4,
+    encoding_rs::ISO_8859_13,
+    encoding_rs::ISO_8859_15,
+    encoding_rs::KOI8_U,
+    encoding_rs::MACINTOSH,
+    encoding_rs::SHIFT_JIS,
+    encoding_rs::GBK,
+    encoding_rs::BIG5,
+    encoding_rs::EUC_KR,
+];
+
+/// The text as it reads when it is saved in `encoding` and taken for windows-1252.
+pub fn garbled(text: &str, encoding: &'static Encoding) -> String {
+    let (bytes, ..) = encoding.encode(text);
+    composed(WINDOWS_1252.decode_without_bom_handling(&bytes).0.trim())
+}
+
+/// Excel takes UTF-8 without a byte-order mark for windows-1252, and may save it so. This undoes that, if it happened.
+pub fn ungarbled(text: &str) -> String {
+    let (bytes, _, has_other_characters) = WINDOWS_1252.encode(text);
+    str::from_utf8(&bytes).ok().filter(|_| !has_other_characters).map_or_else(|| text.into(), composed)
+}
+
+/// One form for all the spellings that a spreadsheet gives one value: `007` and `7`, `true` and `TRUE`.
+pub fn plain(text: &str) -> String {
+    let text = unguarded(text);
+    if let Some(number) = number(text) {
+        return number.to_string();
+    }
+    if let Some(number) = with_exponent(text) {
+        return shortened_form(number);
+    }
+    if let Some(flag) = flag(text).filter(|_| text.len() > 3) {
+        return flag.to_string();
+    }
+    let time =
+        [DateOrder::DayFirst, DateOrder::MonthFirst].iter().find_map(|&order| date::read(text, Some(order)).ok());
+    if let Some(time) = time.map(|time| time.0) {
+        // Which of the two is the day depends on the country where the file was saved.
+        let (lesser, greater) = (time.day().min(time.month()), time.day().max(time.month()));
+        return format!("{} {lesser} {greater} {}", time.year(), time.format("%H:%M"));
+    }
+    if let Some(month) = month(text) {
+        return month.format("%Y-%m").to_string();
+    }
+    Vec::from_iter(text.replace('"', "").split_whitespace()).join(" ")
+}
+
+/// The same, after a spreadsheet has cut a long number short: `123456789012` is saved as `1.23457E+11`.
+pub fn shortened(text: &str) -> String {
+    let plain = plain(text);
+    let is_long = plain.len() >= SHORTENED_DIGITS_MIN && plain.bytes().all(|byte| byte.is_ascii_digit());
+    plain.parse().ok().filter(|_| is_long).map_or(plain, shortened_form)
+}
+
+/// Whether a cell may be what became of a stored text, or the other way round.
+pub fn is_same(cell: &str, stored: &str) -> bool {
+    if cell == stored {
+        return true;
+    }
+    let stored = [plain(stored), shortened(stored)];
+    let garblings = MISTAKEN_ENCODINGS.iter().map(|encoding| garbled(cell, encoding));
+    [cell.into(), ungarbled(cell)].into_iter().chain(garblings).any(|text| stored.contains(&plain(&text)))
+}
+
+pub fn number(text: &str) -> Option<Amount> {
+    [DecimalMark::Point, DecimalMark::Comma].into_iter().find_map(|mark| amount::read(text, "", Some(mark)).ok())
+}
+
+pub fn with_exponent(text: &str) -> Option<f64> {
+    text.contains("E+").then(|| text.replace(',', ".").parse().ok())?
+}
+
+fn shortened_form(number: f64) -> String {
+    format!("{number:.5e}")
+}
+
+/// A spreadsheet saves `2025-03` as `Mar-25`.
+fn month(text: &str) -> Option<NaiveDate> {
+    let first_day = format!("{text} 1");
+    let parse = |format| NaiveDate::parse_from_str(&first_day, format).ok().filter(|date| date.year() >= 1900);
+    ["%Y-%m %d", "%m/%Y %d", "%b-%y %d"].into_iter().find_map(parse)
+}
+
+/// Spreadsheets save true and false in the language of their user.
+pub fn flag(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "y" | "1" | "wahr" | "vrai" | "verdadeiro" | "verdadero" | "vero" => Some(true),
+        "false" | "no" | "n" | "0" | "falsch" | "faux" | "falso" => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_respelt_text_is_the_same_and_an_edited_one_is_not() {
+        for (cell, stored, is_respelt) in [
+            ("7", "007", true),
+            ("1,5", "1.50", true),
+            ("1.23457E+11", "123456789012", true),
+            ("WAHR", "true", true),
+            ("3/4/2025", "2025-03-04", true),
+            ("Mar-25", "2025-03", true),
+            ("=1+1", "'=1+1", true),
+            ("Záloha č. 5", "Záloha è. 5", true),
+            ("CafÃ©", "Café", true),
+            ("15", "1.5", false),
+            ("123456789013", "123456789012", false),
+            ("3/5/2025", "2025-03-04", false),
+            ("за июнь", "за май", false),
+            ("rent", "", false),
+        ] {
+            assert_eq!(is_same(cell, stored), is_respelt, "{cell} and {stored}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn any_text_is_known_after_a_wrong_encoding(text in r"(?s:.{0,12})|[-0-9.,E+ ]{0,14}", which in 0..20usize) {
+            prop_assert!(is_same(&text, &garbled(&text, MISTAKEN_ENCODINGS[which])));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The columns that a kind of file can have, and which of them a title names.
+
+pub const METADATA: &str = "metadata.";
+/// From this Jaro-Winkler similarity on, a title is taken for a misspelling.
+const SIMILARITY_MIN: f64 = 0.88;
+
+pub struct Column {
+    /// The first is its own, and the rest are what else a header may call it.
+    pub names: &'static [&'static str],
+    /// Words that often stand for it, but not surely. They only lead to a suggestion.
+    pub hints: &'static [&'static str],
+    /// A required column says what its cells roughly look like, which tells a line of data from a title or prose.
+    pub required: Option<fn(&str) -> bool>,
+    pub characters_max: usize,
+}
+
+impl Column {
+    pub const fn required(
+        names: &'static [&'static str],
+        characters_max: usize,
+        looks_right: fn(&str) -> bool,
+    ) -> Self {
+        Self { names, hints: &[], required: Some(looks_right), characters_max }
+    }
+
+    pub const fn optional(names: &'static [&'static str], characters_max: usize) -> Self {
+        Self { names, hints: &[], required: None, characters_max }
+    }
+
+    pub const fn hinted_by(self, hints: &'static [&'static str]) -> Self {
+        Self { hints, ..self }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+
+    pub fn is_called(&self, title: &str) -> bool {
+        let title = letters(title);
+        self.names.iter().any(|name| letters(name) == title)
+    }
+}
+
+pub fn looks_like_alias(cell: &str) -> bool {
+    !cell.contains(char::is_whitespace)
+}
+
+pub fn looks_like_asset(cell: &str) -> bool {
+    looks_like_alias(cell) && cell.contains(char::is_uppercase) && !cell.contains(char::is_lowercase)
+}
+
+pub fn looks_like_amount(cell: &str) -> bool {
+    cell.contains(|character: char| character.is_ascii_digit())
+}
+
+/// What the cells under a title are used for.
+#[derive(Clone)]
+pub enum Meaning {
+    Column(&'static Column),
+    Metadata(String),
+}
+
+impl Meaning {
+    pub fn of(columns: &'static [Column], title: &str) -> Option<Self> {
+        match title.trim().split_at_checked(METADATA.len()) {
+            Some((prefix, key)) if prefix.eq_ignore_ascii_case(METADATA) && !key.is_empty() => {
+                Some(Self::Metadata(key.into()))
+            }
+            _ => columns.iter().find(|column| column.is_called(title)).map(Self::Column),
+        }
+    }
+
+    pub fn name(&self) -> String {
+        match self {
+            Self::Column(column) => column.name().into(),
+            Self::Metadata(key) => format!("{METADATA}{key}"),
+        }
+    }
+}
+
+/// Case, spaces and punctuation do not count in a title.
+pub fn letters(title: &str) -> String {
+    title.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
+}
+
+/// The column that an unknown title probably means. The last word counts most: a "Value Date" is a date.
+pub fn likely<'a>(columns: &[&'a Column], title: &str) -> Option<&'a Column> {
+    let by_word = |word: &str| {
+        columns.iter().find(|column| column.names.iter().chain(column.hints).any(|known| letters(known) == word))
+    };
+    let whole = letters(title);
+    let resembles = |name: &&str| {
+        let name = letters(name);
+        (name.len() > 3 && whole.ends_with(&name)) || is_misspelling(&whole, &name)
+    };
+    let mut words = title.rsplit(|character: char| !character.is_alphanumeric());
+    by_word(&whole)
+        .or_else(|| words.find_map(|word| by_word(&word.to_lowercase())))
+        .or_else(|| columns.iter().find(|column| column.names.iter().any(resembles)))
+        .copied()
+}
+
+pub fn is_misspelling(one: &str, other: &str) -> bool {
+    strsim::jaro_winkler(&letters(one), &letters(other)) >= SIMILARITY_MIN
+}

@@ -1,0 +1,185 @@
+//! Splits CSV text into records and cells.
+//!
+//! The `csv` crate makes some sense of every quote and reports none that is out of place, which joins lines without
+//! a word. Here a quote opens a cell only at its start, and must close it at its end. In a cell that does not start
+//! with a quote, a quote is an ordinary character.
+
+use std::borrow::Cow;
+
+/// Where a record starts, so that it can be read again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Place {
+    pub line: usize,
+    pub offset: usize,
+}
+
+impl Place {
+    pub const START: Self = Self { line: 1, offset: 0 };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum StrayQuote {
+    #[error(
+        "a quote is not closed, and takes in the lines below. \
+         In a quoted cell each quote of the text is doubled, as in \"Pipe 3\"\"\"."
+    )]
+    NotClosed,
+    #[error(
+        "text follows the quote that closes a cell. \
+         Put the whole cell in quotes and double those within, as in \"\"\"Rent\"\" for May\"."
+    )]
+    TextAfterClosing,
+}
+
+#[derive(Debug)]
+pub struct Record<'a> {
+    pub place: Place,
+    /// Its line, or its lines if a quoted cell has several.
+    pub written: &'a str,
+    pub cells: Result<Vec<Cow<'a, str>>, StrayQuote>,
+}
+
+impl Record<'_> {
+    pub fn is_blank(&self) -> bool {
+        self.cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty()))
+    }
+}
+
+pub struct Records<'a> {
+    /// Its lines end in line feeds.
+    pub text: &'a str,
+    pub separator: char,
+    pub next: Place,
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    fn next(&mut self) -> Option<Record<'a>> {
+        let place = self.next;
+        let text = self.text.get(place.offset..).filter(|text| !text.is_empty())?;
+        let mut rest = text;
+        let mut cells = Vec::new();
+        let cells = loop {
+            match take_cell(&mut rest, self.separator) {
+                Ok(cell) => cells.push(cell),
+                Err(stray) => {
+                    // The lines below are read as records of their own, so that their faults are found as well.
+                    rest = &rest[rest.find('\n').unwrap_or(rest.len())..];
+                    break Err(stray);
+                }
+            }
+            match rest.strip_prefix(self.separator) {
+                Some(after) => rest = after,
+                None => break Ok(cells),
+            }
+        };
+        let written = &text[..text.len() - rest.len()];
+        let line = place.line + written.matches('\n').count() + 1;
+        self.next = Place { line, offset: place.offset + written.len() + 1 };
+        Some(Record { place, written, cells })
+    }
+}
+
+/// The cells that one line would have if its stray quotes were ordinary characters.
+pub fn cells_of_line(mut line: &str, separator: char) -> Vec<Cow<'_, str>> {
+    let mut cells = Vec::new();
+    loop {
+        cells.push(take_cell(&mut line, separator).unwrap_or_else(|_| take_unquoted(&mut line, separator).into()));
+        match line.strip_prefix(separator) {
+            Some(after) => line = after,
+            None => return cells,
+        }
+    }
+}
+
+/// Moves `text` on to the separator or the line end after its first cell. After an error it is where it was.
+fn take_cell<'a>(text: &mut &'a str, separator: char) -> Result<Cow<'a, str>, StrayQuote> {
+    let Some(opened) = text.trim_start_matches(' ').strip_prefix('"') else {
+        return Ok(take_unquoted(text, separator).into());
+    };
+    let mut length = 0;
+    loop {
+        length += opened[length..].find('"').ok_or(StrayQuote::NotClosed)?;
+        if !opened[length..].starts_with("\"\"") {
+            break;
+        }
+        length += 2;
+    }
+    let content = &opened[..length];
+    let after = opened[length + 1..].trim_start_matches(' ');
+    if !(after.is_empty() || after.starts_with([separator, '\n'])) {
+        // A quote on a later line was most likely meant to open a cell of that line.
+        return Err(if content.contains('\n') { StrayQuote::NotClosed } else { StrayQuote::TextAfterClosing });
+    }
+    *text = after;
+    Ok(content.replace("\"\"", "\"").into())
+}
+
+fn take_unquoted<'a>(text: &mut &'a str, separator: char) -> &'a str {
+    let (cell, after) = text.split_at(text.find([separator, '\n']).unwrap_or(text.len()));
+    *text = after;
+    cell
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn records(text: &str) -> Records<'_> {
+        Records { text, separator: ',', next: Place::START }
+    }
+
+    #[test]
+    fn a_quote_is_read_where_it_has_one_meaning() {
+        for (text, meant) in [
+            (r#"Pipe 3",a "b" c,d"""#, [r#"Pipe 3""#, r#"a "b" c"#, r#"d"""#]),
+            (r#""Pipe 3""","",x"#, [r#"Pipe 3""#, "", "x"]),
+            ("a, \"b, c\" ,\"d\ne\"", ["a", "b, c", "d\ne"]),
+        ] {
+            assert_eq!(records(text).next().unwrap().cells.unwrap(), meant, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_stray_quote_spoils_only_its_own_line() {
+        for (text, stray) in [
+            ("a,\"Pipe 3\"\",5\nb,\"Rent\",7", StrayQuote::NotClosed),
+            ("a,\"Open,5\nb,Rent,7", StrayQuote::NotClosed),
+            ("a,\"Pipe\" 3,5\nb,Rent,7", StrayQuote::TextAfterClosing),
+        ] {
+            let [first, second] = Vec::from_iter(records(text)).try_into().unwrap();
+            assert_eq!(first.cells, Err(stray), "{text}");
+            assert_eq!(second.place.line, 2);
+            assert_eq!(second.cells.unwrap(), ["b", "Rent", "7"]);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn what_a_writer_of_csv_wrote_is_read_back(
+            rows in prop::collection::vec(prop::collection::vec("[aé ,\"\n]{0,6}", 3), 1..5),
+        ) {
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            rows.iter().for_each(|row| writer.write_record(row).unwrap());
+            let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
+            prop_assert_eq!(Vec::from_iter(records(&text).map(|record| record.cells.unwrap())), rows);
+        }
+
+        #[test]
+        fn every_line_of_any_text_is_in_exactly_one_record(text in "[aé ,\"\n]{0,30}|(?s:.{0,30})") {
+            let mut lines = text.split('\n').zip(1..);
+            for record in records(&text) {
+                for (written, number) in record.written.split('\n').zip(record.place.line..) {
+                    prop_assert_eq!(lines.next(), Some((written, number)));
+                    prop_assert!(!cells_of_line(written, ',').is_empty());
+                }
+            }
+            prop_assert!(lines.all(|(line, _)| line.is_empty()));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The cells of one line, by the names of their columns.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+
+use serde_json::{Map, Value};
+use unicode_normalization::UnicodeNormalization;
+
+use super::column::Meaning;
+use super::header::{Header, Source};
+use crate::import::Fault;
+use crate::values::Metadata;
+
+pub struct Row<'a> {
+    /// Every cell as the file has it, in the file's order.
+    written: Vec<Cow<'a, str>>,
+    cells: Vec<Cell>,
+    /// Without the cells that are empty.
+    pub metadata: Map<String, Value>,
+}
+
+struct Cell {
+    column: &'static str,
+    text: String,
+}
+
+impl<'a> Row<'a> {
+    /// `written` has a cell for each column that the header uses.
+    pub fn new(header: &Header, written: Vec<Cow<'a, str>>) -> Result<Self, Fault> {
+        let mut cells = Vec::with_capacity(header.fields.len());
+        let mut metadata = Map::new();
+        for (name, field) in &header.fields {
+            let text = composed(unguarded(match &field.source {
+                Source::Titled(at) | Source::Renamed(at) => &written[*at],
+                Source::Fixed(value) => value,
+            }));
+            let fault = |problem: &str| Err(format!("`{name}` {problem}."));
+            if text.contains(|character: char| character.is_control() && !character.is_whitespace()) {
+                return fault("contains a control character");
+            }
+            if text.contains(char::REPLACEMENT_CHARACTER) {
+                return fault("contains \u{fffd}, which a program left for a character that it could not read");
+            }
+            match &field.meaning {
+                Meaning::Column(column) if column.required.is_some() && text.is_empty() => {
+                    return fault("is empty. Fill it in, or delete the line if it is a total or a note");
+                }
+                Meaning::Column(column) if text.chars().count() > column.characters_max => {
+                    return fault(&format!("is longer than {} characters", column.characters_max));
+                }
+                Meaning::Column(column) => cells.push(Cell { column: column.name(), text }),
+                Meaning::Metadata(_) if text.is_empty() => {}
+                Meaning::Metadata(key) => drop(metadata.insert(key.clone(), text.into())),
+            }
+        }
+        Metadata::check(&metadata, "metadata").map_err(|error| error.message)?;
+        Ok(Self { written, cells, metadata })
+    }
+
+    /// `None` if the file has no such column.
+    pub fn get(&self, column: &str) -> Option<&str> {
+        self.cells.iter().find(|cell| cell.column == column).map(|cell| cell.text.as_str())
+    }
+
+    /// `None` also if the cell is empty.
+    pub fn filled(&self, column: &str) -> Option<&str> {
+        self.get(column).filter(|text| !text.is_empty())
+    }
+
+    pub fn text(&self, column: &str) -> &str {
+        self.get(column).unwrap_or_default()
+    }
+
+    /// The cell in this place with its guard, whether or not its column is used.
+    pub fn written(&self, at: usize) -> String {
+        composed(self.written[at].trim())
+    }
+
+    /// `problem` continues a sentence that starts with the cell.
+    pub fn fault(&self, column: &str, problem: impl Display) -> Fault {
+        format!("`{column}` \"{}\" {problem}.", self.text(column))
+    }
+}
+
+/// Whether a spreadsheet would take this text for a formula. Partida's reports put an apostrophe before such text.
+pub fn needs_guard(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
+/// A cell's text, without what exports add to keep spreadsheets from calculating with it: `'@wallet` and `="007"`.
+pub fn unguarded(cell: &str) -> &str {
+    let cell = cell.trim();
+    let after_apostrophe = cell.strip_prefix('\'').filter(|text| needs_guard(text));
+    let in_formula =
+        cell.strip_prefix("=\"").and_then(|text| text.strip_suffix('"')).filter(|text| !text.contains('"'));
+    after_apostrophe.or(in_formula).unwrap_or(cell).trim()
+}
+
+/// A line must make the same request wherever it was saved, and macOS keeps accents apart from their letters.
+pub fn composed(text: &str) -> String {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
+}

@@ -1,0 +1,106 @@
+//! Whether a record has its cells under the right titles.
+//!
+//! A separator or a quote out of place shifts cells or swallows lines, and what is left may look sound.
+
+use std::borrow::Cow;
+
+use super::column::Meaning;
+use super::header::Header;
+use super::records::{Record, StrayQuote, cells_of_line};
+use crate::import::Fault;
+
+pub struct Shape {
+    separator: char,
+    width: Width,
+    required: Vec<RequiredCell>,
+    /// Where the amount is, if a comma in it would pass unnoticed: every line is wider than the header.
+    exposed_amount: Option<usize>,
+}
+
+/// How many cells the lines of a file have.
+#[derive(Clone, Copy)]
+pub struct Width {
+    /// Up to the header's last title.
+    pub titled: usize,
+    /// The header's, which are more if it ends in a separator.
+    pub header: usize,
+    /// The header's, or more if every line has more.
+    pub table: usize,
+}
+
+struct RequiredCell {
+    at: usize,
+    looks_right: fn(&str) -> bool,
+}
+
+impl Shape {
+    pub fn new(separator: char, mut width: Width, header: &Header) -> Self {
+        let mut required = Vec::new();
+        for field in header.fields.values() {
+            let Some(at) = field.position() else { continue };
+            // `--map` can give a column the title that it lacks.
+            width.titled = width.titled.max(at + 1);
+            if let Meaning::Column(column) = field.meaning {
+                required.extend(column.required.map(|looks_right| RequiredCell { at, looks_right }));
+            }
+        }
+        let is_exposed = separator == ',' && width.table > width.header.max(width.titled);
+        let exposed_amount = header.fields.get("amount").and_then(|field| field.position()).filter(|_| is_exposed);
+        Self { separator, width, required, exposed_amount }
+    }
+
+    pub fn cells<'a>(&self, record: Record<'a>) -> Result<Vec<Cow<'a, str>>, Fault> {
+        let cells = record.cells.map_err(|stray| stray.to_string())?;
+        // Two stray quotes can make a well-formed cell of the end of one line and the start of another.
+        if record.written.contains('\n') && record.written.lines().filter(|line| self.is_data(line)).count() > 1 {
+            return Err(StrayQuote::NotClosed.to_string());
+        }
+        let miscounted = |advice: &str| {
+            Err(format!("the header has {} cells, and this line {}. {advice}.", self.width.header, cells.len()))
+        };
+        if cells.len() < self.width.titled {
+            return miscounted("Complete the line, or delete it if it is a note");
+        }
+        if cells.len() > self.width.table && !self.ends_in_spare_separators(&cells) {
+            return miscounted(&format!(
+                "Put a cell that contains '{}' in quotes, or give the further column a title",
+                self.separator
+            ));
+        }
+        if let Some([whole, next, ..]) = self.exposed_amount.map(|at| &cells[at..])
+            && is_split_number(whole, next)
+        {
+            return Err(format!(
+                "{whole},{next} could be one amount, since the line has more cells than the header. \
+                 If it is, put it in quotes. If not, end the header with a comma too."
+            ));
+        }
+        Ok(cells)
+    }
+
+    /// A separator within a cell would have pushed a required cell further to the right.
+    fn ends_in_spare_separators(&self, cells: &[Cow<str>]) -> bool {
+        let after_required = self.required.iter().map(|cell| cell.at + 1).max().unwrap_or(0);
+        cells[after_required..].iter().all(|cell| cell.trim().is_empty())
+    }
+
+    /// Whether a line of the file, taken by itself, is one of the table's rows and not a title or a piece of prose.
+    pub fn is_data(&self, line: &str) -> bool {
+        let cells = cells_of_line(line, self.separator);
+        let filled = |required: &RequiredCell| Some(cells.get(required.at)?.trim()).filter(|text| !text.is_empty());
+        let looks_right = |required: &RequiredCell| filled(required).is_some_and(required.looks_right);
+        // A row with a mistake in it still has a table's form, whereas prose has a space after its commas.
+        let is_tabular = cells.len() >= self.width.titled
+            && self.required.iter().all(|required| filled(required).is_some())
+            && !cells.iter().any(|cell| cell.starts_with(' '));
+        !self.required.is_empty() && (is_tabular || self.required.iter().all(looks_right))
+    }
+}
+
+/// As in `12,50` and `1,250.50`.
+fn is_split_number(whole: &str, next: &str) -> bool {
+    let digits = next.split('.').next().unwrap_or(next);
+    whole.ends_with(|character: char| character.is_ascii_digit())
+        && (1..=3).contains(&digits.len())
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+}

@@ -1,0 +1,33 @@
+//! From a file's bytes to its text.
+
+use encoding_rs::{Encoding, UTF_8};
+
+use crate::import::Fault;
+
+/// How the files of Excel and LibreOffice start: a ZIP archive, or the container of older versions.
+const WORKBOOK_STARTS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
+
+/// A byte-order mark says what the encoding is. Without one it is the one named, or else UTF-8.
+/// Every line of the text ends in a line feed alone.
+pub fn decode(bytes: &[u8], named: Option<&'static Encoding>) -> Result<String, Fault> {
+    if WORKBOOK_STARTS.iter().any(|start| bytes.starts_with(start)) {
+        return Err("This is a workbook. Save its sheet as CSV.".into());
+    }
+    let (text, encoding, is_malformed) = named.unwrap_or(UTF_8).decode(bytes);
+    let mut text = text.replace("\r\n", "\n");
+    if text.contains('\r') {
+        text = text.replace('\r', "\n");
+    }
+    if is_malformed {
+        let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+        return Err(format!(
+            "line {line}: some of it is not {}. Save the file as \"CSV UTF-8\", or name its encoding, \
+             as in --encoding windows-1252.",
+            encoding.name()
+        ));
+    }
+    if text.chars().take(2).any(|character| character == '\0') {
+        return Err("line 1: it is not UTF-8. Name the file's encoding, as in --encoding utf-16le.".into());
+    }
+    Ok(text)
+}
