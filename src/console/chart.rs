@@ -3,7 +3,6 @@
 use std::error::Error;
 
 use chrono::TimeDelta;
-use ethnum::I256;
 use maud::{Markup, PreEscaped, html};
 use plotters::coord::types::RangedCoordi64;
 use plotters::prelude::*;
@@ -12,13 +11,13 @@ use poem::http::StatusCode;
 use super::failure::{Failure, Result};
 use super::history::{History, Point};
 use super::ui;
-use crate::values::Amount;
+use crate::values::Total;
 
 const INK: RGBColor = RGBColor(15, 118, 110);
 const GRID: RGBColor = RGBColor(229, 231, 235);
 const LABELS: RGBColor = RGBColor(107, 111, 118);
 /// More than a screen can tell apart.
-const DIGITS_DRAWN: usize = 6;
+const DIGITS_DRAWN: i32 = 6;
 const AMOUNT_LABELS_MAX: usize = 6;
 /// A longer label would leave a phone no room for the line, so it is written with an exponent.
 const LABEL_CHARACTERS_MAX: usize = 14;
@@ -27,10 +26,10 @@ const LABEL_CHARACTERS_MAX: usize = 14;
 pub fn balances(history: &History, asset: &str) -> Result<Markup> {
     let points = &history.points;
     let drawn = |size| draw(points, size).map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error));
-    let words = |point: Point| format!("{} on {}", point.balance, point.time.0.date_naive());
-    let label = format!("The balance went from {} to {}", words(points[0]), words(points[points.len() - 1]));
-    let lowest = points.iter().map(|point| point.balance).min().unwrap_or_default();
-    let highest = points.iter().map(|point| point.balance).max().unwrap_or_default();
+    let words = |point: &Point| format!("{} on {}", point.balance, point.time.0.date_naive());
+    let label = format!("The balance went from {} to {}", words(&points[0]), words(&points[points.len() - 1]));
+    let lowest = points.iter().map(|point| point.balance.clone()).min().unwrap_or_default();
+    let highest = points.iter().map(|point| point.balance.clone()).max().unwrap_or_default();
     let (lowest_label, highest_label) =
         if history.daily_after.is_some() { ("Lowest drawn", "Highest drawn") } else { ("Lowest", "Highest") };
     Ok(html! {
@@ -44,9 +43,9 @@ pub fn balances(history: &History, asset: &str) -> Result<Markup> {
 
 fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<dyn Error>> {
     let start = points[0].time.0;
-    let unit = unit(points)?;
+    let exponent = unit_exponent(points);
     let days_in = |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
-    let height = |point: &Point| (raw(point.balance) / raw(unit)).as_i64();
+    let height = |point: &Point| (approximate(&point.balance) / 10_f64.powi(exponent)).round() as i64;
 
     // A balance stays as it is until the next operation, so the line goes in steps.
     let mut line = vec![(0.0, height(&points[0]))];
@@ -68,7 +67,7 @@ fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<d
             String::new()
         }
     };
-    let amount_label = |&height: &i64| unit.fraction(height, 1).map(axis_label).unwrap_or_default();
+    let amount_label = |&height: &i64| axis_label(height, exponent);
     let labelled_heights = RangedCoordi64::from(heights.clone()).key_points(AMOUNT_LABELS_MAX);
     let label_width = labelled_heights.iter().map(|height| amount_label(height).chars().count()).fold(1, usize::max);
 
@@ -99,39 +98,30 @@ fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<d
     Ok(svg)
 }
 
-/// The amounts on the axis are round numbers of a few significant digits, which a float holds exactly enough.
-fn axis_label(amount: Amount) -> String {
-    let figure = ui::figure(amount, "");
-    match amount.to_string().parse::<f64>() {
-        Ok(number) if figure.chars().count() > LABEL_CHARACTERS_MAX => format!("{number:e}"),
-        _ => figure,
-    }
+/// A height has so few digits that a float gives them back exactly.
+fn axis_label(height: i64, exponent: i32) -> String {
+    let amount: f64 = format!("{height}e{exponent}").parse().unwrap_or_default();
+    let figure = amount.to_string().parse::<Total>().map(|amount| ui::figure(amount, ""));
+    figure.ok().filter(|figure| figure.chars().count() <= LABEL_CHARACTERS_MAX).unwrap_or_else(|| format!("{amount:e}"))
 }
 
-/// The power of ten in which the amounts are whole numbers of a few digits, so that the axis is labelled exactly.
-fn unit(points: &[Point]) -> std::result::Result<Amount, Box<dyn Error>> {
-    let one: Amount = "1".parse()?;
-    let largest = points.iter().map(|point| point.balance.abs()).max().filter(|&largest| largest > Amount::ZERO);
-    let Some(largest) = largest else { return Ok(one) };
-    let digits = |amount| raw(amount).to_string().len();
-    let zeros = digits(largest).saturating_sub(DIGITS_DRAWN);
-    let text = match zeros.checked_sub(digits(one) - 1) {
-        Some(zeros) => format!("1{}", "0".repeat(zeros)),
-        None => format!("0.{}1", "0".repeat(digits(one) - 2 - zeros)),
-    };
-    Ok(text.parse()?)
+/// Heights count in a power of ten in which the balances are whole numbers of a few digits. This is its exponent.
+fn unit_exponent(points: &[Point]) -> i32 {
+    let largest = points.iter().map(|point| approximate(&point.balance).abs()).fold(0.0, f64::max);
+    if largest == 0.0 { 0 } else { largest.log10().floor() as i32 + 1 - DIGITS_DRAWN }
 }
 
-fn raw(amount: Amount) -> I256 {
-    I256::from_be_bytes(amount.to_be_bytes())
+/// Only for drawing: the figures that the page shows are exact.
+fn approximate(balance: &Total) -> f64 {
+    balance.to_string().parse().unwrap_or_default()
 }
 
 #[cfg(test)]
 #[test]
 fn the_axis_is_labelled_exactly_at_any_size() {
-    let huge = format!("1{}", "0".repeat(44));
+    let huge = format!("1{}", "0".repeat(46));
     for (amount, label) in
-        [("0", "1"), ("0.3", "0.3"), ("-2100", "−2,000"), ("0.00000003", "0.00000003"), (&huge, "1e44")]
+        [("0", "1"), ("0.3", "0.3"), ("-2100", "−2,000"), ("0.00000003", "0.00000003"), (&huge, "1e46")]
     {
         let point =
             |time: &str, balance: &str| Point { time: time.parse().unwrap(), balance: balance.parse().unwrap() };

@@ -10,7 +10,7 @@ use super::failure::Result;
 use super::model::Statement;
 use super::statement;
 use super::visit::Visit;
-use crate::values::{Amount, Time};
+use crate::values::{Time, Total};
 
 /// The period is cut into this many slices. Each keeps its extremes, so a rise shows however short it was.
 const SLICES: i64 = 300;
@@ -22,10 +22,10 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const DAYS_READ_AT_ONCE: usize = 4;
 
 /// The balance from a moment on.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Point {
     pub time: Time,
-    pub balance: Amount,
+    pub balance: Total,
 }
 
 struct Slice {
@@ -71,7 +71,7 @@ pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<H
     for point in ends_of_days {
         reading.add(point);
     }
-    reading.add(Point { time: present, balance: reading.closing.balance });
+    reading.add(Point { time: present, balance: reading.closing.balance.clone() });
     Ok(Some(reading.finish()))
 }
 
@@ -97,8 +97,8 @@ async fn statement_of_day(visit: &Visit, day: NaiveDate) -> Result<Statement> {
 impl Reading {
     fn start(first_page: Statement) -> Self {
         let mut reading = Self {
-            opening: Point { time: first_page.start_date, balance: first_page.opening.balance },
-            closing: Point { time: first_page.end_date, balance: first_page.closing.balance },
+            opening: Point { time: first_page.start_date, balance: first_page.opening.balance.clone() },
+            closing: Point { time: first_page.end_date, balance: first_page.closing.balance.clone() },
             slices: BTreeMap::new(),
             reached: first_page.start_date,
             next_cursor: None,
@@ -127,12 +127,13 @@ impl Reading {
     fn add(&mut self, point: Point) {
         let slice_micros = (self.closing.time.micros() - self.opening.time.micros()) / SLICES + 1;
         let index = (point.time.micros() - self.opening.time.micros()) / slice_micros;
-        let slice = self.slices.entry(index).or_insert(Slice { lowest: point, highest: point, last: point });
+        let new_slice = || Slice { lowest: point.clone(), highest: point.clone(), last: point.clone() };
+        let slice = self.slices.entry(index).or_insert_with(new_slice);
         if point.balance < slice.lowest.balance {
-            slice.lowest = point;
+            slice.lowest = point.clone();
         }
         if point.balance > slice.highest.balance {
-            slice.highest = point;
+            slice.highest = point.clone();
         }
         if point.time >= slice.last.time {
             slice.last = point;

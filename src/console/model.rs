@@ -1,12 +1,12 @@
 //! The parts of the API's answers that the pages show.
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::values::{Amount, Time};
+use crate::values::json::Exact;
+use crate::values::{Amount, Time, Total};
 
-pub type Metadata = Option<Map<String, Value>>;
+pub type Metadata = Option<Exact>;
 
 #[derive(Deserialize)]
 pub struct Page<T> {
@@ -141,7 +141,7 @@ pub struct Statement {
 
 #[derive(Deserialize)]
 pub struct Standing {
-    pub balance: Amount,
+    pub balance: Total,
 }
 
 #[derive(Deserialize)]
@@ -151,9 +151,9 @@ pub struct StatementLine {
     pub transaction_id: Uuid,
     pub r#type: String,
     pub description: String,
-    pub amount: Amount,
-    pub change: Amount,
-    pub balance: Amount,
+    pub amount: Total,
+    pub change: Total,
+    pub balance: Total,
 }
 
 #[derive(Deserialize)]
@@ -170,8 +170,8 @@ pub struct TrialLine {
     pub account_alias: Option<String>,
     pub balance_key: Option<String>,
     pub group: Option<String>,
-    pub debit: Amount,
-    pub credit: Amount,
+    pub debit: Total,
+    pub credit: Total,
 }
 
 #[derive(Deserialize)]

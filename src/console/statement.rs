@@ -12,7 +12,7 @@ use super::ui::Column::{Number, Text, WideText};
 use super::visit::Visit;
 use super::{transactions, ui};
 use crate::posting::{DEFAULT_KEY, MIRROR_KEY};
-use crate::values::{Amount, Time};
+use crate::values::{Time, Total};
 
 const FIELDS: [&str; 3] = ["start_date", "end_date", "balance_key"];
 const DAYS_SHOWN: Days = Days::new(31);
@@ -57,14 +57,14 @@ pub async fn table(visit: &Visit, asset: &str) -> Result<Markup> {
     let statement = read(visit, &[("cursor", visit.field("cursor")), ("limit", "50")]).await?;
     let rows = statement.lines.iter().map(|line| {
         let title = if line.description.is_empty() { "Transaction" } else { &line.description };
-        let is_gain = line.change > Amount::ZERO;
+        let is_gain = line.change > Total::ZERO;
         [
             ui::moment(line.date),
             transactions::dated_link(visit, line.transaction_id, title, line.date),
             ui::state(&line.r#type),
-            ui::number(line.amount, asset),
-            html! { span.gain[is_gain] { @if is_gain { "+" } (ui::number(line.change, asset)) } },
-            ui::number(line.balance, asset),
+            ui::number(&line.amount, asset),
+            html! { span.gain[is_gain] { @if is_gain { "+" } (ui::number(&line.change, asset)) } },
+            ui::number(&line.balance, asset),
         ]
     });
     let columns =
@@ -74,8 +74,8 @@ pub async fn table(visit: &Visit, asset: &str) -> Result<Markup> {
     Ok(html! {
         (ui::facts([
             ("Period", period.render()),
-            ("Opening balance", ui::money(statement.opening.balance, asset)),
-            ("Closing balance", ui::money(statement.closing.balance, asset)),
+            ("Opening balance", ui::money(&statement.opening.balance, asset)),
+            ("Closing balance", ui::money(&statement.closing.balance, asset)),
         ]))
         @if statement.lines.is_empty() { (ui::empty("Nothing moved in this period", "Choose other dates above.")) }
         @else { (ui::table(columns, rows)) }

@@ -13,7 +13,7 @@ use super::ui::Column::{Number, Text};
 use super::ui::{self, Input};
 use super::visit::Visit;
 use crate::posting::DEFAULT_KEY;
-use crate::values::Amount;
+use crate::values::Total;
 
 const REPORT: &str = "reports/trial-balance";
 /// The first is the default, because it stays short however many accounts there are.
@@ -87,12 +87,12 @@ async fn report(visit: &Visit) -> Result<Markup> {
     for total in &totals {
         let asset = &total.asset_code;
         let lines: Vec<_> = lines.iter().filter(|line| line.asset_code == *asset).collect();
-        let figure = |amount| html! { @if amount != Amount::ZERO { (ui::number(amount, asset)) } };
+        let figure = |amount: &Total| html! { @if *amount != Total::ZERO { (ui::number(amount, asset)) } };
         let mut rows = Vec::new();
         for line in lines.iter().take(LINES_SHOWN_MAX) {
-            rows.push([label(visit, line).await, figure(line.debit), figure(line.credit)]);
+            rows.push([label(visit, line).await, figure(&line.debit), figure(&line.credit)]);
         }
-        let totals = ["Total".render(), ui::money(total.debit, asset), ui::money(total.credit, asset)];
+        let totals = ["Total".render(), ui::money(&total.debit, asset), ui::money(&total.credit, asset)];
         let columns = [Text(grouping(visit).1), Number("Debit"), Number("Credit")];
         tables.push(html! {
             section.report {

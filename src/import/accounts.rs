@@ -13,6 +13,7 @@ use super::{Fault, Kind, Outcome, Refusal, digest, respelling};
 use crate::client::{Api, insist, successful, text};
 use crate::entities::account::check_alias;
 use crate::error::Code;
+use crate::values::json::Exact;
 
 pub const COLUMNS: &[Column] = &[
     Column::required(&["alias", "account alias"], 100, looks_like_alias).hinted_by(&["account", "code", "number"]),
@@ -42,7 +43,7 @@ impl<'a> Accounts<'a> {
         let mut assets = Vec::new();
         for page in 1.. {
             let response = insist(api.request(Method::GET, &format!("assets?page={page}"))).await?;
-            let page: Value = successful(response).await?.json().await?;
+            let Exact(page) = successful(response).await?.json().await?;
             let Some(items) = page["items"].as_array().filter(|items| !items.is_empty()) else { break };
             assets.extend(items.iter().filter_map(|asset| asset["code"].as_str().map(String::from)));
         }
@@ -81,7 +82,8 @@ impl<'a> Accounts<'a> {
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(Outcome::New);
         }
-        let differences = differences(wanted, &successful(response).await?.json().await?);
+        let Exact(found) = successful(response).await?.json().await?;
+        let differences = differences(wanted, &found);
         if differences.is_empty() {
             return Ok(Outcome::Known);
         }

@@ -119,19 +119,6 @@ impl Position {
         if self.overdraft_used > Amount::ZERO { -self.overdraft_used } else { self.available }
     }
 
-    /// This position with the difference between two others added. Funds and debt are netted, as they always are.
-    pub fn moved(self, from: Self, to: Self) -> Option<Self> {
-        let net = Amount::checked_sum([self.net(), -from.net(), to.net()])?;
-        let can_owe = [self, from, to].iter().any(|position| position.overdraft_used > Amount::ZERO);
-        let overdraft_used = if can_owe { (-net).max(Amount::ZERO) } else { Amount::ZERO };
-        Some(Self {
-            version: self.version.checked_add(to.version - from.version)?,
-            available: net.checked_add(overdraft_used)?,
-            on_hold: Amount::checked_sum([self.on_hold, -from.on_hold, to.on_hold])?,
-            overdraft_used,
-        })
-    }
-
     /// What the balance adds to its asset's books. These sum to zero over a ledger.
     pub fn worth(self, direction: Direction) -> Option<Amount> {
         match direction {

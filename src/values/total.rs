@@ -33,6 +33,12 @@ impl From<Amount> for Total {
     }
 }
 
+impl From<&Total> for Total {
+    fn from(total: &Self) -> Self {
+        total.clone()
+    }
+}
+
 impl<T: Into<Total>> Add<T> for Total {
     type Output = Self;
 

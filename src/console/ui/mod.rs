@@ -12,7 +12,7 @@ pub use self::paging::{cursor_pager, numbered_pager, page_number, pager};
 pub use self::table::{Column, table, table_with_totals};
 use super::failure::Result;
 use super::model::Metadata;
-use crate::values::{Amount, Time, currency};
+use crate::values::{Time, Total, currency};
 
 /// A figure with more characters than these may be broken across lines, since no layout has room for every amount.
 const UNBROKEN_CHARACTERS_MAX: usize = 14;
@@ -54,8 +54,9 @@ pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
 
 pub fn metadata(metadata: &Metadata) -> Markup {
     let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from).render();
+    let metadata = metadata.as_ref().and_then(|metadata| metadata.0.as_object());
     html! {
-        @if let Some(metadata) = metadata.as_ref().filter(|metadata| !metadata.is_empty()) {
+        @if let Some(metadata) = metadata.filter(|metadata| !metadata.is_empty()) {
             (card("Metadata", facts(metadata.iter().map(|(key, value)| (key.as_str(), text(value))))))
         }
     }
@@ -84,22 +85,23 @@ pub fn state(code: &str) -> Markup {
 }
 
 /// With its thousands apart, and at least its currency's decimals. No digit is dropped.
-pub fn figure(amount: Amount, asset: &str) -> String {
+pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
+    let amount = amount.into();
+    let sign = if amount < Total::ZERO { "−" } else { "" };
     let text = amount.abs().to_string();
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     let decimals = currency::decimals(asset).unwrap_or_default() as usize;
-    let sign = if amount < Amount::ZERO { "−" } else { "" };
     format!("{sign}{}.{fraction:0<decimals$}", groups.join(",")).trim_end_matches('.').into()
 }
 
 /// A figure for a table or a heading, where it is kept on one line if it can be.
-pub fn number(amount: Amount, asset: &str) -> Markup {
+pub fn number(amount: impl Into<Total>, asset: &str) -> Markup {
     let figure = figure(amount, asset);
     html! { span.number.long[figure.chars().count() > UNBROKEN_CHARACTERS_MAX] { (figure) } }
 }
 
-pub fn money(amount: Amount, asset: &str) -> Markup {
+pub fn money(amount: impl Into<Total>, asset: &str) -> Markup {
     html! { span.money { (number(amount, asset)) " " small { (asset) } } }
 }
 
@@ -141,6 +143,6 @@ fn figures_keep_every_digit() {
         ("0.00000001", "BTC", "0.00000001"),
         ("9007199254740993.001", "USD", "9,007,199,254,740,993.001"),
     ] {
-        assert_eq!(figure(amount.parse().unwrap(), asset), shown);
+        assert_eq!(figure(amount.parse::<Total>().unwrap(), asset), shown);
     }
 }
