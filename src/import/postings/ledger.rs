@@ -207,7 +207,7 @@ struct Transaction {
     asset_code: String,
     created_at: Time,
     description: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "crate::values::json::exact_object")]
     metadata: Map<String, Value>,
 }
 
