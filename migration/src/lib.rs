@@ -24,6 +24,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0004_search_and_scale", sql: include_str!("0004_search_and_scale.sql") }),
             Box::new(backfill::Backfill),
             Box::new(Script { name: "0006_search_indexes", sql: include_str!("0006_search_indexes.sql") }),
+            Box::new(Script { name: "0010_installation", sql: include_str!("0010_installation.sql") }),
         ]
     }
 }

@@ -18,7 +18,6 @@ use crate::store;
 use crate::store::entries::Entries;
 use crate::store::search::id_of;
 use crate::store::tables::{amendment, journal, message};
-use crate::upkeep::record_tail;
 
 /// Rows read at a time.
 const PAGE: u64 = 2000;
@@ -31,7 +30,7 @@ pub async fn export(
     progress: &ProgressBar,
 ) -> anyhow::Result<i64> {
     let journal = journal::Model::of(&journals.db.reader, ledger_id).await?;
-    record_tail(journals, &journal).await?;
+    journals.record_tail(&journal).await?;
     ensure!(
         journal.queue.is_none() || journals.live.inspect(&journal).await?.health.is_some(),
         "the ledger may have acknowledged postings that are still in the queue. Stop the server, or let the ledger go idle"

@@ -4,7 +4,12 @@ use anyhow::anyhow;
 use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 
-use super::{BreakerSettings, Topology};
+use super::{BreakerSettings, Link, Topology};
+use crate::store::identity::Identity;
+
+/// The default names of the queue and of its key start with this, in Midaz too.
+const DEFAULT_NAMES: &str = "transaction.transaction_balance_operation.";
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct BrokerSettings {
@@ -27,6 +32,18 @@ pub struct BrokerSettings {
 }
 
 impl BrokerSettings {
+    /// The same with a queue and a key that nobody else has. Names that an operator chose stay as they are, except in
+    /// a copy of an installation, which may have copied them too.
+    pub fn of_installation(&self, identity: &Identity) -> anyhow::Result<Self> {
+        let mut settings = self.clone();
+        for name in [&mut settings.topology.queue, &mut settings.topology.key] {
+            if identity.is_separated || name.as_str().starts_with(DEFAULT_NAMES) {
+                append(name, &identity.name)?;
+            }
+        }
+        Ok(settings)
+    }
+
     /// The same for one of many tenants, whose queue and key end in its id.
     pub fn of_tenant(
         &self,
@@ -47,10 +64,19 @@ impl BrokerSettings {
         }
         if let Some(id) = id {
             for name in [&mut settings.topology.queue, &mut settings.topology.key] {
-                *name = ShortString::try_new(format!("{name}.{id}"))
-                    .map_err(|_| anyhow!("`{name}.{id}` is too long a name"))?;
+                append(name, id)?;
             }
         }
         Ok(settings)
     }
+
+    pub async fn has_queue(&self) -> anyhow::Result<bool> {
+        let count = async { Link::open(&self.producer, "check").await?.count(self.topology.queue.as_str()).await };
+        Ok(tokio::time::timeout(ANSWER_TIMEOUT, count).await??.is_some())
+    }
+}
+
+fn append(name: &mut ShortString, suffix: &str) -> anyhow::Result<()> {
+    *name = ShortString::try_new(format!("{name}.{suffix}")).map_err(|_| anyhow!("`{name}.{suffix}` is too long a name"))?;
+    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod bench;
+mod copy;
 mod databases;
 mod demo;
 mod json;
@@ -55,6 +56,9 @@ enum Command {
     Import(Import),
     /// Let a halted ledger go on from what its database has, accepting the loss
     Reopen(ledger::Choice),
+    /// Say what a copy of a database is for, if it shares Redis or RabbitMQ with the original
+    #[command(subcommand)]
+    Copy(copy::Command),
     /// Look at messages from the queue that could not be recorded
     #[command(subcommand)]
     Quarantine(quarantine::Command),
@@ -122,6 +126,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             let reason = printable(&epoch::accept_loss(&db.writer, ledger_id).await?);
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }
+        Command::Copy(command) => copy::run(&load()?, command).await,
         Command::Quarantine(command) => quarantine::run(&databases::all(&load()?).await?, command).await,
         Command::Demo(options) => demo::run(options).await,
         Command::Bench(options) => bench::run(options).await,

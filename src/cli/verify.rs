@@ -30,7 +30,8 @@ pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options)
         None => databases::all(settings).await?,
     };
     let mut ledgers = Vec::new();
-    for journals in databases.into_iter().map(|db| wiring.journals(db, None)) {
+    for db in databases {
+        let journals = wiring.journals(db).await?;
         let select =
             journal::Entity::find().apply_if(only, |select, id| select.filter(journal::Column::LedgerId.eq(id)));
         let rows = select.order_by_asc(journal::Column::Number).all(&journals.db.reader).await?;

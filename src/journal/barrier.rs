@@ -57,6 +57,17 @@ impl Journals {
         }
     }
 
+    /// Writes directly whatever the live state has beyond the journal's recorded head.
+    pub async fn record_tail(&self, journal: &journal::Model) -> Result<()> {
+        let marks = Marks { durable: journal.head, recorded: journal.head };
+        if let Appended::Behind { missed, .. } = self.live.append(journal, journal.head, None, marks).await? {
+            let entries = missed.len();
+            let outcome = self.recorder.ask(Run::of(journal, missed)).await?;
+            tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
+        }
+        Ok(())
+    }
+
     /// Afterwards the database has every posting that was acknowledged before the call.
     pub async fn record_all(self: &Arc<Self>, ledger_id: Uuid) -> Result<journal::Model> {
         let unrecorded = self.unrecorded(ledger_id).await?;

@@ -36,6 +36,9 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
             let commands = batches.iter().flat_map(|batch| &batch.answers).filter_map(|(request, _)| request.command());
             let span = telemetry::batch_span("make durable", commands.map(|command| &command.span));
             let result = make_durable(&journals, &last.epoch, &last.tail).instrument(span).await;
+            if let (Ok(()), Some(entry)) = (&result, last.tail.0.last()) {
+                journals.witness.saw_durable(&last.epoch.journal, entry);
+            }
             for Sealed { tail, answers, .. } in batches {
                 answers.drain(..).for_each(|(request, decision)| match &result {
                     Ok(()) => request.answer(decision, tail),

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, Set};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Set};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -16,6 +16,7 @@ use crate::error::{Code, Error, Result};
 use crate::recording::{parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
 use crate::store::{self, in_time};
+use crate::values::Time;
 
 const CHANGE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -59,7 +60,14 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Stan
     {
         return Err(halted);
     }
+    if journal.state == State::Open && journals.witness.doubts(&journal) {
+        hear_witness(journals, &journal).await?;
+    }
     match (journal.state, health) {
+        (State::Closing, Some(_)) if journal.is_unnamed() => {
+            journals.record_tail(&journal).await?;
+            closed(journal, marks.durable)
+        }
         (State::Open, Some(_)) => Ok(Standing::Open(journal)),
         (State::Open, None) => {
             let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
@@ -95,11 +103,19 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
     if durable > journal.head && journal.state != State::Reopened {
         let reason =
             format!("entries up to {durable} may have been acknowledged, but not all of them could be recorded");
-        if let Some(halted) = halt(journals, &journal, durable, &reason).await? {
+        if let Some(halted) = halt(journals, &journal, Some(durable), &reason).await? {
             return Err(halted);
         }
     }
+    hear_witness(journals, &journal).await?;
     in_time(install(journals, &journal)).await
+}
+
+/// Halts the ledger, and fails, if this server has answered for an entry that the database does not have.
+async fn hear_witness(journals: &Journals, journal: &journal::Model) -> Result<()> {
+    let Some(number) = journals.witness.missing_entry(&journals.db, journal).await? else { return Ok(()) };
+    let reason = format!("a server has acknowledged entry {number}, which its database does not have");
+    Err(halt(journals, journal, None, &reason).await?.unwrap_or_else(changed))
 }
 
 /// Returns once another replica has moved the journal on.
@@ -130,8 +146,12 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
             journals.live.install(&journal, row.epoch).await?;
         }
         parking::clear(&transaction, row.number).await?;
+        transaction.commit().await?;
+        if row.is_unnamed() {
+            journals.live.discard(&row).await?;
+        }
     }
-    Ok(transaction.commit().await?)
+    Ok(())
 }
 
 /// Ends the epoch of a ledger that has nothing unrecorded, and frees its live state.
@@ -149,13 +169,18 @@ pub async fn halt_if_behind(journals: &Journals, journal: &journal::Model, recor
     let reason = format!(
         "its database is behind entry {recorded}, which it had recorded, so it was restored or failed over with loss"
     );
-    halt(journals, journal, recorded, &reason).await
+    halt(journals, journal, Some(recorded), &reason).await
 }
 
-/// Halts the ledger unless entry `needed` is recorded. Returns what its clients are told from then on.
-async fn halt(journals: &Journals, journal: &journal::Model, needed: i64, reason: &str) -> Result<Option<Error>> {
+/// Halts the ledger, unless its row has changed or has reached `excusing_head`. Returns what its clients are then told.
+async fn halt(
+    journals: &Journals,
+    journal: &journal::Model,
+    excusing_head: Option<i64>,
+    reason: &str,
+) -> Result<Option<Error>> {
     let halt = ActiveModel { state: Set(State::Halted), halt_reason: Set(Some(reason.into())), ..Default::default() };
-    let update = journal.update(halt).filter(Column::Head.lt(needed));
+    let update = journal.update(halt).apply_if(excusing_head, |update, head| update.filter(Column::Head.lt(head)));
     let has_halted = in_time(update.exec(&journals.db.writer)).await?.rows_affected == 1;
     Ok(has_halted.then(|| halted(journal, reason)).inspect(|error| tracing::error!("{error}")))
 }
@@ -163,7 +188,8 @@ async fn halt(journals: &Journals, journal: &journal::Model, needed: i64, reason
 /// The operator's word that the ledger shall go on from what the database has. Returns why it had halted.
 pub async fn accept_loss(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<String> {
     let journal = journal::Model::of(db, ledger_id).await?;
-    let reopen = journal.update(ActiveModel { state: Set(State::Reopened), ..Default::default() });
+    let accepted = ActiveModel { loss_accepted_at: Set(Some(Time::now())), ..Default::default() };
+    let reopen = journal.update(ActiveModel { state: Set(State::Reopened), ..accepted });
     if journal.state != State::Halted || reopen.exec(db).await?.rows_affected == 0 {
         return Err(Code::BadRequest.because(format!("Ledger {ledger_id} is not halted.")));
     }

@@ -22,6 +22,7 @@ mod pace;
 mod request;
 mod sequencer;
 mod view;
+mod witness;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +39,7 @@ pub use view::Unrecorded;
 use self::live::Live;
 use self::lookup::Lookup;
 use self::request::Request;
+use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
 use crate::recording::{Bulk, Recorder};
@@ -68,6 +70,7 @@ pub struct Journals {
     /// Shared by the consumers of all queues.
     pub bulk_recorder: Gatherer<Bulk>,
     pub limits: Limits,
+    pub witness: Witness,
     lookups: Gatherer<Lookup>,
     balances: Gatherer<Finder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
@@ -85,6 +88,7 @@ impl Journals {
             balances: Gatherer::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
+            witness: Witness::default(),
             db,
             live,
             brokers,

@@ -43,7 +43,7 @@ pub struct Broker {
     consumer_user: Option<Text>,
     #[config(env = "RABBITMQ_CONSUMER_PASS")]
     consumer_password: Option<Text>,
-    /// Two installations must not share a queue or a key.
+    /// The default queue and key get the installation's name appended. Others must be this installation's alone.
     #[config(
         env = "RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE",
         default = "transaction.transaction_balance_operation.queue"

@@ -130,7 +130,7 @@ impl Settings {
     pub fn wiring(&self) -> anyhow::Result<Wiring> {
         let idle = seconds(self.server.idle);
         let redis = self.redis.address()?.map(|address| live::Redis::new(address, idle)).transpose()?;
-        Ok(Wiring { redis: redis.map(|redis| Arc::new(redis) as _), only_forwards: false, ..self.forwarder_wiring()? })
+        Ok(Wiring { redis, only_forwards: false, ..self.forwarder_wiring()? })
     }
 
     /// For a process that only forwards events, and so has no live state.

@@ -7,6 +7,7 @@ mod connect;
 pub mod entries;
 mod gatherer;
 pub mod history;
+pub mod identity;
 mod lock;
 pub mod postings;
 mod rows;

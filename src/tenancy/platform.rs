@@ -62,7 +62,7 @@ impl Platform {
         let shard = wiring.open(location).await?;
         let directory = Directory::load(&shard.db, policy.allowance).await?;
         let platform = Arc::new(Self {
-            main: wiring.journals(shard.db.clone(), wiring.brokers(&directory, true)),
+            main: wiring.served_journals(&shard.db, &directory, true).await?,
             directory,
             policy,
             wiring: Arc::new(wiring),
@@ -152,7 +152,8 @@ impl Platform {
             let owners =
                 self.directory.apart().into_iter().filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
             shard.check_owners(owners.map(|tenant| tenant.id)).await?;
-            let journals = self.wiring.journals(shard.db.clone(), self.wiring.brokers(&self.directory, false));
+            let journals = self.wiring.served_journals(&shard.db, &self.directory, false);
+            let Some(journals) = stop.run_until_cancelled(journals).await.transpose()? else { return Ok(()) };
             opened.send_replace(Some(journals.clone()));
             shard.run(&self.wiring, &self.directory, journals, stop.clone()).await
         };

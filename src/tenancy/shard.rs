@@ -9,13 +9,14 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{DEFAULT_TENANT, Directory, Secrets};
+use super::{DEFAULT_TENANT, Directory, Secrets, copies};
 use crate::broker::{BrokerSettings, Brokers, Plan};
-use crate::journal::live::{self, Live};
+use crate::journal::live;
 use crate::journal::{Journals, Limits};
 use crate::outbox::forwarder::Forwarder;
 use crate::outbox::{OutboxSettings, signal};
 use crate::recording::bulk::BulkRecorder;
+use crate::store::identity::Identity;
 use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, in_time};
 use crate::upkeep::{self, SyncSettings};
@@ -25,7 +26,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(12);
 
 /// What every database of an installation is served with.
 pub struct Wiring {
-    pub redis: Option<Arc<dyn Live>>,
+    pub redis: Option<live::Redis>,
     pub broker: Option<BrokerSettings>,
     /// One for each tenant that may publish at a time. `None` if there is only one tenant.
     pub broker_slots: Option<Arc<Semaphore>>,
@@ -51,21 +52,47 @@ impl Wiring {
         Ok(Shard { db, lock })
     }
 
-    pub fn journals(&self, db: Database, brokers: Option<Brokers>) -> Arc<Journals> {
-        let live = self.redis.clone().unwrap_or_else(|| Arc::new(live::Memory::default()));
+    /// The journals of a database, for a command.
+    pub async fn journals(&self, db: Database) -> anyhow::Result<Arc<Journals>> {
+        let identity = self.identify(&db).await?;
+        Ok(self.start_journals(db, &identity, None))
+    }
+
+    /// The journals of a database that is to be served.
+    pub(super) async fn served_journals(
+        &self,
+        db: &Database,
+        directory: &Arc<Directory>,
+        is_main: bool,
+    ) -> anyhow::Result<Arc<Journals>> {
+        if self.only_forwards {
+            return self.journals(db.clone()).await;
+        }
+        let plan = |identity: &Identity| self.broker_plan(directory, Some(identity.clone()));
+        let identity = self.settle(db, plan).await?;
+        let mut brokers = None;
+        if let (Some(shared), Some(plan)) = (&self.broker, plan(&identity)) {
+            let is_pinned = is_main && self.broker_slots.is_none();
+            let pinned = is_pinned.then_some((DEFAULT_TENANT.into(), shared.of_installation(&identity)?));
+            let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
+            brokers = Some(Brokers::new(pinned, plan, shared.is_async, slots, self.limits.idle));
+        }
+        Ok(self.start_journals(db.clone(), &identity, brokers))
+    }
+
+    fn start_journals(&self, db: Database, identity: &Identity, brokers: Option<Brokers>) -> Arc<Journals> {
+        let live = match &self.redis {
+            Some(redis) => redis.live_state(identity),
+            None => Arc::new(live::Memory::default()),
+        };
         Journals::start(db, live, brokers, self.limits)
     }
 
-    pub(super) fn brokers(&self, directory: &Arc<Directory>, is_main: bool) -> Option<Brokers> {
-        let shared = self.broker.as_ref().filter(|_| !self.only_forwards)?;
-        let pinned = (is_main && self.broker_slots.is_none()).then(|| (DEFAULT_TENANT.into(), shared.clone()));
-        let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
-        Some(Brokers::new(pinned, self.broker_plan(directory)?, shared.is_async, slots, self.limits.idle))
-    }
-
-    fn broker_plan(&self, directory: &Arc<Directory>) -> Option<Plan> {
+    /// Only the queue depends on the `identity`, so events need none.
+    fn broker_plan(&self, directory: &Arc<Directory>, identity: Option<Identity>) -> Option<Plan> {
         let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
         Some(Box::new(move |id: &str| {
+            let shared = identity.as_ref().map_or(Ok(shared.clone()), |identity| shared.of_installation(identity))?;
             let tenant =
                 directory.tenant(id).ok_or_else(|| anyhow::anyhow!("this replica does not know the tenant yet"))?;
             let own = tenant.row.broker_secret.as_ref().map(|name| secrets.broker(name)).transpose()?;
@@ -100,14 +127,17 @@ impl Shard {
             background.spawn(consume(journals.clone()));
         }
         if wiring.only_forwards || wiring.outbox.forwards {
-            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory));
+            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory, None));
             background.spawn(forwarder.run(wiring.broker_slots.is_none().then_some(DEFAULT_TENANT)));
         } else {
             background.spawn(signal::send(self.db.clone()));
         }
+        let identity = Identity::of(&self.db).await?;
+        let claim = wiring.redis.as_ref().map(|redis| copies::keep_claim(redis, &identity));
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
             Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),
+            Some(replaced) = OptionFuture::from(claim) => Err(replaced),
             Some(ended) = background.join_next() => Err(anyhow::anyhow!("background work stopped: {ended:?}")),
         };
         let finish = async {

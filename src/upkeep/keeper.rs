@@ -11,8 +11,6 @@ use super::{CONCURRENCY, Roster};
 use crate::error::{Error, Result};
 use crate::journal::Journals;
 use crate::journal::epoch::{self, Closed, Standing};
-use crate::journal::live::{Appended, Marks};
-use crate::recording::Run;
 use crate::store::tables::journal::{Model as Journal, State};
 use crate::telemetry::{Level, Share};
 
@@ -81,7 +79,7 @@ async fn reopen_all(journals: &Journals, ledgers: Vec<Closed>) -> Result<()> {
 
 async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<Visit> {
     let inspection = journals.live.inspect(journal).await?;
-    let is_sound = journal.state == State::Open && before.recorded_mark <= journal.head;
+    let is_sound = journal.state == State::Open && before.recorded_mark <= journal.head && !journals.witness.doubts(journal);
     let Some(health) = inspection.health.filter(|_| is_sound) else {
         return Ok(match epoch::assess(journals, journal.clone()).await? {
             Standing::Open(_) => Visit::Healthy(Seen::default()),
@@ -91,7 +89,7 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
     let unmoved = before.behind.filter(|(head, _)| *head == journal.head);
     let behind = (health.head > journal.head).then(|| unmoved.unwrap_or((journal.head, Instant::now())));
     match behind {
-        Some((_, since)) if since.elapsed() >= STALLED_AFTER => record_tail(journals, journal).await?,
+        Some((_, since)) if since.elapsed() >= STALLED_AFTER => journals.record_tail(journal).await?,
         None if health.idle >= journals.limits.idle => epoch::retire(journals, journal, journals.limits.idle).await?,
         _ => {}
     }
@@ -100,16 +98,6 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
         unrecorded: health.head - journal.head,
         behind,
     }))
-}
-
-pub async fn record_tail(journals: &Journals, journal: &Journal) -> Result<()> {
-    let marks = Marks { durable: journal.head, recorded: journal.head };
-    if let Appended::Behind { missed, .. } = journals.live.append(journal, journal.head, None, marks).await? {
-        let entries = missed.len();
-        let outcome = journals.recorder.ask(Run::of(journal, missed)).await?;
-        tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
-    }
-    Ok(())
 }
 
 fn complain(error: Error) {

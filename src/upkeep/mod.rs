@@ -13,7 +13,6 @@ use sea_orm::{EntityTrait, QueryFilter};
 use tokio::sync::watch;
 
 pub use balance_sync::SyncSettings;
-pub use keeper::record_tail;
 
 use crate::broker::Usage;
 use crate::error::Result;
@@ -59,7 +58,7 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
 /// For a clean stop without Redis: records every tail and ends every epoch, so that the next start recovers nothing.
 pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
     for journal in in_use(journals).await?.iter().filter(|journal| journal.state == State::Open) {
-        keeper::record_tail(journals, journal).await?;
+        journals.record_tail(journal).await?;
         let journal = journal::Model::of(&journals.db.reader, journal.ledger_id).await?;
         while !balance_sync::sync(journals, &[&journal], SyncSettings { flush_after: Duration::ZERO, ..sync })
             .await?

@@ -4,7 +4,7 @@ use poem_openapi::{Enum, Object};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select};
 use uuid::Uuid;
 
-use super::feed;
+use super::cursor;
 use crate::api::page::write_cursor;
 use crate::api::{Filter, Listed, Listing, Page, Paging, Reply};
 use crate::error::{Code, Result};
@@ -82,7 +82,7 @@ pub async fn replay(tenant: &Tenant, id: Uuid, replay: DeliveryReplay) -> Result
     let head = Head::of(&db.reader, row.stream).await?;
     let from = match (replay.cursor, replay.since) {
         (Some(_), Some(_)) => return Err(Code::InvalidField.field("since", "cannot go with `cursor`")),
-        (Some(cursor), None) => Some(feed::position(&head, &cursor)?),
+        (Some(text), None) => Some(cursor::read(&db.reader, &head, &text).await?),
         (None, Some(time)) => Some(head.position_at(&db.reader, time).await?),
         (None, None) => None,
     };

@@ -4,10 +4,10 @@ use poem_openapi::Object;
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
+use super::cursor;
 use crate::api::{Reply, window};
 use crate::error::{Code, Result};
-use crate::outbox::stream::{Head, Position};
+use crate::outbox::stream::Head;
 use crate::outbox::{Event, Patterns, reader};
 use crate::tenancy::Tenant;
 
@@ -41,8 +41,11 @@ pub async fn page(
     let _turn = tenant.await_turn().await;
     let db = &tenant.db().reader;
     let head = Head::of(db, stream).await?;
-    let cursor = cursor.filter(|cursor| !cursor.is_empty());
-    let mut end = cursor.as_ref().map_or(Ok(head.start()), |cursor| position(&head, cursor))?;
+    let sent = match cursor.filter(|cursor| !cursor.is_empty()) {
+        Some(text) => Some(cursor::read(db, &head, &text).await?),
+        None => None,
+    };
+    let mut end = sent.unwrap_or(head.start());
     let mut items = Vec::new();
     for _ in 0..PAGES_MAX {
         let room = limit as usize - items.len();
@@ -55,20 +58,9 @@ pub async fn page(
         items.extend(read.events.into_iter().take(room).map(|(event, _)| event));
     }
     // The start may have moved on while the pages were read.
-    if let Some(cursor) = &cursor {
-        position(&Head::of(db, stream).await?, cursor)?;
+    if let Some(position) = sent {
+        cursor::check_kept(&Head::of(db, stream).await?, position)?;
     }
-    let next_cursor = write_cursor(&(stream, end));
+    let next_cursor = cursor::write(db, &head, end).await?;
     Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(head.end()) }))
-}
-
-/// Where a cursor stands in the stream.
-pub fn position(head: &Head, cursor: &str) -> Result<Position> {
-    match read_cursor::<(Uuid, Position)>(cursor)? {
-        (stream, position) if stream != head.id || head.end().is_before(position) => Err(foreign_cursor()),
-        (_, position) if position.is_before(head.start()) => {
-            Err(Code::CursorExpired.field("cursor", "is older than the events that are kept, so some have been missed"))
-        }
-        (_, position) => Ok(position),
-    }
 }

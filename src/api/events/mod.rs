@@ -1,5 +1,6 @@
 //! The feed of events, and the state of their delivery.
 
+mod cursor;
 mod deliveries;
 mod feed;
 

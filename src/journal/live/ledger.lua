@@ -145,7 +145,15 @@ function functions.retire(recorded, idle)
     return 0
   end
   redis.call("UNLINK", unpack(KEYS))
+  -- This mark shows a database that goes back while the ledger is idle.
+  redis.call("HSET", STATE, "recorded", state.head)
   return 1
+end
+
+function functions.discard(recorded)
+  if tonumber(redis.call("HGET", STATE, "durable") or 0) <= tonumber(recorded) then
+    redis.call("UNLINK", unpack(KEYS))
+  end
 end
 
 function functions.claim_changed(count, age, cold_after)

@@ -30,8 +30,14 @@ pub trait Live: Send + Sync {
     /// Also tells the live state that the journal is recorded up to its head.
     async fn inspect(&self, journal: &Journal) -> Result<Inspection>;
 
-    /// Removes the state if all of it is recorded and synced, and it has gone unused for `idle`.
+    /// Removes the state if all of it is recorded and synced, and it has gone unused for `idle`. Where the state
+    /// outlives this process, its marks stay.
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool>;
+
+    /// Removes what is left of a closed epoch whose keys the next one does not reuse, unless it has more to tell.
+    async fn discard(&self, _closed: &Journal) -> Result<()> {
+        Ok(())
+    }
 
     /// Takes up to `count` balances that changed at least `age` ago. They come again unless [`Live::synced`] follows.
     async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>>;

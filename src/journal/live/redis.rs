@@ -1,6 +1,6 @@
 //! Live state in Redis, shared by all replicas. Each call is one function of `ledger.lua`.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,6 +11,7 @@ use super::connection::{Client, RedisAddress};
 use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
+use crate::store::identity::Identity;
 use crate::store::tables::journal::State;
 use crate::tenancy::DEFAULT_TENANT;
 
@@ -19,22 +20,69 @@ const SOURCE: &str = include_str!("ledger.lua");
 static GROWING: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua\n{SOURCE}")));
 /// Reads and clean-ups go on when it is.
 static STEADY: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua flags=allow-oom\n{SOURCE}")));
+static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
 
+/// A Redis, which any number of installations may share.
+#[derive(Clone)]
 pub struct Redis {
-    client: Client,
+    client: Arc<Client>,
+    /// A balance that is synced and has not changed for this long leaves Redis.
+    cold_after: Duration,
+}
+
+/// The ledgers of one installation.
+struct Ledgers {
+    client: Arc<Client>,
+    installation: String,
     /// Tells replicas apart when they take turns.
     replica: String,
-    /// A balance that is synced and has not changed for this long leaves Redis.
     cold_after: Duration,
 }
 
 impl Redis {
     pub fn new(address: RedisAddress, cold_after: Duration) -> anyhow::Result<Self> {
-        Ok(Self { client: Client::new(address)?, replica: Uuid::new_v4().to_string(), cold_after })
+        Ok(Self { client: Arc::new(Client::new(address)?), cold_after })
+    }
+
+    pub fn live_state(&self, identity: &Identity) -> Arc<dyn Live> {
+        let Self { client, cold_after } = self.clone();
+        Arc::new(Ledgers { client, installation: identity.name.clone(), replica: Uuid::new_v4().to_string(), cold_after })
+    }
+
+    /// When the last database to use this Redis under the identity's name was settled, in microseconds.
+    pub async fn latest_claim(&self, identity: &Identity) -> Result<Option<i64>> {
+        self.client.run(&claim_call(identity)).await
+    }
+
+    /// Adds the identity's own claim, and returns the latest.
+    pub async fn claim(&self, identity: &Identity) -> Result<i64> {
+        self.client.run(claim_call(identity).arg(identity.settled_at.micros())).await
+    }
+}
+
+fn claim_call(identity: &Identity) -> ScriptInvocation<'static> {
+    CLAIM.key(format!("partida:{}:claim", identity.name))
+}
+
+impl Ledgers {
+    /// The braces are a hash tag, which keeps a ledger's keys on one node of a Cluster.
+    fn call(&self, script: &'static Script, function: &str, journal: &Journal) -> ScriptInvocation<'static> {
+        let Journal { tenant_id, ledger_id, .. } = journal;
+        let prefix = match (journal.is_unnamed(), tenant_id.as_str()) {
+            (false, _) => format!("partida:{}:{tenant_id}:{{{ledger_id}}}:", self.installation),
+            (true, DEFAULT_TENANT) => format!("partida:{{{ledger_id}}}:"),
+            (true, _) => format!("partida:{tenant_id}:{{{ledger_id}}}:"),
+        };
+        let mut call = script.prepare_invoke();
+        for name in ["state", "tail", "balances", "changed", "cooling"] {
+            call.key([&prefix, name].concat());
+        }
+        call.arg(function).arg(journal.epoch.to_string());
+        call
     }
 
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
-        let mut call = call(&STEADY, "inspect", journal);
+        let mut call = self.call(&STEADY, "inspect", journal);
         let (durable, recorded, health): (_, _, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
         Ok(Inspection {
             marks: Marks { durable, recorded },
@@ -44,13 +92,13 @@ impl Redis {
 }
 
 #[async_trait]
-impl Live for Redis {
+impl Live for Ledgers {
     async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()> {
-        self.client.run(call(&STEADY, "install", journal).arg(journal.head).arg(previous_epoch.to_string())).await
+        self.client.run(self.call(&STEADY, "install", journal).arg(journal.head).arg(previous_epoch.to_string())).await
     }
 
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
-        let mut call = call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal);
+        let mut call = self.call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal);
         call.arg(head).arg(marks.durable).arg(marks.recorded).arg(&self.replica);
         if let Some(Offer { entry, turn }) = offer {
             call.arg(millis(turn)).arg(entry.encoded());
@@ -80,24 +128,28 @@ impl Live for Redis {
     }
 
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
-        self.client.run(call(&STEADY, "retire", journal).arg(journal.head).arg(millis(idle))).await
+        self.client.run(self.call(&STEADY, "retire", journal).arg(journal.head).arg(millis(idle))).await
+    }
+
+    async fn discard(&self, closed: &Journal) -> Result<()> {
+        self.client.run(self.call(&STEADY, "discard", closed).arg(closed.head)).await
     }
 
     async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
         self.client
-            .run(call(&STEADY, "claim_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
+            .run(self.call(&STEADY, "claim_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
             .await
     }
 
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
-        self.client.run(call(&STEADY, "synced", journal).arg(versions)).await
+        self.client.run(self.call(&STEADY, "synced", journal).arg(versions)).await
     }
 
     async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>> {
         let (mut balances, mut cursor) = (Vec::new(), "0".to_owned());
         loop {
             let page: Vec<(BalanceNumber, String)>;
-            (cursor, page) = self.client.run(call(&STEADY, "balances", journal).arg(&cursor)).await?;
+            (cursor, page) = self.client.run(self.call(&STEADY, "balances", journal).arg(&cursor)).await?;
             for (number, position) in page {
                 balances.push((number, position.parse()?));
             }
@@ -110,20 +162,6 @@ impl Live for Redis {
     async fn ping(&self) -> Option<Result<()>> {
         Some(self.client.run(STEADY.key("partida").arg("ping")).await)
     }
-}
-
-/// The braces are a hash tag, which keeps a ledger's keys on one node of a Cluster.
-fn call(script: &'static Script, function: &str, journal: &Journal) -> ScriptInvocation<'static> {
-    let mut call = script.prepare_invoke();
-    let prefix = match journal.tenant_id.as_str() {
-        DEFAULT_TENANT => format!("partida:{{{}}}:", journal.ledger_id),
-        tenant => format!("partida:{tenant}:{{{}}}:", journal.ledger_id),
-    };
-    for name in ["state", "tail", "balances", "changed", "cooling"] {
-        call.key([&prefix, name].concat());
-    }
-    call.arg(function).arg(journal.epoch.to_string());
-    call
 }
 
 fn millis(duration: Duration) -> u64 {

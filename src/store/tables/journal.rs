@@ -27,6 +27,10 @@ pub struct Model {
     pub halt_reason: Option<String>,
     /// The list of changed balances was lost, so every balance row must be brought up.
     pub needs_resync: bool,
+    /// When an operator last let the ledger go on after a loss.
+    pub loss_accepted_at: Option<Time>,
+    /// An epoch that release 0.1.0 left open. Its Redis keys lack the installation's name.
+    pub unnamed_epoch: Option<Uuid>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, DeriveActiveEnum)]
@@ -61,6 +65,8 @@ impl Model {
             queue: None,
             halt_reason: None,
             needs_resync: false,
+            loss_accepted_at: None,
+            unnamed_epoch: None,
         };
         ActiveModel { number: NotSet, ..journal.into_active_model() }
     }
@@ -68,6 +74,10 @@ impl Model {
     pub async fn of(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Self> {
         let found = in_time(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
         found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {ledger_id}.")))
+    }
+
+    pub fn is_unnamed(&self) -> bool {
+        self.unnamed_epoch == Some(self.epoch)
     }
 
     /// An update that applies only while the row still has this epoch and this state.

@@ -1,0 +1,37 @@
+//! `partida copy`: an operator's word on what a copy of a database is for.
+
+use anyhow::ensure;
+use clap::Subcommand;
+
+use super::databases;
+use crate::settings::Settings;
+use crate::store::identity::Identity;
+
+#[derive(Clone, Copy, Subcommand)]
+pub enum Command {
+    /// It replaces the original, whose servers are stopped, and takes over that one's queue and its state in Redis
+    Resume,
+    /// It runs beside the original, with a queue and Redis keys of its own
+    Separate,
+}
+
+pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
+    let (wiring, mut is_any_copy) = (settings.wiring()?, false);
+    for db in databases::all(settings).await? {
+        let db = databases::migrated(db).await?;
+        let identity = Identity::of(&db).await?;
+        if wiring.is_in_doubt(&db, &identity).await? {
+            is_any_copy = true;
+            match command {
+                Command::Resume => identity.resume(&db).await?,
+                Command::Separate => identity.separate(&db).await?,
+            }
+        }
+    }
+    ensure!(is_any_copy, "no database of this installation is a copy, so there is nothing to decide");
+    match command {
+        Command::Resume => println!("The copy has taken the original's place."),
+        Command::Separate => println!("The copy is an installation of its own."),
+    }
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! The last entry of each ledger that this server has answered for. If the database lacks it, postings were lost.
+
+use moka::sync::Cache;
+use sea_orm::EntityTrait;
+use uuid::Uuid;
+
+use super::{Entry, Hash};
+use crate::error::Result;
+use crate::store::tables::{entry, journal};
+use crate::store::{Database, in_time};
+use crate::values::Time;
+
+const LEDGERS_MAX: u64 = 100_000;
+
+pub struct Witness(Cache<Uuid, Seen>);
+
+#[derive(Clone)]
+struct Seen {
+    number: i64,
+    hash: Hash,
+    /// The epoch that is known to have the entry.
+    epoch: Uuid,
+    loss_accepted_at: Option<Time>,
+}
+
+impl Default for Witness {
+    fn default() -> Self {
+        Self(Cache::new(LEDGERS_MAX))
+    }
+}
+
+impl Witness {
+    pub fn saw_durable(&self, journal: &journal::Model, entry: &Entry) {
+        let journal::Model { ledger_id, epoch, loss_accepted_at, .. } = *journal;
+        self.0.insert(ledger_id, Seen { number: entry.number, hash: entry.hash, epoch, loss_accepted_at });
+    }
+
+    /// Whether the journal has been through a recovery of which this server has yet to check the result.
+    pub fn doubts(&self, journal: &journal::Model) -> bool {
+        self.testimony(journal).is_some_and(|seen| seen.epoch != journal.epoch)
+    }
+
+    /// The number of the entry, if the database does not have it. Ask only when its epoch has nothing left to record.
+    pub async fn missing_entry(&self, db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
+        let Some(seen) = self.testimony(journal) else { return Ok(None) };
+        let row = in_time(entry::Entity::find_by_id((journal.number, seen.number)).one(&db.reader)).await?;
+        // After a loss, other postings may have taken its number.
+        if row.is_none_or(|row| row.hash != seen.hash[..]) {
+            return Ok(Some(seen.number));
+        }
+        self.0.entry(journal.ledger_id).and_upsert_with(|current| match current.map(|current| current.into_value()) {
+            Some(later) if later.hash != seen.hash => later,
+            _ => Seen { epoch: journal.epoch, ..seen },
+        });
+        Ok(None)
+    }
+
+    /// What was seen before an operator accepted a loss counts no more.
+    fn testimony(&self, journal: &journal::Model) -> Option<Seen> {
+        self.0.get(&journal.ledger_id).filter(|seen| seen.loss_accepted_at >= journal.loss_accepted_at)
+    }
+}

@@ -1,0 +1,96 @@
+//! Keeps a copy of a database away from the original's Redis keys and queues.
+//!
+//! A copy cannot know whether it is a restore, which needs what the original left there, or a twin beside an original
+//! that still runs, which must not touch it. If it shares no service with the original, it makes no difference.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use sea_orm::{EntityTrait, QuerySelect};
+use tokio::time::sleep;
+
+use super::{DEFAULT_TENANT, Wiring};
+use crate::broker::Plan;
+use crate::journal::live::Redis;
+use crate::store::Database;
+use crate::store::identity::Identity;
+use crate::store::tables::journal;
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const REPLACED: &str = "a copy of this database has taken its place in Redis";
+const CHOICE: &str = "If this database is to replace the other, stop the other's servers and run `partida copy resume`. \
+                      If it is to run beside the other, run `partida copy separate`";
+
+impl Wiring {
+    /// The identity to serve a database with. It waits for as long as an operator has to decide.
+    pub(super) async fn settle(&self, db: &Database, plan: impl Fn(&Identity) -> Option<Plan>) -> anyhow::Result<Identity> {
+        let mut last_complaint = String::new();
+        loop {
+            let identity = Identity::of(db).await?;
+            let is_copy = identity.is_copy(db).await?;
+            let checked = async {
+                self.check_redis(&identity, is_copy).await?;
+                if is_copy && let Some(plan) = plan(&identity) { check_brokers(db, &plan).await } else { Ok(()) }
+            };
+            match checked.await {
+                Ok(()) if is_copy => {
+                    identity.separate(db).await?;
+                    tracing::warn!("this database is a copy, and goes on as an installation of its own");
+                }
+                Ok(()) => return Ok(identity),
+                Err(doubt) => {
+                    if std::mem::replace(&mut last_complaint, format!("{doubt:#}")) != last_complaint {
+                        tracing::error!("waiting for an operator: {doubt:#}. {CHOICE}");
+                    }
+                    sleep(CHECK_INTERVAL).await;
+                }
+            }
+        }
+    }
+
+    /// The identity for a command. It decides nothing, since it may have been given fewer services than the servers.
+    pub(super) async fn identify(&self, db: &Database) -> anyhow::Result<Identity> {
+        let identity = Identity::of(db).await?;
+        match self.check_redis(&identity, identity.is_copy(db).await?).await {
+            Ok(()) => Ok(identity),
+            Err(doubt) => bail!("{doubt:#}. {CHOICE}"),
+        }
+    }
+
+    /// Whether there is anything for an operator to decide.
+    pub async fn is_in_doubt(&self, db: &Database, identity: &Identity) -> anyhow::Result<bool> {
+        Ok(identity.is_copy(db).await? || self.check_redis(identity, false).await.is_err())
+    }
+
+    async fn check_redis(&self, identity: &Identity, is_copy: bool) -> anyhow::Result<()> {
+        let Some(redis) = &self.redis else { return Ok(()) };
+        match (is_copy, redis.latest_claim(identity).await) {
+            (true, Ok(Some(_))) => bail!("this database is a copy of one that has used the same Redis"),
+            (true, Err(error)) => bail!("this database is a copy, and may share Redis with the original: {error}"),
+            (false, Ok(Some(claim))) if claim > identity.settled_at.micros() => bail!(REPLACED),
+            _ => Ok(()),
+        }
+    }
+}
+
+async fn check_brokers(db: &Database, plan: &Plan) -> anyhow::Result<()> {
+    let select = journal::Entity::find().select_only().column(journal::Column::TenantId).distinct();
+    let tenant_ids: Vec<String> = select.into_tuple().all(&db.reader).await?;
+    for tenant_id in tenant_ids.iter().map(String::as_str).chain([DEFAULT_TENANT]) {
+        match async { plan(tenant_id)?.has_queue().await }.await {
+            Ok(has_queue) => ensure!(!has_queue, "this database is a copy of one that has a queue on the same broker"),
+            Err(error) => bail!("this database is a copy, and may share RabbitMQ with the original: {error:#}"),
+        }
+    }
+    Ok(())
+}
+
+/// Keeps the installation's claim in Redis, which may be emptied at any time. Ends if a copy has taken over.
+pub(super) async fn keep_claim(redis: &Redis, identity: &Identity) -> anyhow::Error {
+    loop {
+        if redis.claim(identity).await.is_ok_and(|latest| latest > identity.settled_at.micros()) {
+            return anyhow::anyhow!(REPLACED);
+        }
+        sleep(CHECK_INTERVAL).await;
+    }
+}
