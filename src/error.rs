@@ -171,13 +171,30 @@ catalogue! {
 
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), field: None, transaction_id: None, position: None, cause: None }
+        Error {
+            code: self,
+            message: abridged(message.into()),
+            field: None,
+            transaction_id: None,
+            position: None,
+            cause: None,
+        }
     }
 
     /// A refusal of one field. `problem` continues a sentence that starts with the field's name.
     pub fn field(self, field: impl Display, problem: impl Display) -> Error {
-        Error { field: Some(field.to_string()), ..self.because(format!("`{field}` {problem}.")) }
+        Error { field: Some(abridged(field.to_string())), ..self.because(format!("`{field}` {problem}.")) }
     }
+}
+
+/// A message may quote what a client sent, and a batch keeps its refusals. The cause is at the start or at the end.
+fn abridged(text: String) -> String {
+    const KEPT_BYTES: usize = 1000;
+    if text.len() <= 2 * KEPT_BYTES {
+        return text;
+    }
+    let (start, end) = (text.floor_char_boundary(KEPT_BYTES), text.ceil_char_boundary(text.len() - KEPT_BYTES));
+    format!("{}…{}", &text[..start], &text[end..])
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

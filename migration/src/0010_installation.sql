@@ -4,7 +4,10 @@ CREATE TABLE installation (
     name text NOT NULL,
     home text NOT NULL,
     settled_at timestamptz NOT NULL,
-    is_separated boolean NOT NULL
+    is_separated boolean NOT NULL,
+    redis_mark text,
+    redis_seen_at timestamptz,
+    renewals bigint NOT NULL
 );
 
 ALTER TABLE journals ADD COLUMN loss_accepted_at timestamptz;

@@ -68,7 +68,7 @@ impl<'a> Target<'a> {
 
     pub async fn store_entries(&self, entries: Vec<Arc<Entry>>) -> anyhow::Result<()> {
         if !entries.is_empty() {
-            self.journals.recorder.ask(Run::of(&self.journal().await?, entries)).await?.require()?;
+            self.journals.recorder.record(Run::of(&self.journal().await?, entries)).await?.require()?;
         }
         Ok(())
     }

@@ -77,6 +77,7 @@ impl BrokerSettings {
 }
 
 fn append(name: &mut ShortString, suffix: &str) -> anyhow::Result<()> {
-    *name = ShortString::try_new(format!("{name}.{suffix}")).map_err(|_| anyhow!("`{name}.{suffix}` is too long a name"))?;
+    *name = ShortString::try_new(format!("{name}.{suffix}"))
+        .map_err(|_| anyhow!("`{name}.{suffix}` is too long a name"))?;
     Ok(())
 }

@@ -62,7 +62,7 @@ impl Journals {
         let marks = Marks { durable: journal.head, recorded: journal.head };
         if let Appended::Behind { missed, .. } = self.live.append(journal, journal.head, None, marks).await? {
             let entries = missed.len();
-            let outcome = self.recorder.ask(Run::of(journal, missed)).await?;
+            let outcome = self.recorder.record(Run::of(journal, missed)).await?;
             tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
         }
         Ok(())
@@ -74,7 +74,7 @@ impl Journals {
         let journal = journal::Model::of(&self.db.reader, ledger_id).await?;
         match unrecorded.after(journal.head) {
             [] => return Ok(journal),
-            entries => self.recorder.ask(Run::of(&journal, entries.to_vec())).await?.require()?,
+            entries => self.recorder.record(Run::of(&journal, entries.to_vec())).await?.require()?,
         }
         journal::Model::of(&self.db.reader, ledger_id).await
     }

@@ -77,7 +77,7 @@ fn step(name: &'static str) -> Span {
 pub async fn record(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
     let entries = tail.after(epoch.marks().recorded);
     if let Some(last) = entries.last() {
-        journals.recorder.ask(Run::of(&epoch.journal, entries.to_vec())).await?.require()?;
+        journals.recorder.record(Run::of(&epoch.journal, entries.to_vec())).await?.require()?;
         epoch.mark_recorded(last.number);
     }
     Ok(())

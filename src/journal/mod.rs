@@ -42,13 +42,13 @@ use self::request::Request;
 use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
-use crate::recording::{Bulk, Recorder};
+use crate::recording::{Bulk, Direct};
 use crate::store::balances::{Finder, Found, Wanted};
 use crate::store::{Database, Gatherer};
 
 /// Requests that wait for one ledger's sequencer.
 const WAITING_MAX: usize = 8192;
-/// Of look-ups, of balance reads, and of writes. With two, a statement that waits on a lock does not stop every ledger.
+/// Of look-ups, of balance reads, of shared writes and of large writes. One may be slow while the other goes on.
 const CONNECTIONS: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ pub struct Journals {
     pub db: Database,
     pub live: Arc<dyn Live>,
     pub brokers: Option<Brokers>,
-    pub recorder: Gatherer<Recorder>,
+    pub recorder: Direct,
     /// Shared by the consumers of all queues.
     pub bulk_recorder: Gatherer<Bulk>,
     pub limits: Limits,
@@ -82,7 +82,7 @@ impl Journals {
     pub fn start(db: Database, live: Arc<dyn Live>, brokers: Option<Brokers>, limits: Limits) -> Arc<Self> {
         let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
         Arc::new(Self {
-            recorder: Gatherer::start((0..writers).map(|_| Recorder::direct(&db))),
+            recorder: Direct::start(&db, writers),
             bulk_recorder: Gatherer::start([Bulk::new(&db, limits.bulk_statement_rows)]),
             lookups: Gatherer::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
             balances: Gatherer::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),

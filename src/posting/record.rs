@@ -215,14 +215,21 @@ impl Posting {
             .messages
             .iter()
             .map(|message| message.payload.len() + message.metadata.as_ref().map_or(0, Metadata::weight));
+        let refusals = self.outcomes().iter().filter_map(|outcome| outcome.as_ref().err());
+        let refusals = refusals.map(|refusal| refusal.message.len() + refusal.field.as_ref().map_or(0, String::len));
         size_of::<Self>()
+            + self.asset.len()
             + self.labels.weight()
             + size_of_val(self.outcomes())
-            + legs.chain(rubrics).chain(messages).sum::<usize>()
+            + legs.chain(rubrics).chain(messages).chain(refusals).sum::<usize>()
     }
 }
 
 impl Labels {
+    pub fn metadata_keys(&self) -> usize {
+        self.metadata.as_ref().map_or(0, Metadata::count)
+    }
+
     fn weight(&self) -> usize {
         self.description.len()
             + self.chart.len()

@@ -47,14 +47,21 @@ impl BulkRecorder {
             let entries = Vec::from_iter(entries.into_values());
             runs.extend(entries.chunk_by(|a, b| b.follows(a.head())).map(|run| Run::of(journal, run.to_vec())));
         }
+        let mut locked = Vec::new();
         for (outcome, run) in self.journals.bulk_recorder.ask(runs.clone()).await?.into_iter().zip(&runs) {
             match outcome {
                 Outcome::Recorded | Outcome::Closed => {}
                 Outcome::Early => parking::park(&self.journals.db, run).await?,
+                Outcome::Locked => {
+                    parking::park(&self.journals.db, run).await?;
+                    locked.push(run.ledger);
+                }
                 Outcome::Forked => return Err(Error::internal(outcome)),
             }
         }
-        for journal in parking::having_any(&self.journals.db, &journals).await? {
+        // Whoever has the lock of a journal is recording its tail.
+        let free = Vec::from_iter(journals.into_iter().filter(|journal| !locked.contains(&journal.number)));
+        for journal in parking::having_any(&self.journals.db, &free).await? {
             parking::release(&self.journals, journal).await?;
         }
         Ok(())

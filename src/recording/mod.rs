@@ -1,6 +1,7 @@
-//! Puts entries into the database. Direct writes, the queue's consumer and recovery all use the one [`Recorder`].
+//! Puts entries into the database. Direct writes, the queue's consumer and recovery all use the one `Recorder`.
 
 pub mod bulk;
+mod direct;
 pub mod message;
 pub mod parking;
 mod plain;
@@ -11,8 +12,12 @@ mod rows;
 use std::sync::Arc;
 
 use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
+pub use direct::Direct;
+
+use self::postgres::IfLocked;
 use self::rows::Rows;
 use crate::error::{Error, Result};
 use crate::journal::{Entry, Head};
@@ -21,8 +26,6 @@ use crate::store::tables::{LedgerNumber, journal};
 use crate::store::{self, Bell, Database, Session, Work, in_time};
 use crate::telemetry;
 
-/// Rows in one statement of a direct write. Only a backlog comes near it.
-const DIRECT_ROWS_MAX: usize = 20_000;
 /// Each try fails only if another writer has recorded part of the run, so a few are enough.
 const TRIES_MAX: usize = 64;
 
@@ -40,15 +43,22 @@ impl Run {
         Self { ledger: journal.number, ledger_id: journal.ledger_id, epoch: journal.epoch, entries }
     }
 
-    /// Drops what the journal has already. Returns the outcome if there is then nothing to write.
+    /// About as many as it takes in all tables.
+    fn rows(&self) -> usize {
+        self.entries.iter().flat_map(|entry| &entry.postings).map(|posting| rows::count(posting)).sum()
+    }
+
+    /// For a run that was not written. Drops what the journal has already, and returns the outcome unless the rest is
+    /// worth another try.
     fn fit(&mut self, journal: Option<&journal::Model>) -> Result<Option<Outcome>> {
         let Some(journal) = journal.filter(|journal| journal.epoch == self.epoch) else {
             return Ok(Some(Outcome::Closed));
         };
+        let has_moved = self.entries[0].number <= journal.head;
         self.entries.retain(|entry| entry.number > journal.head);
         Ok(match self.entries.first() {
             None => Some(Outcome::Recorded),
-            Some(first) if first.follows(Head::recorded(journal)?) => None,
+            Some(first) if first.follows(Head::recorded(journal)?) => (!has_moved).then_some(Outcome::Locked),
             Some(first) if first.number == journal.head + 1 => Some(Outcome::Forked),
             Some(_) => Some(Outcome::Early),
         })
@@ -65,6 +75,8 @@ pub enum Outcome {
     Early,
     #[error("it does not continue the recorded chain")]
     Forked,
+    #[error("another writer or a change of rules has locked its journal")]
+    Locked,
 }
 
 impl Outcome {
@@ -78,19 +90,21 @@ impl Outcome {
 
 /// For a transaction that has locked the run's journal, and has found the run to follow its head.
 pub async fn write_within(transaction: &DatabaseTransaction, run: Run) -> Result<()> {
-    in_time(plain::write(transaction, Rows::of([&run].into_iter(), DIRECT_ROWS_MAX))).await.map(drop)
+    in_time(plain::write(transaction, Rows::of([&run].into_iter(), usize::MAX))).await.map(drop)
 }
 
-pub struct Recorder {
+struct Recorder {
     /// Is told of every ledger whose head has moved.
     bell: Bell,
     session: Session,
     statement_rows_max: usize,
+    /// Waiting for a lock is cheaper than trying again. One of a gatherer's recorders is always left for other ledgers.
+    may_wait: Arc<Semaphore>,
 }
 
 impl Recorder {
-    pub fn direct(db: &Database) -> Self {
-        Self { bell: db.bell.clone(), session: db.write_session(), statement_rows_max: DIRECT_ROWS_MAX }
+    fn new(db: &Database, statement_rows_max: usize, may_wait: Arc<Semaphore>) -> Self {
+        Self { bell: db.bell.clone(), session: db.write_session(), statement_rows_max, may_wait }
     }
 }
 
@@ -99,8 +113,11 @@ impl Work for Recorder {
     type Answer = Outcome;
 
     async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
-        let outcomes = record(&self.session, runs, self.statement_rows_max).await?;
-        for run in runs {
+        let is_one_ledger = runs.iter().all(|run| run.ledger == runs[0].ledger);
+        let permit = self.may_wait.try_acquire().ok().filter(|_| is_one_ledger);
+        let if_locked = if permit.is_some() { IfLocked::Wait } else { IfLocked::Skip };
+        let outcomes = record(&self.session, runs, self.statement_rows_max, if_locked).await?;
+        for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
             self.bell.ring(run.ledger_id);
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
         }
@@ -108,12 +125,12 @@ impl Work for Recorder {
     }
 }
 
-/// A [`Recorder`] for the queue, to which the runs of one question are one database transaction.
+/// A recorder for the queue, to which the runs of one question are one database transaction.
 pub struct Bulk(Recorder);
 
 impl Bulk {
     pub fn new(db: &Database, statement_rows_max: usize) -> Self {
-        Self(Recorder { statement_rows_max, ..Recorder::direct(db) })
+        Self(Recorder::new(db, statement_rows_max, Arc::new(Semaphore::new(0))))
     }
 }
 
@@ -129,7 +146,7 @@ impl Work for Bulk {
 
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
 /// A run that does not is fitted to the head and written again, and does not hold back the others.
-async fn record(db: &Session, runs: &[Run], rows_max: usize) -> Result<Vec<Outcome>> {
+async fn record(db: &Session, runs: &[Run], rows_max: usize, if_locked: IfLocked) -> Result<Vec<Outcome>> {
     let mut outcomes = vec![Outcome::Recorded; runs.len()];
     let mut left: Vec<(usize, Run)> =
         runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()).collect();
@@ -140,7 +157,7 @@ async fn record(db: &Session, runs: &[Run], rows_max: usize) -> Result<Vec<Outco
         let heads = match db {
             Session::Postgres(own) => {
                 let mut connection = in_time(own.take()).await?;
-                let heads = postgres::write(&mut connection, statements).await?;
+                let heads = postgres::write(&mut connection, statements, if_locked).await?;
                 own.keep(connection).await;
                 heads
             }

@@ -1,4 +1,4 @@
-//! Entries that came through the queue before the one they follow wait in the database.
+//! Queued entries that came before the one they follow, or while their journal was locked, wait in the database.
 //!
 //! A consumer parks and then releases; another records and then releases. One of them sees both entries.
 
@@ -8,7 +8,7 @@ use sea_orm::{
 
 use super::message::Label;
 use super::{Outcome, Run, quarantine};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{Entry, Journals, Undecodable};
 use crate::store::sql::any_of;
 use crate::store::tables::parked::{self, Column};
@@ -48,9 +48,10 @@ pub async fn release(journals: &Journals, journal: &journal::Model) -> Result<Op
         let entries = rows.iter().map(|row| Entry::decode(&row.body)).collect::<Result<Vec<_>, Undecodable>>()?;
         let Some(run) = entries.chunk_by(|a, b| b.follows(a.head())).next() else { break };
         let last_entry = run[run.len() - 1].number;
-        let reason = match journals.recorder.ask(Run::of(journal, run.to_vec())).await {
+        let reason = match journals.recorder.record(Run::of(journal, run.to_vec())).await {
             Ok(Outcome::Recorded | Outcome::Closed) => None,
             Ok(Outcome::Early) => return Ok(Some(last_entry)),
+            Ok(locked @ Outcome::Locked) => return Err(Error::unavailable("The ledger", locked)),
             Ok(forked @ Outcome::Forked) => Some(forked.to_string()),
             Err(error) if error.is_transient() => return Err(error),
             Err(error) => Some(error.to_string()),

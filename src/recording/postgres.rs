@@ -15,35 +15,62 @@ use crate::store::tables::tag;
 const MOVE_HEADS: &str = "UPDATE journals \
     SET head = step.head, hash = step.hash, last_id = step.last_id, recorded_at = step.recorded_at \
     FROM unnest($1, $2, $3, $4, $5, $6, $7) AS step (ledger, epoch, previous, head, hash, last_id, recorded_at) \
-    WHERE journals.number = step.ledger AND journals.epoch = step.epoch AND journals.hash = step.previous \
-    RETURNING journals.number, journals.epoch, journals.head";
+    WHERE journals.number = step.ledger AND journals.epoch = step.epoch AND journals.hash = step.previous";
+
+const AND_IS_FREE: &str = "AND step.ledger = ANY (ARRAY \
+    (SELECT number FROM journals WHERE number = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED))";
 
 const IS_MOVED: &str = "ledger = ANY (ARRAY (SELECT number FROM moved))";
 
-pub async fn write(connection: &mut PgConnection, mut statements: Vec<Rows>) -> Result<Vec<Moved>> {
-    if statements.len() == 1 {
-        return execute(connection, statements.remove(0)).await;
+/// An entry can have more tags than one statement writes in time. The others follow in statements of their own.
+const STATEMENT_TAGS_MAX: usize = 10_000;
+
+/// What a write does about a journal that another transaction has locked.
+#[derive(Clone, Copy)]
+pub enum IfLocked {
+    Wait,
+    Skip,
+}
+
+pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<Moved>> {
+    if let [rows] = &statements[..]
+        && rows.tags.len() <= STATEMENT_TAGS_MAX
+    {
+        return execute(connection, rows, if_locked).await;
     }
     let (mut transaction, mut moved) = (in_time(connection.begin()).await?, Vec::new());
     for rows in statements {
-        moved.extend(execute(&mut transaction, rows).await?);
+        moved.extend(execute(&mut transaction, &rows, if_locked).await?);
     }
     in_time(transaction.commit()).await?;
     Ok(moved)
 }
 
-async fn execute(connection: &mut PgConnection, rows: Rows) -> Result<Vec<Moved>> {
-    let mut statement = Statement { sql: format!("WITH moved AS ({MOVE_HEADS})"), arguments: PgArguments::default() };
+async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked) -> Result<Vec<Moved>> {
+    let condition = match if_locked {
+        IfLocked::Wait => "",
+        IfLocked::Skip => AND_IS_FREE,
+    };
+    let mut statement = Statement::with_moved(&format!(
+        "{MOVE_HEADS} {condition} RETURNING journals.number, journals.epoch, journals.head"
+    ));
+    let mut tags = rows.tags.chunks(STATEMENT_TAGS_MAX);
     statement.add_steps(&rows.steps)?;
     statement.insert(&rows.entries)?;
     statement.insert(&rows.postings)?;
     statement.insert(&rows.operations)?;
-    statement.insert(&rows.tags)?;
+    statement.insert(tags.next().unwrap_or_default())?;
     statement.insert(&rows.messages)?;
     statement.insert(&rows.expiries)?;
     statement.delete(&rows.stale_tags)?;
-    let Statement { sql, arguments } = statement;
-    in_time(sqlx::query_as_with(AssertSqlSafe(sql + " TABLE moved"), arguments).fetch_all(connection)).await
+    let moved = statement.run(connection).await?;
+    for tags in tags.take_while(|_| !moved.is_empty()) {
+        let mut statement = Statement::with_moved("SELECT number, epoch, head FROM journals WHERE number = ANY ($1)");
+        statement.add(moved.iter().map(|(ledger, ..)| *ledger))?;
+        statement.insert(tags)?;
+        statement.run(connection).await?;
+    }
+    Ok(moved)
 }
 
 /// A table without rows is left out, so there are a few variants.
@@ -53,6 +80,16 @@ struct Statement {
 }
 
 impl Statement {
+    /// `moved` gives the journals whose rows are to be written.
+    fn with_moved(moved: &str) -> Self {
+        Self { sql: format!("WITH moved AS ({moved})"), arguments: PgArguments::default() }
+    }
+
+    async fn run(self, connection: &mut PgConnection) -> Result<Vec<Moved>> {
+        let query = sqlx::query_as_with(AssertSqlSafe(self.sql + " TABLE moved"), self.arguments);
+        in_time(query.fetch_all(connection)).await
+    }
+
     fn insert<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<()> {
         if let Some((columns, rows)) = self.add_table(rows)? {
             let table = M::Entity::default().table_name();

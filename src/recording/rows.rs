@@ -34,6 +34,12 @@ pub struct Step {
 /// The ledger, the epoch and the new head of a step that applied.
 pub type Moved = (LedgerNumber, Uuid, i64);
 
+/// About as many rows as a posting takes: each key of its metadata is a tag.
+pub fn count(posting: &Posting) -> usize {
+    let of_operations = posting.operations.iter().map(|it| 1 + posting.legs[it.leg as usize].labels.metadata_keys());
+    1 + posting.labels.metadata_keys() + of_operations.sum::<usize>()
+}
+
 impl Rows {
     /// Splits runs, which are sorted by ledger, into statements. An entry is never split, however large.
     pub fn of<'a>(runs: impl Iterator<Item = &'a Run>, rows_max: usize) -> Vec<Self> {

@@ -6,14 +6,14 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
-/// Questions in one statement.
-const BATCH_MAX: usize = 256;
 /// Questions that wait. Beyond these, askers wait to ask.
 const WAITING_MAX: usize = 4096;
 
 pub trait Work: Send + 'static {
     type Question: Send + Sync;
     type Answer: Send;
+    /// Questions in one statement.
+    const BATCH_MAX: usize = 256;
 
     /// One answer for each question, in order.
     fn answer(&mut self, questions: &[Self::Question]) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
@@ -45,7 +45,7 @@ async fn dispatch<W: Work>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Quest
         tokio::select! {
             biased;
             Some(worker) = busy.next() => idle.push(worker),
-            1.. = asked.recv_many(&mut batch, BATCH_MAX), if !idle.is_empty() => {
+            1.. = asked.recv_many(&mut batch, W::BATCH_MAX), if !idle.is_empty() => {
                 busy.extend(idle.pop().map(|worker| serve(worker, std::mem::take(&mut batch))));
             }
             else => return,

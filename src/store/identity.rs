@@ -1,9 +1,11 @@
 //! Which installation a database is, and whether it is a copy of the one that was given that identity.
 
+use std::time::Duration;
+
 use anyhow::Context;
 use sea_orm::entity::prelude::*;
 use sea_orm::sea_query::Expr;
-use sea_orm::{DbBackend, IntoActiveModel, Statement};
+use sea_orm::{DbBackend, ExprTrait, IntoActiveModel, Set, Statement};
 
 use super::tables::journal;
 use super::{Database, Location, SQLITE_FILE};
@@ -31,6 +33,11 @@ pub struct Model {
     pub settled_at: Time,
     /// It began as a copy of another installation, so it may have that one's settings too.
     pub is_separated: bool,
+    /// What the servers last found in their Redis, and when. Another Redis has another mark.
+    pub redis_mark: Option<String>,
+    pub redis_seen_at: Option<Time>,
+    /// How often they have said so. They tell Redis too, which is thus never ahead of the database that they serve.
+    pub renewals: i64,
 }
 
 super::tables::stands_alone!();
@@ -49,7 +56,17 @@ impl Identity {
 
     async fn new(db: &Database) -> anyhow::Result<Self> {
         let name = Uuid::new_v4().simple().to_string()[..NAME_LENGTH].into();
-        Ok(Self { id: ONLY_ROW, name, home: home(db).await?, settled_at: Time::now(), is_separated: false })
+        let (home, settled_at) = (home(db).await?, Time::now());
+        Ok(Self {
+            id: ONLY_ROW,
+            name,
+            home,
+            settled_at,
+            is_separated: false,
+            redis_mark: None,
+            redis_seen_at: None,
+            renewals: 0,
+        })
     }
 
     pub async fn is_copy(&self, db: &Database) -> anyhow::Result<bool> {
@@ -74,6 +91,21 @@ impl Identity {
                 .await?;
         }
         Ok(transaction.commit().await?)
+    }
+
+    pub async fn current_renewals(db: &Database) -> crate::error::Result<i64> {
+        Ok(super::in_time(Entity::find_by_id(ONLY_ROW).one(&db.prober)).await?.map_or(0, |row| row.renewals))
+    }
+
+    /// Notes which Redis is in use. Returns `false`, and does not, if a server has named another within `recent`.
+    pub async fn name_redis(db: &Database, mark: &str, recent: Duration) -> crate::error::Result<bool> {
+        let now = Time::now();
+        let is_stale = Column::RedisSeenAt.is_null().or(Column::RedisSeenAt.lt(Time(now.0 - recent)));
+        let named =
+            ActiveModel { redis_mark: Set(Some(mark.into())), redis_seen_at: Set(Some(now)), ..Default::default() };
+        let update = Entity::update_many().set(named).col_expr(Column::Renewals, Expr::col(Column::Renewals).add(1));
+        let update = update.filter(is_stale.or(Column::RedisMark.eq(mark)));
+        Ok(super::in_time(update.exec(&db.prober)).await?.rows_affected == 1)
     }
 
     /// Returns `false` if another process has replaced it first.

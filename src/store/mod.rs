@@ -38,7 +38,7 @@ use self::session::Own;
 use crate::error::{Error, Result};
 
 /// How long a posting waits for one answer from the database before its client is told 503.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub const PATIENCE: Duration = Duration::from_secs(5);
 pub const SQLITE_FILE: &str = "partida.db";
 const SQLITE_READERS: u32 = 4;
 const PROBERS: u32 = 4;

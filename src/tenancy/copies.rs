@@ -9,27 +9,30 @@ use anyhow::{bail, ensure};
 use sea_orm::{EntityTrait, QuerySelect};
 use tokio::time::sleep;
 
+use super::claim::{REPLACED, has_running_twin};
 use super::{DEFAULT_TENANT, Wiring};
 use crate::broker::Plan;
-use crate::journal::live::Redis;
 use crate::store::Database;
 use crate::store::identity::Identity;
 use crate::store::tables::journal;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const REPLACED: &str = "a copy of this database has taken its place in Redis";
 const CHOICE: &str = "If this database is to replace the other, stop the other's servers and run `partida copy resume`. \
                       If it is to run beside the other, run `partida copy separate`";
 
 impl Wiring {
     /// The identity to serve a database with. It waits for as long as an operator has to decide.
-    pub(super) async fn settle(&self, db: &Database, plan: impl Fn(&Identity) -> Option<Plan>) -> anyhow::Result<Identity> {
+    pub(super) async fn settle(
+        &self,
+        db: &Database,
+        plan: impl Fn(&Identity) -> Option<Plan>,
+    ) -> anyhow::Result<Identity> {
         let mut last_complaint = String::new();
         loop {
             let identity = Identity::of(db).await?;
             let is_copy = identity.is_copy(db).await?;
             let checked = async {
-                self.check_redis(&identity, is_copy).await?;
+                self.check_redis(db, &identity, is_copy).await?;
                 if is_copy && let Some(plan) = plan(&identity) { check_brokers(db, &plan).await } else { Ok(()) }
             };
             match checked.await {
@@ -51,7 +54,7 @@ impl Wiring {
     /// The identity for a command. It decides nothing, since it may have been given fewer services than the servers.
     pub(super) async fn identify(&self, db: &Database) -> anyhow::Result<Identity> {
         let identity = Identity::of(db).await?;
-        match self.check_redis(&identity, identity.is_copy(db).await?).await {
+        match self.check_redis(db, &identity, identity.is_copy(db).await?).await {
             Ok(()) => Ok(identity),
             Err(doubt) => bail!("{doubt:#}. {CHOICE}"),
         }
@@ -59,15 +62,18 @@ impl Wiring {
 
     /// Whether there is anything for an operator to decide.
     pub async fn is_in_doubt(&self, db: &Database, identity: &Identity) -> anyhow::Result<bool> {
-        Ok(identity.is_copy(db).await? || self.check_redis(identity, false).await.is_err())
+        Ok(identity.is_copy(db).await? || self.check_redis(db, identity, false).await.is_err())
     }
 
-    async fn check_redis(&self, identity: &Identity, is_copy: bool) -> anyhow::Result<()> {
+    async fn check_redis(&self, db: &Database, identity: &Identity, is_copy: bool) -> anyhow::Result<()> {
         let Some(redis) = &self.redis else { return Ok(()) };
-        match (is_copy, redis.latest_claim(identity).await) {
+        match (is_copy, redis.read_claim(identity).await) {
             (true, Ok(Some(_))) => bail!("this database is a copy of one that has used the same Redis"),
             (true, Err(error)) => bail!("this database is a copy, and may share Redis with the original: {error}"),
-            (false, Ok(Some(claim))) if claim > identity.settled_at.micros() => bail!(REPLACED),
+            (false, Ok(Some(claim))) if claim.settled_at > identity.settled_at.micros() => bail!(REPLACED),
+            (false, Ok(Some(_))) if has_running_twin(redis, db, identity).await.unwrap_or(false) => {
+                bail!("this database is a copy of one that is being served with the same Redis")
+            }
             _ => Ok(()),
         }
     }
@@ -83,14 +89,4 @@ async fn check_brokers(db: &Database, plan: &Plan) -> anyhow::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Keeps the installation's claim in Redis, which may be emptied at any time. Ends if a copy has taken over.
-pub(super) async fn keep_claim(redis: &Redis, identity: &Identity) -> anyhow::Error {
-    loop {
-        if redis.claim(identity).await.is_ok_and(|latest| latest > identity.settled_at.micros()) {
-            return anyhow::anyhow!(REPLACED);
-        }
-        sleep(CHECK_INTERVAL).await;
-    }
 }

@@ -1,5 +1,6 @@
 //! Tenants: who they are, where their data is, and how much they may ask.
 
+mod claim;
 mod copies;
 mod directory;
 mod platform;

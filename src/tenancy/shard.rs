@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{DEFAULT_TENANT, Directory, Secrets, copies};
+use super::{DEFAULT_TENANT, Directory, Secrets, claim};
 use crate::broker::{BrokerSettings, Brokers, Plan};
 use crate::journal::live;
 use crate::journal::{Journals, Limits};
@@ -70,6 +70,9 @@ impl Wiring {
         }
         let plan = |identity: &Identity| self.broker_plan(directory, Some(identity.clone()));
         let identity = self.settle(db, plan).await?;
+        if let Some(redis) = &self.redis {
+            claim::renew(redis, db, &identity).await?;
+        }
         let mut brokers = None;
         if let (Some(shared), Some(plan)) = (&self.broker, plan(&identity)) {
             let is_pinned = is_main && self.broker_slots.is_none();
@@ -133,11 +136,11 @@ impl Shard {
             background.spawn(signal::send(self.db.clone()));
         }
         let identity = Identity::of(&self.db).await?;
-        let claim = wiring.redis.as_ref().map(|redis| copies::keep_claim(redis, &identity));
+        let claim = wiring.redis.as_ref().map(|redis| claim::keep(redis, &self.db, &identity));
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
             Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),
-            Some(replaced) = OptionFuture::from(claim) => Err(replaced),
+            Some(lost) = OptionFuture::from(claim) => Err(lost),
             Some(ended) = background.join_next() => Err(anyhow::anyhow!("background work stopped: {ended:?}")),
         };
         let finish = async {

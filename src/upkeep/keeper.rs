@@ -79,7 +79,8 @@ async fn reopen_all(journals: &Journals, ledgers: Vec<Closed>) -> Result<()> {
 
 async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<Visit> {
     let inspection = journals.live.inspect(journal).await?;
-    let is_sound = journal.state == State::Open && before.recorded_mark <= journal.head && !journals.witness.doubts(journal);
+    let is_sound =
+        journal.state == State::Open && before.recorded_mark <= journal.head && !journals.witness.doubts(journal);
     let Some(health) = inspection.health.filter(|_| is_sound) else {
         return Ok(match epoch::assess(journals, journal.clone()).await? {
             Standing::Open(_) => Visit::Healthy(Seen::default()),

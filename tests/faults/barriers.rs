@@ -1,10 +1,13 @@
 //! A change of rules takes its place in the journal as an empty entry, whatever happens to the replica that makes it.
 
+use std::time::Duration;
+
 use harness::client::{until, within};
 use serde_json::json;
+use tokio::task::JoinHandle;
 
 use crate::RESUME_MAX;
-use crate::rig::{Mode, Rig, TAG, answer, early_answer};
+use crate::rig::{Mode, Rig, TAG, answer, early_answer, open_book};
 
 #[tokio::test]
 async fn a_replica_killed_in_a_change_of_rules_stalls_postings_only_briefly() {
@@ -54,11 +57,43 @@ async fn a_delete_sees_a_payment_that_only_the_queue_has() {
     rig.assert_paid(30).await;
 }
 
+/// Two ledgers are locked, since a server has two connections for its shared writes.
+#[tokio::test]
+async fn slow_changes_of_rules_hold_up_no_other_ledger() {
+    let rig = Rig::start(Mode::Sync).await;
+    let (second, bystander) = (open_book(&rig.a.server).await, open_book(&rig.a.server).await);
+    second.fund("alice", 100).await.created();
+    let linger = "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                      PERFORM pg_sleep(2.5); RETURN NEW;
+                  END $$;
+                  CREATE TRIGGER linger BEFORE INSERT ON periods FOR EACH ROW EXECUTE FUNCTION linger()";
+    rig.installation.sql(linger).await;
+    let books = [&*rig.a, &second];
+    let close = json!({"closedThrough": "2020-01-01T00:00:00Z"});
+    let changes = books.map(|book| tokio::spawn(book.post("/periods", &close).into_future()));
+    let lingering =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    until("both changes are under way", async || rig.installation.sql(lingering).await == "2").await;
+
+    let mut payments = Vec::new();
+    for (key, book) in books.into_iter().enumerate() {
+        payments.push(tokio::spawn(answer(book.pay("alice", "bob", 30).key(key))));
+        tokio::time::sleep(Duration::from_millis(150)).await;
+        bystander.fund("alice", 1).key(key).await.created();
+    }
+    assert!(!changes.iter().chain(&payments).any(JoinHandle::is_finished));
+    for request in changes.into_iter().chain(payments) {
+        request.await.expect("an answer").created();
+    }
+    rig.assert_paid(30).await;
+}
+
 /// The fault strikes while the first replica forbids `bob` to receive: after the barrier, and before the commit.
 async fn interrupt_a_change(mode: Mode, fault: impl FnOnce(&mut Rig)) {
     let mut rig = Rig::start(mode).await;
     let balance = rig.a.balance_path("bob").await;
-    let head = async || rig.redis.control(&format!("HGET partida:{{{}}}:state head", rig.a.ledger)).await;
+    let state = rig.installation.redis_key(&rig.a.ledger, "state").await;
+    let head = async || rig.redis.control(&format!("HGET {state} head")).await;
     let before = head().await;
     rig.a.to_database.hold_at("COMMIT");
     let change = tokio::spawn(rig.a.patch(&balance, json!({"allowReceiving": false})).attempt());

@@ -1,10 +1,10 @@
 //! Recovery finishes by itself when it can, and stops the ledger rather than hide a loss when it cannot.
 
-use harness::client::{Book, eventually, transfer, until};
+use harness::client::{Book, Feed, eventually, transfer, until};
 use harness::server::Installation;
 use harness::services::{Kind, Service};
 
-use crate::rig::{Interceptor, Mode, Rig, answer, available, open_book, unknown_outcome};
+use crate::rig::{Interceptor, Mode, Rig, TAG, answer, available, open_book, unknown_outcome};
 
 #[tokio::test]
 async fn a_dead_replicas_tail_is_recorded_on_an_idle_ledger() {
@@ -46,7 +46,8 @@ async fn a_database_restored_behind_redis_halts_the_ledger_until_it_is_reopened(
     untouched.fund("alice", 5).await.created();
     postgres.snapshot().await;
     book.pay("alice", "bob", 30).await.created();
-    let mark = async |name| redis.control(&format!("HGET partida:{{{}}}:state {name}", book.ledger)).await;
+    let state = installation.redis_key(&book.ledger, "state").await;
+    let mark = async |name| redis.control(&format!("HGET {state} {name}")).await;
     until("Redis knows that all is recorded", async || mark("recorded").await == mark("head").await).await;
     postgres.restore().await;
 
@@ -67,11 +68,83 @@ async fn a_database_that_loses_a_whole_epoch_halts_the_ledger() {
     book.fund("alice", 100).await.created();
     server.kill();
     // As if the server had died before it could tell Redis that the posting was recorded.
-    redis.control(&format!("HSET partida:{{{}}}:state recorded 0 durable 0", book.ledger)).await;
+    redis.control(&format!("HSET {} recorded 0 durable 0", installation.redis_key(&book.ledger, "state").await)).await;
     postgres.restore().await;
     server.restart().await;
 
     assert_halted(&book, "could be recorded").await;
+}
+
+#[tokio::test]
+async fn a_database_restored_under_an_idle_ledger_halts_it_and_later_cursors_are_refused() {
+    let _turn = crate::shared_turn().await;
+    let (mut postgres, redis) = tokio::join!(Service::start(Kind::Postgres, &[]), Service::start(Kind::Redis, &[]));
+    let installation = Installation::from_settings([("DATABASE_URL", postgres.url()), ("REDIS_URL", redis.url())]);
+    let installation = installation.with("LEDGER_IDLE_SECONDS", 1);
+    let mut server = installation.start().await;
+    let book = open_book(&server).await;
+    let is_idle = async || installation.sql("SELECT state FROM journals").await == "idle";
+    book.fund("alice", 100).await.created();
+    let mut early = Feed::of(&book);
+    early.read().await;
+    until("the ledger is idle", is_idle).await;
+    postgres.snapshot().await;
+
+    let (mut after_change, mut after_posting) = (early.clone(), early.clone());
+    book.pay("alice", "bob", 30).await.created();
+    after_posting.read().await;
+    book.account("lost").await;
+    after_change.read().await;
+    until("the ledger is idle again", is_idle).await;
+    server.kill();
+    postgres.restore().await;
+    server.restart().await;
+
+    assert_halted(&book, "database").await;
+    reopen(&installation, &book).await;
+    book.account("new").await;
+    for lost in [after_posting, after_change] {
+        lost.request().await.refused(410, "P008");
+    }
+    assert_eq!(early.read().await.len(), 3, "a payment, an account and its balance");
+}
+
+/// Such a copy has the original's system identifier, as a standby does.
+#[tokio::test]
+async fn a_copy_of_the_databases_files_waits_while_the_original_is_served() {
+    let _turn = crate::shared_turn().await;
+    let (mut postgres, redis) = tokio::join!(Service::start(Kind::Postgres, &[]), Service::start(Kind::Redis, &[]));
+    let original = Installation::from_settings([("DATABASE_URL", postgres.url()), ("REDIS_URL", redis.url())]);
+    let server = original.start().await;
+    let book = open_book(&server).await;
+    book.fund("alice", 100).await.created();
+    let cloned = postgres.start_copy().await;
+    let copy = original.with("DATABASE_URL", cloned.url());
+    let renewals = async |of: &Installation| of.sql("SELECT renewals FROM installation").await.parse::<i64>().ok();
+    until("the original has gone on", async || renewals(&original).await > renewals(&copy).await.map(|n| n + 1)).await;
+
+    let mut twin = copy.start_waiting("being served with the same Redis").await;
+    copy.run(&["copy", "separate"]).await.success();
+    twin.listening().await.expect("the copy starts");
+    answer(book.on(&twin).pay("alice", "bob", 70).key("twin")).await.created();
+    assert_eq!(book.available("alice").await, "100");
+}
+
+#[tokio::test]
+async fn a_running_server_halts_a_ledger_whose_queue_and_redis_were_both_emptied() {
+    let mut rig = Rig::start(Mode::Async).await;
+    let mut interceptor = Interceptor::install(&mut rig).await;
+    rig.recording.stall().await;
+    rig.tagged_payment(30).await.created();
+    interceptor.take(TAG).await.ack(Default::default()).await.expect("the message is gone");
+    rig.flush_redis().await;
+    interceptor.leave().await;
+    rig.recording.resume().await;
+
+    assert_halted(&rig.a, "a server has acknowledged").await;
+    assert_halted(&rig.b, "a server has acknowledged").await;
+    reopen(&rig.installation, &rig.a).await;
+    rig.assert_paid(1).await;
 }
 
 #[tokio::test]

@@ -88,6 +88,18 @@ impl Service {
         self.resume().await;
     }
 
+    /// Another PostgreSQL, on a copy of this one's files.
+    pub async fn start_copy(&mut self) -> Self {
+        self.snapshot().await;
+        let mut copy = Self::start(self.kind, &[]).await;
+        std::fs::rename(self.path("snapshot"), copy.path("snapshot")).expect("a snapshot was taken");
+        std::fs::remove_file(copy.path("snapshot/postmaster.pid")).expect("the original runs");
+        // It has the copy's port.
+        std::fs::rename(copy.path("data/postgresql.conf"), copy.path("snapshot/postgresql.conf")).expect("settings");
+        copy.restore().await;
+        copy
+    }
+
     /// Kills the service and starts it from the snapshot, which is used up.
     pub async fn restore(&mut self) {
         self.kill();

@@ -1,6 +1,6 @@
 //! Many transactions in one request, all or nothing or each for itself.
 
-use harness::client::{EXTERNAL, Request, split, transfer};
+use harness::client::{Book, EXTERNAL, Request, split, transfer, until};
 use harness::server::Shape;
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ async fn a_batch_is_bounded(shape: Shape) {
     let bank = Bank::open(shape).await;
     let items: Vec<_> = (1..=1001).map(|value| transfer(EXTERNAL, "shop", value)).collect();
     let wide = split("999", &[(EXTERNAL, "999")], &[("shop", "1"); 999]);
-    for items in [&[][..], &items, &vec![wide; 11]] {
+    for items in [&[][..], &items, &vec![wide; 11], &vec![tagged(); 334]] {
         bank.refuses(batch(&bank, true, items), 400, "0047").await;
     }
     let misspelt = [items[0].clone(), with(&items[1], json!({"memo": "x"}))];
@@ -97,4 +97,52 @@ async fn a_batch_is_bounded(shape: Shape) {
     batch(&bank, true, &items[..1000]).await.expect(201);
     assert_eq!(bank.available("shop").await, "500500");
     bank.audit(1001).await;
+}
+
+/// A payment with 300 keys of metadata.
+fn tagged() -> Value {
+    let metadata = Value::from_iter((0..100).map(|key| (format!("k{key}"), key)));
+    let mut payment = with(&transfer(EXTERNAL, "shop", 1), json!({"metadata": metadata}));
+    payment["send"]["source"]["from"][0]["metadata"] = metadata.clone();
+    payment["send"]["distribute"]["to"][0]["metadata"] = metadata;
+    payment
+}
+
+/// Each tag is made slow to write, as on a cold disk, so that all of them take longer than a statement may.
+#[tokio::test]
+async fn a_batch_that_is_slow_to_write_is_written_and_holds_up_no_other_ledger() {
+    let bank = Bank::open(Shape::Postgres).await;
+    let (other, database) = (Book::open(&bank.server).await, bank.installation());
+    other.account("alice").await;
+    database
+        .sql(
+            "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                 PERFORM pg_sleep(count(*) / 7000.0) FROM added; RETURN NULL;
+             END $$;
+             CREATE TRIGGER linger AFTER INSERT ON tags REFERENCING NEW TABLE AS added EXECUTE FUNCTION linger()",
+        )
+        .await;
+    let slow = tokio::spawn(batch(&bank, true, &vec![tagged(); 125]).into_future());
+    let lingering =
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    until("the batch is being written", async || database.sql(lingering).await != "0").await;
+    other.fund("alice", 1).await.created();
+    assert!(!slow.is_finished());
+
+    slow.await.expect("an answer").expect(201);
+    assert_eq!(database.sql("SELECT count(*) FROM tags").await, "37500");
+    bank.audit(126).await;
+}
+
+#[tokio::test]
+async fn a_refusal_quotes_only_a_part_of_a_long_text() {
+    let bank = Bank::open(Shape::Embedded).await;
+    let mut long = split("1", &[("wallet", "100%")], &[("shop", "100%")]);
+    long["send"]["asset"] = "é".repeat(500_000).into();
+    let unknown = with(&transfer("wallet", "shop", 1), json!({"é".repeat(500_000): 1}));
+    let answer = batch(&bank, false, &[transfer("wallet", "shop", 1), long, unknown]).key("kept").await.expect(201);
+    assert_eq!(lines(&answer["results"], "status"), ["201", "422", "400"]);
+    assert!(answer.to_string().len() < 20_000);
+    let stored = bank.installation().sql("SELECT max(length(extra)) FROM postings").await;
+    assert!(stored.parse::<usize>().expect("a length") < 20_000, "{stored}");
 }

@@ -124,7 +124,7 @@ async fn verify_finds_a_tampered_live_balance(shape: Shape) {
     let installation = bank.installation();
     bank.audit(1).await;
 
-    let key = format!("partida:{{{}}}:balances", bank.ledger);
+    let key = installation.redis_key(&bank.ledger, "balances").await;
     let number = installation.sql("SELECT number FROM balances WHERE alias = 'wallet'").await;
     assert_eq!(installation.redis(&["HGET", &key, &number]).await, "1 100 0 0");
     installation.redis(&["HSET", &key, &number, "1 900 0 0"]).await;

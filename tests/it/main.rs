@@ -44,6 +44,7 @@ mod labels;
 mod lists;
 mod lookup;
 mod model;
+mod neighbours;
 mod operating;
 mod overdraft;
 mod own_keys;

@@ -70,11 +70,11 @@ async fn balance_sync_brings_the_rows_up(shape: Shape) {
 async fn an_idle_ledger_leaves_redis_and_comes_back(shape: Shape) {
     let installation = Installation::new(shape).await.with("LEDGER_IDLE_SECONDS", 2);
     let bank = Bank::at(&installation).await;
-    let pattern = format!("partida:{{{}}}:*", bank.ledger);
+    let pattern = installation.redis_key(&bank.ledger, "*").await;
     let keys = async || installation.redis(&["KEYS", &pattern]).await;
     let hold = bank.hold("wallet", "shop", 10).key("hold").await.created();
-    assert_ne!(keys().await, "");
-    until("the ledger's keys are gone", async || keys().await.is_empty()).await;
+    assert!(keys().await.lines().count() > 1);
+    until("only a mark is left", async || installation.redis(&["HKEYS", &keys().await]).await == "recorded").await;
 
     assert_eq!(bank.balance("wallet").await, ["90", "10"]);
     assert_eq!(bank.hold("wallet", "shop", 10).key("hold").await.created(), hold);

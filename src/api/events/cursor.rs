@@ -25,7 +25,8 @@ struct Cursor {
 }
 
 pub async fn write(db: &DatabaseConnection, head: &Head, position: Position) -> Result<String> {
-    let (change_time, begun_posting) = (change_time(db, head, position).await?, begun_posting(db, head, position).await?);
+    let (change_time, begun_posting) =
+        (change_time(db, head, position).await?, begun_posting(db, head, position).await?);
     Ok(write_cursor(&(head.id, position, change_time, begun_posting)))
 }
 

@@ -13,7 +13,7 @@ use crate::api::body::{self, Raw};
 use crate::api::reply::ErrorBody;
 use crate::error::{Code, Error, Result};
 use crate::journal::{Batch, Command, Key, Order};
-use crate::posting::{Action, Kind};
+use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
 use crate::values::Amount;
 
@@ -21,6 +21,8 @@ pub const BATCH_BYTES_MAX: usize = 4 << 20;
 /// With these an entry stays well within a broker's largest message.
 const BATCH_ITEMS_MAX: usize = 1000;
 const BATCH_LEGS_MAX: usize = 10_000;
+/// Each is a row to write.
+const BATCH_METADATA_KEYS_MAX: usize = 100_000;
 
 #[derive(Default, Object)]
 #[oai(rename_all = "camelCase")]
@@ -134,10 +136,7 @@ pub async fn batch(
     };
     let (NewBatch { atomic: is_atomic, .. }, ledger) = (body::parse_value(json)?, at.ledger().await?);
     let orders: Vec<_> = items.into_iter().map(|item| order(&ledger, &key, item)).collect();
-    let legs = orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer()).map(|new| new.legs.len());
-    if legs.sum::<usize>() > BATCH_LEGS_MAX {
-        return Err(Code::InvalidField.field("transactions", format!("must have at most {BATCH_LEGS_MAX} legs in all")));
-    }
+    check_size(&orders)?;
     let claim = match orders.iter().all(|order| order.key.is_some() || order.action.is_err()) {
         true => key.for_request(ledger.id, &request),
         false => key.or_implied(&ledger, &request),
@@ -154,6 +153,22 @@ pub async fn batch(
         error: receipt.as_ref().err().map(ErrorBody::of),
     });
     Ok(Posted::new(&BatchResults { results: results.collect() }, has_posted && !is_dry, is_replay))
+}
+
+fn check_size(orders: &[Order]) -> Result<()> {
+    let transfers = || orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer());
+    let legs = || transfers().flat_map(|transfer| &transfer.legs);
+    let labels = transfers().map(|transfer| &transfer.labels).chain(legs().map(|leg| &leg.labels));
+    let sizes = [
+        (legs().count(), BATCH_LEGS_MAX, "legs"),
+        (labels.map(Labels::metadata_keys).sum(), BATCH_METADATA_KEYS_MAX, "keys of metadata"),
+    ];
+    match sizes.into_iter().find(|(size, max, _)| size > max) {
+        Some((_, max, what)) => {
+            Err(Code::InvalidField.field("transactions", format!("must have at most {max} {what} in all")))
+        }
+        None => Ok(()),
+    }
 }
 
 fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Order {

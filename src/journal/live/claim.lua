@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
--- The latest time at which a database of one installation's name was settled. With an argument, it adds that time.
+-- An installation's claim on this Redis. With arguments it is renewed first, unless a later one has replaced it.
 
-local latest = redis.call("GET", KEYS[1])
-if ARGV[1] and (not latest or tonumber(latest) < tonumber(ARGV[1])) then
-  redis.call("SET", KEYS[1], ARGV[1])
-  return ARGV[1]
+local CLAIM, settled_at, mark, renewals = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+
+if settled_at and tonumber(redis.call("HGET", CLAIM, "settled_at") or 0) <= tonumber(settled_at) then
+  redis.call("HSET", CLAIM, "settled_at", settled_at, "renewals", renewals)
+  redis.call("HSETNX", CLAIM, "mark", mark)
 end
-return latest
+return redis.call("EXISTS", CLAIM) == 1 and redis.call("HMGET", CLAIM, "settled_at", "mark", "renewals")

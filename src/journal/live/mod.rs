@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 pub use self::connection::RedisAddress;
 pub use self::memory::Memory;
-pub use self::redis::Redis;
+pub use self::redis::{Claim, Redis};
 use super::Entry;
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};

@@ -30,6 +30,14 @@ pub struct Redis {
     cold_after: Duration,
 }
 
+/// What Redis knows of the database that uses it under an installation's name. The fields are those of [`Identity`].
+pub struct Claim {
+    /// In microseconds.
+    pub settled_at: i64,
+    pub mark: String,
+    pub renewals: i64,
+}
+
 /// The ledgers of one installation.
 struct Ledgers {
     client: Arc<Client>,
@@ -46,17 +54,27 @@ impl Redis {
 
     pub fn live_state(&self, identity: &Identity) -> Arc<dyn Live> {
         let Self { client, cold_after } = self.clone();
-        Arc::new(Ledgers { client, installation: identity.name.clone(), replica: Uuid::new_v4().to_string(), cold_after })
+        Arc::new(Ledgers {
+            client,
+            installation: identity.name.clone(),
+            replica: Uuid::new_v4().to_string(),
+            cold_after,
+        })
     }
 
-    /// When the last database to use this Redis under the identity's name was settled, in microseconds.
-    pub async fn latest_claim(&self, identity: &Identity) -> Result<Option<i64>> {
-        self.client.run(&claim_call(identity)).await
+    pub async fn read_claim(&self, identity: &Identity) -> Result<Option<Claim>> {
+        self.run_claim(&claim_call(identity)).await
     }
 
-    /// Adds the identity's own claim, and returns the latest.
-    pub async fn claim(&self, identity: &Identity) -> Result<i64> {
-        self.client.run(claim_call(identity).arg(identity.settled_at.micros())).await
+    /// Returns the claim as it then is.
+    pub async fn renew_claim(&self, identity: &Identity, renewals: i64) -> Result<Option<Claim>> {
+        let (settled_at, mark) = (identity.settled_at.micros(), Uuid::new_v4().to_string());
+        self.run_claim(claim_call(identity).arg(settled_at).arg(mark).arg(renewals)).await
+    }
+
+    async fn run_claim(&self, call: &ScriptInvocation<'_>) -> Result<Option<Claim>> {
+        let fields: Option<_> = self.client.run(call).await?;
+        Ok(fields.map(|(settled_at, mark, renewals)| Claim { settled_at, mark, renewals }))
     }
 }
 

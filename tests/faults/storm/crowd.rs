@@ -8,7 +8,7 @@ use fastrand::Rng;
 use futures_util::future::join_all;
 use harness::server::Server;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::clients::Client;
 use super::events::Stream;
@@ -20,8 +20,12 @@ use super::warden::{FREE_ACCOUNT, Warden};
 const OPENING_BALANCE: i64 = 250;
 /// Of wardens and readers, who would otherwise take the processor from the postings.
 const PAUSE: Duration = Duration::from_millis(100);
-/// Of clients that are easing off.
+/// Of clients that are easing off, and of the busy ledger's warden.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
+/// They outlast the 1.5 s after which a replica's keeper, too, tries to record a tail that has stalled.
+const BYSTANDER_ROUNDS: usize = 15;
+/// Less than the 5 s for which a statement may wait.
+const BYSTANDER_WAIT_MAX: Duration = Duration::from_secs(3);
 
 pub struct Crowd {
     /// Several, because the ledgers of a database share writes and drains.
@@ -60,13 +64,14 @@ impl Crowd {
                 }
             });
         }
-        // A change of rules records the tail, which could hide a loss. So the busy ledger has no warden.
-        for ledger in &self.ledgers[1..] {
+        for (number, ledger) in self.ledgers.iter().enumerate() {
+            // A change of rules records the tail, which could hide a loss. So the busy ledger has them less often.
+            let pause = if number == 0 { LONG_PAUSE } else { PAUSE };
             let (mut warden, is_stopped) = (Warden::new(ledger.clone(), seeds.fork()), self.is_stopped.clone());
             workers.spawn(async move {
                 while !is_stopped.load(Relaxed) {
                     warden.act().await;
-                    sleep(PAUSE).await;
+                    sleep(pause).await;
                 }
             });
         }
@@ -87,11 +92,20 @@ impl Crowd {
 
     /// Returns when each replica has accepted a new posting on each ledger.
     pub async fn post_everywhere(&self) {
-        let post = async |ledger: &Ledger, replica| {
-            let funding = Order::new(Action::Fund, FREE_ACCOUNT, FREE_ACCOUNT, 1);
-            ledger.place(&funding, &[replica]).await.expect("nothing forbids it");
-        };
-        join_all(self.ledgers.iter().flat_map(|ledger| [post(ledger, 0), post(ledger, 1)])).await;
+        post_on_each_replica(&self.ledgers).await;
+    }
+
+    pub fn busiest_ledger(&self) -> &str {
+        &self.ledgers[0].books[0].ledger
+    }
+
+    /// Asserts that the quiet ledgers take postings, without waiting for a statement of the busy one to be given up.
+    pub async fn watch_bystanders(&self) {
+        for _ in 0..BYSTANDER_ROUNDS {
+            let posted = timeout(BYSTANDER_WAIT_MAX, post_on_each_replica(&self.ledgers[1..])).await;
+            posted.expect("a bystander waited for the busiest ledger");
+            sleep(PAUSE).await;
+        }
     }
 
     /// Checks all that the clients saw and the feeds showed, and says how much that was.
@@ -122,4 +136,12 @@ impl Crowd {
     fn total(&self, counter: impl Fn(&Tally) -> &AtomicU64) -> u64 {
         self.ledgers.iter().map(|ledger| counter(&ledger.tally).load(Relaxed)).sum()
     }
+}
+
+async fn post_on_each_replica(ledgers: &[Arc<Ledger>]) {
+    let post = async |ledger: &Ledger, replica| {
+        let funding = Order::new(Action::Fund, FREE_ACCOUNT, FREE_ACCOUNT, 1);
+        ledger.place(&funding, &[replica]).await.expect("nothing forbids it");
+    };
+    join_all(ledgers.iter().flat_map(|ledger| [post(ledger, 0), post(ledger, 1)])).await;
 }

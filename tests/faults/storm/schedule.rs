@@ -10,6 +10,7 @@ use Fault::*;
 /// Overlapping faults begin in this order and end in the reverse, so that a replica starts with its services up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
+    LedgerLocked,
     ModeSwitched,
     ReplicaKilled,
     ReplicaPaused,
@@ -32,7 +33,8 @@ const POSTGRES: u8 = 4;
 const BROKER: u8 = 8;
 
 /// A fault, what it needs to itself, its weight (low if it is slow to bring about), and whether it needs async mode.
-const FAULTS: [(Fault, u8, usize, bool); 14] = [
+const FAULTS: [(Fault, u8, usize, bool); 15] = [
+    (LedgerLocked, POSTGRES | REPLICA, 3, false),
     (ModeSwitched, REPLICA, 2, true),
     (ReplicaKilled, REPLICA, 8, false),
     (ReplicaPaused, REPLICA, 8, false),

@@ -1,5 +1,6 @@
 //! The replicas and services of a storm, and how each fault is brought about and ended.
 
+use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -7,6 +8,8 @@ use harness::client::{Client, Credentials};
 use harness::server::{Installation, Server};
 use harness::services::{Kind, Service};
 use harness::tap::Tap;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
 use super::crowd::Crowd;
@@ -33,6 +36,7 @@ pub struct Site {
     redis: WatchedRedis,
     deposed_redis: Option<Service>,
     broker: Option<Service>,
+    lock: Option<Child>,
 }
 
 impl Site {
@@ -59,7 +63,7 @@ impl Site {
         }
         let replicas = [installation.start().await, installation.start().await];
         let recording = Recording::control(&installation).await;
-        Self { replicas, installation, recording, postgres, redis, deposed_redis: None, broker }
+        Self { replicas, installation, recording, postgres, redis, deposed_redis: None, broker, lock: None }
     }
 
     /// The default tenant, or two in the main database and one in a database of its own, each with its own queue.
@@ -78,9 +82,12 @@ impl Site {
     /// Returns when every service and replica is back.
     pub async fn suffer(&mut self, round: &Round, crowd: &Crowd) {
         for &fault in &round.faults {
-            self.begin(fault, round.replica).await;
+            self.begin(fault, round.replica, crowd).await;
         }
         sleep(round.lasts).await;
+        if round.faults == [Fault::LedgerLocked] {
+            crowd.watch_bystanders().await;
+        }
         for &fault in round.faults.iter().rev() {
             // Postings go on without the broker, and at full speed would leave it no processor to start on.
             crowd.ease_off(fault == Fault::BrokerKilled);
@@ -95,8 +102,9 @@ impl Site {
         (client, subscriber)
     }
 
-    async fn begin(&mut self, fault: Fault, replica: usize) {
+    async fn begin(&mut self, fault: Fault, replica: usize, crowd: &Crowd) {
         match fault {
+            Fault::LedgerLocked => self.lock = Some(self.lock_journal(crowd.busiest_ledger()).await),
             Fault::ModeSwitched => self.roll_out(&self.installation.with("RABBITMQ_TRANSACTION_ASYNC", false)).await,
             Fault::ReplicaKilled => self.replicas[replica].kill(),
             Fault::ReplicaPaused => self.replicas[replica].pause(),
@@ -124,6 +132,7 @@ impl Site {
 
     async fn end(&mut self, fault: Fault, replica: usize) {
         match fault {
+            Fault::LedgerLocked => self.lock = None,
             Fault::ModeSwitched => self.roll_out(&self.installation.clone()).await,
             Fault::ReplicaKilled => self.replicas[replica].restart().await,
             Fault::ReplicaPaused => self.replicas[replica].resume(),
@@ -138,6 +147,17 @@ impl Site {
             Fault::BrokerKilled => self.broker().restart().await,
             Fault::BrokerPaused => self.broker().resume().await,
         }
+    }
+
+    /// Does what a slow change of rules does, until the process is dropped.
+    async fn lock_journal(&self, ledger: &str) -> Child {
+        let lock = format!("BEGIN; SELECT 'locked' FROM journals WHERE ledger_id = '{ledger}' FOR UPDATE");
+        let mut psql = Command::new("psql");
+        psql.args(["-XqAt", "-d", self.postgres.url(), "-c", &lock, "-f", "-"]);
+        let mut psql = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn().expect("psql runs");
+        let answer = BufReader::new(psql.stdout.as_mut().expect("a pipe")).lines().next_line().await;
+        assert_eq!(answer.expect("psql answers").as_deref(), Some("locked"));
+        psql
     }
 
     /// A rolling restart, in the middle of which the replicas run in different modes.

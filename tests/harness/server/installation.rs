@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::process::Role;
 use super::{Outcome, Server, binary, finish, from_test_runner};
+use crate::client::until;
 
 /// Three installations of two replicas, at 15 connections each, fit PostgreSQL's default limit of 100.
 static POSTGRES_SEATS: Semaphore = Semaphore::const_new(3);
@@ -157,6 +158,14 @@ impl Installation {
         Ok(server)
     }
 
+    /// A server that does not listen yet, and has logged this as the reason.
+    pub async fn start_waiting(&self, reason: &str) -> Server {
+        let mut server = Server::spawn(self.clone(), Role::Api);
+        until(&format!("the server logs `{reason}`"), async || server.log().contains(reason)).await;
+        assert!(server.is_running() && server.stdout().is_empty(), "{}", server.stdout());
+        server
+    }
+
     /// Creates the database unless a server has, because the other commands refuse to.
     pub async fn prepare(&self) {
         if !self.is_prepared.swap(true, Ordering::Relaxed) {
@@ -221,6 +230,21 @@ impl Installation {
         let mut command = Command::new("redis-cli");
         command.args(["--raw", "-u", self.setting("REDIS_URL")]).args(arguments);
         finish(command).await.success()
+    }
+
+    /// The key in Redis of one part of a ledger's live state, such as `balances`.
+    pub async fn redis_key(&self, ledger: &str, part: &str) -> String {
+        let owner = format!("SELECT name || ':' || tenant_id FROM installation, journals WHERE ledger_id = '{ledger}'");
+        format!("partida:{}:{{{ledger}}}:{part}", self.sql(&owner).await)
+    }
+
+    /// A new database with a dump of this one, and otherwise the same settings.
+    pub async fn copy(&self) -> Self {
+        let mut dump = Command::new("pg_dump");
+        dump.args(["--no-owner", self.setting("DATABASE_URL")]);
+        let copy = self.with_new_database().await;
+        copy.restore(&finish(dump).await.success()).await;
+        copy
     }
 
     /// The environment is cleared so that the developer's own settings cannot reach a test.

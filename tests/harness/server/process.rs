@@ -71,10 +71,14 @@ pub struct Server {
 
 impl Server {
     pub(super) async fn start(installation: Installation, role: Role) -> Result<Self, Outcome> {
+        let mut server = Self::spawn(installation, role);
+        server.listening().await.map(|()| server)
+    }
+
+    pub(super) fn spawn(installation: Installation, role: Role) -> Self {
         let output = TempDir::with_prefix("partida-log-").expect("a temporary folder");
         let child = spawn(&installation, role, &output);
-        let mut server = Self { child, output, address: Address::default(), installation, role };
-        server.listening().await.map(|()| server)
+        Self { child, output, address: Address::default(), installation, role }
     }
 
     pub fn installation(&self) -> &Installation {
@@ -146,7 +150,7 @@ impl Server {
         self.listening().await
     }
 
-    async fn listening(&mut self) -> Result<(), Outcome> {
+    pub async fn listening(&mut self) -> Result<(), Outcome> {
         let url = eventually("the server listens or exits", async || {
             if let Some(status) = self.exit_status() {
                 return Some(Err(self.outcome(status)));

@@ -16,7 +16,7 @@ on_shapes!([Redis, Async]: newer_state_in_redis_halts_the_ledger_until_it_is_reo
 async fn a_backup_alone_brings_the_books_back(shape: Shape) {
     let mut bank = restored_to_before_the_second_payment(shape).await;
     if let Shape::Redis | Shape::Async = shape {
-        let keys = bank.installation().redis(&["KEYS", &format!("partida:{{{}}}:*", bank.ledger)]).await;
+        let keys = bank.installation().redis(&["KEYS", &bank.installation().redis_key(&bank.ledger, "*").await]).await;
         bank.installation().redis(&Vec::from_iter(["DEL"].into_iter().chain(keys.lines()))).await;
     }
     bank.server.restart().await;

@@ -170,7 +170,7 @@ async fn metrics_show_a_broker_outage_and_its_end() {
 #[tokio::test]
 async fn metrics_show_a_recovery() {
     let bank = Bank::open(Shape::Redis).await;
-    bank.installation().redis(&["DEL", &format!("partida:{{{}}}:state", bank.ledger)]).await;
+    bank.installation().redis(&["DEL", &bank.installation().redis_key(&bank.ledger, "state").await]).await;
     reaches(&bank.server.client(), "partida_recoveries_total", 1.0).await;
     assert_eq!(bank.available("wallet").await, "100");
 }

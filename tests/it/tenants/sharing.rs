@@ -21,8 +21,8 @@ async fn an_idempotency_key_is_one_tenants_own(shape: Shape) {
         }
         assert_eq!(book.available("wallet").await, amount);
         if shape == Shape::Redis {
-            let key = format!("partida:{name}:{{{}}}:state", book.ledger);
-            assert_eq!(server.installation().redis(&["EXISTS", &key]).await, "1");
+            let key = format!("partida:*:{name}:{{{}}}:state", book.ledger);
+            assert_eq!(server.installation().redis(&["KEYS", &key]).await.lines().count(), 1);
         }
     }
 }

@@ -18,7 +18,7 @@ const QUEUE_SETTING: &str = "RABBITMQ_TRANSACTION_BALANCE_OPERATION_QUEUE";
 
 #[tokio::test]
 async fn the_queued_messages_of_an_earlier_release_are_recorded_once() -> Result<()> {
-    let (installation, broker) = crashed_installation().await?;
+    let (installation, broker) = crashed_installation("").await?;
     publish_messages(&installation).await?;
     assert_recorded_once(&installation, &broker).await;
     Ok(())
@@ -29,7 +29,7 @@ async fn the_queued_messages_of_an_earlier_release_are_recorded_once() -> Result
 async fn the_tail_of_an_earlier_release_is_recorded_once() -> Result<()> {
     // The ledger's id is fixed, so the Redis of the other tests could know it from an earlier run.
     let redis = Service::start(Kind::Redis, &[]).await;
-    let (installation, broker) = crashed_installation().await?;
+    let (installation, broker) = crashed_installation("").await?;
     let installation = installation.with("REDIS_URL", redis.url());
     restore_redis(&installation).await;
 
@@ -43,9 +43,24 @@ async fn the_tail_of_an_earlier_release_is_recorded_once() -> Result<()> {
     Ok(())
 }
 
+/// Such a name now gets the installation's added, so only recovery reads the earlier queue.
+#[tokio::test]
+async fn a_queue_of_an_earlier_release_with_a_name_like_the_default_is_taken_over() -> Result<()> {
+    let (installation, broker) = crashed_installation("transaction.transaction_balance_operation.").await?;
+    publish_messages(&installation).await?;
+    let server = installation.start().await;
+    let ledger = server.client().under(Kept::read("postgres.json").text("backlogLedger"));
+    until("the queue is recorded", async || count(&ledger, "/transactions?metadata.era=old").await == 1).await;
+    until("the ledger is served", async || ledger.get("/balances").await.status == 200).await;
+    assert_eq!(figures(&ledger, "wallet").await, "38 5 0");
+    assert!(broker.leftovers().await?.is_empty());
+    Ok(())
+}
+
 /// The recorded database, and its queue with nothing in it.
-async fn crashed_installation() -> Result<(Installation, Broker)> {
+async fn crashed_installation(queue_prefix: &str) -> Result<(Installation, Broker)> {
     let installation = fixture::quiet(Installation::new(Shape::Postgres).await.with_queue());
+    let installation = installation.with(QUEUE_SETTING, [queue_prefix, installation.setting(QUEUE_SETTING)].concat());
     let dump = fixture::read("postgres.sql").replace("fixture.queue", installation.setting(QUEUE_SETTING));
     installation.restore(&dump).await;
 

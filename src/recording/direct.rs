@@ -1,0 +1,59 @@
+//! Direct writes. Ledgers share statements, but none waits for another's lock or for its large entries.
+
+use std::sync::Arc;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::{Outcome, Recorder, Run};
+use crate::error::Result;
+use crate::store::{Database, Gatherer, PATIENCE, Work};
+
+/// A run of more rows would be felt by the ledgers that share its statement.
+const SHARED_ROWS_MAX: usize = 10_000;
+/// In one statement. Only a backlog comes near it.
+const STATEMENT_ROWS_MAX: usize = 20_000;
+const RETRIES: ExponentialBuilder = crate::backoff(1, 50);
+
+pub struct Direct {
+    shared: Gatherer<Recorder>,
+    alone: Gatherer<Alone>,
+}
+
+impl Direct {
+    pub fn start(db: &Database, connections: usize) -> Self {
+        let recorders = || {
+            let may_wait = Arc::new(Semaphore::new(connections - 1));
+            (0..connections).map(move |_| Recorder::new(db, STATEMENT_ROWS_MAX, may_wait.clone()))
+        };
+        Self { shared: Gatherer::start(recorders()), alone: Gatherer::start(recorders().map(Alone)) }
+    }
+
+    /// Tries for some seconds while the ledger's journal is locked.
+    pub async fn record(&self, run: Run) -> Result<Outcome> {
+        let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
+        let is_large = run.rows() > SHARED_ROWS_MAX;
+        loop {
+            let outcome =
+                if is_large { self.alone.ask(run.clone()).await } else { self.shared.ask(run.clone()).await }?;
+            if outcome != Outcome::Locked || Instant::now() > deadline {
+                return Ok(outcome);
+            }
+            sleep(pauses.next().unwrap_or_default()).await;
+        }
+    }
+}
+
+/// A [`Recorder`] that takes one run at a time.
+struct Alone(Recorder);
+
+impl Work for Alone {
+    type Question = Run;
+    type Answer = Outcome;
+    const BATCH_MAX: usize = 1;
+
+    async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
+        self.0.answer(runs).await
+    }
+}
