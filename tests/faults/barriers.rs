@@ -77,7 +77,7 @@ async fn slow_changes_of_rules_hold_up_no_other_ledger() {
 
     let mut payments = Vec::new();
     for (key, book) in books.into_iter().enumerate() {
-        payments.push(tokio::spawn(answer(book.pay("alice", "bob", 30).key(key))));
+        payments.push(tokio::spawn(book.pay("alice", "bob", 30).key(key).into_future()));
         tokio::time::sleep(Duration::from_millis(150)).await;
         bystander.fund("alice", 1).key(key).await.created();
     }

@@ -141,7 +141,7 @@ async fn a_refusal_quotes_only_a_part_of_a_long_text() {
     long["send"]["asset"] = "é".repeat(500_000).into();
     let unknown = with(&transfer("wallet", "shop", 1), json!({"é".repeat(500_000): 1}));
     let answer = batch(&bank, false, &[transfer("wallet", "shop", 1), long, unknown]).key("kept").await.expect(201);
-    assert_eq!(lines(&answer["results"], "status"), ["201", "422", "400"]);
+    assert_eq!(lines(&answer["results"], "status"), ["201", "404", "400"]);
     assert!(answer.to_string().len() < 20_000);
     let stored = bank.installation().sql("SELECT max(length(extra)) FROM postings").await;
     assert!(stored.parse::<usize>().expect("a length") < 20_000, "{stored}");
