@@ -97,8 +97,10 @@ ingress:
   enabled: false
   className: ""
   host: ""
-  # Partida speaks plain HTTP, so TLS must end here or further out.
+  # Partida speaks plain HTTP, so TLS must end here, with the certificate in this Secret...
   tlsSecret: ""
+  # ...or you say that it ends further out, as at a load balancer that has the certificate.
+  tlsEndsElsewhere: false
   annotations: {}
 
 networkPolicy:

@@ -123,6 +123,7 @@ def test_an_upgrade_keeps_the_images_that_can_open_the_volumes(cluster: Cluster)
         ("redis.hosts={a:1}", "not both"),
         ("rabbitmq.bundled=false,rabbitmq.async=true", "rabbitmq.async needs"),
         ("ingress.enabled=true", "needs ingress.host"),
+        ("ingress.enabled=true,ingress.host=ledger.example.com", "without TLS"),
         ("settings.AUTH_ENABLED=false", "AUTH_ENABLED is set twice"),
         ("replicaCount=3", "replicaCount"),
         ("redis.memory=lots", "memory"),

@@ -18,6 +18,9 @@
 {{- if and $v.ingress.enabled (not $v.ingress.host) }}
 {{- fail "ingress.enabled needs ingress.host." }}
 {{- end }}
+{{- if and $v.ingress.enabled (not (or $v.ingress.tlsSecret $v.ingress.tlsEndsElsewhere)) }}
+{{- fail "An Ingress without TLS would carry tokens as plain text. Set ingress.tlsSecret, or ingress.tlsEndsElsewhere=true." }}
+{{- end }}
 {{- $names := list }}
 {{- range include "partida.serverEnvironment" . | fromYamlArray }}
 {{- if has .name $names }}
