@@ -24,6 +24,8 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0004_search_and_scale", sql: include_str!("0004_search_and_scale.sql") }),
             Box::new(backfill::Backfill),
             Box::new(Script { name: "0006_search_indexes", sql: include_str!("0006_search_indexes.sql") }),
+            Box::new(Script { name: "0007_token_keys", sql: include_str!("0007_token_keys.sql") }),
+            Box::new(Script { name: "0008_deliveries", sql: include_str!("0008_deliveries.sql") }),
         ]
     }
 }

@@ -9,6 +9,7 @@ use super::reply::Confidential;
 use super::{Body, Candidates, Created, Gone, Listed, Listing, Page, Reply, Service, Tag};
 use crate::error::Result;
 use crate::store::Database;
+use crate::tenancy::Platform;
 use crate::tenancy::registry::Standing::{self, Active, Deleted, Suspended};
 use crate::tenancy::registry::client::{self, Credentials};
 use crate::tenancy::registry::tenant::{self, NewTenant, Quota};
@@ -49,7 +50,10 @@ impl Routes {
         service: &Service,
         body: Body<NewTenant>,
     ) -> Result<Confidential<Created<Credentials>>> {
-        Ok(Confidential(Reply::of(&tenant::create(db(service), &service.platform.wiring.secrets, body.0).await?)))
+        let Platform { wiring, directory, .. } = &*service.platform;
+        let credentials = tenant::create(db(service), &wiring.secrets, body.0).await?;
+        wiring.declare_exchanges_of_new(directory, credentials.tenant_id.clone()).await;
+        Ok(Confidential(Reply::of(&credentials)))
     }
 
     /// List tenants
@@ -173,6 +177,8 @@ impl Routes {
     }
 
     /// Revoke a client
+    ///
+    /// Its tokens stop working, and its webhooks are disabled.
     #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
     async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<Gone> {
         set_client(service, &tenant, *client_id, Deleted).await.map(|_| Gone::Done)

@@ -95,10 +95,12 @@ impl Guarded {
             (_, Some(auth)) => {
                 let token = request.headers().get(header::AUTHORIZATION).map(|value| value.to_str().unwrap_or("?"));
                 let grant = auth.authenticate(token).await?;
-                match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
+                let admitted = match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
                     Some(tenant_id) => service.platform.admit(tenant_id).await?,
                     None => return self.operate(request).await,
-                }
+                };
+                request.set_data(grant);
+                admitted
             }
         };
         served.tenant = Some(tenant.clone());
@@ -118,8 +120,11 @@ impl Guarded {
 fn authorize(need: Need, tenant_id: Option<&str>, held: Scopes) -> Result<Option<&str>> {
     let wanted = need.scopes().unwrap_or_default();
     match (need, tenant_id) {
-        (Need::Tenant(_), None | Some("")) => Err(Code::MissingTenant.because("The token has no `tenantId` claim.")),
-        (Need::Admin, Some(_)) => Err(Code::TooLittleScope.because("A tenant's token cannot administer tenants.")),
+        (Need::Tenant(_), None | Some("")) => Err(Code::MissingTenant.because("No claim of the token names a tenant.")),
+        (Need::Admin, _) if held.allows(wanted) => Ok(None),
+        (Need::Admin, _) => Err(Code::TooLittleScope.because(format!(
+            "This needs the scope `{wanted}`, which a provider's token has only if its `sub` is in AUTH_ADMIN_SUBJECTS."
+        ))),
         _ if !held.allows(wanted) => Err(Code::TooLittleScope.because(format!("This needs the scope `{wanted}`."))),
         _ => Ok(tenant_id),
     }

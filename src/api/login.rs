@@ -1,6 +1,7 @@
-//! The token endpoint, in the form that Midaz's SDKs send and in OAuth 2's.
+//! The token endpoint, in the form that Midaz's SDKs send and in OAuth 2's, and the keys that verify its tokens.
 
 use base64::prelude::*;
+use percent_encoding::percent_decode_str;
 use poem::http::header;
 use poem::{Request, RequestBody};
 use poem_openapi::registry::{MetaMediaType, MetaRequest, Registry};
@@ -10,7 +11,7 @@ use serde::Deserialize;
 
 use super::reply::Confidential;
 use super::{Body, Reply, Service, Tag, body};
-use crate::auth::Login;
+use crate::auth::{Issuer, Login};
 use crate::error::{Code, Result};
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -52,6 +53,22 @@ struct Token {
     midaz_expires_in: u64,
 }
 
+/// A JWK Set, as in RFC 7517.
+#[derive(Object)]
+struct TokenKeys {
+    keys: Vec<TokenKey>,
+}
+
+/// The public half of an Ed25519 key, as in RFC 8037.
+#[derive(Object)]
+struct TokenKey {
+    kid: String,
+    kty: String,
+    crv: String,
+    alg: String,
+    x: String,
+}
+
 pub struct Routes;
 
 #[OpenApi(tag = "Tag::Login")]
@@ -59,8 +76,7 @@ impl Routes {
     /// Get a token for client credentials
     #[oai(path = "/v1/login/oauth/access_token", method = "post", operation_id = "createToken")]
     async fn create(&self, service: &Service, login: Login) -> Result<Confidential<Reply<Token>>> {
-        let is_off = || Code::BadRequest.because("Authentication is off, so no token is needed.");
-        let token = service.auth.as_ref().ok_or_else(is_off)?.issuer.issue(login).await?;
+        let token = issuer(service)?.issue(login).await?;
         let expires_in = token.lifetime.as_secs();
         Ok(Confidential(Reply::of(&Token {
             access_token: token.text.clone(),
@@ -72,6 +88,26 @@ impl Routes {
             midaz_expires_in: expires_in,
         })))
     }
+
+    /// List the public keys that verify tokens
+    ///
+    /// A server makes a new key now and then, so ask again when a token names one that you do not have.
+    #[oai(path = "/v1/login/oauth/jwks", method = "get", operation_id = "listTokenKeys")]
+    async fn keys(&self, service: &Service) -> Result<Reply<TokenKeys>> {
+        let keys = issuer(service)?.keys.published().await?.into_iter().map(|key| TokenKey {
+            kid: key.id,
+            kty: "OKP".into(),
+            crv: "Ed25519".into(),
+            alg: "EdDSA".into(),
+            x: BASE64_URL_SAFE_NO_PAD.encode(key.bytes),
+        });
+        Ok(Reply::of(&TokenKeys { keys: keys.collect() }))
+    }
+}
+
+fn issuer(service: &Service) -> Result<&Issuer> {
+    let issuer = service.auth.as_ref().map(|auth| &auth.issuer);
+    issuer.ok_or_else(|| Code::BadRequest.because("Authentication is off, so no token is needed."))
 }
 
 impl<'a> ApiExtractor<'a> for Login {
@@ -117,8 +153,13 @@ fn from_form(request: &Request, bytes: &[u8]) -> Result<TokenRequest> {
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
         let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-        text.split_once(':').map(|(id, secret)| (id.into(), secret.into()))
+        text.split_once(':').map(|(id, secret)| (form_decoded(id), form_decoded(secret)))
     };
     let (client_id, client_secret) = form.client_id.zip(form.client_secret).or_else(basic).unwrap_or_default();
     Ok(TokenRequest { grant_type: form.grant_type, client_id, client_secret, scope: form.scope })
+}
+
+/// RFC 6749, section 2.3.1, has a client form-encode its id and its secret before it joins them for HTTP Basic.
+fn form_decoded(text: &str) -> String {
+    percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into()
 }

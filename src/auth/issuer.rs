@@ -5,17 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
+use jsonwebtoken::Header;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Grant, Scopes, decode, invalid};
-use crate::error::{Code, Error, Result};
+use super::{Grant, Keys, Scopes, decode, invalid};
+use crate::error::{Code, Result};
 use crate::tenancy::Directory;
 use crate::tenancy::registry::Standing;
 
-/// Only replicas verify these tokens, so a shared key will do.
-pub const ALGORITHM: Algorithm = Algorithm::HS256;
 /// Both the issuer and the audience.
 const NAME: &str = "partida";
 /// For one client on one replica. A fleet that starts at once fits; a client that asks before each request does not.
@@ -24,9 +22,7 @@ const TOKENS: Quota = Quota::per_second(NonZeroU32::new(10).unwrap()).allow_burs
 const FAILURES: Quota = Quota::per_second(NonZeroU32::new(20).unwrap());
 
 pub struct Issuer {
-    signing: EncodingKey,
-    verifying: DecodingKey,
-    lifetime: Duration,
+    pub keys: Keys,
     directory: Arc<Directory>,
     tokens: DefaultKeyedRateLimiter<Uuid>,
     failures: DefaultDirectRateLimiter,
@@ -60,15 +56,8 @@ struct Claims {
 }
 
 impl Issuer {
-    pub fn new(key: &[u8], lifetime: Duration, directory: Arc<Directory>) -> anyhow::Result<Self> {
-        Ok(Self {
-            signing: EncodingKey::from_secret(key)?,
-            verifying: DecodingKey::from_secret(key)?,
-            lifetime,
-            directory,
-            tokens: RateLimiter::keyed(TOKENS),
-            failures: RateLimiter::direct(FAILURES),
-        })
+    pub fn new(keys: Keys, directory: Arc<Directory>) -> Self {
+        Self { keys, directory, tokens: RateLimiter::keyed(TOKENS), failures: RateLimiter::direct(FAILURES) }
     }
 
     pub async fn issue(&self, login: Login) -> Result<Token> {
@@ -87,30 +76,32 @@ impl Issuer {
         }
         let held = Scopes::among(client.scope.split(' '));
         let asked = login.scope.filter(|words| !words.is_empty()).map_or(Ok(held), |words| held.narrowed_to(&words));
-        let now = jsonwebtoken::get_current_timestamp();
+        let (now, lifetime) = (jsonwebtoken::get_current_timestamp(), self.keys.token_lifetime);
         let claims = Claims {
             iss: NAME.into(),
             aud: NAME.into(),
             sub: id,
             iat: now,
             // `now` was rounded down.
-            exp: now + self.lifetime.as_secs() + 1,
+            exp: now + lifetime.as_secs() + 1,
             tenant_id: client.tenant_id.clone(),
             scope: asked.map_err(|problem| Code::InvalidScope.field("scope", problem))?.to_string(),
             generation: client.generation,
         };
-        let text = jsonwebtoken::encode(&Header::new(ALGORITHM), &claims, &self.signing).map_err(Error::internal)?;
-        Ok(Token { text, scope: claims.scope, lifetime: self.lifetime })
+        let text = self.keys.sign(&claims, claims.exp).await?;
+        Ok(Token { text, scope: claims.scope, lifetime })
     }
 
-    pub(super) fn verify(&self, token: &str) -> Result<Grant> {
+    pub(super) async fn verify(&self, token: &str, header: &Header) -> Result<Grant> {
+        let verifier = self.keys.verifier(header).await?;
         let Claims { sub, exp, tenant_id, scope, generation, .. } =
-            decode(token, &self.verifying, ALGORITHM, NAME, NAME)?;
+            decode(token, &verifier.key, verifier.algorithm, NAME)?;
         Ok(Grant {
             tenant_id,
             scopes: Scopes::among(scope.split(' ')),
-            expires_at: exp,
+            expires_at: exp.min(verifier.expires_at.0.timestamp() as u64),
             client: Some((sub, generation)),
+            subject: None,
         })
     }
 

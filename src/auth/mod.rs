@@ -1,6 +1,8 @@
 //! Tokens. They are verified here, with no call to anyone on a request's way.
 
+mod claims;
 mod issuer;
+mod keys;
 mod provider;
 mod scopes;
 
@@ -12,7 +14,9 @@ use moka::sync::Cache;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
+pub use claims::ClaimRules;
 pub use issuer::{Issuer, Login};
+pub use keys::Keys;
 pub use provider::{Provider, ProviderSettings};
 pub use scopes::Scopes;
 
@@ -40,6 +44,14 @@ pub struct Grant {
     expires_at: u64,
     /// With the generation of its secret, if the built-in issuer made the token.
     client: Option<(Uuid, i32)>,
+    /// Its `sub`, if an identity provider made the token.
+    pub subject: Option<String>,
+}
+
+impl Grant {
+    pub fn client_id(&self) -> Option<Uuid> {
+        self.client.map(|(id, _)| id)
+    }
 }
 
 impl Auth {
@@ -74,35 +86,29 @@ impl Auth {
             return Err(invalid("it is too long"));
         }
         let header = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is not a signed JWT"))?;
-        let grant = Arc::new(match (header.alg, &self.provider) {
-            (issuer::ALGORITHM, _) => self.issuer.verify(token)?,
-            (_, Some(provider)) => provider.verify(token, &header).await?,
-            (_, None) => return Err(invalid("its algorithm is not accepted")),
+        let grant = Arc::new(match &self.provider {
+            _ if Keys::are_named_by(&header) => self.issuer.verify(token, &header).await?,
+            Some(provider) => provider.verify(token, &header).await?,
+            None => return Err(invalid("its issuer is not accepted")),
         });
         self.verified.insert(token.into(), grant.clone());
         Ok(grant)
     }
 }
 
-/// Checks the signature, the issuer, the audience and `nbf`. All but `nbf` must be there, and so must `exp`.
-fn decode<T: DeserializeOwned>(
-    token: &str,
-    key: &DecodingKey,
-    algorithm: Algorithm,
-    issuer: &str,
-    audience: &str,
-) -> Result<T> {
+/// Checks the signature, `iss`, `exp` and, if it is there, `nbf`.
+fn decode<T: DeserializeOwned>(token: &str, key: &DecodingKey, algorithm: Algorithm, issuer: &str) -> Result<T> {
     use jsonwebtoken::errors::ErrorKind;
     let mut validation = Validation::new(algorithm);
     validation.set_issuer(&[issuer]);
-    validation.set_audience(&[audience]);
-    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    // Providers name the audience in different claims, and our own keys sign for no other.
+    validation.validate_aud = false;
+    validation.set_required_spec_claims(&["exp", "iss"]);
     validation.validate_nbf = true;
     jsonwebtoken::decode(token, key, &validation).map(|data| data.claims).map_err(|error| match error.kind() {
         ErrorKind::ExpiredSignature => invalid("it has expired"),
         ErrorKind::ImmatureSignature => invalid("it is not valid yet"),
         ErrorKind::InvalidIssuer => invalid("its issuer is not accepted"),
-        ErrorKind::InvalidAudience => invalid("it is for another audience"),
         ErrorKind::MissingRequiredClaim(claim) => invalid(&format!("it has no `{claim}`")),
         ErrorKind::Json(_) => invalid("a claim is missing or of the wrong type"),
         _ => invalid("its signature or its algorithm is wrong"),

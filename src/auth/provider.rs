@@ -5,14 +5,12 @@ use std::time::Duration;
 use anyhow::ensure;
 use jsonwebtoken::jwk::{Jwk, JwkSet, PublicKeyUse};
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::{Mutex, watch};
 use tokio::time::Instant;
 use url::Url;
 
-use super::{Grant, Scopes, decode, invalid};
-use crate::error::{Code, Error, Result};
+use super::{ClaimRules, Grant, decode, invalid};
+use crate::error::{Error, Result};
 
 /// Older keys are fetched again, which is how a removed key stops working.
 const FRESH_FOR: Duration = Duration::from_secs(60);
@@ -26,7 +24,7 @@ const KEYS_BYTES_MAX: usize = 1 << 20;
 pub struct ProviderSettings {
     pub jwks_url: Url,
     pub issuer: String,
-    pub audience: String,
+    pub claims: ClaimRules,
 }
 
 pub struct Provider {
@@ -36,18 +34,6 @@ pub struct Provider {
     keys: watch::Sender<Option<(JwkSet, Instant)>>,
     /// When the last fetch ended, well or not.
     tried: Mutex<Option<Instant>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Claims {
-    exp: u64,
-    tenant_id: Option<Value>,
-    /// Words in a string, or in an array.
-    #[serde(default)]
-    scope: Value,
-    #[serde(default)]
-    scp: Value,
 }
 
 impl Provider {
@@ -63,17 +49,7 @@ impl Provider {
             return Err(invalid("its algorithm is not accepted"));
         }
         let key = self.key(header).await?;
-        let claims: Claims = decode(token, &key, header.alg, &self.settings.issuer, &self.settings.audience)?;
-        let tenant_id = match claims.tenant_id {
-            None => None,
-            Some(Value::String(id)) => Some(id),
-            Some(_) => return Err(Code::InvalidTenant.because("The token's `tenantId` is not a string.")),
-        };
-        let lists = [&claims.scope, &claims.scp]
-            .into_iter()
-            .flat_map(|claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
-        let scopes = Scopes::among(lists.filter_map(Value::as_str).flat_map(str::split_whitespace));
-        Ok(Grant { tenant_id, scopes, expires_at: claims.exp, client: None })
+        self.settings.claims.grant(&decode(token, &key, header.alg, &self.settings.issuer)?)
     }
 
     async fn key(&self, header: &Header) -> Result<DecodingKey> {

@@ -62,6 +62,11 @@ impl Scopes {
         }
     }
 
+    /// Those of these scopes that are also among the others.
+    pub fn within(self, others: Self) -> Self {
+        Self(self.0 & others.0)
+    }
+
     pub fn allows(self, other: Self) -> bool {
         self.0 & other.0 == other.0
     }

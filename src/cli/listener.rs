@@ -35,6 +35,10 @@ impl Listener {
     /// Also returns the address, which tells what port 0 has become.
     pub fn bind(address: SocketAddr) -> io::Result<(Self, SocketAddr)> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        if address.is_ipv6() {
+            // `[::]` then takes IPv4 too, whatever the machine's default is.
+            SockRef::from(&socket).set_only_v6(false)?;
+        }
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         let address = socket.local_addr()?;

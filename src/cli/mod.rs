@@ -21,6 +21,7 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::Builder;
 
 use crate::journal::epoch;
+use crate::outbox::expected;
 use crate::settings::{self, Settings};
 use crate::terminal::printable;
 use crate::{import, telemetry};
@@ -42,6 +43,8 @@ enum Command {
     Serve,
     /// Only deliver events, beside servers that have FORWARDER_ENABLED=false
     Forward,
+    /// Stop keeping events for RabbitMQ, once no process has RABBITMQ_URL any more
+    ForgetBroker,
     /// Create the main database or bring every database's schema up to date, which serving also does
     Migrate,
     /// Manage tenants and their clients, also while the server runs
@@ -110,6 +113,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve => serve::run(load()?).await,
         Command::Forward => serve::forward(load()?).await,
+        Command::ForgetBroker => forget_broker(&load()?).await,
         Command::Migrate => databases::migrate_all(&load()?).await,
         Command::Tenant(options) => tenant::run(&load()?, options).await,
         Command::Verify(options) => verify::run(&load()?, options).await,
@@ -128,6 +132,14 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Openapi => print(crate::api::contract()),
         Command::Settings => print(settings::example()),
     }
+}
+
+async fn forget_broker(settings: &Settings) -> anyhow::Result<()> {
+    for db in databases::all(settings).await? {
+        expected::forget_broker(&db).await?;
+    }
+    println!("Events no longer wait for RabbitMQ.");
+    Ok(())
 }
 
 /// Reads the settings and starts the log.

@@ -12,10 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::databases;
 use super::listener::Listener;
 use crate::api::{self, Service};
-use crate::auth::{Auth, Issuer, Provider};
+use crate::auth::{Auth, Issuer, Keys, Provider};
 use crate::settings::Settings;
 use crate::telemetry;
-use crate::tenancy::{Platform, registry};
+use crate::tenancy::Platform;
+use crate::tenancy::registry::token_key;
 use crate::terminal::printable;
 
 /// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
@@ -25,7 +26,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (address, location) = (settings.address()?, settings.database.location()?);
     serve_metrics(&settings)?;
     let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
-    let auth = if settings.access.is_on() { Some(auth(&settings, &platform).await?) } else { None };
+    let auth = auth(&settings, &platform).await?;
     let (listener, address) =
         Listener::bind(address).with_context(|| format!("SERVER_ADDRESS: cannot listen on {address}"))?;
 
@@ -91,8 +92,11 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-async fn auth(settings: &Settings, platform: &Platform) -> anyhow::Result<Auth> {
-    let key = registry::signing_key(&platform.main.db).await?;
-    let issuer = Issuer::new(&key, settings.access.token_lifetime(), platform.directory.clone())?;
-    Ok(Auth::new(issuer, settings.access.provider()?.map(Provider::new).transpose()?))
+/// Keys expire also while authentication is off.
+async fn auth(settings: &Settings, platform: &Platform) -> anyhow::Result<Option<Auth>> {
+    let (db, token_lifetime) = (&platform.main.db, settings.access.token_lifetime());
+    let keys = Keys::open(db.clone(), platform.directory.clone(), token_lifetime).await?;
+    tokio::spawn(token_key::remove_expired(db.clone(), token_lifetime));
+    let provider = settings.access.provider()?.map(Provider::new).transpose()?;
+    Ok(settings.access.is_on().then(|| Auth::new(Issuer::new(keys, platform.directory.clone()), provider)))
 }

@@ -10,6 +10,7 @@ use super::databases;
 use super::json::printable_json;
 use crate::settings::Settings;
 use crate::store::Database;
+use crate::tenancy::Directory;
 use crate::tenancy::registry::Standing::{Active, Deleted, Suspended};
 use crate::tenancy::registry::tenant::{NewTenant, Quota};
 use crate::tenancy::registry::{client, tenant};
@@ -62,11 +63,11 @@ enum ClientCommand {
     List(Owner),
     /// Give a client a new secret. The old one and its tokens stop working
     Rotate { client: Uuid },
-    /// Refuse a client and its tokens until it is resumed
+    /// Refuse a client and its tokens, and pause its webhooks, until it is resumed
     Suspend { client: Uuid },
     /// Accept a suspended client again
     Resume { client: Uuid },
-    /// End a client and its tokens for good
+    /// End a client and its tokens for good, and disable its webhooks
     Revoke { client: Uuid },
 }
 
@@ -85,7 +86,7 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
         &if may_be_first { databases::once_created(settings).await? } else { databases::existing(settings).await? };
     let set = async |tenant: String, status| anyhow::Ok(tenant::set_status(db, &tenant, status).await?.to_json());
     let result = match options.command {
-        Command::Create(new) => tenant::create(db, &settings.secrets()?, new).await?.to_json(),
+        Command::Create(new) => create(settings, db, new).await?,
         Command::List => tenant::all().order_by_asc(tenant::Column::Name).all(&db.reader).await?.to_json(),
         Command::Suspend { tenant } => set(tenant, Suspended).await?,
         Command::Resume { tenant } => set(tenant, Active).await?,
@@ -99,6 +100,13 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
         one => println!("{}", lines(&one)),
     }
     Ok(())
+}
+
+async fn create(settings: &Settings, db: &Database, new: NewTenant) -> anyhow::Result<Option<Value>> {
+    let (wiring, directory) = (settings.forwarder_wiring()?, Directory::load(db, settings.access.allowance()).await?);
+    let credentials = tenant::create(db, &wiring.secrets, new).await?;
+    wiring.declare_exchanges_of_new(&directory, credentials.tenant_id.clone()).await;
+    Ok(credentials.to_json())
 }
 
 async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {

@@ -34,7 +34,7 @@ pub async fn list(visit: Visit) -> Result<Response> {
     };
     let heading = Heading {
         actions: ui::link_button("Refresh", &visit.link_here()),
-        ..Heading::new("Deliveries", "Events go out in order, and one that fails is tried until it arrives.")
+        ..Heading::new("Deliveries", "Events go out in order, and one that fails is tried again.")
     };
     layout::page(&visit, heading, ui::card("", table))
 }
@@ -66,6 +66,7 @@ fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] 
             @if let Some(error) = delivery.last_error.as_ref().filter(|_| is_failing) {
                 small.below { "Attempt " (delivery.failures) ": " (error) }
             }
+            @for events in &delivery.unrouted { small.below { "No queue took " (events.count) " of " (events.r#type) } }
             @if delivery.next_attempt_at.is_some_and(|time| time <= Time::now()) { small.below { "Trying again now" } }
         },
         moment(delivery.delivered_at),

@@ -185,6 +185,13 @@ pub struct Delivery {
     pub last_error: Option<String>,
     pub next_attempt_at: Option<Time>,
     pub delivered_at: Option<Time>,
+    pub unrouted: Vec<Unrouted>,
+}
+
+#[derive(Deserialize)]
+pub struct Unrouted {
+    pub r#type: String,
+    pub count: u64,
 }
 
 #[derive(Deserialize)]

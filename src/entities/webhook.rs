@@ -1,9 +1,11 @@
 use std::sync::Arc;
 
 use base64::prelude::*;
+use poem::{FromRequest, Request, RequestBody};
 
 use super::prelude::*;
 use crate::api::Confidential;
+use crate::auth::Grant;
 use crate::outbox::delivery::{self, Column as Delivery};
 use crate::outbox::{Patterns, stream};
 use crate::tenancy::{Tenant, registry};
@@ -27,6 +29,17 @@ pub struct Model {
     pub description: String,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
+    /// The client that made it, or that last set its URL or enabled it. Revoking that client disables it.
+    #[oai(nullable)]
+    pub client_id: Option<Uuid>,
+    /// In place of `clientId`, the `sub` of an identity provider's token.
+    #[oai(nullable)]
+    pub subject: Option<String>,
+    /// While it is disabled, it is not called.
+    #[oai(nullable)]
+    pub disabled_at: Option<Time>,
+    #[oai(nullable)]
+    pub disabled_reason: Option<String>,
     pub created_at: Time,
     pub updated_at: Time,
     #[oai(nullable)]
@@ -52,6 +65,8 @@ pub struct NewWebhook {
     #[oai(validator(max_length = 256))]
     description: Option<String>,
     metadata: Option<Metadata>,
+    #[oai(skip)]
+    caller: Caller,
 }
 
 #[derive(Object)]
@@ -63,6 +78,24 @@ pub struct WebhookPatch {
     #[oai(validator(max_length = 256))]
     description: Option<String>,
     metadata: MaybeUndefined<Metadata>,
+    /// With false, it goes on from the first event that it has not had and that is still kept.
+    disabled: Option<bool>,
+    #[oai(skip)]
+    caller: Caller,
+}
+
+/// Whose token a request has. Without authentication, nobody's.
+#[derive(Default)]
+struct Caller {
+    client_id: Option<Uuid>,
+    subject: Option<String>,
+}
+
+impl FromRequest<'_> for Caller {
+    async fn from_request(request: &Request, _: &mut RequestBody) -> poem::Result<Self> {
+        let caller = |grant: &Arc<Grant>| Self { client_id: grant.client_id(), subject: grant.subject.clone() };
+        Ok(request.data().map(caller).unwrap_or_default())
+    }
 }
 
 #[derive(Object)]
@@ -96,6 +129,10 @@ impl Resource for Model {
             event_types: new.event_types.unwrap_or_default().checked("eventTypes", Code::InvalidField)?,
             description: new.description.unwrap_or_default(),
             metadata: Metadata::stored(new.metadata),
+            client_id: new.caller.client_id,
+            subject: new.caller.subject,
+            disabled_at: None,
+            disabled_reason: None,
             created_at: now,
             updated_at: now,
             deleted_at: None,
@@ -116,6 +153,13 @@ impl Resource for Model {
 
 impl Patch<Model> for WebhookPatch {
     async fn apply(self, row: &mut Model, change: &Change, _: &Arc<Tenant>) -> Result<()> {
+        if self.url.as_ref().is_some_and(|url| !url.is_empty()) || self.disabled == Some(false) {
+            (row.client_id, row.subject) = (self.caller.client_id, self.caller.subject);
+        }
+        if let Some(is_disabled) = self.disabled.filter(|&wanted| wanted != row.disabled_at.is_some()) {
+            row.disabled_at = is_disabled.then(Time::now);
+            row.disabled_reason = is_disabled.then(|| "a request disabled it".into());
+        }
         reword(&mut row.url, self.url);
         reword(&mut row.description, self.description);
         row.event_types =
@@ -133,10 +177,15 @@ impl Routes {
     ///
     /// It gets the events from now on, of all the tenant's ledgers.
     #[oai(path = "/webhooks", method = "post", operation_id = "createWebhook")]
-    async fn create(&self, at: At, body: Body<NewWebhook>) -> Result<Confidential<Created<WebhookWithSecret>>> {
+    async fn create(
+        &self,
+        at: At,
+        caller: Caller,
+        body: Body<NewWebhook>,
+    ) -> Result<Confidential<Created<WebhookWithSecret>>> {
         at.tenant.targets().admit(&body.0.url).await?;
         let bell = at.tenant.db().bell.clone();
-        let webhook: Model = crud::create_row(at, body.0).await?;
+        let webhook: Model = crud::create_row(at, NewWebhook { caller, ..body.0 }).await?;
         bell.mute(false);
         Ok(Confidential(Reply::of(&WebhookWithSecret { secret: webhook.secret.clone(), webhook })))
     }
@@ -155,11 +204,11 @@ impl Routes {
 
     /// Change a webhook
     #[oai(path = "/webhooks/:webhook_id", method = "patch", operation_id = "updateWebhook")]
-    async fn update(&self, at: At, body: Body<WebhookPatch>) -> Result<Reply<Model>> {
+    async fn update(&self, at: At, caller: Caller, body: Body<WebhookPatch>) -> Result<Reply<Model>> {
         if let Some(url) = body.0.url.as_ref().filter(|url| !url.is_empty()) {
             at.tenant.targets().admit(url).await?;
         }
-        crud::update(at, body).await
+        crud::update(at, Body(WebhookPatch { caller, ..body.0 })).await
     }
 
     /// Delete a webhook
@@ -173,6 +222,9 @@ impl Routes {
     async fn replay(&self, at: At, body: Body<WebhookReplay>) -> Result<Gone> {
         let db = at.tenant.db();
         let webhook: Model = crud::by_id(&db.reader, &at.tenant, at.id(0)?).await?;
+        if webhook.disabled_at.is_some() {
+            return Err(Code::BadRequest.because("The webhook is disabled. Patch it with `disabled: false` first."));
+        }
         for head in stream::Head::of_tenant(&db.reader, &at.tenant.id).await? {
             let from = match body.0.since {
                 Some(time) => Some(head.position_at(&db.reader, time).await?),

@@ -1,9 +1,11 @@
 //! How far one destination is in one stream. Without a webhook, the destination is RabbitMQ.
 
 use sea_orm::entity::prelude::*;
-use sea_orm::{IntoActiveModel, Set};
+use sea_orm::{ExprTrait, IntoActiveModel, Set};
 
+use super::expected;
 use super::stream::Position;
+use super::unrouted::Unrouted;
 use crate::error::Result;
 use crate::store::in_time;
 use crate::values::Time;
@@ -28,7 +30,10 @@ pub struct Model {
     pub due_at: Time,
     /// In a row.
     pub failures: i32,
+    pub failing_since: Option<Time>,
     pub last_error: Option<String>,
+    /// Since the last replay.
+    pub unrouted: Unrouted,
     pub delivered_at: Option<Time>,
     pub created_at: Time,
 }
@@ -52,9 +57,13 @@ impl ActiveModel {
     }
 }
 
-/// Those to RabbitMQ count only while there is a broker.
+/// Those to RabbitMQ count only if there is a broker, in this process or in another.
 pub fn all(has_broker: bool) -> Select<Entity> {
-    if has_broker { Entity::find() } else { Entity::find().filter(Column::WebhookId.is_not_null()) }
+    if has_broker {
+        Entity::find()
+    } else {
+        Entity::find().filter(Column::WebhookId.is_not_null().or(expected::has_broker()))
+    }
 }
 
 /// Each is a stream, a webhook and where to start.
@@ -73,7 +82,9 @@ pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, O
                 lease: None,
                 due_at: Time::default(),
                 failures: 0,
+                failing_since: None,
                 last_error: None,
+                unrouted: Unrouted::default(),
                 delivered_at: None,
                 created_at: now,
             }
@@ -86,10 +97,19 @@ pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, O
 
 /// Has deliveries tried at once, from another position if one is given. A lane that is at work stops.
 pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Position>) -> Result<()> {
+    let replayed = |position| ActiveModel { unrouted: Set(Unrouted::default()), ..ActiveModel::at(position) };
     let restarted = ActiveModel {
         lease: Set(None),
         due_at: Set(Time::default()),
-        ..from.map_or_else(Default::default, ActiveModel::at)
+        failing_since: Set(None),
+        ..from.map_or_else(Default::default, replayed)
     };
     in_time(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
+}
+
+/// Keeps a webhook's deliveries that are not at work from starting before a time.
+pub async fn postpone(db: &impl ConnectionTrait, webhook_id: Uuid, until: Time) -> Result<()> {
+    let sooner = Column::WebhookId.eq(webhook_id).and(Column::Lease.is_null()).and(Column::DueAt.lt(until));
+    let postponed = ActiveModel { due_at: Set(until), ..Default::default() };
+    in_time(Entity::update_many().set(postponed).filter(sooner).exec(db)).await.map(drop)
 }

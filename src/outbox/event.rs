@@ -32,7 +32,7 @@ pub struct Event {
     pub event_type: String,
     /// Of a posted transaction, its status.
     pub action: String,
-    timestamp: Time,
+    pub timestamp: Time,
     /// Of the server.
     version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,6 +46,9 @@ pub struct Event {
     pub metadata: Option<Metadata>,
     pub payload: json::Text,
     #[oai(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    truncated: bool,
+    #[oai(skip)]
     #[serde(skip)]
     pub request_id: Option<String>,
 }
@@ -58,6 +61,11 @@ struct OverdraftPayload {
     amount: Amount,
     overdraft_balance: Amount,
     timestamp: Time,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OnlyId {
+    id: Option<Uuid>,
 }
 
 impl Event {
@@ -76,6 +84,7 @@ impl Event {
             topic: None,
             metadata: None,
             payload: json::Text::of(payload).expect("payloads have only string keys"),
+            truncated: false,
             request_id: None,
         }
     }
@@ -123,6 +132,25 @@ impl Event {
             event.request_id = posting.extra.as_ref().and_then(|extra| extra.request_id.clone());
         }
         Ok(events)
+    }
+
+    /// For a destination that cannot take the whole: the envelope, `truncated`, and of the payload only its id.
+    pub fn truncated_json(&self) -> serde_json::Result<Vec<u8>> {
+        let payload = json::Text::of(&serde_json::from_str::<OnlyId>(self.payload.as_str())?)?;
+        let envelope = Self {
+            r#type: self.r#type.clone(),
+            source: self.source.clone(),
+            event_type: self.event_type.clone(),
+            action: self.action.clone(),
+            version: self.version.clone(),
+            topic: None,
+            metadata: None,
+            payload,
+            truncated: true,
+            request_id: None,
+            ..*self
+        };
+        Ok(envelope.json())
     }
 
     pub fn json(&self) -> Vec<u8> {

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
-use super::{OutboxSettings, lane, retention, stream as streams, webhook};
+use super::{OutboxSettings, disabling, lane, retention, stream as streams, webhook};
 use crate::broker::Plan;
 use crate::entities;
 use crate::error::Result;
@@ -24,6 +24,7 @@ use crate::store::sql::any_of;
 use crate::store::tables::{journal, stream};
 use crate::store::{Bell, Database, in_time};
 use crate::telemetry;
+use crate::tenancy::Directory;
 use crate::values::Time;
 
 /// Finds what no commit will ring for: retries that are due, and the work of a forwarder that has died.
@@ -43,6 +44,7 @@ const OLDEST_CHANGE: &str =
 pub struct Forwarder {
     pub(super) db: Database,
     pub(super) settings: OutboxSettings,
+    pub(super) directory: Arc<Directory>,
     pub(super) rabbit: Option<Rabbit>,
     pub(super) webhooks: webhook::Sender,
     pub(super) readers: Semaphore,
@@ -60,7 +62,7 @@ struct Behind {
 
 impl Forwarder {
     /// `plan` says where a tenant's broker is, if there is any.
-    pub fn new(db: Database, settings: OutboxSettings, plan: Option<Plan>) -> Arc<Self> {
+    pub fn new(db: Database, settings: OutboxSettings, directory: Arc<Directory>, plan: Option<Plan>) -> Arc<Self> {
         Arc::new(Self {
             rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
             webhooks: webhook::Sender::new(settings.targets.clone(), settings.webhook_timeout),
@@ -68,19 +70,15 @@ impl Forwarder {
             slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             db,
             settings,
+            directory,
         })
     }
 
     /// Never returns.
-    pub async fn run(self: Arc<Self>, lone_tenant: Option<&str>) {
-        let prepare = async {
-            if let Some((rabbit, tenant_id)) = self.rabbit.as_ref().zip(lone_tenant) {
-                rabbit.declare_all(tenant_id).await;
-            }
-        };
+    pub async fn run(self: Arc<Self>) {
         tokio::join!(
-            prepare,
             self.dispatch(),
+            disabling::follow_revocations(&self.db, &self.directory),
             retention::run(&self.db, self.settings.retention, self.rabbit.is_some())
         );
     }
@@ -114,7 +112,7 @@ impl Forwarder {
                 poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
                 self.db.bell.mute(self.rabbit.is_none() && !self.has_webhooks().await);
             }
-            for Behind { delivery, .. } in behind.into_iter().filter(|behind| behind.delivery.due_at <= Time::now()) {
+            for Behind { delivery, .. } in behind.into_iter().filter(|behind| self.can_start(&behind.delivery)) {
                 let stream = delivery.stream;
                 running
                     .entry(delivery.id)
@@ -124,20 +122,26 @@ impl Forwarder {
         }
     }
 
+    /// Without a broker, its deliveries are only reported.
+    fn can_start(&self, delivery: &delivery::Model) -> bool {
+        delivery.due_at <= Time::now() && (delivery.webhook_id.is_some() || self.rabbit.is_some())
+    }
+
     async fn behind(&self, among: Option<&BTreeSet<Uuid>>) -> Result<Vec<Behind>> {
         let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
         let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
         let is_behind = own(Column::Change)
             .lt(Expr::col((stream::Entity, stream::Column::Changes)))
             .or(own(Column::Posting).lt(Expr::col((journal::Entity, journal::Column::LastId))));
-        let select = streams::with_journal(delivery::Entity::find().join(JoinType::InnerJoin, relation.into()))
-            .expr_as(Expr::cust(OLDEST_POSTING), "oldest_posting")
-            .expr_as(Expr::cust(OLDEST_CHANGE), "oldest_change")
-            .filter(is_behind)
-            .apply_if(self.rabbit.is_none().then(|| Column::WebhookId.is_not_null()), QueryFilter::filter)
-            .apply_if(among, |select, ids| {
-                select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
-            });
+        let select =
+            streams::with_journal(delivery::all(self.rabbit.is_some()).join(JoinType::InnerJoin, relation.into()))
+                .expr_as(Expr::cust(OLDEST_POSTING), "oldest_posting")
+                .expr_as(Expr::cust(OLDEST_CHANGE), "oldest_change")
+                .filter(is_behind)
+                .filter(disabling::not_disabled_before(Time::LAST))
+                .apply_if(among, |select, ids| {
+                    select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
+                });
         in_time(select.into_model().all(db)).await
     }
 

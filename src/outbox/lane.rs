@@ -2,21 +2,28 @@
 //!
 //! A lane that has lost its lease without knowing can only repeat events: its successor starts no later than it was.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use anyhow::bail;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::delivery::{ActiveModel, Column, Entity, Model as Delivery};
+use super::delivery::{self, ActiveModel, Column, Entity, Model as Delivery};
+use super::disabling;
+use super::event::{MESSAGE, OVERDRAFT_TYPES};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
 use super::stream::{Head, Position};
+use super::unrouted::Unrouted;
+use super::webhook::Refusal;
 use crate::entities::webhook;
 use crate::error::Result;
 use crate::store::in_time;
 use crate::telemetry;
+use crate::tenancy::registry::Standing;
 use crate::values::Time;
 
 const LEASE: Duration = Duration::from_secs(4);
@@ -31,6 +38,8 @@ const WEBHOOK_PAGE: u64 = 32;
 const REST: Duration = Duration::from_micros(500);
 const REST_MAX: Duration = Duration::from_millis(50);
 const BACKOFF_MIN: Duration = Duration::from_secs(1);
+/// Up to this part of a pause is left out at random, so that deliveries that failed together do not return together.
+const JITTER: f64 = 0.25;
 const BROKER_BACKOFF_MAX: Duration = Duration::from_secs(4);
 const ERROR_CHARS_MAX: usize = 300;
 
@@ -40,6 +49,7 @@ struct Lane<'a> {
     delivery: Delivery,
     /// The position, and when an event was last delivered.
     progress: Mutex<(Position, Option<Time>)>,
+    unrouted: Mutex<Unrouted>,
 }
 
 pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery) {
@@ -60,44 +70,75 @@ async fn work(forwarder: &Forwarder, id: Uuid) -> Result<Duration> {
     let Some(delivery) = in_time(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {
         return Ok(Duration::ZERO);
     };
-    let lane = Lane { forwarder, progress: Mutex::new((delivery.position(), None)), delivery };
+    let (progress, unrouted) = (Mutex::new((delivery.position(), None)), Mutex::new(delivery.unrouted.clone()));
+    let lane = Lane { forwarder, delivery, progress, unrouted };
     let outcome = tokio::select! {
         outcome = lane.deliver() => outcome,
         lost = lane.keep_lease() => return lost.map(|()| Duration::ZERO),
     };
-    let has_moved = lane.progress().0 != lane.delivery.position();
-    let (failures, last_error, pause) = match &outcome {
-        Ok(_) => (0, None, None),
-        Err(error) => {
-            let failures = if has_moved { 1 } else { lane.delivery.failures.saturating_add(1) };
-            let reason = format!("{error:#}");
-            let (tenant, destination) = (&lane.delivery.tenant_id, lane.delivery.destination());
-            tracing::warn!(tenant, delivery = %id, destination, failures, "cannot deliver an event: {reason:?}");
-            telemetry::delivery_failed(destination);
-            (failures, Some(format!("{reason:.ERROR_CHARS_MAX$}").replace('\0', "")), Some(lane.backoff(failures)))
-        }
-    };
-    let due_at = Set(pause.map_or(Time::default(), after));
-    lane.save(ActiveModel {
-        lease: Set(None),
-        due_at,
-        failures: Set(failures),
-        last_error: Set(last_error),
-        ..lane.progressed()
-    })
-    .await?;
-    Ok(outcome.unwrap_or_default())
+    match outcome {
+        Ok(rest) => lane.succeed().await.map(|()| rest),
+        Err(error) => lane.fail(&error).await.map(|()| Duration::ZERO),
+    }
 }
 
 impl Lane<'_> {
+    async fn succeed(&self) -> Result<()> {
+        let rested = ActiveModel {
+            lease: Set(None),
+            due_at: Set(Time::default()),
+            failures: Set(0),
+            failing_since: Set(None),
+            last_error: Set(None),
+            ..self.progressed()
+        };
+        self.save(rested).await.map(drop)
+    }
+
+    async fn fail(&self, error: &anyhow::Error) -> Result<()> {
+        let (failures, failing_since) = match self.progress().0 == self.delivery.position() {
+            true => (self.delivery.failures.saturating_add(1), self.delivery.failing_since.unwrap_or_else(Time::now)),
+            false => (1, Time::now()),
+        };
+        let reason = format!("{:.ERROR_CHARS_MAX$}", format!("{error:#}")).replace('\0', "");
+        let (tenant, id, destination) = (&self.delivery.tenant_id, self.delivery.id, self.delivery.destination());
+        tracing::warn!(tenant, delivery = %id, destination, failures, "cannot deliver an event: {reason:?}");
+        telemetry::delivery_failed(destination);
+        let asked = match error.downcast_ref() {
+            Some(Refusal::RetryAfter(_, pause)) => *pause,
+            _ => Duration::ZERO,
+        };
+        let failed = ActiveModel {
+            lease: Set(None),
+            due_at: Set(after(asked + self.backoff(failures))),
+            failures: Set(failures),
+            failing_since: Set(Some(failing_since)),
+            last_error: Set(Some(reason.clone())),
+            ..self.progressed()
+        };
+        // Without the lease, the webhook may have been changed since it failed.
+        let had_lease = self.save(failed).await?;
+        let Some(webhook_id) = self.delivery.webhook_id.filter(|_| had_lease) else { return Ok(()) };
+        let Forwarder { db, settings, .. } = self.forwarder;
+        let is_dead = failing_since.checked_add(settings.webhook_disable_after).is_some_and(|end| end <= Time::now());
+        match error.downcast_ref() {
+            Some(Refusal::Gone | Refusal::Revoked) => disabling::disable(db, webhook_id, reason).await,
+            _ if is_dead => {
+                disabling::disable(db, webhook_id, format!("it has failed since {failing_since}: {reason}")).await
+            }
+            Some(Refusal::RetryAfter(..)) => delivery::postpone(&db.writer, webhook_id, after(asked)).await,
+            None => Ok(()),
+        }
+    }
+
     async fn deliver(&self) -> anyhow::Result<Duration> {
         let (began, db) = (Instant::now(), &self.forwarder.db.reader);
         let head = Head::of(db, self.delivery.stream).await?;
         self.advance(self.delivery.position().latest(head.start()), 0);
         let passed = match self.delivery.webhook_id {
             Some(id) => match in_time(webhook::Entity::find_by_id(id).one(db)).await? {
-                Some(webhook) => self.to_webhook(&head, &webhook, began).await?,
-                None => 0,
+                Some(webhook) if webhook.disabled_at.is_none() => self.to_webhook(&head, &webhook, began).await?,
+                _ => 0,
             },
             None => self.to_broker(&head, began).await?,
         };
@@ -105,6 +146,7 @@ impl Lane<'_> {
     }
 
     async fn to_webhook(&self, head: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
+        self.check_client(webhook).await?;
         let (wants, mut passed) = (|kind: &str| webhook.event_types.admit(kind), 0);
         while let Some(page) = self.read(head, self.progress().0, WEBHOOK_PAGE, &wants).await? {
             for (event, after) in &page.events {
@@ -123,22 +165,44 @@ impl Lane<'_> {
         Ok(passed)
     }
 
+    /// A webhook gets events only while its client could read them itself.
+    async fn check_client(&self, webhook: &webhook::Model) -> anyhow::Result<()> {
+        let Some(id) = webhook.client_id else { return Ok(()) };
+        match self.forwarder.directory.find(|known| known.client_status(id)).await? {
+            Some(Standing::Active) => Ok(()),
+            Some(Standing::Suspended) => bail!("its client is suspended"),
+            Some(Standing::Deleted) | None => bail!(Refusal::Revoked),
+        }
+    }
+
     /// The next page is read while the broker confirms this one.
     async fn to_broker(&self, head: &Head, began: Instant) -> anyhow::Result<u32> {
         let Some(rabbit) = &self.forwarder.rabbit else { return Ok(0) };
-        let (outlet, mut unheard) = (rabbit.outlet(&self.delivery.tenant_id).await?, Vec::<String>::new());
+        let outlet = rabbit.outlet(&self.delivery.tenant_id).await?;
+        // Types that the broker has just returned, each with that event's time. More of them are counted and not sent.
+        let mut unheard = HashMap::<String, Time>::new();
         let (mut page, mut size, mut pages) = (None, FIRST_PAGE, 0);
         loop {
-            let wants = |kind: &str| outlet.carries(kind) && !unheard.iter().any(|unheard| unheard == kind);
+            let wants = |kind: &str| outlet.carries(kind) && !unheard.contains_key(kind);
             let Some(current) = page.take() else {
                 page = self.read(head, self.progress().0, size, &wants).await?;
                 if page.is_none() { return Ok(if pages > 1 { u32::from(u16::MAX) } else { pages }) } else { continue }
             };
-            let (Page { events, end }, looks_ahead) = (current, size > FIRST_PAGE && began.elapsed() < TURN);
+            let (Page { events, unwanted, end }, looks_ahead) = (current, size > FIRST_PAGE && began.elapsed() < TURN);
             let next = async { if looks_ahead { self.read(head, end, size, &wants).await } else { Ok(None) } };
             let (published, next) = tokio::join!(outlet.publish(events.iter().map(|(event, _)| event).collect()), next);
-            unheard.extend(published?);
-            self.advance(end, events.len());
+            let returned = published?;
+            for (kind, time) in unwanted.iter().filter_map(|kind| unheard.get_key_value(kind)) {
+                self.count_unrouted(kind, *time);
+            }
+            for event in &returned {
+                self.count_unrouted(&event.r#type, event.timestamp);
+                // Messages have topics of their own, and overdrafts cannot be counted without being read.
+                if event.r#type != MESSAGE && !OVERDRAFT_TYPES.contains(&event.r#type.as_str()) {
+                    unheard.insert(event.r#type.clone(), event.timestamp);
+                }
+            }
+            self.advance(end, events.len() - returned.len());
             (page, size, pages) = (next?, BROKER_PAGE, pages + 1);
             if page.is_none() && began.elapsed() >= TURN {
                 return Ok(pages);
@@ -185,18 +249,31 @@ impl Lane<'_> {
         telemetry::delivered(self.delivery.destination(), delivered);
     }
 
+    fn count_unrouted(&self, kind: &str, time: Time) {
+        self.unrouted().add(kind, time);
+        telemetry::unrouted(1);
+    }
+
+    fn unrouted(&self) -> MutexGuard<'_, Unrouted> {
+        self.unrouted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn progress(&self) -> (Position, Option<Time>) {
         *self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn progressed(&self) -> ActiveModel {
         let (position, delivered_at) = self.progress();
-        ActiveModel { delivered_at: Set(delivered_at.or(self.delivery.delivered_at)), ..ActiveModel::at(position) }
+        ActiveModel {
+            delivered_at: Set(delivered_at.or(self.delivery.delivered_at)),
+            unrouted: Set(self.unrouted().clone()),
+            ..ActiveModel::at(position)
+        }
     }
 
     fn backoff(&self, failures: i32) -> Duration {
         let max = self.delivery.webhook_id.map_or(BROKER_BACKOFF_MAX, |_| self.forwarder.settings.webhook_backoff_max);
-        max.min(BACKOFF_MIN * (1 << (failures - 1).clamp(0, 24)))
+        max.min(BACKOFF_MIN * (1 << (failures - 1).clamp(0, 24))).mul_f64(1.0 - JITTER * fastrand::f64())
     }
 }
 

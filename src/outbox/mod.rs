@@ -6,7 +6,9 @@
 //! [`lane`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
 
 pub mod delivery;
+mod disabling;
 mod event;
+pub mod expected;
 pub mod forwarder;
 mod lane;
 mod message;
@@ -17,6 +19,7 @@ mod retention;
 pub mod signal;
 pub mod stream;
 mod targets;
+mod unrouted;
 mod webhook;
 
 use std::time::Duration;
@@ -24,8 +27,9 @@ use std::time::Duration;
 pub use event::Event;
 pub use message::NewMessage;
 pub use patterns::Patterns;
-pub use rabbit::Exchanges;
+pub use rabbit::{Exchanges, Rabbit};
 pub use targets::Targets;
+pub use unrouted::UnroutedEvents;
 
 #[derive(Clone)]
 pub struct OutboxSettings {
@@ -36,4 +40,5 @@ pub struct OutboxSettings {
     pub targets: Targets,
     pub webhook_timeout: Duration,
     pub webhook_backoff_max: Duration,
+    pub webhook_disable_after: Duration,
 }

@@ -1,7 +1,7 @@
 //! Publishes events to RabbitMQ, under confirms. Tenants on one broker and vhost share a connection, apart from the
 //! one that postings wait on.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,8 +21,10 @@ use crate::broker::{BrokerSettings, Link, PERSISTENT, Plan};
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(15);
 const IDLE: Duration = Duration::from_secs(60);
-/// Each has a channel, of which RabbitMQ allows a connection 2,047.
-const OUTLETS_MAX: u64 = 1000;
+/// RabbitMQ 4 refuses a larger message.
+const BODY_BYTES_MAX: usize = 16 << 20;
+/// Between two lines of the log about one tenant's unrouted events of one type.
+const WARNING_INTERVAL: Duration = Duration::from_mins(10);
 
 /// `None` if that family of events is not published.
 #[derive(Clone)]
@@ -49,90 +51,109 @@ impl Exchanges {
 pub struct Rabbit {
     plan: Plan,
     exchanges: Exchanges,
-    links: Cache<Uuid, Arc<Link>>,
-    outlets: Cache<String, Arc<Outlet>>,
+    connections: Cache<Uuid, Arc<Connection>>,
+    /// By tenant and type of event.
+    warned: Cache<(String, String), ()>,
 }
 
-/// One tenant's channel.
-pub struct Outlet {
-    tenant_id: String,
-    exchanges: Exchanges,
+struct Connection {
+    link: Link,
+    /// A channel serves one page at a time, because lapin may hand a return to the confirm of any message on it.
+    idle_channels: Mutex<Vec<Channel>>,
+    declared: Mutex<BTreeSet<ShortString>>,
+}
+
+/// One tenant's way to its exchanges.
+pub struct Outlet<'a> {
+    rabbit: &'a Rabbit,
+    tenant_id: &'a str,
     /// Keeps a tenant that shares its vhost to exchanges of its own.
     suffix: String,
-    link: Arc<Link>,
-    channel: Channel,
-    declared: Mutex<BTreeSet<ShortString>>,
+    connection: Arc<Connection>,
 }
 
 impl Rabbit {
     pub fn new(plan: Plan, exchanges: Exchanges) -> Self {
-        let outlets = Cache::builder().time_to_idle(IDLE).max_capacity(OUTLETS_MAX).build();
-        Self { plan, exchanges, links: Cache::builder().time_to_idle(IDLE).build(), outlets }
+        let connections = Cache::builder().time_to_idle(IDLE).build();
+        Self { plan, exchanges, connections, warned: Cache::builder().time_to_live(WARNING_INTERVAL).build() }
     }
 
     /// The same for all tenants that share a connection.
     pub fn connection_of(&self, tenant_id: &str) -> Uuid {
-        (self.plan)(tenant_id).map_or(Uuid::nil(), |settings| connection(&settings))
+        (self.plan)(tenant_id).map_or(Uuid::nil(), |settings| connection_id(&settings))
     }
 
-    /// So that consumers can bind before the first event. If it fails, the first event does the same.
-    pub async fn declare_all(&self, tenant_id: &str) {
+    /// So that consumers can bind before the first event.
+    pub async fn declare_exchanges(&self, tenant_id: &str) -> anyhow::Result<()> {
         let Exchanges { transactions, overdrafts, entities, messages } = &self.exchanges;
-        let Ok(outlet) = self.outlet(tenant_id).await else { return };
+        let outlet = self.outlet(tenant_id).await?;
         for name in [transactions, overdrafts, entities, messages].into_iter().flatten() {
-            timeout(CONNECT_PATIENCE, outlet.exchange(name)).await.ok();
+            timeout(CONNECT_PATIENCE, outlet.exchange(name)).await.context("RabbitMQ does not answer")??;
         }
+        Ok(())
     }
 
-    pub async fn outlet(&self, tenant_id: &str) -> anyhow::Result<Arc<Outlet>> {
-        if self.outlets.get(tenant_id).await.is_some_and(|outlet| !outlet.channel.status().connected()) {
-            self.outlets.invalidate(tenant_id).await;
-        }
-        let open = async { timeout(CONNECT_PATIENCE, self.open(tenant_id)).await.context("RabbitMQ does not answer")? };
-        let outlet = self.outlets.try_get_with_by_ref(tenant_id, open).await.map_err(|error| anyhow!("{error:#}"))?;
-        outlet.link.check().map(|()| outlet)
-    }
-
-    async fn open(&self, tenant_id: &str) -> anyhow::Result<Arc<Outlet>> {
+    pub async fn outlet<'a>(&'a self, tenant_id: &'a str) -> anyhow::Result<Outlet<'a>> {
         let settings = (self.plan)(tenant_id)?;
-        if self.links.get(&connection(&settings)).await.is_some_and(|link| !link.is_connected()) {
-            self.links.invalidate(&connection(&settings)).await;
+        let id = connection_id(&settings);
+        if self.connections.get(&id).await.is_some_and(|connection| !connection.link.is_connected()) {
+            self.connections.invalidate(&id).await;
         }
-        let connect = async { Link::open(&settings.producer, "forwarder").await.map(Arc::new) };
-        let link =
-            self.links.try_get_with(connection(&settings), connect).await.context("cannot connect to RabbitMQ")?;
-        let channel = link.connection.create_channel().await?;
-        channel.confirm_select(Default::default()).await?;
-        let (tenant_id, exchanges, suffix) = (tenant_id.into(), self.exchanges.clone(), settings.exchange_suffix);
-        Ok(Arc::new(Outlet { tenant_id, exchanges, suffix, link, channel, declared: Mutex::default() }))
+        let connect = async {
+            let link = timeout(CONNECT_PATIENCE, Link::open(&settings.producer, "forwarder")).await;
+            let link = link.context("RabbitMQ does not answer")?.context("cannot connect to RabbitMQ")?;
+            anyhow::Ok(Arc::new(Connection { link, idle_channels: Mutex::default(), declared: Mutex::default() }))
+        };
+        let connection = self.connections.try_get_with(id, connect).await.map_err(|error| anyhow!("{error:#}"))?;
+        connection.link.check()?;
+        Ok(Outlet { rabbit: self, tenant_id, suffix: settings.exchange_suffix, connection })
     }
 }
 
-fn connection(settings: &BrokerSettings) -> Uuid {
+fn connection_id(settings: &BrokerSettings) -> Uuid {
     crate::journal::digest(&[format!("{:?}", settings.producer).as_bytes()])
 }
 
-impl Outlet {
+impl Connection {
+    async fn take_channel(&self) -> lapin::Result<Channel> {
+        if let Some(channel) = self.idle_channels.lock().await.pop() {
+            return Ok(channel);
+        }
+        let channel = self.link.connection.create_channel().await?;
+        channel.confirm_select(Default::default()).await.map(|()| channel)
+    }
+}
+
+impl Outlet<'_> {
     pub fn carries(&self, kind: &str) -> bool {
-        self.exchanges.of(kind).is_some()
+        self.rabbit.exchanges.of(kind).is_some()
     }
 
-    /// Returns, once all are confirmed, the types of events that the broker has just had no queue for. More of such a
-    /// type, if they were committed before this call, would have been dropped too and need not be sent.
-    pub async fn publish(&self, events: Vec<&Event>) -> anyhow::Result<Vec<String>> {
-        timeout(CONFIRM_PATIENCE, self.publish_in_order(events)).await.context("RabbitMQ does not confirm")?
+    /// Returns, once all are confirmed, the events that the broker had no queue for.
+    pub async fn publish<'e>(&self, mut events: Vec<&'e Event>) -> anyhow::Result<Vec<&'e Event>> {
+        let published = timeout(CONFIRM_PATIENCE, self.publish_in_order(&events)).await;
+        let published = published.context("RabbitMQ does not confirm")?;
+        if published.is_err() {
+            // An exchange may have been deleted.
+            self.connection.declared.lock().await.clear();
+        }
+        let returned = published?;
+        events.retain(|event| returned.contains(&event.id));
+        for event in &events {
+            self.warn_of_unrouted(event).await;
+        }
+        Ok(events)
     }
 
-    async fn publish_in_order(&self, events: Vec<&Event>) -> anyhow::Result<Vec<String>> {
-        let (mut confirms, mut probes, mut unheard) = (Vec::new(), HashMap::new(), Vec::new());
+    /// Returns the ids of the messages that came back.
+    async fn publish_in_order(&self, events: &[&Event]) -> anyhow::Result<HashSet<Uuid>> {
+        let (channel, mut confirms, mut returned) = (self.connection.take_channel().await?, Vec::new(), HashSet::new());
         for event in events {
-            let Some((exchange, source)) = self.exchanges.of(&event.r#type) else { continue };
-            let key = event.topic.clone().unwrap_or_else(|| format!("{source}.{}.{}", event.event_type, event.action));
-            let mandatory = event.topic.is_none() && *probes.entry(&event.r#type).or_insert(event.id) == event.id;
+            let Some((exchange, key)) = self.route(event) else { continue };
             let (options, (body, properties)) =
-                (BasicPublishOptions { mandatory, ..Default::default() }, self.wrap(event));
+                (BasicPublishOptions { mandatory: true, ..Default::default() }, self.wrap(event)?);
             let exchange = self.exchange(exchange).await?;
-            let channel = self.channel.clone();
+            let channel = channel.clone();
             let mut publish = Box::pin(async move {
                 channel.basic_publish(exchange, key.into(), options, &body, properties).await?.await
             });
@@ -145,45 +166,76 @@ impl Outlet {
         for confirm in confirms {
             match confirm.await? {
                 Confirmation::Ack(None) => {}
-                // lapin may hand a return to the confirm of another message.
-                Confirmation::Ack(Some(returned)) => {
-                    let id = returned.properties.message_id().as_ref().and_then(|id| id.as_str().parse().ok());
-                    unheard
-                        .extend(probes.iter().find(|(_, probe)| Some(**probe) == id).map(|(kind, _)| kind.to_string()));
+                Confirmation::Ack(Some(message)) => {
+                    let id = message.properties.message_id().as_ref().and_then(|id| id.as_str().parse().ok());
+                    returned.insert(id.context("RabbitMQ returned a message without its id")?);
                 }
                 Confirmation::Nack(_) | Confirmation::NotRequested => bail!("a queue did not accept the event"),
             }
         }
-        Ok(unheard)
+        self.connection.idle_channels.lock().await.push(channel);
+        Ok(returned)
+    }
+
+    /// The exchange, without the tenant's suffix, and the routing key.
+    fn route(&self, event: &Event) -> Option<(&str, String)> {
+        let (exchange, source) = self.rabbit.exchanges.of(&event.r#type)?;
+        Some((
+            exchange,
+            event.topic.clone().unwrap_or_else(|| format!("{source}.{}.{}", event.event_type, event.action)),
+        ))
+    }
+
+    async fn warn_of_unrouted(&self, event: &Event) {
+        let entry = self.rabbit.warned.entry((self.tenant_id.into(), event.r#type.clone())).or_insert(()).await;
+        if let Some((exchange, key)) = self.route(event).filter(|_| entry.is_fresh()) {
+            let (tenant, exchange) = (self.tenant_id, format!("{exchange}{}", self.suffix));
+            tracing::warn!(
+                tenant,
+                exchange,
+                key,
+                "RabbitMQ drops events that no queue is bound for. They can be replayed"
+            );
+        }
+    }
+
+    /// The whole event, unless RabbitMQ would refuse it and so hold up its stream for good.
+    fn body(&self, event: &Event) -> serde_json::Result<Vec<u8>> {
+        let whole = event.json();
+        if whole.len() <= BODY_BYTES_MAX {
+            return Ok(whole);
+        }
+        tracing::warn!(tenant = self.tenant_id, event = %event.id, "an event is too large for RabbitMQ, and is truncated");
+        event.truncated_json()
     }
 
     /// A caller's message is sent bare, as Watermill's forwarder would send it.
-    fn wrap(&self, event: &Event) -> (Vec<u8>, BasicProperties) {
+    fn wrap(&self, event: &Event) -> anyhow::Result<(Vec<u8>, BasicProperties)> {
         let (id, payload, mut headers) = (event.id.to_string(), event.payload.as_str(), FieldTable::default());
         let own = [
             ("_watermill_message_uuid", &*id),
             ("X-Request-Id", event.request_id.as_deref().unwrap_or(&id)),
-            ("X-Tenant-ID", &self.tenant_id),
+            ("X-Tenant-ID", self.tenant_id),
         ];
         for (name, value) in event.metadata.iter().flat_map(|metadata| metadata.strings()).chain(own) {
             headers.insert(name.into(), AMQPValue::LongString(value.into()));
         }
         let (body, content_type) = match event.topic.as_ref().map(|_| serde_json::from_str::<String>(payload)) {
-            None => (event.json(), "application/json"),
+            None => (self.body(event)?, "application/json"),
             Some(Ok(text)) => (text.into_bytes(), "text/plain"),
             Some(Err(_)) => (payload.into(), "application/json"),
         };
         let properties = BasicProperties::default().with_delivery_mode(PERSISTENT).with_message_id(id.into());
-        (body, properties.with_content_type(content_type.into()).with_headers(headers))
+        Ok((body, properties.with_content_type(content_type.into()).with_headers(headers)))
     }
 
     async fn exchange(&self, name: &str) -> anyhow::Result<ShortString> {
         let name = ShortString::try_new(format!("{name}{}", self.suffix))
             .map_err(|_| anyhow!("`{name}` is too long a name"))?;
-        let mut declared = self.declared.lock().await;
-        if !declared.contains(&name) {
-            self.link.ensure_exchange(&name, ExchangeKind::Topic).await?;
-            declared.insert(name.clone());
+        let Connection { link, declared, .. } = &*self.connection;
+        if !declared.lock().await.contains(&name) {
+            link.ensure_exchange(&name, ExchangeKind::Topic).await?;
+            declared.lock().await.insert(name.clone());
         }
         Ok(name)
     }

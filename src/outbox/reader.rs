@@ -22,6 +22,8 @@ const MESSAGES_MAX: usize = 32;
 pub struct Page {
     /// Each with the position just after it.
     pub events: Vec<(Event, Position)>,
+    /// The types of the events that were not wanted. A posting that was not read at all has only its own event here.
+    pub unwanted: Vec<String>,
     /// It may be past events that were not wanted.
     pub end: Position,
 }
@@ -34,7 +36,7 @@ pub async fn read(
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
-    let (end, mut page) = (head.end(), Page { events: Vec::new(), end: from });
+    let (end, mut page) = (head.end(), Page { events: Vec::new(), unwanted: Vec::new(), end: from });
     let changes = if from.change < end.change { changes(db, head, from, limit).await? } else { Vec::new() };
     let postings = match head.ledger().filter(|_| from.posting < end.posting) {
         Some(ledger) => postings(db, ledger, [from.posting, end.posting], limit, wants).await?,
@@ -44,7 +46,7 @@ pub async fn read(
     loop {
         // A side that has run out before the head may have had the next event.
         let is_change_next = match (changes.peek(), postings.peek()) {
-            (Some(change), Some((id, _))) => change.after_posting < *id,
+            (Some(change), Some((id, ..))) => change.after_posting < *id,
             (Some(change), None) if page.end.posting >= end.posting.min(change.after_posting) => true,
             (None, Some(_)) if page.end.change >= end.change => false,
             _ => break,
@@ -52,7 +54,8 @@ pub async fn read(
         if let Some(change) = changes.next_if(|_| is_change_next) {
             page.end.change = change.number;
             page.events.push((serde_json::from_str(&change.event).map_err(Error::internal)?, page.end));
-        } else if let Some((id, events)) = postings.next() {
+        } else if let Some((id, kind, events)) = postings.next() {
+            page.unwanted.extend(type_of(kind).filter(|_| events.is_empty() && page.end.part == 0).map(String::from));
             let (done, last) = (page.end.part, events.len() as i32);
             let after = |part| {
                 if part == last { Position { posting: id, part: 0, ..page.end } } else { Position { part, ..page.end } }
@@ -66,7 +69,8 @@ pub async fn read(
     if page.end == from && from.is_before(end) {
         return Err(Error::unavailable("The stream of events", "it has lost rows since its head was read"));
     }
-    page.events.retain(|(event, _)| wants(&event.r#type));
+    let unwanted = page.events.extract_if(.., |(event, _)| !wants(&event.r#type));
+    page.unwanted.extend(unwanted.map(|(event, _)| event.r#type));
     Ok(page)
 }
 
@@ -80,21 +84,22 @@ async fn changes(db: &DatabaseConnection, head: &Head, from: Position, limit: u6
     in_time(select.limit(store::fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
-/// Each posting's id, with all of its events if any is wanted. Only then are its operations read.
+/// Each posting's id and kind, with all of its events if any is wanted. Only then are its operations read.
 async fn postings(
     db: &DatabaseConnection,
     (ledger, ids): (LedgerNumber, LedgerIds),
     [after, last]: [Uuid; 2],
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
-) -> Result<Vec<(Uuid, Vec<Event>)>> {
+) -> Result<Vec<(Uuid, Kind, Vec<Event>)>> {
     let mut rows = postings::page(db, ledger, [after, last], limit).await?;
     let senders = if wants(MESSAGE) { senders(db, ledger, &rows).await? } else { Vec::new() };
     let sends = |row: &posting::Model| sender(row).is_some_and(|id| senders.contains(&id));
     let one_too_many = rows.iter().enumerate().filter(|(_, row)| sends(row)).nth(MESSAGES_MAX);
     rows.truncate(one_too_many.map_or(rows.len(), |(index, _)| index));
 
-    let (all, wants_debts) = (Vec::from_iter(rows.iter().map(|row| row.id)), OVERDRAFT_TYPES.into_iter().any(wants));
+    let (all, wants_debts) =
+        (Vec::from_iter(rows.iter().map(|row| (row.id, row.kind))), OVERDRAFT_TYPES.into_iter().any(wants));
     rows.retain(|row| {
         type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
     });
@@ -114,7 +119,7 @@ async fn postings(
         let messages = own.map(|row| serde_json::from_str(&row.body)).transpose().map_err(Error::internal)?;
         events.insert(posting.id, Event::of_posting(ids, opening, posting, messages.unwrap_or_default())?);
     }
-    Ok(all.into_iter().map(|id| (id, events.remove(&id).unwrap_or_default())).collect())
+    Ok(all.into_iter().map(|(id, kind)| (id, kind, events.remove(&id).unwrap_or_default())).collect())
 }
 
 /// The transaction whose messages this posting lets go.

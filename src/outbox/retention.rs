@@ -5,8 +5,8 @@ use std::time::Duration;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 
-use super::delivery;
 use super::stream::{Head, Position};
+use super::{delivery, disabling};
 use crate::error::Result;
 use crate::store::tables::{change, message, stream};
 use crate::store::{Database, in_time};
@@ -24,7 +24,7 @@ const OLDEST_POSTING: &str =
 const SETTLED_BY: &str =
     "(SELECT id FROM postings WHERE ledger = messages.ledger AND subject = messages.id AND kind IN (2, 3))";
 
-/// Never returns. Without a broker, what RabbitMQ has not had does not count as undelivered.
+/// Never returns.
 pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
     loop {
         tokio::time::sleep((retention / 4).clamp(INTERVAL_MIN, INTERVAL_MAX)).await;
@@ -39,6 +39,7 @@ async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
     let has_old = Expr::cust(OLDEST_CHANGE).lt(cutoff).or(Expr::cust(OLDEST_POSTING).lt(cutoff));
     for head in Head::all(&db.reader, has_old).await? {
         let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(head.id));
+        let deliveries = deliveries.filter(disabling::not_disabled_before(cutoff));
         let had = in_time(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.position());
         let start = had.fold(head.position_at(&db.reader, cutoff).await?, Position::earliest).latest(head.start());
         remove_before(db, &head, start).await?;

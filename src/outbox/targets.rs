@@ -26,6 +26,7 @@ static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
 #[derive(Clone, Default)]
 pub struct Targets {
     pub allowed: Arc<[IpNet]>,
+    pub demands_tls: bool,
 }
 
 impl Targets {
@@ -43,6 +44,9 @@ impl Targets {
     pub fn parse(&self, url: &str) -> Result<Url> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| Code::InvalidField.field("url", "must be an http or https URL"))?;
+        if self.demands_tls && url.scheme() != "https" {
+            return Err(Code::ForbiddenTarget.field("url", "must be https, because this installation demands TLS"));
+        }
         match url.host() {
             Some(Host::Ipv4(address)) => self.permitted([SocketAddr::from((address, 0))]).map(|_| url),
             Some(Host::Ipv6(address)) => self.permitted([SocketAddr::from((address, 0))]).map(|_| url),
@@ -106,7 +110,7 @@ mod tests {
 
     #[test]
     fn the_operator_allows_only_what_is_named() {
-        let targets = Targets { allowed: networks("10.1.0.0/16").into() };
+        let targets = Targets { allowed: networks("10.1.0.0/16").into(), ..Targets::default() };
         assert_eq!(
             [verdict(&targets, "10.1.2.3"), verdict(&targets, "10.2.0.1")],
             [Ok(()), Err(Code::ForbiddenTarget)]

@@ -1,15 +1,29 @@
 //! Sends one event to one webhook, signed as Standard Webhooks says.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{anyhow, ensure};
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, redirect};
+use anyhow::{anyhow, bail};
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
 
 use super::{Event, Targets};
 use crate::entities::webhook::Model as Webhook;
 use crate::values::Time;
+
+/// A longer `Retry-After` counts as this.
+const RETRY_AFTER_MAX: Duration = Duration::from_hours(24);
+
+/// A failure that calls for more than the usual pause.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the answer was {0}, with Retry-After")]
+    RetryAfter(StatusCode, Duration),
+    #[error("the answer was 410 Gone")]
+    Gone,
+    #[error("its client was revoked")]
+    Revoked,
+}
 
 pub struct Sender {
     /// Made on first use: that fails on a machine without certificates, which may well have no webhooks.
@@ -41,7 +55,20 @@ impl Sender {
             true => anyhow!("the request timed out"),
             false => error.without_url().into(),
         })?;
-        ensure!(response.status().is_success(), "the answer was {}", response.status());
-        Ok(())
+        match (response.status(), retry_after(&response)) {
+            (status, _) if status.is_success() => Ok(()),
+            (StatusCode::GONE, _) => bail!(Refusal::Gone),
+            (status, Some(pause)) => bail!(Refusal::RetryAfter(status, pause.min(RETRY_AFTER_MAX))),
+            (status, None) => bail!("the answer was {status}"),
+        }
+    }
+}
+
+/// The header has seconds, or a date.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    match text.parse() {
+        Ok(seconds) => Some(Duration::from_secs(seconds)),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
     }
 }

@@ -8,8 +8,8 @@ use url::{Host, Position, Url};
 
 use super::{Text, seconds};
 use crate::api::AllowedOrigins;
-use crate::auth::ProviderSettings;
-use crate::tenancy::Allowance;
+use crate::auth::{ClaimRules, ProviderSettings};
+use crate::tenancy::{Allowance, DEFAULT_TENANT};
 
 #[derive(Config)]
 pub struct Access {
@@ -33,8 +33,23 @@ pub struct Access {
     jwks_url: Option<Text>,
     #[config(env = "AUTH_ISSUER")]
     issuer: Option<Text>,
+    /// One, or several with commas.
     #[config(env = "AUTH_AUDIENCE")]
     audience: Option<Text>,
+    /// The provider's names for its claims. One that starts with `/` is a JSON pointer, such as /realm_access/roles.
+    #[config(env = "AUTH_AUDIENCE_CLAIM", default = "aud")]
+    audience_claim: Text,
+    /// With one tenant, a token needs no such claim.
+    #[config(env = "AUTH_TENANT_CLAIM", default = "tenantId")]
+    tenant_claim: Text,
+    #[config(env = "AUTH_SCOPE_CLAIMS", default = "scope,scp")]
+    scope_claims: Text,
+    /// What the provider puts before each of Partida's scopes, such as `ledger/`. Scopes without it then count for nothing.
+    #[config(env = "AUTH_SCOPE_PREFIX")]
+    scope_prefix: Option<Text>,
+    /// The provider's tokens can have the scope tenants:admin only if their `sub` is one of these, with commas.
+    #[config(env = "AUTH_ADMIN_SUBJECTS")]
+    admin_subjects: Option<Text>,
     /// Origins whose pages may call the API from a browser, such as https://app.example.com, with commas, or `*` for all.
     #[config(env = "CORS_ALLOWED_ORIGINS")]
     allowed_origins: Option<Text>,
@@ -93,7 +108,7 @@ impl Access {
         ensure!(!asks_authorizer, "PLUGIN_AUTH_HOST: Partida asks no authorizer. Unset it, and see AUTH_JWKS_URL");
         let (url, issuer, audience) = match (&self.jwks_url, &self.issuer, &self.audience) {
             (None, None, None) => return Ok(None),
-            (Some(url), Some(issuer), Some(audience)) => (url, issuer.to_string(), audience.to_string()),
+            (Some(url), Some(issuer), Some(audience)) => (url, issuer.to_string(), audience),
             _ => bail!("AUTH_JWKS_URL, AUTH_ISSUER and AUTH_AUDIENCE must be set together"),
         };
         ensure!(self.is_on(), "AUTH_JWKS_URL has no effect without AUTH_ENABLED or MULTI_TENANT_ENABLED");
@@ -102,8 +117,21 @@ impl Access {
             jwks_url.scheme() == "https" || jwks_url.scheme() == "http" && is_loopback(&jwks_url),
             "AUTH_JWKS_URL must be https, or on loopback"
         );
-        Ok(Some(ProviderSettings { jwks_url, issuer, audience }))
+        let claims = ClaimRules {
+            audience_claim: self.audience_claim.to_string(),
+            audiences: list(audience),
+            tenant_claim: self.tenant_claim.to_string(),
+            default_tenant: (!self.has_many_tenants).then_some(DEFAULT_TENANT),
+            scope_claims: list(&self.scope_claims),
+            scope_prefix: self.scope_prefix.as_deref().unwrap_or_default().into(),
+            admin_subjects: list(self.admin_subjects.as_deref().unwrap_or_default()),
+        };
+        Ok(Some(ProviderSettings { jwks_url, issuer, claims }))
     }
+}
+
+fn list(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(String::from).collect()
 }
 
 /// A scheme, a host and perhaps a port. A browser sends nothing more, so a path or a wildcard would never match.

@@ -11,7 +11,7 @@ pub struct Events {
     /// When false, this server leaves delivering to `partida forward`.
     #[config(env = "FORWARDER_ENABLED", default = true)]
     forwards: bool,
-    /// Events are removed after this, once every destination has had them.
+    /// Events are removed after this, once every destination has had them or has been disabled for as long.
     #[config(env = "EVENT_RETENTION_SECONDS", default = 604800)]
     retention: NonZeroU32,
     /// With RabbitMQ set, each family of events goes to a topic exchange of its own.
@@ -35,13 +35,16 @@ pub struct Events {
     allowed_networks: Option<Text>,
     #[config(env = "WEBHOOK_TIMEOUT_SECONDS", default = 10)]
     webhook_timeout: NonZeroU32,
-    /// The pause after a failure starts at a second and doubles up to this. A webhook is never given up.
+    /// The pause after a failure starts at a second and doubles up to this.
     #[config(env = "WEBHOOK_BACKOFF_MAX_SECONDS", default = 600)]
     webhook_backoff_max: NonZeroU32,
+    /// A webhook that has failed to take an event for this long is disabled.
+    #[config(env = "WEBHOOK_DISABLE_AFTER_SECONDS", default = 432000)]
+    webhook_disable_after: NonZeroU32,
 }
 
 impl Events {
-    pub fn settings(&self) -> anyhow::Result<OutboxSettings> {
+    pub fn settings(&self, demands_tls: bool) -> anyhow::Result<OutboxSettings> {
         let networks = self.allowed_networks.iter().flat_map(|text| text.split(',')).map(|network| {
             network.trim().parse().map_err(|_| anyhow!("WEBHOOK_ALLOWED_NETWORKS: `{network}` is not like 10.1.0.0/16"))
         });
@@ -54,9 +57,10 @@ impl Events {
                 entities: self.has_entities.then(|| self.entities.to_string()),
                 messages: Some(self.messages.to_string()),
             },
-            targets: Targets { allowed: networks.collect::<anyhow::Result<_>>()? },
+            targets: Targets { allowed: networks.collect::<anyhow::Result<_>>()?, demands_tls },
             webhook_timeout: seconds(self.webhook_timeout),
             webhook_backoff_max: seconds(self.webhook_backoff_max),
+            webhook_disable_after: seconds(self.webhook_disable_after),
         })
     }
 }

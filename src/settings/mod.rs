@@ -9,7 +9,7 @@ mod example;
 mod redis;
 mod telemetry;
 
-use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::num::{NonZeroU16, NonZeroU32};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -79,7 +79,7 @@ pub struct Server {
 
 #[derive(Config)]
 pub struct Protection {
-    /// `saas` demands TLS to every service.
+    /// `saas` demands TLS to every service, and to webhooks.
     #[config(env = "DEPLOYMENT_MODE", default = "local")]
     deployment_mode: Text,
     /// `false` demands the same.
@@ -109,7 +109,7 @@ impl Settings {
 
     pub fn address(&self) -> anyhow::Result<SocketAddr> {
         let is_guarded = self.access.is_on();
-        let everywhere = if is_guarded { Ipv4Addr::UNSPECIFIED } else { Ipv4Addr::LOCALHOST };
+        let everywhere = if is_guarded { every_address() } else { Ipv4Addr::LOCALHOST.into() };
         let text = &*self.server.address;
         let found = resolve("SERVER_ADDRESS", text, everywhere)?;
         let allowed = found.filter(|address| is_guarded || address.ip().is_loopback());
@@ -144,7 +144,7 @@ impl Settings {
             broker_slots: self.access.has_many_tenants.then(slots),
             limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
             sync: self.redis.sync(),
-            outbox: self.events.settings()?,
+            outbox: self.events.settings(self.protection.tls_demand().is_some())?,
             secrets: self.secrets()?,
             only_forwards: true,
         })
@@ -190,11 +190,20 @@ impl Protection {
 }
 
 /// The address that the setting `name` gives. A port alone, as in `:3002`, is on `everywhere`.
-fn resolve(name: &str, text: &str, everywhere: Ipv4Addr) -> anyhow::Result<Option<SocketAddr>> {
-    let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{everywhere}:{port}"));
+fn resolve(name: &str, text: &str, everywhere: IpAddr) -> anyhow::Result<Option<SocketAddr>> {
+    let host = if everywhere.is_ipv6() { format!("[{everywhere}]") } else { everywhere.to_string() };
+    let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{host}:{port}"));
     let found =
         text.to_socket_addrs().map_err(|error| anyhow!("{name}: `{text}` is not a host and a port: {error}"))?;
     Ok(found.min())
+}
+
+/// Of both IPv6 and IPv4, or of IPv4 on a machine without IPv6.
+fn every_address() -> IpAddr {
+    match socket2::Socket::new(socket2::Domain::IPV6, socket2::Type::STREAM, None) {
+        Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
+        Err(_) => Ipv4Addr::UNSPECIFIED.into(),
+    }
 }
 
 fn seconds(count: NonZeroU32) -> Duration {

@@ -1,10 +1,14 @@
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
+use url::Url;
 
-use super::{Text, resolve};
+use super::{Text, every_address, resolve};
 use crate::telemetry::LogSettings;
+
+const PROTOCOL: &str = "http/protobuf";
+const GRPC_PORT: u16 = 4317;
 
 #[derive(Config)]
 pub struct Telemetry {
@@ -20,6 +24,20 @@ pub struct Telemetry {
     /// Such as http://127.0.0.1:4318. Traces are sent there as OTLP over HTTP, and the other OTEL_* variables apply.
     #[config(env = "OTEL_EXPORTER_OTLP_ENDPOINT")]
     otlp_endpoint: Option<Text>,
+    /// The whole URL, such as http://127.0.0.1:4318/v1/traces. It wins.
+    #[config(env = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")]
+    traces_endpoint: Option<Text>,
+    /// Only http/protobuf is supported. Unless it is named here, an endpoint with gRPC's port 4317 stops the start.
+    #[config(env = "OTEL_EXPORTER_OTLP_PROTOCOL")]
+    otlp_protocol: Option<Text>,
+    #[config(env = "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL")]
+    traces_protocol: Option<Text>,
+    /// otlp or none.
+    #[config(env = "OTEL_TRACES_EXPORTER", default = "otlp")]
+    exporter: Text,
+    /// When true, no traces are sent.
+    #[config(env = "OTEL_SDK_DISABLED", default = false)]
+    is_sdk_disabled: bool,
     /// Midaz's switch. When false, no traces are sent.
     #[config(env = "ENABLE_TELEMETRY", default = true)]
     may_export: bool,
@@ -37,12 +55,36 @@ impl Telemetry {
                 "text" => false,
                 _ => bail!("LOG_FORMAT must be text or json"),
             },
-            exports_traces: self.may_export && self.otlp_endpoint.is_some(),
+            exports_traces: self.exports_traces()?,
             service_name: self.service_name.to_string(),
         })
     }
 
-    pub fn metrics_address(&self) -> anyhow::Result<Option<SocketAddr>> {
-        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, Ipv4Addr::UNSPECIFIED))
+    /// Refuses settings with which no trace could arrive.
+    fn exports_traces(&self) -> anyhow::Result<bool> {
+        let is_on = self.may_export && !self.is_sdk_disabled && !self.exporter.eq_ignore_ascii_case("none");
+        let endpoint = otlp_setting("ENDPOINT", &self.traces_endpoint, &self.otlp_endpoint);
+        let Some((name, endpoint)) = endpoint.filter(|_| is_on) else { return Ok(false) };
+        ensure!(self.exporter.eq_ignore_ascii_case("otlp"), "OTEL_TRACES_EXPORTER must be otlp or none");
+        let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.with_context(|| format!("{name} must be an http or https URL, such as http://collector:4318"))?;
+        match otlp_setting("PROTOCOL", &self.traces_protocol, &self.otlp_protocol) {
+            Some((name, protocol)) => ensure!(protocol.eq_ignore_ascii_case(PROTOCOL), "{name} must be {PROTOCOL}"),
+            None => ensure!(
+                url.port() != Some(GRPC_PORT),
+                "{name}: {GRPC_PORT} is the port of gRPC, but traces are sent over HTTP, whose port is usually 4318"
+            ),
+        }
+        Ok(true)
     }
+
+    pub fn metrics_address(&self) -> anyhow::Result<Option<SocketAddr>> {
+        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, every_address()))
+    }
+}
+
+/// The name and the value of the setting that counts: the one for traces, or else the one for every signal.
+fn otlp_setting<'a>(word: &str, for_traces: &'a Option<Text>, for_all: &'a Option<Text>) -> Option<(String, &'a str)> {
+    let for_traces = for_traces.as_deref().map(|value| (format!("OTEL_EXPORTER_OTLP_TRACES_{word}"), value));
+    for_traces.or_else(|| for_all.as_deref().map(|value| (format!("OTEL_EXPORTER_OTLP_{word}"), value)))
 }

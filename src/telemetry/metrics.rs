@@ -48,6 +48,7 @@ pub fn start_metrics() {
         .into_iter()
         .for_each(|level| level.set(0.0));
     drop((histogram!("partida_batch_postings"), histogram!("partida_recording_lag_seconds")));
+    unrouted(0);
     for destination in DESTINATIONS {
         outbox_age(destination, None);
         delivered(destination, 0);
@@ -133,6 +134,10 @@ pub fn outbox_age(destination: &'static str, oldest: Option<Time>) {
 
 pub fn delivered(destination: &'static str, events: usize) {
     counter!("partida_events_delivered_total", "destination" => destination).increment(events as u64);
+}
+
+pub fn unrouted(events: u64) {
+    counter!("partida_events_unrouted_total").increment(events);
 }
 
 pub fn delivery_failed(destination: &'static str) {

@@ -6,16 +6,19 @@ use std::time::Duration;
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::quota::{Allowance, Meter};
-use super::registry::{self, Standing, client, tenant};
+use super::registry::{self, Standing, client, tenant, token_key};
 use crate::error::Result;
 use crate::store::{Database, Session, in_time};
+use crate::values::Time;
 
 /// An older copy is not believed, so that a suspension holds on a replica that cannot read the registry too.
 const AGE_MAX: Duration = Duration::from_secs(4);
+/// Between two reads. Anyone can cause one, by naming a client or a key that does not exist.
+const READ_INTERVAL_MIN: Duration = Duration::from_millis(25);
 
 pub struct Directory {
     default_allowance: Allowance,
@@ -30,6 +33,7 @@ struct Known {
     refreshed: Option<(Instant, i64)>,
     tenants: HashMap<String, Arc<KnownTenant>>,
     clients: HashMap<Uuid, Arc<client::Model>>,
+    token_keys: HashMap<Uuid, token_key::Model>,
 }
 
 pub struct KnownTenant {
@@ -50,8 +54,10 @@ impl Directory {
         in_time(async {
             let session = self.session.lock().await;
             let refreshed = self.known().refreshed;
-            if refreshed.is_some_and(|(began, _)| began > asked) {
-                return Ok(());
+            match refreshed {
+                Some((began, _)) if began > asked => return Ok(()),
+                Some((began, _)) => sleep_until(began + READ_INTERVAL_MIN).await,
+                None => {}
             }
             self.read(&session, refreshed.map(|(_, revision)| revision)).await
         })
@@ -73,11 +79,14 @@ impl Directory {
         let after = seen.unwrap_or(-1);
         let clients = in_time(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
         let tenants = in_time(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
+        let keys = in_time(token_key::Entity::find().filter(token_key::Column::Revision.gt(after)).all(db)).await?;
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if seen.is_none() {
             *known = Known::default();
         }
         known.clients.extend(clients.into_iter().map(|row| (row.id, Arc::new(row))));
+        known.token_keys.extend(keys.into_iter().map(|row| (row.id, row)));
+        known.token_keys.retain(|_, key| key.expires_at > Time::now());
         for row in tenants {
             let allowance = self.default_allowance.overridden_by(&row);
             let running =
@@ -105,6 +114,32 @@ impl Directory {
     /// Only if it is active.
     pub fn client(&self, id: Uuid) -> Option<Arc<client::Model>> {
         self.known().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
+    }
+
+    pub fn client_status(&self, id: Uuid) -> Option<Standing> {
+        self.known().clients.get(&id).map(|client| client.status)
+    }
+
+    /// Only if it has not expired.
+    pub fn token_key(&self, id: Uuid) -> Option<token_key::Model> {
+        self.known().token_keys.get(&id).filter(|key| key.expires_at > Time::now()).cloned()
+    }
+
+    /// Those that have not expired.
+    pub fn token_keys(&self) -> Vec<token_key::Model> {
+        self.known().token_keys.values().filter(|key| key.expires_at > Time::now()).cloned().collect()
+    }
+
+    /// Of the tenants that are not deleted.
+    pub fn tenant_ids(&self) -> Vec<String> {
+        let known = self.known();
+        let rows = known.tenants.values().map(|tenant| &tenant.row);
+        rows.filter(|row| row.status != Standing::Deleted).map(|row| row.id.clone()).collect()
+    }
+
+    /// It changes with every change to the registry.
+    pub fn revision(&self) -> Option<i64> {
+        self.known().refreshed.map(|(_, revision)| revision)
     }
 
     /// The tenants that have a database of their own.

@@ -1,6 +1,7 @@
 //! Tenants: who they are, where their data is, and how much they may ask.
 
 mod directory;
+mod exchanges;
 mod platform;
 mod quota;
 pub mod registry;

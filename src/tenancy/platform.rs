@@ -72,6 +72,9 @@ impl Platform {
             tasks: TaskTracker::new(),
         });
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(platform.clone().follow_registry()));
+        let declare =
+            platform.wiring.clone().keep_exchanges_declared(platform.directory.clone(), policy.has_many_tenants);
+        tokio::spawn(platform.stop.clone().run_until_cancelled_owned(declare));
         let this = platform.clone();
         let work = async move { shard.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await };
         let work = platform.tasks.spawn(work);

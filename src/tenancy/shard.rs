@@ -14,7 +14,7 @@ use crate::broker::{BrokerSettings, Brokers, Plan};
 use crate::journal::live::{self, Live};
 use crate::journal::{Journals, Limits};
 use crate::outbox::forwarder::Forwarder;
-use crate::outbox::{OutboxSettings, signal};
+use crate::outbox::{OutboxSettings, expected, signal};
 use crate::recording::bulk::BulkRecorder;
 use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, in_time};
@@ -48,6 +48,9 @@ impl Wiring {
         let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
         let db = Database::connect(location).await?;
         db.migrate().await?;
+        if self.broker.is_some() {
+            expected::remember_broker(&db).await?;
+        }
         Ok(Shard { db, lock })
     }
 
@@ -63,7 +66,7 @@ impl Wiring {
         Some(Brokers::new(pinned, self.broker_plan(directory)?, shared.is_async, slots, self.limits.idle))
     }
 
-    fn broker_plan(&self, directory: &Arc<Directory>) -> Option<Plan> {
+    pub(super) fn broker_plan(&self, directory: &Arc<Directory>) -> Option<Plan> {
         let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
         Some(Box::new(move |id: &str| {
             let tenant =
@@ -100,8 +103,8 @@ impl Shard {
             background.spawn(consume(journals.clone()));
         }
         if wiring.only_forwards || wiring.outbox.forwards {
-            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory));
-            background.spawn(forwarder.run(wiring.broker_slots.is_none().then_some(DEFAULT_TENANT)));
+            let plan = wiring.broker_plan(directory);
+            background.spawn(Forwarder::new(self.db.clone(), wiring.outbox.clone(), directory.clone(), plan).run());
         } else {
             background.spawn(signal::send(self.db.clone()));
         }

@@ -40,7 +40,7 @@ impl Metadata {
                 _ if size(value) > VALUE_BYTES_MAX => {
                     (Code::MetadataValueTooLong, format!("must be at most {VALUE_BYTES_MAX} bytes"))
                 }
-                Value::Number(number) if !has_modest_exponent(number.as_str()) => {
+                Value::Number(number) if exponent(number.as_str()).is_none_or(|exponent| exponent > EXPONENT_MAX) => {
                     (Code::InvalidField, format!("must have an exponent within ±{EXPONENT_MAX}"))
                 }
                 _ => continue,
@@ -84,9 +84,9 @@ impl Metadata {
         self.0.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
-    /// Roughly the bytes that it takes in memory.
+    /// Roughly the bytes that it takes in memory, also once it is read back from PostgreSQL.
     pub fn weight(&self) -> usize {
-        self.0.iter().map(|(key, value)| 64 + key.len() + size(value)).sum()
+        self.0.iter().map(|(key, value)| 64 + key.len() + size(value) + zeros(value)).sum()
     }
 }
 
@@ -102,9 +102,15 @@ fn size(value: &Value) -> usize {
     }
 }
 
-fn has_modest_exponent(number: &str) -> bool {
+/// At most how many zeros a number gains by being written out.
+fn zeros(value: &Value) -> usize {
+    value.as_number().and_then(|number| exponent(number.as_str())).map_or(0, usize::from)
+}
+
+/// Without its sign. `None` if it is far too large.
+fn exponent(number: &str) -> Option<u16> {
     let exponent = number.split_once(['e', 'E']).map_or("0", |(_, exponent)| exponent);
-    exponent.parse::<i16>().is_ok_and(|exponent| exponent.unsigned_abs() <= EXPONENT_MAX)
+    exponent.parse().ok().map(i16::unsigned_abs)
 }
 
 /// A map in JSON, and JSON text in MessagePack, which has no number of unlimited precision.

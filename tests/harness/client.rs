@@ -8,7 +8,7 @@ mod http;
 use std::time::{Duration, Instant};
 
 pub use book::{Book, EXTERNAL, split, transfer};
-pub use credentials::{Credentials, TOKEN_PATH};
+pub use credentials::{Credentials, KEYS_PATH, TOKEN_PATH};
 pub use feed::{Feed, first_deliveries};
 pub use http::{Address, Client, Reply, Request};
 

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Incoming};
-use hyper::header::LOCATION;
+use hyper::header::{LOCATION, RETRY_AFTER};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Request, Response};
@@ -21,6 +21,8 @@ pub enum Answer {
     Status(u16),
     /// A status, and the URL that it points to.
     Redirect(u16, String),
+    /// A status, and the value of `Retry-After`.
+    RetryAfter(u16, String),
     /// The connection stays open, and nothing is said.
     Silence,
 }
@@ -110,6 +112,7 @@ async fn receive(request: Request<Incoming>, state: Arc<Mutex<State>>) -> anyhow
     let response = match answer {
         Answer::Status(status) => Response::builder().status(status),
         Answer::Redirect(status, url) => Response::builder().status(status).header(LOCATION, url),
+        Answer::RetryAfter(status, value) => Response::builder().status(status).header(RETRY_AFTER, value),
         Answer::Silence => std::future::pending().await,
     };
     Ok(response.body(String::new())?)

@@ -3,11 +3,13 @@
 mod catalogue;
 mod database;
 mod deliveries;
+mod disabling;
 mod exchanges;
 mod feed;
 mod forwarder;
 mod messages;
 mod tenants;
+mod unheard;
 mod webhooks;
 
 use harness::client::{Book, Client, Feed, eventually, first_deliveries, transfer};
@@ -98,6 +100,12 @@ impl Hook {
         let read = async || self.api.get(&path).await.expect(200)["items"][0].take();
         eventually(&format!("the delivery is {state}"), async || Some(read().await).filter(|it| it["state"] == state))
             .await
+    }
+
+    /// Waits until it is disabled, and returns the reason.
+    async fn disabled(&self) -> String {
+        let reason = async || self.api.get(&self.path()).await.expect(200)["disabledReason"].as_str().map(String::from);
+        eventually("the webhook is disabled", reason).await
     }
 
     fn verified(&self, call: &Call) -> Value {

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use harness::client::{Address, Client};
 use harness::server::{Installation, Shape};
 use reqwest::Url;
 
@@ -138,6 +139,32 @@ async fn the_start_names_the_database_without_its_password() {
 async fn a_bare_port_means_loopback() {
     let server = Installation::embedded().with("SERVER_ADDRESS", ":0").start().await;
     assert!(server.url().starts_with("http://127.0.0.1:"), "{}", server.url());
+}
+
+#[tokio::test]
+async fn with_authentication_a_bare_port_means_ipv4_and_ipv6() {
+    let server = Installation::embedded().with("AUTH_ENABLED", true).with("SERVER_ADDRESS", ":0").start().await;
+    let port = Url::parse(&server.url()).expect("a URL").port().expect("a port");
+    for host in ["127.0.0.1", "[::1]"] {
+        let address = Address::default();
+        address.set(Some(format!("http://{host}:{port}")));
+        Client::new(address).get("/health").await.expect(200);
+    }
+}
+
+/// No span is made, so nothing is sent to these addresses.
+#[tokio::test]
+async fn settings_with_which_no_trace_could_arrive_stop_the_start() {
+    let traced = Installation::embedded().with("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4318");
+    for (name, value, reason) in [
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://127.0.0.1:4317", "the port of gRPC"),
+        ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "localhost:4318", "TRACES_ENDPOINT must be an http or https URL"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "OTLP_PROTOCOL must be http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json", "TRACES_PROTOCOL must be http/protobuf"),
+        ("OTEL_TRACES_EXPORTER", "zipkin", "must be otlp or none"),
+    ] {
+        assert_stops(&traced, name, value, reason).await;
+    }
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ mod databases;
 mod every_operation;
 mod identity_provider;
 mod issuer;
+mod keys;
 mod provider;
 mod registry;
 mod sharing;

@@ -7,7 +7,7 @@ mod carrying_on;
 mod fixture;
 mod reading;
 
-use harness::client::{Credentials, Feed};
+use harness::client::{Credentials, Feed, until};
 use harness::receiver::Receiver;
 use harness::server::{Installation, Server, Shape};
 use serde_json::json;
@@ -60,6 +60,26 @@ async fn the_export_of_an_earlier_release_is_imported_whole() {
     assert_whole_and_carry_on(&server, &kept).await;
     let events = Feed::of(&server.client().under(kept.text("ledger"))).read().await;
     assert_eq!(lines(&events.into(), "type"), carrying_on::EVENTS, "what happened before the import is no news");
+}
+
+/// That its tokens work until then is part of the test of the whole database.
+#[tokio::test]
+async fn the_secret_of_an_earlier_release_goes_when_its_time_is_up_as_every_key_does() {
+    let installation = fixture::quiet(Installation::embedded()).with("MULTI_TENANT_ENABLED", true);
+    installation.restore(&fixture::read("sqlite.sql")).await;
+    let (server, kept) = (installation.with("AUTH_TOKEN_SECONDS", 1).start().await, Kept::read("sqlite.json"));
+    let (credentials, with_old_token) =
+        (Credentials::read(kept.value("tenant")), server.client().with_token(kept.text("token")));
+    credentials.token(&server).await;
+
+    let count = async |what: &str| installation.sql(&format!("SELECT count{what}")).await;
+    until("the secret is erased", async || count("(signing_key) FROM registry").await == "0").await;
+    with_old_token.get("/v1/organizations").await.refused(401, "INVALID_TOKEN");
+    until("the server's own key is removed", async || count("(*) FROM token_keys").await == "0").await;
+    until("a new key's token works", async || {
+        credentials.login(&server).await.get("/v1/organizations").await.status == 200
+    })
+    .await;
 }
 
 async fn assert_whole_and_carry_on(server: &Server, kept: &Kept) {

@@ -1,13 +1,15 @@
 //! Deliveries as clients see them, and their replay.
 
 use poem_openapi::{Enum, Object};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryTrait, Select};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use uuid::Uuid;
 
 use super::feed;
 use crate::api::page::write_cursor;
 use crate::api::{Filter, Listed, Listing, Page, Paging, Reply};
+use crate::entities::webhook;
 use crate::error::{Code, Result};
+use crate::outbox::UnroutedEvents;
 use crate::outbox::delivery::{self, Column};
 use crate::outbox::stream::Head;
 use crate::store::{in_time, tables};
@@ -37,6 +39,8 @@ pub struct Delivery {
     /// When it last took an event.
     #[oai(nullable)]
     delivered_at: Option<Time>,
+    /// What RabbitMQ has dropped since the last replay from a point.
+    unrouted: Vec<UnroutedEvents>,
 }
 
 #[derive(Enum)]
@@ -52,6 +56,7 @@ enum DeliveryState {
     Idle,
     Pending,
     Failing,
+    Disabled,
 }
 
 /// With neither, a delivery that is failing is tried now.
@@ -99,10 +104,12 @@ async fn views(tenant: &Tenant, select: Select<delivery::Entity>) -> Result<Vec<
     let db = &tenant.db().reader;
     let rows = in_time(select.all(db)).await?;
     let heads = Head::all(db, tables::stream::Column::Id.is_in(rows.iter().map(|row| row.stream))).await?;
+    let disabled = disabled_webhooks(tenant).await?;
     let view = |row: delivery::Model| {
         let head = heads.iter().find(|head| head.id == row.stream)?;
         let position = row.position().latest(head.start());
         let state = match position.is_before(head.end()) {
+            _ if row.webhook_id.is_some_and(|id| disabled.contains(&id)) => DeliveryState::Disabled,
             false => DeliveryState::Idle,
             true if row.failures > 0 => DeliveryState::Failing,
             true => DeliveryState::Pending,
@@ -118,7 +125,14 @@ async fn views(tenant: &Tenant, select: Select<delivery::Entity>) -> Result<Vec<
             next_attempt_at: matches!(state, DeliveryState::Failing).then(|| row.due_at.max(Time::now())),
             state,
             delivered_at: row.delivered_at,
+            unrouted: row.unrouted.0,
         })
     };
     Ok(rows.into_iter().filter_map(view).collect())
+}
+
+async fn disabled_webhooks(tenant: &Tenant) -> Result<Vec<Uuid>> {
+    use webhook::Column::{DeletedAt, DisabledAt, Id, TenantId};
+    let own = webhook::Entity::find().filter(TenantId.eq(&tenant.id)).filter(DeletedAt.is_null());
+    in_time(own.filter(DisabledAt.is_not_null()).select_only().column(Id).into_tuple().all(&tenant.db().reader)).await
 }

@@ -79,6 +79,7 @@ pub fn state(code: &str) -> Markup {
         "idle" => ("Up to date", Success),
         "pending" => ("Sending", Warning),
         "failing" => ("Failing", Danger),
+        "disabled" => ("Disabled", Danger),
         other => (other, Secondary),
     };
     badge::render(badge::Props { label: label.into(), variant, ..Default::default() })

@@ -1,16 +1,15 @@
-//! Tenants and their clients, in the main database. The command line and the admin API both change them through here.
+//! Tenants, their clients and the public keys of tokens, in the main database. Every change to them goes through here.
 //!
 //! Every change takes the next revision under one row's lock, so revisions commit in order and a replica that has
 //! seen one has missed none before it.
 
 pub mod client;
 pub mod tenant;
+pub mod token_key;
 
 use poem_openapi::Enum;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter, QueryFilter,
-};
+use sea_orm::{ConnectionTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter};
 
 use crate::error::{Error, Result};
 use crate::store::{self, Database, in_time};
@@ -28,13 +27,17 @@ pub enum Standing {
 mod head {
     use sea_orm::entity::prelude::*;
 
+    use crate::values::Time;
+
     /// The table has one row.
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "registry")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
         pub revision: i64,
+        /// What release 0.1.0 signed tokens with. Nothing is signed with it now.
         pub signing_key: Option<Vec<u8>>,
+        pub signing_key_expires_at: Option<Time>,
     }
 
     crate::store::tables::stands_alone!();
@@ -42,13 +45,6 @@ mod head {
 
 pub(super) async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
     Ok(read_head(db).await?.revision)
-}
-
-/// The built-in issuer's key. The first replica to ask makes it.
-pub async fn signing_key(db: &Database) -> Result<Vec<u8>> {
-    let make = head::Entity::update_many().col_expr(head::Column::SigningKey, random::<64>()?.to_vec().into());
-    make.filter(head::Column::SigningKey.is_null()).exec(&db.writer).await?;
-    read_head(&db.reader).await?.signing_key.ok_or_else(|| Error::internal("the registry has no signing key"))
 }
 
 async fn read_head(db: &impl ConnectionTrait) -> Result<head::Model> {

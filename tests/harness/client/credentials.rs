@@ -6,6 +6,7 @@ use super::{Client, Request};
 use crate::server::{Installation, Server};
 
 pub const TOKEN_PATH: &str = "/v1/login/oauth/access_token";
+pub const KEYS_PATH: &str = "/v1/login/oauth/jwks";
 
 #[derive(Clone)]
 pub struct Credentials {

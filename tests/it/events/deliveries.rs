@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use harness::client::{Book, eventually, first_deliveries};
 use harness::proxy::Proxy;
 use harness::receiver::{Answer, Call};
@@ -17,7 +18,7 @@ on_shapes!([Embedded, Postgres]: a_failing_webhook_is_retried_ever_later, a_repl
 async fn a_failing_webhook_is_retried_ever_later(shape: Shape) {
     let bank = Bank::at(&calling(shape).await.without("WEBHOOK_BACKOFF_MAX_SECONDS")).await;
     let hook = Hook::register(&bank, &[]).await;
-    hook.receiver.answer(Answer::Status(410));
+    hook.receiver.answer(Answer::Status(500));
     let payments = [pay(&bank).await, pay(&bank).await];
 
     let calls = hook.receiver.called(3).await;
@@ -28,7 +29,7 @@ async fn a_failing_webhook_is_retried_ever_later(shape: Shape) {
     let third = async || Some(hook.delivery(&bank, "failing").await).filter(|it| it["failures"] == 3);
     let failing = eventually("the third failure is counted", third).await;
     assert_includes(&failing, &json!({"destination": "webhook", "webhookId": hook.id, "ledgerId": bank.ledger}));
-    assert!(text(&failing["lastError"]).contains("410") && failing["nextAttemptAt"].is_string(), "{failing}");
+    assert!(text(&failing["lastError"]).contains("500") && failing["nextAttemptAt"].is_string(), "{failing}");
 
     // However far off the next attempt is, an operator can have it now.
     bank.installation().sql("UPDATE deliveries SET due_at = '2200-01-01T00:00:00+00:00' WHERE failures > 0").await;
@@ -83,6 +84,57 @@ async fn a_call_that_is_not_answered_times_out() {
     hook.receiver.answer(Answer::Status(200));
     hook.delivery(&bank, "idle").await;
     assert_eq!((hook.receiver.calls().len() > 1, hook.events(1).await.len()), (true, 1));
+}
+
+#[tokio::test]
+async fn retry_after_is_heeded_for_all_of_a_webhooks_streams() {
+    let bank = Bank::at(&calling(Shape::Embedded).await).await;
+    let (other, began) = (Book::open(&bank.server).await, Utc::now());
+    let date = (began + TimeDelta::hours(2)).format("%a, %d %b %Y %T GMT").to_string();
+    let mut hooks = Vec::new();
+    for (status, value, minutes) in [(429, "3600", 60), (503, &date, 120), (429, "99999999999", 24 * 60)] {
+        let hook = Hook::register(&bank, &["transaction.*", "account.*"]).await;
+        hook.receiver.answer(Answer::RetryAfter(status, value.into()));
+        hooks.push((hook, minutes));
+    }
+    pay(&bank).await;
+    for (hook, minutes) in &hooks {
+        let pause = next_attempt(&hook.delivery(&bank, "failing").await) - began;
+        assert!((minutes - 1..=minutes + 1).contains(&pause.num_minutes()), "{pause} in place of {minutes} minutes");
+    }
+
+    let witness = Hook::register(&bank, &[]).await;
+    other.account("late").await;
+    witness.events(2).await;
+    for (hook, _) in &hooks {
+        hook.delivery(&other, "pending").await;
+        assert_eq!(hook.receiver.calls().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn deliveries_that_fail_together_are_not_retried_together() {
+    let bank = Bank::at(&calling(Shape::Embedded).await.with("WEBHOOK_BACKOFF_MAX_SECONDS", 4000)).await;
+    let mut hooks = Vec::new();
+    for _ in 0..8 {
+        let hook = Hook::register(&bank, &[]).await;
+        hook.receiver.answer(Answer::Status(500));
+        hooks.push(hook);
+    }
+    bank.installation().sql("UPDATE deliveries SET failures = 20").await;
+    let began = Utc::now();
+    pay(&bank).await;
+    let mut pauses = Vec::new();
+    for hook in &hooks {
+        let next = async || Some(hook.delivery(&bank, "failing").await).filter(|it| it["failures"] == 21);
+        pauses.push((next_attempt(&eventually("the failure is counted", next).await) - began).num_seconds());
+    }
+    pauses.sort();
+    assert!(pauses[0] >= 3000 && pauses[7] <= 4060 && pauses[7] - pauses[0] > 60, "{pauses:?}");
+}
+
+fn next_attempt(delivery: &Value) -> DateTime<Utc> {
+    text(&delivery["nextAttemptAt"]).parse().expect("a time")
 }
 
 /// The silent targets would outwait the test.

@@ -1,6 +1,7 @@
 //! Where on RabbitMQ an event goes, and in what form.
 
-use harness::client::until;
+use futures_util::future::join_all;
+use harness::client::{Credentials, until};
 use harness::server::{EVENT_EXCHANGES, Installation};
 use harness::tap::{Tap, header, message_id};
 use lapin::message::Delivery;
@@ -15,17 +16,37 @@ use crate::bank::{Bank, assert_includes, text};
 async fn the_exchanges_have_midazs_names_and_are_there_from_the_start() {
     let installation = Installation::embedded().with_broker();
     let _server = EVENT_EXCHANGES.iter().fold(installation.clone(), |it, name| it.without(name)).start().await;
-    let broker = Connection::connect(installation.setting("RABBITMQ_URL"), Default::default()).await.expect("a broker");
-    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
     for name in
         ["transaction.transaction_events", "transaction.overdraft_events", "partida.entity_events", "partida.messages"]
     {
-        until(&format!("{name} is declared"), async || {
-            let (channel, name) = (broker.create_channel().await.expect("a channel"), format!("{name}.exchange"));
-            channel.exchange_declare(name.into(), ExchangeKind::Topic, passive, Default::default()).await.is_ok()
-        })
-        .await;
+        until(&format!("{name} is declared"), async || exists(&installation, &format!("{name}.exchange")).await).await;
     }
+}
+
+#[tokio::test]
+async fn a_new_tenants_exchanges_are_there_before_its_first_event() {
+    let installation = Installation::embedded().with_broker().with("MULTI_TENANT_ENABLED", true);
+    let has_all = async |tenant: &str| {
+        let names = EVENT_EXCHANGES.map(|setting| format!("{}.{tenant}", installation.setting(setting)));
+        join_all(names.iter().map(|name| exists(&installation, name))).await == [true; 4]
+    };
+    installation.registry("create first --id first").await;
+    assert!(has_all("first").await, "the command declares them");
+
+    installation.without("RABBITMQ_URL").registry("create second --id second").await;
+    let server = installation.with("FORWARDER_ENABLED", false).start().await;
+    until("a server declares what is missing", async || has_all("second").await).await;
+
+    let admin = Credentials::of_new_client(&installation, "--admin").await.login(&server).await;
+    admin.post("/v1/admin/tenants", json!({"name": "third", "id": "third"})).await.expect(201);
+    assert!(has_all("third").await, "the admin API declares them");
+}
+
+async fn exists(installation: &Installation, exchange: &str) -> bool {
+    let broker = Connection::connect(installation.setting("RABBITMQ_URL"), Default::default()).await.expect("a broker");
+    let channel = broker.create_channel().await.expect("a channel");
+    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
+    channel.exchange_declare(exchange.into(), ExchangeKind::Topic, passive, Default::default()).await.is_ok()
 }
 
 #[tokio::test]

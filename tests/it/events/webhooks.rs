@@ -103,3 +103,16 @@ async fn a_redirect_is_a_failure_and_is_not_followed() {
     }
     assert!(elsewhere.calls().is_empty());
 }
+
+#[tokio::test]
+async fn an_installation_that_demands_tls_calls_no_webhook_without_it() {
+    let lax = calling(Shape::Embedded).await;
+    let mut bank = Bank::at(&lax).await;
+    let hook = Hook::register(&bank, &[]).await;
+    bank.server.restart_as(&lax.with("DEPLOYMENT_MODE", "saas")).await;
+    hook.api.post("/webhooks", json!({"url": hook.receiver.url()})).await.refused(400, "P007");
+    pay(&bank).await;
+    assert!(text(&hook.delivery(&bank, "failing").await["lastError"]).contains("https"));
+    assert!(hook.receiver.calls().is_empty());
+    hook.api.post("/webhooks", json!({"url": hook.receiver.url().replace("http", "https")})).await.created();
+}

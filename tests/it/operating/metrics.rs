@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use harness::client::{Address, Book, Client, Credentials, until};
 use harness::proxy::Proxy;
 use harness::server::{Installation, Server, Shape};
+use harness::tap::Tap;
 use reqwest::Method;
 
 use super::broker_is_up;
@@ -90,6 +91,9 @@ async fn metrics_follow_the_load() {
         reaches(&client, selector, value).await;
     }
     rises(&client, "partida_recording_lag_seconds_sum").await;
+    rises(&client, "partida_events_unrouted_total").await;
+    Tap::on(bank.installation()).await;
+    bank.fund("wallet", 1).await.created();
     rises(&client, r#"partida_events_delivered_total destination="rabbitmq""#).await;
 }
 

@@ -1,6 +1,7 @@
 //! A caller's trace goes on through Partida.
 
-use harness::client::eventually;
+use harness::client::{eventually, until};
+use harness::receiver::{self, Answer};
 use harness::server::{Installation, Shape};
 
 use super::broker_is_up;
@@ -53,4 +54,32 @@ async fn a_stopping_server_sends_its_last_spans() {
     bank.pay("wallet", "shop", 1).header("traceparent", format!("00-{TRACE}-{CALLER}-01")).await.created();
     bank.server.terminate().await.success();
     assert!(receiver.find(TRACE, "createTransaction").is_some());
+}
+
+#[tokio::test]
+async fn a_collector_that_refuses_is_logged_and_the_sdk_can_be_disabled() {
+    let collector = receiver::Receiver::start().await;
+    collector.answer(Answer::Status(401));
+    let installation = Installation::embedded().with("OTEL_BSP_SCHEDULE_DELAY", 50);
+    let installation = installation.with("OTEL_EXPORTER_OTLP_ENDPOINT", format!("{}hunter2", collector.url()));
+    let mut server = installation.with("OTEL_SDK_DISABLED", true).start().await;
+    server.client().get("/v1/organizations").await.expect(200);
+    server.terminate().await.success();
+    assert!(collector.calls().is_empty());
+
+    server.restart_as(&installation).await;
+    server.client().get("/v1/organizations").await.expect(200);
+    let is_refusal = |line: &str| line.contains("ExportError") && line.contains("401");
+    until("the refusal is logged", async || server.log().lines().any(is_refusal)).await;
+    assert!(!server.log().contains("hunter2"), "{}", server.log());
+}
+
+#[tokio::test]
+async fn the_endpoint_for_traces_alone_is_enough() {
+    let receiver = Receiver::start().await;
+    let endpoint = format!("{}/v1/traces", receiver.url);
+    let mut server = Installation::embedded().with("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", endpoint).start().await;
+    server.client().get("/v1/organizations").header("traceparent", format!("00-{TRACE}-{CALLER}-01")).await.expect(200);
+    server.terminate().await.success();
+    assert!(receiver.find(TRACE, "listOrganizations").is_some());
 }

@@ -3,7 +3,7 @@
 mod contract;
 mod estate;
 
-use harness::client::{Client, Credentials, Request, TOKEN_PATH};
+use harness::client::{Client, Credentials, KEYS_PATH, Request, TOKEN_PATH};
 use harness::receiver::Receiver;
 use harness::server::{Installation, Shape};
 use reqwest::Method;
@@ -33,7 +33,10 @@ async fn only_the_right_token_with_its_own_ids_gets_anywhere(shape: Shape) {
         contract::operations(&document, receiver.url()).into_iter().partition(|it| it.scope.is_some());
     let mut open: Vec<_> = open.iter().map(|it| format!("{} {}", it.method, it.path)).collect();
     open.sort();
-    assert_eq!(open, ["GET /health", "GET /readyz", "GET /version", &format!("POST {TOKEN_PATH}")]);
+    assert_eq!(
+        open,
+        ["GET /health", "GET /readyz", &format!("GET {KEYS_PATH}"), "GET /version", &format!("POST {TOKEN_PATH}")]
+    );
 
     Credentials::of_new_tenant(&installation, "mine --id mine").await;
     let neighbour = Credentials::of_new_tenant(&installation, "theirs").await.login(&server).await;

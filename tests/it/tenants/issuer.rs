@@ -21,13 +21,17 @@ async fn a_token_is_given_and_taken_in_every_form() {
     let (server, credentials) = start(&platform(Shape::Embedded).await).await;
     let (anyone, Credentials { client, secret, .. }) = (server.client(), &credentials);
     let form = |fields: &str| anyone.request(Method::POST, TOKEN_PATH).form(fields);
-    let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{client}:{secret}")));
+    let basic = |pair: &str| format!("Basic {}", BASE64_STANDARD.encode(pair));
+    let pair = format!("{client}:{secret}");
+    // As `openid-client` sends it.
+    let form_encoded = pair.replace('-', "%2D").replace('_', "%5F");
     let login = format!("client_id={client}&client_secret={secret}");
     let (midaz, oauth) = (["accessToken", "tokenType", "expiresIn"], ["access_token", "token_type", "expires_in"]);
     for (request, [token, kind, lifetime]) in [
         (credentials.ask(&anyone), midaz),
         (form(&format!("grant_type=client_credentials&{login}")), oauth),
-        (form("grant_type=client_credentials").header("Authorization", &basic), oauth),
+        (form("grant_type=client_credentials").header("Authorization", basic(&pair)), oauth),
+        (form("grant_type=client_credentials").header("Authorization", basic(&form_encoded)), oauth),
     ] {
         let reply = request.await;
         assert_eq!(reply.header("Cache-Control"), "no-store");
@@ -81,7 +85,7 @@ async fn a_token_expires_although_it_is_cached() {
 }
 
 #[tokio::test]
-async fn replicas_share_the_key_and_follow_what_happens_to_a_client() {
+async fn replicas_follow_what_happens_to_a_client() {
     let installation = platform(Shape::Redis).await;
     let (first, second) = tokio::join!(installation.start(), installation.start());
     let old = Credentials::of_new_tenant(&installation, "acme").await;

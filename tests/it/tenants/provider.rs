@@ -16,6 +16,8 @@ use tokio::sync::watch;
 
 const ISSUER: &str = "https://provider.invalid";
 const AUDIENCE: &str = "ledger";
+/// The subject that may administer tenants.
+const OPERATOR: &str = "operator";
 
 pub struct Provider {
     url: String,
@@ -46,7 +48,12 @@ impl Provider {
     }
 
     pub fn trusted_by(&self, installation: &Installation) -> Installation {
-        installation.with_all([("AUTH_JWKS_URL", &*self.url), ("AUTH_ISSUER", ISSUER), ("AUTH_AUDIENCE", AUDIENCE)])
+        installation.with_all([
+            ("AUTH_JWKS_URL", &*self.url),
+            ("AUTH_ISSUER", ISSUER),
+            ("AUTH_AUDIENCE", AUDIENCE),
+            ("AUTH_ADMIN_SUBJECTS", OPERATOR),
+        ])
     }
 }
 
@@ -104,9 +111,10 @@ impl Key {
     }
 }
 
-/// Claims that are good for an hour. An administrator has no tenant.
+/// Claims that are good for an hour. Without a tenant, they are the operator's.
 pub fn claims(tenant: Option<&str>, scope: &str) -> Value {
-    json!({"iss": ISSUER, "aud": AUDIENCE, "exp": now() + 3600, "tenantId": tenant, "scope": scope})
+    let subject = tenant.unwrap_or(OPERATOR);
+    json!({"iss": ISSUER, "aud": AUDIENCE, "sub": subject, "exp": now() + 3600, "tenantId": tenant, "scope": scope})
 }
 
 pub fn now() -> u64 {

@@ -1,0 +1,65 @@
+//! What the claims of an identity provider's token grant. Each provider has its own names for them.
+
+use serde_json::Value;
+
+use super::{Grant, Scopes, invalid};
+use crate::error::{Code, Result};
+
+/// A claim's name is a key of the token, or a JSON pointer if it starts with `/`.
+pub struct ClaimRules {
+    pub audience_claim: String,
+    pub audiences: Vec<String>,
+    pub tenant_claim: String,
+    /// Whose a token without that claim is.
+    pub default_tenant: Option<&'static str>,
+    pub scope_claims: Vec<String>,
+    /// A scope without it is meant for another API.
+    pub scope_prefix: String,
+    /// Some providers grant any scope that is asked for, so the scope alone makes no administrator.
+    pub admin_subjects: Vec<String>,
+}
+
+impl ClaimRules {
+    /// Takes the claims of a token whose signature is good.
+    pub(super) fn grant(&self, claims: &Value) -> Result<Grant> {
+        if !texts(claim(claims, &self.audience_claim)).any(|audience| self.audiences.iter().any(|own| own == audience))
+        {
+            return Err(invalid(&format!("its `{}` does not name this audience", self.audience_claim)));
+        }
+        let tenant_id = match claim(claims, &self.tenant_claim) {
+            Value::Null => self.default_tenant.map(String::from),
+            Value::String(id) => Some(id.clone()),
+            _ => {
+                return Err(
+                    Code::InvalidTenant.because(format!("The token's `{}` is not a string.", self.tenant_claim))
+                );
+            }
+        };
+        let subject = claims["sub"].as_str().map(String::from);
+        let may_administer = subject.as_ref().is_some_and(|subject| self.admin_subjects.contains(subject));
+        let scopes = self.scopes(claims);
+        Ok(Grant {
+            tenant_id,
+            scopes: if may_administer { scopes } else { scopes.within(Scopes::TENANT) },
+            expires_at: claims["exp"].as_u64().ok_or_else(|| invalid("its `exp` is not a whole number"))?,
+            client: None,
+            subject,
+        })
+    }
+
+    fn scopes(&self, claims: &Value) -> Scopes {
+        let words =
+            self.scope_claims.iter().flat_map(|name| texts(claim(claims, name))).flat_map(str::split_whitespace);
+        Scopes::among(words.filter_map(|word| word.strip_prefix(self.scope_prefix.as_str())))
+    }
+}
+
+/// Null if it is missing.
+fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
+    if name.starts_with('/') { claims.pointer(name).unwrap_or(&Value::Null) } else { &claims[name] }
+}
+
+/// A string, or the strings of an array.
+fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+    claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str)
+}

@@ -1,0 +1,109 @@
+//! The keys of the built-in issuer. Each server signs with one of its own, whose private half stays in its memory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
+use ring::rand::SystemRandom;
+use ring::signature::{Ed25519KeyPair, KeyPair};
+use serde::Serialize;
+use tokio::sync::Mutex;
+use uuid::Uuid;
+
+use super::invalid;
+use crate::error::{Error, Result};
+use crate::store::Database;
+use crate::tenancy::Directory;
+use crate::tenancy::registry::token_key::{self, RetiredSecret};
+use crate::values::Time;
+
+const ALGORITHM: Algorithm = Algorithm::EdDSA;
+/// Of the tokens of release 0.1.0.
+const RETIRED_ALGORITHM: Algorithm = Algorithm::HS256;
+/// Tells our keys from an identity provider's.
+const ID_PREFIX: &str = "partida-";
+
+pub struct Keys {
+    db: Database,
+    directory: Arc<Directory>,
+    pub(super) token_lifetime: Duration,
+    own: Mutex<Option<OwnKey>>,
+    retired: Option<RetiredSecret>,
+}
+
+#[derive(Clone)]
+struct OwnKey {
+    id: Uuid,
+    private: EncodingKey,
+}
+
+/// What checks a token's signature.
+pub(super) struct Verifier {
+    pub key: DecodingKey,
+    pub algorithm: Algorithm,
+    pub expires_at: Time,
+}
+
+pub struct PublicKey {
+    /// As a token's `kid` has it.
+    pub id: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Keys {
+    pub async fn open(db: Database, directory: Arc<Directory>, token_lifetime: Duration) -> Result<Self> {
+        let retired = token_key::retire_secret(&db, token_lifetime).await?;
+        Ok(Self { db, directory, token_lifetime, own: Mutex::default(), retired })
+    }
+
+    /// Whether a token claims to be the built-in issuer's.
+    pub(super) fn are_named_by(header: &Header) -> bool {
+        header.alg == RETIRED_ALGORITHM || header.kid.as_ref().is_some_and(|id| id.starts_with(ID_PREFIX))
+    }
+
+    /// `expires_at` is the token's end, in seconds since 1970.
+    pub(super) async fn sign(&self, claims: &impl Serialize, expires_at: u64) -> Result<String> {
+        let OwnKey { id, private } = self.own_key_until(expires_at).await?;
+        let mut header = Header::new(ALGORITHM);
+        header.kid = Some(format!("{ID_PREFIX}{id}"));
+        jsonwebtoken::encode(&header, claims, &private).map_err(Error::internal)
+    }
+
+    /// Makes a new key if the present one would expire first, or if a restore has taken it from the database.
+    async fn own_key_until(&self, expires_at: u64) -> Result<OwnKey> {
+        let mut own = self.own.lock().await;
+        if let Some(key) = &*own
+            && let Some(published) = self.directory.find(|known| known.token_key(key.id)).await?
+            && published.expires_at.0.timestamp() as u64 >= expires_at
+        {
+            return Ok(key.clone());
+        }
+        let document = Ed25519KeyPair::generate_pkcs8(&SystemRandom::new()).map_err(Error::internal)?;
+        let pair = Ed25519KeyPair::from_pkcs8(document.as_ref()).map_err(Error::internal)?;
+        let id = token_key::publish(&self.db, pair.public_key().as_ref(), self.token_lifetime).await?;
+        Ok(own.insert(OwnKey { id, private: EncodingKey::from_ed_der(document.as_ref()) }).clone())
+    }
+
+    pub(super) async fn verifier(&self, header: &Header) -> Result<Verifier> {
+        let unknown = || invalid("it has expired, or its signature is not this installation's");
+        if header.alg == RETIRED_ALGORITHM {
+            let RetiredSecret { secret, expires_at } = self.retired.as_ref().ok_or_else(unknown)?;
+            let key = DecodingKey::from_secret(secret).map_err(Error::internal)?;
+            return Ok(Verifier { key, algorithm: RETIRED_ALGORITHM, expires_at: *expires_at });
+        }
+        let id = header.kid.as_ref().and_then(|id| id.strip_prefix(ID_PREFIX)?.parse().ok()).ok_or_else(unknown)?;
+        let row = self.directory.find(|known| known.token_key(id)).await?.ok_or_else(unknown)?;
+        Ok(Verifier {
+            key: DecodingKey::from_ed_der(&row.public_key),
+            algorithm: ALGORITHM,
+            expires_at: row.expires_at,
+        })
+    }
+
+    /// Of all servers, also one that made its key a moment ago.
+    pub async fn published(&self) -> Result<Vec<PublicKey>> {
+        self.directory.refresh().await?;
+        let rows = self.directory.token_keys().into_iter();
+        Ok(rows.map(|row| PublicKey { id: format!("{ID_PREFIX}{}", row.id), bytes: row.public_key }).collect())
+    }
+}

@@ -1,0 +1,33 @@
+//! The database remembers that its events go to RabbitMQ, so that a process without `RABBITMQ_URL` keeps them too.
+
+use sea_orm::Set;
+use sea_orm::entity::prelude::*;
+use sea_orm::sea_query::Query;
+
+use crate::error::Result;
+use crate::store::{Database, in_time};
+
+const BROKER: &str = "rabbitmq";
+
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "expected_destinations")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub name: String,
+}
+
+crate::store::tables::stands_alone!();
+
+pub async fn remember_broker(db: &Database) -> Result<()> {
+    let insert = Entity::insert(ActiveModel { name: Set(BROKER.into()) }).on_conflict_do_nothing();
+    in_time(insert.exec_without_returning(&db.writer)).await.map(drop)
+}
+
+/// It lasts until a process that has a broker starts.
+pub async fn forget_broker(db: &Database) -> Result<()> {
+    in_time(Entity::delete_by_id(BROKER).exec(&db.writer)).await.map(drop)
+}
+
+pub(super) fn has_broker() -> Expr {
+    Expr::exists(Query::select().column(Column::Name).from(Entity).and_where(Column::Name.eq(BROKER)).take())
+}

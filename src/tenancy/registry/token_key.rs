@@ -1,0 +1,80 @@
+//! What the database knows of the keys that sign tokens.
+
+use std::time::Duration;
+
+use sea_orm::entity::prelude::*;
+use sea_orm::{IntoActiveModel, Set};
+
+use super::{head, read_head, revise};
+use crate::error::Result;
+use crate::store::{Database, in_time};
+use crate::values::Time;
+
+const SWEEP_INTERVAL_MAX: Duration = Duration::from_secs(60);
+
+/// The public half of one server's Ed25519 key.
+#[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+#[sea_orm(table_name = "token_keys")]
+pub struct Model {
+    #[sea_orm(primary_key, auto_increment = false)]
+    pub id: Uuid,
+    pub public_key: Vec<u8>,
+    /// By then every token that it has signed has expired.
+    pub expires_at: Time,
+    pub revision: i64,
+}
+
+crate::store::tables::stands_alone!();
+
+/// The secret that release 0.1.0 stored. Its tokens cannot be verified with less, so it stays until they have expired.
+pub struct RetiredSecret {
+    pub secret: Vec<u8>,
+    pub expires_at: Time,
+}
+
+/// A key signs for the lifetime of one token, and then waits for the last of its tokens to expire.
+fn expiry(token_lifetime: Duration) -> Time {
+    Time::now().checked_add(2 * token_lifetime + Duration::from_secs(1)).unwrap_or(Time::LAST)
+}
+
+/// Returns the key's id.
+pub async fn publish(db: &Database, public_key: &[u8], token_lifetime: Duration) -> Result<Uuid> {
+    let (transaction, revision) = revise(db).await?;
+    let id = Uuid::now_v7();
+    let row = Model { id, public_key: public_key.into(), expires_at: expiry(token_lifetime), revision };
+    in_time(Entity::insert(row.into_active_model()).exec_without_returning(&transaction)).await?;
+    in_time(transaction.commit()).await.map(|()| id)
+}
+
+/// The first server to start after the upgrade sets the secret's end.
+pub async fn retire_secret(db: &Database, token_lifetime: Duration) -> Result<Option<RetiredSecret>> {
+    let retire = head::Entity::update_many()
+        .set(head::ActiveModel { signing_key_expires_at: Set(Some(expiry(token_lifetime))), ..Default::default() })
+        .filter(head::Column::SigningKey.is_not_null())
+        .filter(head::Column::SigningKeyExpiresAt.is_null());
+    in_time(retire.exec(&db.writer)).await?;
+    let head = read_head(&db.reader).await?;
+    Ok(head
+        .signing_key
+        .zip(head.signing_key_expires_at)
+        .map(|(secret, expires_at)| RetiredSecret { secret, expires_at }))
+}
+
+/// Never returns.
+pub async fn remove_expired(db: Database, token_lifetime: Duration) {
+    loop {
+        tokio::time::sleep(token_lifetime.min(SWEEP_INTERVAL_MAX)).await;
+        if let Err(error) = sweep(&db).await {
+            tracing::warn!(%error, "cannot remove expired keys just now");
+        }
+    }
+}
+
+async fn sweep(db: &Database) -> Result<()> {
+    in_time(Entity::delete_many().filter(Column::ExpiresAt.lt(Time::now())).exec(&db.writer)).await?;
+    let erase = head::Entity::update_many()
+        .set(head::ActiveModel { signing_key: Set(None), ..Default::default() })
+        .filter(head::Column::SigningKey.is_not_null())
+        .filter(head::Column::SigningKeyExpiresAt.lt(Time::now()));
+    in_time(erase.exec(&db.writer)).await.map(drop)
+}
