@@ -4,6 +4,7 @@ use anyhow::ensure;
 use clap::Subcommand;
 
 use super::databases;
+use crate::outbox::disabling;
 use crate::settings::Settings;
 use crate::store::identity::Identity;
 
@@ -11,7 +12,7 @@ use crate::store::identity::Identity;
 pub enum Command {
     /// It replaces the original, whose servers are stopped, and takes over that one's queue and its state in Redis
     Resume,
-    /// It runs beside the original, with a queue and Redis keys of its own
+    /// It runs beside the original, with a queue and Redis keys of its own, and its webhooks disabled
     Separate,
 }
 
@@ -24,7 +25,10 @@ pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
             is_any_copy = true;
             match command {
                 Command::Resume => identity.resume(&db).await?,
-                Command::Separate => identity.separate(&db).await?,
+                Command::Separate => {
+                    disabling::disable_all(&db, "it is the webhook of the installation that this one was copied from").await?;
+                    identity.separate(&db).await?;
+                }
             }
         }
     }

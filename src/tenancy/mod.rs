@@ -3,6 +3,7 @@
 mod claim;
 mod copies;
 mod directory;
+mod exchanges;
 mod platform;
 mod quota;
 pub mod registry;

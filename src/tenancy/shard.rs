@@ -14,7 +14,7 @@ use crate::broker::{BrokerSettings, Brokers, Plan};
 use crate::journal::live;
 use crate::journal::{Journals, Limits};
 use crate::outbox::forwarder::Forwarder;
-use crate::outbox::{OutboxSettings, signal};
+use crate::outbox::{OutboxSettings, expected, signal};
 use crate::recording::bulk::BulkRecorder;
 use crate::store::identity::Identity;
 use crate::store::tables::journal;
@@ -49,6 +49,9 @@ impl Wiring {
         let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
         let db = Database::connect(location).await?;
         db.migrate().await?;
+        if self.broker.is_some() {
+            expected::remember_broker(&db).await?;
+        }
         Ok(Shard { db, lock })
     }
 
@@ -92,7 +95,7 @@ impl Wiring {
     }
 
     /// Only the queue depends on the `identity`, so events need none.
-    fn broker_plan(&self, directory: &Arc<Directory>, identity: Option<Identity>) -> Option<Plan> {
+    pub(super) fn broker_plan(&self, directory: &Arc<Directory>, identity: Option<Identity>) -> Option<Plan> {
         let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
         Some(Box::new(move |id: &str| {
             let shared = identity.as_ref().map_or(Ok(shared.clone()), |identity| shared.of_installation(identity))?;
@@ -130,8 +133,8 @@ impl Shard {
             background.spawn(consume(journals.clone()));
         }
         if wiring.only_forwards || wiring.outbox.forwards {
-            let forwarder = Forwarder::new(self.db.clone(), wiring.outbox.clone(), wiring.broker_plan(directory, None));
-            background.spawn(forwarder.run(wiring.broker_slots.is_none().then_some(DEFAULT_TENANT)));
+            let plan = wiring.broker_plan(directory, None);
+            background.spawn(Forwarder::new(self.db.clone(), wiring.outbox.clone(), directory.clone(), plan).run());
         } else {
             background.spawn(signal::send(self.db.clone()));
         }

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use harness::client::{eventually, until};
+use harness::receiver::Receiver;
 use harness::server::{Installation, Shape};
 use harness::services::{Kind, Service};
+use serde_json::json;
 
 use crate::bank::Bank;
 use crate::broker::{Broker, connected};
@@ -15,7 +17,9 @@ const UNDECIDED: &str = "waiting for an operator";
 
 #[tokio::test]
 async fn a_dump_on_the_same_services_waits_and_then_keeps_books_of_its_own() {
-    let production = Bank::open(Shape::Async).await;
+    let production = Bank::at(&Installation::new(Shape::Async).await.with_loopback_webhooks()).await;
+    let receiver = Receiver::start().await;
+    production.server.client().post("/v1/webhooks", json!({"url": receiver.url()})).await.created();
     production.audit(1).await;
     let staging = production.installation().copy().await;
     let refusal = staging.run(&["verify"]).await;
@@ -26,6 +30,7 @@ async fn a_dump_on_the_same_services_waits_and_then_keeps_books_of_its_own() {
     staging.run(&["copy", "separate"]).await.success();
     server.listening().await.expect("the copy starts");
     connected(&server).await;
+    assert!(server.client().get("/v1/webhooks").await.expect(200)["items"][0]["disabledAt"].is_string());
     let copy = production.on(&server);
     copy.pay("wallet", "shop", 70).await.created();
     production.pay("wallet", "fees", 80).await.created();
