@@ -1,7 +1,9 @@
 //! Lets many ledgers share one statement. There is no timer: a lone question goes at once, and load makes batches.
 
-use futures_util::StreamExt;
+use std::panic::AssertUnwindSafe;
+
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
@@ -63,7 +65,7 @@ async fn serve<W: Work>(mut worker: W, batch: Vec<(W::Question, Reply<W>)>) -> W
 
 /// Asks all at once, and then one by one if the database refused the data, so that one spoils no other.
 async fn answer_each<W: Work>(worker: &mut W, questions: &[W::Question]) -> Vec<Result<W::Answer>> {
-    match worker.answer(questions).await {
+    match answer(worker, questions).await {
         Ok(answers) => answers.into_iter().map(Ok).collect(),
         Err(error) if error.is_transient() || questions.len() == 1 => {
             questions.iter().map(|_| Err(error.clone())).collect()
@@ -71,9 +73,42 @@ async fn answer_each<W: Work>(worker: &mut W, questions: &[W::Question]) -> Vec<
         Err(_) => {
             let mut answers = Vec::new();
             for question in questions {
-                answers.push(worker.answer(std::slice::from_ref(question)).await.map(|mut one| one.remove(0)));
+                answers.push(answer(worker, std::slice::from_ref(question)).await.map(|mut one| one.remove(0)));
             }
             answers
         }
     }
+}
+
+/// A panic fails these questions only. It would otherwise end the one task that serves all.
+async fn answer<W: Work>(worker: &mut W, questions: &[W::Question]) -> Result<Vec<W::Answer>> {
+    let work = async {
+        let answers = worker.answer(questions).await?;
+        assert_eq!(answers.len(), questions.len(), "each question has one answer");
+        Ok(answers)
+    };
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|_| Err(Error::internal("a statement's worker panicked")))
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_panic_fails_only_the_question_that_caused_it() {
+    struct Divider;
+
+    impl Work for Divider {
+        type Question = u32;
+        type Answer = u32;
+
+        async fn answer(&mut self, divisors: &[u32]) -> Result<Vec<u32>> {
+            Ok(divisors.iter().map(|divisor| 12 / divisor).collect())
+        }
+    }
+
+    let gatherer = Gatherer::start([Divider]);
+    let (before, culprit, after) = tokio::join!(gatherer.ask(2), gatherer.ask(0), gatherer.ask(3));
+    assert_eq!((before, culprit.is_err(), after), (Ok(6), true, Ok(4)));
+    assert_eq!(gatherer.ask(4).await, Ok(3));
 }
