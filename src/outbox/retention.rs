@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
 
 use super::delivery;
 use super::stream::{Head, Position};
@@ -14,8 +14,8 @@ use crate::values::Time;
 
 const INTERVAL_MIN: Duration = Duration::from_millis(500);
 const INTERVAL_MAX: Duration = Duration::from_secs(60);
-/// Changes in one statement.
-const STEP: i64 = 5000;
+/// Rows in one statement.
+const STEP: u64 = 5000;
 
 const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
 const OLDEST_POSTING: &str =
@@ -57,14 +57,20 @@ async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()
     let forward = Id.eq(head.id).and(KeptAfterChange.lte(start.change)).and(KeptAfterPosting.lte(start.posting));
     in_time(stream::Entity::update_many().set(moved).filter(forward).exec(&db.writer)).await?;
 
-    for last in (head.start().change..start.change).step_by(STEP as usize).chain([start.change]) {
-        let old = change::Column::Stream.eq(head.id).and(change::Column::Number.lte(last));
-        in_time(change::Entity::delete_many().filter(old).exec(&db.writer)).await?;
-    }
+    let old = change::Column::Stream.eq(head.id).and(change::Column::Number.lte(start.change));
+    remove_in_steps::<change::Entity>(db, old, change::Column::Number).await?;
     if let Some((ledger, _)) = head.ledger() {
         let has_gone = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
         let old = message::Column::Ledger.eq(ledger).and(message::Column::Id.lte(start.posting)).and(has_gone);
-        message::Entity::delete_many().filter(old).exec(&db.writer).await?;
+        remove_in_steps::<message::Entity>(db, old, message::Column::Id).await?;
     }
+    Ok(())
+}
+
+/// One statement for all rows could take too long, and would be cancelled each time. `key` orders the old rows.
+async fn remove_in_steps<E: EntityTrait>(db: &Database, old: Expr, key: E::Column) -> Result<()> {
+    let step = E::find().select_only().column(key).filter(old.clone()).order_by_asc(key).limit(STEP).into_query();
+    let delete = E::delete_many().filter(old).filter(key.in_subquery(step));
+    while in_time(delete.clone().exec(&db.writer)).await?.rows_affected == STEP {}
     Ok(())
 }
