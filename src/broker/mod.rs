@@ -42,6 +42,7 @@ pub struct Broker {
 }
 
 struct Trouble {
+    /// Shown to anyone who asks for `/readyz`.
     reason: String,
     calm_at: Instant,
 }
@@ -132,12 +133,15 @@ impl Broker {
         limit: Duration,
         call: impl Future<Output = anyhow::Result<T>>,
     ) -> Option<T> {
-        let (reason, pause) = match timeout(limit, call).await {
+        let (error, pause) = match timeout(limit, call).await {
             Ok(Ok(done)) => return Some(done),
-            Ok(Err(error)) => (format!("cannot {what}: {error}"), Duration::ZERO),
-            Err(_) => (format!("cannot {what}: no answer in {limit:?}"), COOL_DOWN),
+            Ok(Err(error)) => (error, Duration::ZERO),
+            Err(_) => (anyhow::anyhow!("no answer in {limit:?}"), COOL_DOWN),
         };
-        tracing::warn!("RabbitMQ: {reason}; postings are written directly");
+        tracing::warn!("RabbitMQ: cannot {what}: {error}; postings are written directly");
+        // The broker's own words name users and vhosts.
+        let cause = if error.is::<lapin::Error>() { "the log says why".into() } else { error.to_string() };
+        let reason = format!("cannot {what}: {cause}");
         *self.trouble() = Some(Trouble { reason, calm_at: Instant::now() + pause });
         // A blocked connection cannot be closed, and is the one that hears when the block ends.
         if let Ok(mut link) = self.link.try_lock() {

@@ -13,6 +13,8 @@ use super::link::{Link, refusal};
 
 /// More than a queue has arguments.
 const DECLARES_MAX: usize = 24;
+/// Without a limit RabbitMQ 4 drops a message after 20 deliveries, and 3 does not know -1 for "no limit".
+const DELIVERIES_MAX: i64 = i32::MAX as i64;
 /// RabbitMQ 4.3 can lose confirmed messages if it is killed within half a second of creating their queue.
 const SETTLING: Duration = Duration::from_millis(600);
 
@@ -44,8 +46,7 @@ impl Topology {
             ("x-queue-type".into(), AMQPValue::LongString("quorum".into())),
             // Entries then arrive in order, and need no parking.
             ("x-single-active-consumer".into(), AMQPValue::Boolean(true)),
-            // RabbitMQ 4 drops a message after 20 deliveries, and 3 does not know -1 for "no limit".
-            ("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX)),
+            ("x-delivery-limit".into(), AMQPValue::LongLongInt(DELIVERIES_MAX)),
         ]);
         for _ in 0..DECLARES_MAX {
             let channel = link.connection.create_channel().await?;
@@ -56,6 +57,12 @@ impl Topology {
                 let is_bounded = has("x-max-length") || has("x-max-length-bytes");
                 let drops = has("x-message-ttl") || has("x-expires") || is_bounded && !rejects;
                 ensure!(!drops, "the queue `{queue}` has an expiry or a length limit that would drop postings");
+                let limit = arguments.get("x-delivery-limit");
+                ensure!(
+                    matches!(limit, Some(AMQPValue::LongLongInt(DELIVERIES_MAX..))),
+                    "the queue `{queue}` may drop a posting that is delivered again; \
+                     it needs the argument x-delivery-limit={DELIVERIES_MAX}"
+                );
                 return Ok(());
             };
             match refusal(&error, AMQPSoftError::PRECONDITIONFAILED).and_then(difference) {

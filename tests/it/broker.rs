@@ -48,10 +48,13 @@ impl Broker {
         Ok(Self { connection, channel, queue, tap })
     }
 
-    /// Declares the queue before the server can.
+    /// Declares the queue before the server can. A quorum queue has the highest delivery limit unless it is given one.
     pub async fn declare(&self, kind: &str, arguments: &[(&str, AMQPValue)]) -> Result<()> {
         let mut table = FieldTable::default();
         table.insert("x-queue-type".into(), AMQPValue::LongString(kind.into()));
+        if kind == "quorum" {
+            table.insert("x-delivery-limit".into(), AMQPValue::LongInt(i32::MAX));
+        }
         for (name, value) in arguments {
             table.insert((*name).into(), value.clone());
         }

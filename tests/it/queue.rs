@@ -76,13 +76,35 @@ async fn an_existing_quorum_queue_is_used_as_it_is() -> Result<()> {
 
 #[tokio::test]
 async fn a_classic_queue_is_bypassed_and_readyz_says_why() -> Result<()> {
-    let installation = Installation::new(Shape::Async).await;
+    assert_bypassed("classic", &[], "quorum").await
+}
+
+#[tokio::test]
+async fn a_queue_with_a_delivery_limit_is_bypassed() -> Result<()> {
+    assert_bypassed("quorum", &[("x-delivery-limit", AMQPValue::LongInt(1))], "x-delivery-limit").await
+}
+
+#[tokio::test]
+async fn readyz_leaves_the_brokers_words_to_the_log() {
+    let installation = Installation::embedded().with_queue();
+    let url = installation.setting("RABBITMQ_URL").replace("%2f", "private-vhost");
+    let server = installation.with("RABBITMQ_URL", url).start().await;
+    let reason = eventually("the broker has refused", async || {
+        let report = server.client().get("/readyz").await.expect(200);
+        report["checks"]["rabbitmq"]["reason"].as_str().filter(|it| it.starts_with("cannot")).map(String::from)
+    });
+    assert_eq!(reason.await, "cannot check health: the log says why");
+    assert!(server.log().contains("private-vhost"));
+}
+
+async fn assert_bypassed(kind: &str, arguments: &[(&str, AMQPValue)], reason: &str) -> Result<()> {
+    let installation = Installation::embedded().with_queue();
     let broker = Broker::of(&installation).await?;
-    broker.declare("classic", &[]).await?;
+    broker.declare(kind, arguments).await?;
     let bank = Bank::at(&installation).await;
     let check = eventually("/readyz gives the reason", async || {
         let check = bank.server.client().get("/readyz").await.expect(200)["checks"]["rabbitmq"].take();
-        check["reason"].as_str()?.contains("quorum").then_some(check)
+        check["reason"].as_str()?.contains(reason).then_some(check)
     });
     assert_eq!(check.await["status"], "degraded");
 
