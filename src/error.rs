@@ -169,6 +169,8 @@ catalogue! {
     Unavailable = 503 "P503" "Service Unavailable",
 }
 
+const FULL_DISK: &str = "The database has no room to write. Try again.";
+
 impl Code {
     pub fn because(self, message: impl Into<String>) -> Error {
         Error { code: self, message: message.into(), field: None, transaction_id: None, position: None, cause: None }
@@ -218,6 +220,10 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         self.code == Code::Unavailable
     }
+
+    pub fn is_full_disk(&self) -> bool {
+        self.message == FULL_DISK
+    }
 }
 
 impl Display for Error {
@@ -249,6 +255,11 @@ impl From<sqlx::Error> for Error {
 
 impl From<&sqlx::Error> for Error {
     fn from(error: &sqlx::Error) -> Self {
+        // PostgreSQL's `disk_full`, and SQLite's `FULL` and `IOERR_WRITE`, which a quota gives.
+        let code = error.as_database_error().and_then(|error| error.code());
+        if matches!(code.as_deref(), Some("53100" | "13" | "778")) {
+            return Self { message: FULL_DISK.into(), ..Self::unavailable("The database", error) };
+        }
         let is_about_data = match error {
             // SQLSTATE class 22 is "data exception". A kind other than `Other` is a violated constraint.
             sqlx::Error::Database(error) => {

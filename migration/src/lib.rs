@@ -11,6 +11,10 @@ use sea_orm_migration::sea_orm::DbBackend;
 pub use sea_orm_migration::MigratorTrait;
 pub use search::{number_tag, search_form, tag, text_tag};
 
+/// Ends the name of a migration that the releases before it cannot work with. They refuse to start on it, and pass
+/// over any other migration that they do not know.
+pub const BREAKING: &str = "_breaking";
+
 pub struct Migrator;
 
 impl MigratorTrait for Migrator {
@@ -24,6 +28,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0004_search_and_scale", sql: include_str!("0004_search_and_scale.sql") }),
             Box::new(backfill::Backfill),
             Box::new(Script { name: "0006_search_indexes", sql: include_str!("0006_search_indexes.sql") }),
+            Box::new(Script { name: "0009_readiness", sql: include_str!("0009_readiness.sql") }),
         ]
     }
 }

@@ -131,7 +131,7 @@ impl<L: Listed> Listing<L> {
     ) -> Result<Count> {
         let Candidates { select, leads, .. } = self.filters.apply(db, rows).await?;
         if leads.is_empty() {
-            return Ok(Count::Is(select.count(db).await?));
+            return Ok(Count::Is(in_time(select.count(db)).await?));
         }
         search::count(db, &select, &leads).await.map(Count::Is)
     }

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::{Service, Tag};
 use crate::broker::{BreakerState, Brokers};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::values::Time;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -61,7 +61,7 @@ enum Ready {
     /// Postings are served.
     #[oai(status = 200)]
     Yes(Json<Readiness>),
-    /// The database or Redis is down, or the server is about to stop.
+    /// The database or Redis is down or takes no writes, or the server is about to stop.
     #[oai(status = 503)]
     No(Json<Readiness>),
 }
@@ -88,7 +88,7 @@ impl Routes {
     #[oai(path = "/readyz", method = "get", operation_id = "getReadiness")]
     async fn ready(&self, service: &Service) -> Ready {
         let journals = &service.platform.main;
-        let database = async { Some(journals.db.reader.ping().await.map_err(Error::from)) };
+        let database = async { Some(journals.db.readiness.check().await) };
         let (database, redis) = tokio::join!(check(database), check(journals.live.ping()));
         let skipped = Check { status: CheckStatus::Skipped, reason: None, breaker_state: None };
         let rabbitmq = journals.brokers.as_ref().map_or(skipped, check_brokers);
@@ -101,11 +101,15 @@ impl Routes {
     }
 }
 
+/// This is public, so a service's own words go to the log only.
 async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
     let (status, reason) = match timeout(PATIENCE, ping).await {
         Ok(None) => (CheckStatus::Skipped, None),
         Ok(Some(Ok(()))) => (CheckStatus::Up, None),
-        Ok(Some(Err(error))) => (CheckStatus::Down, Some(error.message)),
+        Ok(Some(Err(error))) => {
+            tracing::warn!(%error, "not ready for postings");
+            (CheckStatus::Down, Some(error.message))
+        }
         Err(_) => (CheckStatus::Down, Some(format!("No answer in {PATIENCE:?}."))),
     };
     Check { status, reason, breaker_state: None }

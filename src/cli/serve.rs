@@ -13,6 +13,7 @@ use super::databases;
 use super::listener::Listener;
 use crate::api::{self, Service};
 use crate::auth::{Auth, Issuer, Provider};
+use crate::journal::live;
 use crate::settings::Settings;
 use crate::telemetry;
 use crate::tenancy::{Platform, registry};
@@ -23,6 +24,9 @@ const STOP_PATIENCE: Duration = Duration::from_secs(12);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (address, location) = (settings.address()?, settings.database.location()?);
+    if let Some(redis) = settings.redis.address()? {
+        live::check_redis(redis).await?;
+    }
     serve_metrics(&settings)?;
     let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
     let auth = if settings.access.is_on() { Some(auth(&settings, &platform).await?) } else { None };

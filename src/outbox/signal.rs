@@ -40,17 +40,14 @@ pub async fn send(db: Database) {
 /// Never returns.
 pub async fn receive(db: Database) {
     loop {
-        let Err(error) = match db.postgres_url() {
-            Some(url) => listen(&db, url.as_str()).await,
-            None => watch(&db).await,
-        };
+        let Err(error) = if db.is_postgres() { listen(&db).await } else { watch(&db).await };
         tracing::debug!(%error, "cannot listen for commits just now");
         sleep(RETRY_PAUSE).await;
     }
 }
 
-async fn listen(db: &Database, url: &str) -> Result<std::convert::Infallible> {
-    let mut listener = in_time(PgListener::connect(url)).await?;
+async fn listen(db: &Database) -> Result<std::convert::Infallible> {
+    let mut listener = in_time(PgListener::connect_with(db.prober.get_postgres_connection_pool())).await?;
     in_time(listener.listen(CHANNEL)).await?;
     loop {
         listener.recv().await?.payload().split(' ').flat_map(str::parse).for_each(|stream| db.bell.ring(stream));
@@ -58,7 +55,7 @@ async fn listen(db: &Database, url: &str) -> Result<std::convert::Infallible> {
 }
 
 async fn watch(db: &Database) -> Result<std::convert::Infallible> {
-    let mut connection = db.reader.get_sqlite_connection_pool().acquire().await?.detach();
+    let mut connection = db.prober.get_sqlite_connection_pool().acquire().await?.detach();
     let mut seen = 0;
     loop {
         let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;

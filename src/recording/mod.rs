@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::journal::{Entry, Head};
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{self, Bell, Database, Session, Work, in_time};
+use crate::store::{self, Bell, Database, Readiness, Session, Work, in_time};
 use crate::telemetry;
 
 /// Rows in one statement of a direct write. Only a backlog comes near it.
@@ -84,13 +84,19 @@ pub async fn write_within(transaction: &DatabaseTransaction, run: Run) -> Result
 pub struct Recorder {
     /// Is told of every ledger whose head has moved.
     bell: Bell,
+    readiness: Arc<Readiness>,
     session: Session,
     statement_rows_max: usize,
 }
 
 impl Recorder {
     pub fn direct(db: &Database) -> Self {
-        Self { bell: db.bell.clone(), session: db.write_session(), statement_rows_max: DIRECT_ROWS_MAX }
+        Self {
+            bell: db.bell.clone(),
+            readiness: db.readiness.clone(),
+            session: db.write_session(),
+            statement_rows_max: DIRECT_ROWS_MAX,
+        }
     }
 }
 
@@ -99,7 +105,7 @@ impl Work for Recorder {
     type Answer = Outcome;
 
     async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
-        let outcomes = record(&self.session, runs, self.statement_rows_max).await?;
+        let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max).await)?;
         for run in runs {
             self.bell.ring(run.ledger_id);
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));

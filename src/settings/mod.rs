@@ -40,7 +40,7 @@ pub struct Settings {
     pub database: database::Database,
     /// Redis, for more than one replica. It needs PostgreSQL. With nothing set, live state is in memory.
     #[config(nested)]
-    redis: redis::Redis,
+    pub redis: redis::Redis,
     /// RabbitMQ, for async mode. With nothing set, every posting is written directly.
     #[config(nested)]
     broker: broker::Broker,

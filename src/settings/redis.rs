@@ -16,14 +16,19 @@ pub struct Redis {
     /// redis://user:password@host:6379/0, or rediss:// for TLS. A private CA goes in SSL_CERT_FILE or REDIS_CA_CERT.
     #[config(env = "REDIS_URL")]
     url: Option<Text>,
-    /// host:port. Several with commas between are a Cluster, or with REDIS_MASTER_NAME its Sentinels. REDIS_URL wins.
+    /// host:port, or several with commas: a Redis, a Cluster, or with REDIS_MASTER_NAME its Sentinels. REDIS_URL wins.
     #[config(env = "REDIS_HOST")]
     hosts: Option<Text>,
     #[config(env = "REDIS_MASTER_NAME")]
     master_name: Option<Text>,
+    /// An ACL user, with REDIS_HOST.
+    #[config(env = "REDIS_USER")]
+    user: Option<Text>,
     #[config(env = "REDIS_PASSWORD")]
     password: Option<Text>,
-    /// Only if the Sentinels themselves ask for one.
+    /// Only if the Sentinels themselves ask for a login.
+    #[config(env = "REDIS_SENTINEL_USER")]
+    sentinel_user: Option<Text>,
     #[config(env = "REDIS_SENTINEL_PASSWORD")]
     sentinel_password: Option<Text>,
     #[config(env = "REDIS_DB", default = 0)]
@@ -46,13 +51,20 @@ pub struct Redis {
 impl Redis {
     pub fn address(&self) -> anyhow::Result<Option<RedisAddress>> {
         let mut nodes = self.nodes()?;
+        // Without a password the client would not log in, and so act as the default user.
+        ensure!(self.user.is_none() || self.password.is_some(), "REDIS_USER needs REDIS_PASSWORD");
+        ensure!(
+            self.sentinel_user.is_none() || self.sentinel_password.is_some(),
+            "REDIS_SENTINEL_USER needs REDIS_SENTINEL_PASSWORD"
+        );
         let master_name = self.master_name.as_ref().filter(|_| self.url.is_none());
         let is_single = nodes.len() <= 1 && master_name.is_none();
         ensure!(is_single || self.ca_cert.is_none(), "REDIS_CA_CERT is for a single Redis; use SSL_CERT_FILE");
         Ok(match master_name {
             _ if nodes.is_empty() => None,
             Some(name) => {
-                let sentinel = |node: ConnectionInfo| node.set_redis_settings(login(0, &self.sentinel_password));
+                let login = login(0, &self.sentinel_user, &self.sentinel_password);
+                let sentinel = |node: ConnectionInfo| node.set_redis_settings(login.clone());
                 let sentinels = nodes.iter().cloned().map(sentinel).collect();
                 Some(RedisAddress::Sentinel { sentinels, name: name.to_string(), master: nodes.remove(0) })
             }
@@ -86,7 +98,7 @@ impl Redis {
         let nodes = self.hosts.iter().flat_map(|hosts| hosts.split(',')).map(|host| {
             let node = format!("{scheme}://{}", host.trim()).into_connection_info();
             let node = node.map_err(|_| anyhow!("REDIS_HOST must be host:port, or several with commas"))?;
-            Ok(node.set_redis_settings(login(self.db, &self.password)))
+            Ok(node.set_redis_settings(login(self.db, &self.user, &self.password)))
         });
         nodes.collect()
     }
@@ -98,10 +110,13 @@ impl Redis {
     }
 }
 
-fn login(db: u16, password: &Option<Text>) -> RedisConnectionInfo {
-    let login = RedisConnectionInfo::default().set_db(db.into());
-    match password {
-        Some(password) => login.set_password(&**password),
-        None => login,
+fn login(db: u16, user: &Option<Text>, password: &Option<Text>) -> RedisConnectionInfo {
+    let mut login = RedisConnectionInfo::default().set_db(db.into());
+    if let Some(user) = user {
+        login = login.set_username(&**user);
     }
+    if let Some(password) = password {
+        login = login.set_password(&**password);
+    }
+    login
 }

@@ -2,17 +2,21 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::Context;
+use futures_util::TryFutureExt;
 use sea_orm::sqlx::postgres::PgConnectOptions;
 use sea_orm::sqlx::sqlite::{SqliteJournalMode, SqliteSynchronous};
-use sea_orm::{ConnectOptions, ConnectionTrait, DatabaseConnection, DbBackend, Statement, sqlx};
+use sea_orm::sqlx::{self, SqliteConnection};
+use sea_orm::{ConnectOptions, ConnectionTrait, DatabaseConnection};
 use url::Url;
 
 use super::session::TRUSTED_FOR;
-use super::{Database, Location, PATIENCE, SQLITE_FILE};
+use super::setup::{self, Setup};
+use super::{Location, PATIENCE, SQLITE_FILE, files, fitness};
 
-type Tuning = &'static [(&'static str, &'static str)];
+pub type Tuning = &'static [(&'static str, &'static str)];
 
 pub const SQLITE_WRITER: Tuning = &[
     ("cache_size", "-8000"),
@@ -37,43 +41,65 @@ pub const PLAN_ONCE: Tuning = &[
     ("statement_timeout", "5s"),
 ];
 
-/// A server that froze inside a transaction keeps its row locks for three seconds at most.
-const EVERY_POSTGRES: Tuning = &[("jit", "off"), ("idle_in_transaction_session_timeout", "3s")];
+/// How many steps of a statement SQLite takes between two looks at the clock.
+const SQLITE_STEPS: i32 = 10_000;
 
-/// An acknowledgement must follow a flush, whatever the server's default. Every other value flushes.
-const FLUSH: &str =
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
-
-pub async fn sqlite(folder: &Path, connections_max: u32, pragmas: Tuning) -> anyhow::Result<DatabaseConnection> {
-    std::fs::create_dir_all(folder).with_context(|| format!("DATA_DIR: cannot create {}", folder.display()))?;
+pub fn sqlite_options(folder: &Path, connections_max: u32, pragmas: Tuning) -> ConnectOptions {
     let file = folder.join(SQLITE_FILE);
-    let context = format!("cannot open {}", file.display());
     let mut options = options("sqlite:", connections_max);
     options.map_sqlx_sqlite_opts(move |sqlite| {
         let sqlite = pragmas.iter().fold(sqlite, |sqlite, &(name, value)| sqlite.pragma(name, value));
-        let sqlite = sqlite.filename(&file).create_if_missing(true);
-        sqlite.journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full)
+        sqlite.filename(&file).journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full)
     });
-    sea_orm::Database::connect(options).await.context(context)
+    options
 }
 
-pub async fn postgres(url: &Url, connections_max: u32) -> anyhow::Result<DatabaseConnection> {
-    let options = postgres_options(url, connections_max, PLAN_EACH_TIME);
-    let pool = sea_orm::Database::connect(options).await.context("cannot connect to PostgreSQL")?;
-    let encoding = pool.query_one_raw(Statement::from_string(DbBackend::Postgres, "SHOW server_encoding")).await?;
-    let encoding: String = encoding.context("PostgreSQL names no encoding")?.try_get_by_index(0)?;
-    // It would refuse some text only after the posting had its place in the journal.
-    anyhow::ensure!(encoding == "UTF8", "the database's encoding is {encoding}; it must be UTF8");
-    Ok(pool)
+/// Creates the database if it is missing.
+pub async fn sqlite_writer(folder: &Path) -> anyhow::Result<DatabaseConnection> {
+    let file = files::private_file(folder, SQLITE_FILE)?;
+    let writer = sea_orm::Database::connect(sqlite_options(folder, 1, SQLITE_WRITER)).await;
+    let writer = writer.with_context(|| format!("cannot open {}", file.display()))?;
+    // A large statement needs temporary files, and in a container this may be the only folder that can be written.
+    if std::env::var_os("SQLITE_TMPDIR").is_none() {
+        let folder = folder.to_string_lossy().replace('\'', "''");
+        // It holds for the whole process. If the folder is read-only, SQLite keeps to the usual places.
+        writer.execute_unprepared(&format!("PRAGMA temp_store_directory = '{folder}'")).await.ok();
+    }
+    Ok(writer)
 }
 
-pub fn postgres_options(url: &Url, connections_max: u32, planner: Tuning) -> ConnectOptions {
+/// Stops a statement whose caller has given up, as `statement_timeout` does on PostgreSQL.
+pub fn limit_sqlite_statements(options: &mut ConnectOptions) {
+    async fn start_clock(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+        let began = Instant::now();
+        connection.lock_handle().await?.set_progress_handler(SQLITE_STEPS, move || began.elapsed() < PATIENCE);
+        Ok(())
+    }
+    options.map_sqlx_sqlite_pool_opts(|pool| {
+        pool.after_connect(|connection, _| Box::pin(start_clock(connection)))
+            .before_acquire(|connection, _| Box::pin(start_clock(connection).map_ok(|()| true)))
+    });
+}
+
+pub async fn postgres(url: &Url, connections_max: u32, setup: Setup) -> anyhow::Result<DatabaseConnection> {
+    let connect = async {
+        fitness::check(url, setup).await?;
+        anyhow::Ok(sea_orm::Database::connect(postgres_options(url, connections_max, setup)).await?)
+    };
+    connect.await.context("cannot connect to PostgreSQL")
+}
+
+pub fn postgres_options(url: &Url, connections_max: u32, setup: Setup) -> ConnectOptions {
     let mut options = options(url.as_str(), connections_max);
-    options.map_sqlx_postgres_opts(move |postgres| {
-        postgres.application_name("partida").options(EVERY_POSTGRES.iter().chain(planner).copied())
-    });
-    options.map_sqlx_postgres_pool_opts(|pool| {
-        pool.after_connect(|connection, _| Box::pin(async { sqlx::query(FLUSH).execute(connection).await.map(drop) }))
+    options.map_sqlx_postgres_opts(setup::login);
+    options.map_sqlx_postgres_pool_opts(move |pool| {
+        pool.after_connect(move |connection, _| Box::pin(setup.apply(connection))).before_acquire(
+            |connection, state| {
+                Box::pin(
+                    async move { Ok(state.idle_for < TRUSTED_FOR || setup::commit_durably(connection).await.is_ok()) },
+                )
+            },
+        )
     });
     options
 }
@@ -81,20 +107,8 @@ pub fn postgres_options(url: &Url, connections_max: u32, planner: Tuning) -> Con
 fn options(url: &str, connections_max: u32) -> ConnectOptions {
     let mut options = ConnectOptions::new(url);
     options.max_connections(connections_max).acquire_timeout(PATIENCE).sqlx_logging(false);
-    options.test_before_acquire_if_idle_for(TRUSTED_FOR);
+    options.test_before_acquire(false);
     options
-}
-
-impl Database {
-    /// Whether Partida's tables are there, of this release or of an earlier one.
-    pub async fn has_tables(&self) -> anyhow::Result<bool> {
-        let backend = self.reader.get_database_backend();
-        let query = match backend {
-            DbBackend::Postgres => "SELECT 1 WHERE to_regclass('journals') IS NOT NULL",
-            _ => "SELECT 1 FROM sqlite_schema WHERE name = 'journals'",
-        };
-        Ok(self.reader.query_one_raw(Statement::from_string(backend, query)).await?.is_some())
-    }
 }
 
 /// Names the database for an operator. A URL may have a password in several places, so it is never shown.

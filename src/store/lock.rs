@@ -3,14 +3,16 @@
 //! Epochs keep the books right even without this lock, but two such servers would take ledgers from each other
 //! without end. Replicas that share Redis take the lock together.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use anyhow::{Context, bail};
 use sea_orm::sqlx::{self, Connection, PgConnection};
 use url::Url;
 
-use super::{Location, PATIENCE, in_time};
+use super::connect::Tuning;
+use super::setup::Setup;
+use super::{Location, PATIENCE, Purpose, files, in_time};
 
 const KEY: i64 = i64::from_be_bytes(*b"partidaS");
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -26,8 +28,8 @@ impl Lock {
     pub async fn take(location: &Location, is_shared: bool) -> anyhow::Result<Self> {
         match location {
             Location::Embedded { folder } => {
-                let create = || fs::create_dir_all(folder).and_then(|()| File::create(folder.join("partida.lock")));
-                let file = create().with_context(|| format!("DATA_DIR: cannot write to {}", folder.display()))?;
+                let file = File::create(files::private_file(folder, "partida.lock")?);
+                let file = file.with_context(|| format!("DATA_DIR: cannot write to {}", folder.display()))?;
                 match file.try_lock() {
                     Err(TryLockError::WouldBlock) => bail!("another server is using {}", folder.display()),
                     result => Ok(result.map(|()| Self::File { _locked: file })?),
@@ -61,9 +63,13 @@ impl Lock {
 async fn advisory(url: &Url, is_shared: bool) -> sqlx::Result<Option<Box<PgConnection>>> {
     const LOCK_NOT_AVAILABLE: &str = "55P03";
     // The wait lets PostgreSQL notice a server that was just killed; the keepalives, one whose machine is gone.
-    const SETTINGS: &str = "SET lock_timeout = '2s'; SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3";
-    let mut connection = PgConnection::connect(url.as_str()).await?;
-    sqlx::raw_sql(SETTINGS).execute(&mut connection).await?;
+    const SETTINGS: Tuning = &[
+        ("lock_timeout", "2s"),
+        ("tcp_keepalives_idle", "5"),
+        ("tcp_keepalives_interval", "2"),
+        ("tcp_keepalives_count", "3"),
+    ];
+    let mut connection = Setup { purpose: Purpose::Serving, tuning: SETTINGS }.connect(url).await?;
     let lock = if is_shared { "SELECT pg_advisory_lock_shared($1)" } else { "SELECT pg_advisory_lock($1)" };
     match sqlx::query(lock).bind(KEY).execute(&mut connection).await {
         Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(LOCK_NOT_AVAILABLE) => Ok(None),

@@ -5,35 +5,40 @@ pub mod balances;
 mod bell;
 mod connect;
 pub mod entries;
+mod files;
+mod fitness;
 mod gatherer;
 pub mod history;
 mod lock;
 pub mod postings;
+mod readiness;
 mod rows;
+mod schema;
 pub mod search;
 mod session;
+mod setup;
 pub mod sql;
 pub mod tables;
 pub mod tags;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
-use partida_migration::{Migrator, MigratorTrait};
 use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, SqliteTransactionMode, TransactionOptions,
-    TransactionTrait,
+    DatabaseConnection, DatabaseTransaction, DbBackend, SqliteTransactionMode, TransactionOptions, TransactionTrait,
 };
 use url::Url;
 
 pub use bell::Bell;
 pub use gatherer::{Gatherer, Work};
 pub use lock::Lock;
+pub use readiness::Readiness;
 pub use rows::{by_ids, fitting, json};
 pub use session::Session;
 
 use self::session::Own;
+use self::setup::Setup;
 use crate::error::{Error, Result};
 
 /// How long a posting waits for one answer from the database before its client is told 503.
@@ -41,7 +46,6 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub const SQLITE_FILE: &str = "partida.db";
 const SQLITE_READERS: u32 = 4;
 const PROBERS: u32 = 4;
-const MIGRATION_LOCK: i64 = i64::from_be_bytes(*b"partidaM");
 
 #[derive(Clone)]
 pub enum Location {
@@ -49,70 +53,76 @@ pub enum Location {
     Postgres { url: Url, connections_max: u32 },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Needs a writable primary. A statement is cancelled once it has run for as long as anyone waits.
+    Serving,
+    /// A statement may take its time, and a standby will do for reading.
+    Command,
+}
+
 #[derive(Clone)]
 pub struct Database {
     pub reader: DatabaseConnection,
-    /// For statements that only probe indexes. It plans each once. On SQLite it is the reader.
+    /// For statements that only probe indexes. On PostgreSQL it plans each once.
     pub prober: DatabaseConnection,
     /// On SQLite a single connection, so that writers queue here and not on the file's lock.
     pub writer: DatabaseConnection,
     pub bell: Bell,
+    pub readiness: Arc<Readiness>,
     location: Location,
+    purpose: Purpose,
 }
 
 impl Database {
+    /// For a command.
     pub async fn connect(location: Location) -> anyhow::Result<Self> {
-        let (writer, reader, prober) = match &location {
-            Location::Embedded { folder } => {
-                let writer = connect::sqlite(folder, 1, connect::SQLITE_WRITER).await?;
-                let reader = connect::sqlite(folder, SQLITE_READERS, connect::SQLITE_READER).await?;
-                (writer, reader.clone(), reader)
-            }
-            Location::Postgres { url, connections_max } => {
-                let pool = connect::postgres(url, *connections_max).await?;
-                let mut probers = connect::postgres_options(url, PROBERS, connect::PLAN_ONCE);
-                probers.connect_lazy(true);
-                (pool.clone(), pool, sea_orm::Database::connect(probers).await?)
-            }
-        };
-        Ok(Self { reader, prober, writer, bell: Bell::default(), location })
+        Self::connect_for(Purpose::Command, location).await
     }
 
-    /// Brings the schema up to date. Any number of processes may do so at once.
-    pub async fn migrate(&self) -> anyhow::Result<()> {
-        let transaction = begin(&self.writer).await?;
-        if self.is_postgres() {
-            transaction.execute_unprepared(&format!("SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")).await?;
-        }
-        Migrator::up(&transaction, None).await.context("cannot migrate the database")?;
-        Ok(transaction.commit().await?)
+    pub async fn connect_for(purpose: Purpose, location: Location) -> anyhow::Result<Self> {
+        let (writer, reader, mut probers) = match &location {
+            Location::Embedded { folder } => {
+                let writer = connect::sqlite_writer(folder).await?;
+                let probers = connect::sqlite_options(folder, PROBERS, connect::SQLITE_READER);
+                let mut readers = connect::sqlite_options(folder, SQLITE_READERS, connect::SQLITE_READER);
+                if purpose == Purpose::Serving {
+                    connect::limit_sqlite_statements(&mut readers);
+                }
+                (writer, sea_orm::Database::connect(readers).await?, probers)
+            }
+            Location::Postgres { url, connections_max } => {
+                let setup = |tuning| Setup { purpose, tuning };
+                let pool = connect::postgres(url, *connections_max, setup(connect::PLAN_EACH_TIME)).await?;
+                (pool.clone(), pool, connect::postgres_options(url, PROBERS, setup(connect::PLAN_ONCE)))
+            }
+        };
+        probers.connect_lazy(true);
+        let prober = sea_orm::Database::connect(probers).await?;
+        let readiness = Arc::new(Readiness::start(session(&location, purpose, &writer)));
+        Ok(Self { reader, prober, writer, bell: Bell::default(), readiness, location, purpose })
     }
 
     pub fn is_postgres(&self) -> bool {
         self.writer.get_database_backend() == DbBackend::Postgres
     }
 
-    /// `None` on SQLite.
-    pub fn postgres_url(&self) -> Option<&Url> {
-        match &self.location {
-            Location::Postgres { url, .. } => Some(url),
-            Location::Embedded { .. } => None,
-        }
-    }
-
     pub fn read_session(&self) -> Session {
-        self.session(&self.reader)
+        session(&self.location, self.purpose, &self.prober)
     }
 
     pub fn write_session(&self) -> Session {
-        self.session(&self.writer)
+        session(&self.location, self.purpose, &self.writer)
     }
+}
 
-    fn session(&self, on_sqlite: &DatabaseConnection) -> Session {
-        match self.postgres_url() {
-            Some(url) => Session::Postgres(Own::new(connect::postgres_options(url, 1, connect::PLAN_ONCE))),
-            None => Session::Sqlite(on_sqlite.clone()),
+fn session(location: &Location, purpose: Purpose, on_sqlite: &DatabaseConnection) -> Session {
+    match location {
+        Location::Postgres { url, .. } => {
+            let setup = Setup { purpose, tuning: connect::PLAN_ONCE };
+            Session::Postgres(Own::new(connect::postgres_options(url, 1, setup)))
         }
+        Location::Embedded { .. } => Session::Sqlite(on_sqlite.clone()),
     }
 }
 
@@ -123,7 +133,7 @@ pub async fn begin(writer: &DatabaseConnection) -> Result<DatabaseTransaction> {
     Ok(writer.begin_with_options(options).await?)
 }
 
-/// Gives up on a database that does not answer.
+/// Gives up on a database that does not answer. A server's statement has a time limit of its own, which then ends it.
 pub async fn in_time<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
     match tokio::time::timeout(PATIENCE, call).await {
         Ok(result) => result.map_err(Into::into),

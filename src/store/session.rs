@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use sea_orm::sqlx::postgres::PgArguments;
-use sea_orm::sqlx::{self, AssertSqlSafe, Connection, Executor, IntoArguments, PgConnection, Postgres};
+use sea_orm::sqlx::{self, AssertSqlSafe, Executor, IntoArguments, PgConnection, Postgres};
 use sea_orm::{
     ConnectOptions, ConnectionTrait, DatabaseConnection, DbBackend, DbErr, ExecResult, QueryResult, RuntimeErr,
     Statement, Values,
@@ -12,8 +12,12 @@ use sea_orm::{
 use sea_query_sqlx::SqlxValues;
 use tokio::sync::Mutex;
 
-/// A connection that has rested for longer is pinged before it is used.
+use super::setup::commit_durably;
+
+/// A connection that has rested for longer is checked before it is used.
 pub(super) const TRUSTED_FOR: Duration = Duration::from_millis(250);
+/// One that never rests is checked this often.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub enum Session {
     /// Apart from the pools, so that slow lists cannot starve postings, and since a pool pings after every use.
@@ -24,23 +28,33 @@ pub enum Session {
 pub struct Own {
     options: ConnectOptions,
     resting: Mutex<Option<(PgConnection, Instant)>>,
+    checked_at: Mutex<Instant>,
 }
 
 impl Own {
     pub(super) fn new(options: ConnectOptions) -> Box<Self> {
-        Box::new(Self { options, resting: Mutex::default() })
+        Box::new(Self { options, resting: Mutex::default(), checked_at: Mutex::new(Instant::now()) })
     }
 
     /// A connection that is not handed to [`Own::keep`] is replaced: it may be waiting on a server that is gone.
     pub async fn take(&self) -> Result<PgConnection, DbErr> {
         let resting = self.resting.lock().await.take();
         if let Some((mut connection, since)) = resting
-            && (since.elapsed() < TRUSTED_FOR || connection.ping().await.is_ok())
+            && self.is_usable(&mut connection, since).await
         {
             return Ok(connection);
         }
         let pool = Box::pin(sea_orm::Database::connect(self.options.clone())).await?;
         Ok(Box::pin(pool.get_postgres_connection_pool().acquire()).await.map_err(failed)?.detach())
+    }
+
+    async fn is_usable(&self, connection: &mut PgConnection, used_at: Instant) -> bool {
+        let mut checked_at = self.checked_at.lock().await;
+        if used_at.elapsed() < TRUSTED_FOR && checked_at.elapsed() < CHECK_INTERVAL {
+            return true;
+        }
+        *checked_at = Instant::now();
+        commit_durably(connection).await.is_ok()
     }
 
     pub async fn keep(&self, connection: PgConnection) {

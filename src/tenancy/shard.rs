@@ -17,7 +17,7 @@ use crate::outbox::forwarder::Forwarder;
 use crate::outbox::{OutboxSettings, signal};
 use crate::recording::bulk::BulkRecorder;
 use crate::store::tables::journal;
-use crate::store::{Database, Location, Lock, in_time};
+use crate::store::{Database, Location, Lock, Purpose, in_time};
 use crate::upkeep::{self, SyncSettings};
 
 /// For recording what is left at a stop. The next start recovers anything more.
@@ -45,8 +45,8 @@ pub struct Shard {
 
 impl Wiring {
     pub(super) async fn open(&self, location: Location) -> anyhow::Result<Shard> {
+        let db = Database::connect_for(Purpose::Serving, location.clone()).await?;
         let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
-        let db = Database::connect(location).await?;
         db.migrate().await?;
         Ok(Shard { db, lock })
     }

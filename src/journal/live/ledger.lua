@@ -15,23 +15,17 @@ local STEP_MAX = 1000 -- values in one command, and clean-ups in one call
 local clock = redis.call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
--- Changes whenever the server may have lost writes: on a restart and on a promotion.
-local function incarnation()
-  local info = redis.call("INFO", "replication")
-  if not info:find("role:master", 1, true) then
-    error({ err = "READONLY this server is not a master" })
-  end
-  return info:match("master_replid:(%x+)")
-end
-
-local function trusted_state()
+-- Not every Redis lets a script run INFO. So a function returns the incarnation that the state was installed on, and
+-- the caller drops the answer if the server has another. What a function did to such a state is never read.
+local function epoch_state()
   local fields = { "epoch", "incarnation", "head", "durable", "recorded", "trimmed", "used_at", "turn", "turn_ends" }
   local epoch, installed_on, head, durable, recorded, trimmed, used_at, turn, turn_ends =
     unpack(redis.call("HMGET", STATE, unpack(fields)))
-  if installed_on ~= incarnation() or epoch ~= EPOCH then
+  if epoch ~= EPOCH then
     return nil
   end
   return {
+    installed_on = installed_on,
     head = tonumber(head),
     durable = tonumber(durable),
     recorded = tonumber(recorded),
@@ -79,12 +73,10 @@ end
 
 local functions = {}
 
-function functions.ping()
-  incarnation()
-end
+-- Only leads the caller to the server that has these keys.
+function functions.locate() end
 
-function functions.install(head, previous)
-  local installed_on = incarnation()
+function functions.install(head, previous, installed_on)
   if redis.call("HGET", STATE, "epoch") ~= EPOCH then
     redis.call("UNLINK", unpack(KEYS))
     redis.call("HSET", STATE, "epoch", EPOCH, "previous", previous, "incarnation", installed_on, "used_at", now)
@@ -93,7 +85,7 @@ function functions.install(head, previous)
 end
 
 function functions.append(head, durable, recorded, replica, turn_ms, entry)
-  local state, missed = trusted_state(), {}
+  local state, missed = epoch_state(), {}
   head = tonumber(head)
   if not state or head > state.head then
     return nil
@@ -111,7 +103,7 @@ function functions.append(head, durable, recorded, replica, turn_ms, entry)
     if entry and not state.turn then
       redis.call("HSET", STATE, "turn", replica, "turn_ends", now + turn_ms)
     end
-    return { state.durable, missed }
+    return { state.installed_on, state.durable, missed }
   end
   if entry then
     redis.call("HSET", TAIL, head + 1, entry)
@@ -120,11 +112,11 @@ function functions.append(head, durable, recorded, replica, turn_ms, entry)
   else
     redis.call("HSET", STATE, "used_at", now)
   end
-  return { state.durable, false }
+  return { state.installed_on, state.durable, false }
 end
 
 function functions.inspect(recorded)
-  local state = trusted_state()
+  local state = epoch_state()
   local previous, head, durable, mark = unpack(redis.call("HMGET", STATE, "previous", "head", "durable", "recorded"))
   -- Entries are appended only once the database has their epoch. If it names the one before, it has gone back.
   if previous == EPOCH then
@@ -135,21 +127,21 @@ function functions.inspect(recorded)
     return { durable, mark, false }
   end
   advance(state, 0, tonumber(recorded))
-  return { durable, mark, { state.head, state.idle } }
+  return { durable, mark, { state.installed_on, state.head, state.idle } }
 end
 
 function functions.retire(recorded, idle)
-  local state = trusted_state()
+  local state = epoch_state()
   local is_done = state and state.head == tonumber(recorded) and redis.call("EXISTS", CHANGED) == 0
   if not is_done or state.idle < tonumber(idle) then
-    return 0
+    return nil
   end
   redis.call("UNLINK", unpack(KEYS))
-  return 1
+  return state.installed_on
 end
 
 function functions.claim_changed(count, age, cold_after)
-  if not trusted_state() then
+  if not epoch_state() then
     return {}
   end
   local cold = redis.call("ZRANGE", COOLING, "-inf", now - cold_after, "BYSCORE", "LIMIT", 0, 2 * count)
@@ -166,7 +158,7 @@ end
 
 function functions.synced()
   local numbers, behind, level = {}, {}, {}
-  for at = 3, trusted_state() and #ARGV or 0, 2 do
+  for at = 3, epoch_state() and #ARGV or 0, 2 do
     numbers[#numbers + 1] = ARGV[at]
   end
   for at, live in ipairs(call_with(numbers, "HMGET", BALANCES)) do

@@ -1,6 +1,7 @@
 //! A ledger's live state: its head, its tail, and the balances that changed lately. It knows no money rule.
 
 mod connection;
+mod fitness;
 mod memory;
 mod redis;
 
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 use uuid::Uuid;
 
 pub use self::connection::RedisAddress;
+pub use self::fitness::check_redis;
 pub use self::memory::Memory;
 pub use self::redis::Redis;
 use super::Entry;
@@ -18,7 +20,7 @@ use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
 use crate::store::tables::journal::Model as Journal;
 
-/// Every call names an epoch through its `journal`, and does nothing unless that epoch is installed and trusted.
+/// Every call names an epoch through its `journal`, and counts for nothing unless that epoch is installed and trusted.
 #[async_trait]
 pub trait Live: Send + Sync {
     /// Starts the journal's epoch at its recorded head, in place of whatever was there.
@@ -42,7 +44,7 @@ pub trait Live: Send + Sync {
     /// The live balances that other processes can see.
     async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>>;
 
-    /// Whether the store answers, or `None` if it is this process's own memory.
+    /// Whether the store takes writes, or `None` if it is this process's own memory.
     async fn ping(&self) -> Option<Result<()>>;
 }
 

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use deadpool_redis::redis::{Script, ScriptInvocation};
 use uuid::Uuid;
 
-use super::connection::{Client, RedisAddress};
-use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
+use super::connection::{Client, RedisAddress, unavailable};
+use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
 use crate::store::tables::journal::State;
@@ -35,10 +35,12 @@ impl Redis {
 
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
         let mut call = call(&STEADY, "inspect", journal);
-        let (durable, recorded, health): (_, _, Option<(i64, u64)>) = self.client.run(call.arg(journal.head)).await?;
+        let ((durable, recorded, health), incarnation): ((_, _, Option<(String, i64, u64)>), _) =
+            self.client.run_on_master(call.arg(journal.head)).await?;
+        let health = health.filter(|(installed_on, ..)| *installed_on == incarnation);
         Ok(Inspection {
             marks: Marks { durable, recorded },
-            health: health.map(|(head, idle)| Health { head, idle: Duration::from_millis(idle) }),
+            health: health.map(|(_, head, idle)| Health { head, idle: Duration::from_millis(idle) }),
         })
     }
 }
@@ -46,7 +48,9 @@ impl Redis {
 #[async_trait]
 impl Live for Redis {
     async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()> {
-        self.client.run(call(&STEADY, "install", journal).arg(journal.head).arg(previous_epoch.to_string())).await
+        let ((), incarnation) = self.client.run_on_master(&call(&STEADY, "locate", journal)).await?;
+        let arguments = (journal.head, previous_epoch.to_string(), incarnation);
+        self.client.run(call(&STEADY, "install", journal).arg(arguments)).await
     }
 
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
@@ -58,10 +62,12 @@ impl Live for Redis {
                 call.arg(number).arg(position.to_string());
             }
         }
-        Ok(match self.client.run::<Option<(i64, Option<Vec<Vec<u8>>>)>>(&call).await? {
+        let (answer, incarnation) =
+            self.client.run_on_master::<Option<(String, i64, Option<Vec<Vec<u8>>>)>>(&call).await?;
+        Ok(match answer.filter(|(installed_on, ..)| *installed_on == incarnation) {
             None => Appended::Lost,
-            Some((durable, None)) => Appended::Current { durable },
-            Some((durable, Some(missed))) => Appended::Behind {
+            Some((_, durable, None)) => Appended::Current { durable },
+            Some((_, durable, Some(missed))) => Appended::Behind {
                 missed: missed.iter().map(|bytes| Entry::decode(bytes)).collect::<Result<_, _>>()?,
                 durable,
             },
@@ -80,7 +86,10 @@ impl Live for Redis {
     }
 
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
-        self.client.run(call(&STEADY, "retire", journal).arg(journal.head).arg(millis(idle))).await
+        let mut call = call(&STEADY, "retire", journal);
+        let (installed_on, incarnation): (Option<String>, _) =
+            self.client.run_on_master(call.arg(journal.head).arg(millis(idle))).await?;
+        Ok(installed_on == Some(incarnation))
     }
 
     async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
@@ -108,7 +117,7 @@ impl Live for Redis {
     }
 
     async fn ping(&self) -> Option<Result<()>> {
-        Some(self.client.run(STEADY.key("partida").arg("ping")).await)
+        Some(fitness::try_commands(&self.client).await.map_err(unavailable))
     }
 }
 
