@@ -5,7 +5,9 @@
 
 mod barriers;
 mod broker;
+mod postgres;
 mod recovery;
+mod redis;
 mod rig;
 mod rules;
 mod storm;

@@ -8,16 +8,18 @@ use harness::client::until;
 use harness::server::{Installation, Shape, finish};
 use harness::services::{Kind, Service};
 
+use crate::redis::{LOGIN, USER, assert_stops, url_with_login};
 use crate::rig::{Recording, answer, available, open_book, start_with_broker};
 
 #[tokio::test]
 async fn a_redis_cluster_serves_and_recovers_from_a_flush() {
     let _turn = crate::turn().await;
-    let masters = join_all([(); 3].map(|()| Service::start(Kind::Redis, &["cluster-enabled yes"]))).await;
+    let masters = join_all([(); 3].map(|()| Service::start(Kind::Redis, &["cluster-enabled yes", USER]))).await;
     let addresses: Vec<_> = masters.iter().map(Service::address).collect();
     form_cluster(&masters).await;
-    let installation = Installation::new(Shape::Postgres).await.with("REDIS_HOST", addresses.join(","));
-    let (a, b) = (installation.start().await, installation.start().await);
+    let installation = Installation::new(Shape::Postgres).await.with("REDIS_HOST", addresses.join(",")).with_all(LOGIN);
+    let by_one_address = installation.with("REDIS_URL", url_with_login(&masters[0]));
+    let (a, b) = (installation.start().await, by_one_address.start().await);
 
     let mut books = Vec::new();
     until("every master holds a ledger", async || {
@@ -39,6 +41,14 @@ async fn a_redis_cluster_serves_and_recovers_from_a_flush() {
         assert_eq!(available(answer(book.balances("bob")).await), "100");
     }
     installation.verify().await;
+
+    assert_stops(&installation.with("REDIS_USER", "stranger"), "cannot use Redis").await;
+    assert_eq!(masters[2].control("CONFIG SET maxmemory-policy allkeys-lru").await, "OK");
+    assert_stops(&by_one_address, "allkeys-lru").await;
+    for master in &masters {
+        assert_eq!(master.control("ACL SETUSER partida -cluster").await, "OK");
+    }
+    assert_stops(&installation, "cluster|slots").await;
 }
 
 #[tokio::test]
@@ -72,7 +82,9 @@ async fn every_service_is_reached_over_tls_and_its_certificate_is_checked() {
         panic!("PostgreSQL was trusted on an unknown authority");
     };
     assert!(outcome.stderr.contains("certificate"), "{outcome}");
-    let server = distrustful.start().await;
+    let required = |root| distrustful.with("DATABASE_URL", database(root).replace("verify-full", "require"));
+    assert_stops(&required(&stranger), "certificate").await;
+    let server = required(&authority).start().await;
     for service in ["Redis", "RabbitMQ"] {
         let is_refusal = |line: &str| line.contains(service) && line.contains("certificate");
         until(&format!("{service}'s certificate is refused"), async || server.log().lines().any(is_refusal)).await;

@@ -53,6 +53,11 @@ impl Proxy {
         self.rules.send_modify(|rules| (rules.target, rules.cuts) = (address(service_url), rules.cuts + 1));
     }
 
+    /// Leads new connections to another service, as a changed DNS name does.
+    pub fn reroute(&self, service_url: &str) {
+        self.rules.send_modify(|rules| rules.target = address(service_url));
+    }
+
     /// Delays everything on its way to the service.
     pub fn delay(&self, delay: Duration) {
         self.rules.send_modify(|rules| rules.delay = delay);

@@ -17,6 +17,9 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/services")
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Postgres,
+    /// Its one setting is the URL of its primary.
+    Standby,
+    PgBouncer,
     Redis,
     Sentinel,
     RabbitMq,

@@ -58,6 +58,7 @@ mod reports;
 mod reverts;
 mod routes;
 mod scale;
+mod sessions;
 mod settings;
 mod setup;
 mod statements;

@@ -10,7 +10,7 @@ use crate::broker::connected;
 
 const PASSWORD: &str = "hunter2-do-not-print";
 
-async fn assert_stops(installation: &Installation, name: &str, value: &str, reason: &str) {
+pub async fn assert_stops(installation: &Installation, name: &str, value: &str, reason: &str) {
     let Err(outcome) = installation.with(name, value).try_start().await else { panic!("{name}={value} was accepted") };
     assert!(!outcome.status.success() && outcome.stderr.contains(reason), "{name}={value}: {outcome}");
     assert!(!outcome.to_string().contains(PASSWORD) && !outcome.stderr.contains("panicked"), "{name}: {outcome}");

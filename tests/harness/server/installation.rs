@@ -204,6 +204,24 @@ impl Installation {
         finish(command).await.success()
     }
 
+    /// Has PostgreSQL note these settings of each session that writes an account or a posting.
+    pub async fn watch_settings(&self, names: &[&str]) {
+        let values = Vec::from_iter(names.iter().map(|name| format!("current_setting('{name}')"))).join(", ");
+        let watch = format!(
+            "SET lock_timeout = 0; CREATE TABLE seen (settings text); \
+             CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql \
+             AS $$ BEGIN INSERT INTO seen VALUES (concat_ws(',', {values})); RETURN NULL; END $$; \
+             CREATE TRIGGER note AFTER INSERT ON accounts EXECUTE FUNCTION note(); \
+             CREATE TRIGGER note AFTER INSERT ON postings EXECUTE FUNCTION note()"
+        );
+        self.sql(&watch).await;
+    }
+
+    /// A line for each combination of settings since the last call.
+    pub async fn settings_seen(&self) -> String {
+        self.sql("WITH taken AS (DELETE FROM seen RETURNING settings) SELECT DISTINCT settings FROM taken").await
+    }
+
     /// Fills the empty database from a dump, which may be too long to be an argument of a command.
     pub async fn restore(&self, dump: &str) {
         let file = self.folder().join("dump.sql");
