@@ -41,6 +41,7 @@ redis:
   urlKey: url
   passwordKey: password
   # In place of a URL, `host:port` of a Cluster's nodes, or of the Sentinels with the setting REDIS_MASTER_NAME.
+  # An ACL user goes in the setting REDIS_USER.
   hosts: []
   bundled: false
   image: redis:8.12
