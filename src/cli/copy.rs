@@ -26,7 +26,8 @@ pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
             match command {
                 Command::Resume => identity.resume(&db).await?,
                 Command::Separate => {
-                    disabling::disable_all(&db, "it is the webhook of the installation that this one was copied from").await?;
+                    disabling::disable_all(&db, "it is the webhook of the installation that this one was copied from")
+                        .await?;
                     identity.separate(&db).await?;
                 }
             }

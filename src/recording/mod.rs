@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::journal::{Entry, Head};
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{self, Bell, Database, Session, Work, in_time};
+use crate::store::{self, Bell, Database, Readiness, Session, Work, in_time};
 use crate::telemetry;
 
 /// Each try fails only if another writer has recorded part of the run, so a few are enough.
@@ -96,6 +96,7 @@ pub async fn write_within(transaction: &DatabaseTransaction, run: Run) -> Result
 struct Recorder {
     /// Is told of every ledger whose head has moved.
     bell: Bell,
+    readiness: Arc<Readiness>,
     session: Session,
     statement_rows_max: usize,
     /// Waiting for a lock is cheaper than trying again. One of a gatherer's recorders is always left for other ledgers.
@@ -104,7 +105,13 @@ struct Recorder {
 
 impl Recorder {
     fn new(db: &Database, statement_rows_max: usize, may_wait: Arc<Semaphore>) -> Self {
-        Self { bell: db.bell.clone(), session: db.write_session(), statement_rows_max, may_wait }
+        Self {
+            bell: db.bell.clone(),
+            readiness: db.readiness.clone(),
+            session: db.write_session(),
+            statement_rows_max,
+            may_wait,
+        }
     }
 }
 
@@ -116,7 +123,7 @@ impl Work for Recorder {
         let is_one_ledger = runs.iter().all(|run| run.ledger == runs[0].ledger);
         let permit = self.may_wait.try_acquire().ok().filter(|_| is_one_ledger);
         let if_locked = if permit.is_some() { IfLocked::Wait } else { IfLocked::Skip };
-        let outcomes = record(&self.session, runs, self.statement_rows_max, if_locked).await?;
+        let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max, if_locked).await)?;
         for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
             self.bell.ring(run.ledger_id);
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));

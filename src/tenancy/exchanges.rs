@@ -37,7 +37,9 @@ impl Wiring {
 
     /// Returns the tenants for which it has succeeded. Its connections end with it.
     async fn declare_exchanges(&self, directory: &Arc<Directory>, tenant_ids: Vec<String>) -> Vec<String> {
-        let Some(plan) = self.broker_plan(directory, None).filter(|_| !tenant_ids.is_empty()) else { return Vec::new() };
+        let Some(plan) = self.broker_plan(directory, None).filter(|_| !tenant_ids.is_empty()) else {
+            return Vec::new();
+        };
         let rabbit = &Rabbit::new(plan, self.outbox.exchanges.clone());
         let declare = |tenant: String| async move {
             let declared = rabbit.declare_exchanges(&tenant).await;

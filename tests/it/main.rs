@@ -59,6 +59,7 @@ mod reports;
 mod reverts;
 mod routes;
 mod scale;
+mod sessions;
 mod settings;
 mod setup;
 mod statements;
