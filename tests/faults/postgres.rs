@@ -44,7 +44,7 @@ async fn commits_stay_durable_when_the_default_changes() {
 }
 
 #[tokio::test]
-async fn no_session_is_kept_on_a_standby() {
+async fn no_session_is_kept_on_a_standby_until_it_is_promoted() {
     let _turn = crate::shared_turn().await;
     let primary = Service::start(Kind::Postgres, &[]).await;
     let name = Proxy::to(primary.url()).await;
@@ -71,4 +71,11 @@ async fn no_session_is_kept_on_a_standby() {
     let Err(outcome) = on_standby.try_start().await else { panic!("a server started on the standby") };
     assert!(outcome.stderr.contains("is a standby"), "{outcome}");
     on_standby.verify().await;
+
+    let identity = installation.sql("SELECT name FROM installation").await;
+    drop((server, primary));
+    on_standby.sql("SELECT pg_promote()").await;
+    let promoted = on_standby.start().await;
+    assert_eq!(on_standby.sql("SELECT name FROM installation").await, identity, "a failover is not a copy");
+    answer(book.on(&promoted).pay("alice", "bob", 1).key("promoted")).await.created();
 }
