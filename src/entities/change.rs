@@ -25,7 +25,8 @@ pub struct Change {
     ledger: Option<LedgerIds>,
     stream: Uuid,
     events: Vec<Event>,
-    _turn: InFlight,
+    /// Among the tenant's work, and among the stream's.
+    _turns: [InFlight; 2],
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,13 +47,14 @@ impl Change {
             tenant.journals.record_all(ledger.ledger_id).await?;
         }
         let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id);
+        let turns = [turn, tenant.db().turns.wait(stream).await];
         let db = in_time(store::begin(&tenant.db().writer)).await?;
         lock(&db, stream, company).await?;
         scope.confirm(&db).await?;
         if ledger.is_none() {
             outbox::stream::open(&db, stream, &tenant.id, None).await?;
         }
-        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), _turn: turn })
+        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), _turns: turns })
     }
 
     /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's

@@ -21,6 +21,7 @@ mod setup;
 pub mod sql;
 pub mod tables;
 pub mod tags;
+mod turns;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,6 +41,7 @@ pub use session::Session;
 
 use self::session::Own;
 use self::setup::Setup;
+use self::turns::Turns;
 use crate::error::{Error, Result};
 
 /// How long a posting waits for one answer from the database before its client is told 503.
@@ -71,6 +73,7 @@ pub struct Database {
     pub writer: DatabaseConnection,
     pub bell: Bell,
     pub readiness: Arc<Readiness>,
+    pub turns: Turns,
     location: Location,
     purpose: Purpose,
 }
@@ -101,7 +104,11 @@ impl Database {
         probers.connect_lazy(true);
         let prober = sea_orm::Database::connect(probers).await?;
         let readiness = Arc::new(Readiness::start(session(&location, purpose, &writer)));
-        Ok(Self { reader, prober, writer, bell: Bell::default(), readiness, location, purpose })
+        let turns = Turns::new(match location {
+            Location::Embedded { .. } => 1,
+            Location::Postgres { connections_max, .. } => connections_max,
+        });
+        Ok(Self { reader, prober, writer, bell: Bell::default(), readiness, turns, location, purpose })
     }
 
     pub fn is_postgres(&self) -> bool {

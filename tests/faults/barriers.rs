@@ -75,14 +75,17 @@ async fn slow_changes_of_rules_hold_up_no_other_ledger() {
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
     until("both changes are under way", async || rig.installation.sql(lingering).await == "2").await;
 
-    let mut payments = Vec::new();
+    // These are more than the pool has connections.
+    let create = |name| tokio::spawn(second.post("/portfolios", json!({"name": format!("No. {name}")})).into_future());
+    let mut waiting = Vec::from_iter((0..12).map(create));
     for (key, book) in books.into_iter().enumerate() {
-        payments.push(tokio::spawn(book.pay("alice", "bob", 30).key(key).into_future()));
+        waiting.push(tokio::spawn(book.pay("alice", "bob", 30).key(key).into_future()));
         tokio::time::sleep(Duration::from_millis(150)).await;
         bystander.fund("alice", 1).key(key).await.created();
     }
-    assert!(!changes.iter().chain(&payments).any(JoinHandle::is_finished));
-    for request in changes.into_iter().chain(payments) {
+    bystander.account("carol").await;
+    assert!(!changes.iter().chain(&waiting).any(JoinHandle::is_finished));
+    for request in changes.into_iter().chain(waiting) {
         request.await.expect("an answer").created();
     }
     rig.assert_paid(30).await;
