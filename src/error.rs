@@ -40,6 +40,7 @@ catalogue! {
     ForeignOrigin = 403 "P403" "Foreign Host Or Origin",
     UnknownRoute = 404 "P404" "Unknown Route",
     MethodNotAllowed = 405 "P405" "Method Not Allowed",
+    BodyTooSlow = 408 "P408" "Body Too Slow",
     BodyTooLarge = 413 "P413" "Body Too Large",
 
     MissingToken = 401 "MISSING_TOKEN" "Missing Token",

@@ -11,6 +11,7 @@ mod entities;
 mod error;
 mod import;
 mod journal;
+mod memory;
 mod outbox;
 mod posting;
 mod recording;

@@ -2,7 +2,6 @@
 
 use std::marker::PhantomData;
 
-use poem::error::ReadBodyError;
 use poem::http::Method;
 use poem::{Request, RequestBody};
 use poem_openapi::registry::{MetaMediaType, MetaRequest, MetaSchemaRef, Registry};
@@ -10,26 +9,39 @@ use poem_openapi::types::ParseFromJSON;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ExtractParamOptions};
 use serde_json::Value;
 
-use super::schema;
-use crate::error::{Code, Result};
+use super::{schema, upload};
+use crate::error::{Code, Error, Result};
+use crate::memory::usage;
 use crate::values::json::Exact;
 
 /// Enough for the most legs that a transaction may have, each with a kilobyte of words.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
+/// For a route that takes neither metadata nor a list.
+pub const SMALL_BODY_BYTES_MAX: usize = 16 << 10;
+
+/// What a tree of values takes for each object that has keys, each array that has items, and each further value.
+const OBJECT_BYTES: usize = 672;
+const ARRAY_BYTES: usize = 144;
+const VALUE_BYTES: usize = 128;
+/// Above the tree of any transaction that is within the limits.
+const TREE_BYTES_MAX: usize = 176 << 20;
 
 /// In a PATCH, a `""` for this field blanks it. Any other text that is empty stays as it is.
 const BLANKABLE_FIELD: &str = "doingBusinessAs";
 
 pub struct Body<T>(pub T);
 
-/// A body that may be left out.
+/// A small body that may be left out.
 pub struct Optional<T>(pub T);
 
 /// JSON that should be a `T`, for a route that must see it before it is checked.
-pub struct Raw<T, const BYTES_MAX: usize = BODY_BYTES_MAX>(pub Value, pub PhantomData<fn() -> T>);
+pub struct Raw<T>(pub Value, pub PhantomData<fn() -> T>);
+
+/// The text of what should be a `T`, for a route that parses it in parts.
+pub struct Unparsed<T, const BYTES_MAX: usize>(pub Vec<u8>, PhantomData<fn() -> T>);
 
 macro_rules! extractor {
-    ($type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr, |$request:pat_param, $bytes:ident| $make:expr) => {
+    ($type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr, |$request:ident, $bytes:ident| $make:expr) => {
         impl<'a, $($generics)*> ApiExtractor<'a> for $type {
             const TYPES: &'static [ApiExtractorType] = &[ApiExtractorType::RequestObject];
             type ParamType = ();
@@ -49,7 +61,7 @@ macro_rules! extractor {
                 body: &mut RequestBody,
                 _: ExtractParamOptions<()>,
             ) -> poem::Result<Self> {
-                let $bytes = bytes(body, $bytes_max).await?;
+                let $bytes = bytes($request, body, $bytes_max).await?;
                 Ok($make)
             }
         }
@@ -57,31 +69,28 @@ macro_rules! extractor {
 }
 
 extractor!(Body<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
-    let mut json = json(&bytes)?;
+    let mut json = json(&bytes).await?;
     if request.method() == Method::PATCH {
         remove_empty_texts(&mut json, &T::schema_ref());
     }
     Self(parse_value(json)?)
 });
-extractor!(Raw<T, N>, [T: ParseFromJSON, const N: usize], required: true, N, |_, bytes| {
-    Self(json(&bytes)?, PhantomData)
+extractor!(Raw<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
+    Self(json(&bytes).await?, PhantomData)
 });
-extractor!(Optional<T>, [T: ParseFromJSON + Default], required: false, BODY_BYTES_MAX, |_, bytes| {
-    Self(if matches!(bytes.trim_ascii(), b"" | b"null") { T::default() } else { parse(&bytes)? })
+extractor!(Unparsed<T, N>, [T: ParseFromJSON, const N: usize], required: true, N, |request, bytes| {
+    Self(bytes, PhantomData)
+});
+extractor!(Optional<T>, [T: ParseFromJSON + Default], required: false, SMALL_BODY_BYTES_MAX, |request, bytes| {
+    Self(if matches!(bytes.trim_ascii(), b"" | b"null") { T::default() } else { parse(&bytes).await? })
 });
 
-pub(super) async fn bytes(body: &mut RequestBody, max: usize) -> Result<Vec<u8>> {
-    let unreadable = |error| match error {
-        ReadBodyError::PayloadTooLarge => {
-            Code::BodyTooLarge.because(format!("This body may have at most {max} bytes."))
-        }
-        error => Code::MalformedBody.because(format!("The body could not be read: {error}.")),
-    };
-    Ok(body.take().map_err(unreadable)?.into_bytes_limit(max).await.map_err(unreadable)?.into())
+pub(super) async fn bytes(request: &Request, body: &mut RequestBody, max: usize) -> Result<Vec<u8>> {
+    upload::read(request, body.take().map_err(Error::internal)?, max).await
 }
 
-pub(super) fn parse<T: ParseFromJSON>(bytes: &[u8]) -> Result<T> {
-    parse_value(json(bytes)?)
+pub(super) async fn parse<T: ParseFromJSON>(bytes: &[u8]) -> Result<T> {
+    parse_value(json(bytes).await?)
 }
 
 pub(super) fn parse_value<T: ParseFromJSON>(json: Value) -> Result<T> {
@@ -104,7 +113,40 @@ fn remove_empty_texts(patch: &mut Value, schema: &MetaSchemaRef) {
     fields.retain(|name, value| value != "" || name == BLANKABLE_FIELD || !schema::is_text_field(schema, name));
 }
 
-fn json(bytes: &[u8]) -> Result<Value> {
+pub(super) async fn json(bytes: &[u8]) -> Result<Value> {
+    reserve_tree(tree_bytes(bytes)).await?;
+    reserved_json(bytes)
+}
+
+/// What this text would take as a tree of values, apart from its strings. That can be over a hundred times its length.
+pub(super) fn tree_bytes(text: &[u8]) -> usize {
+    let (mut total, mut bytes) = (0, text.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'{' if bytes.as_slice().first() != Some(&b'}') => total += OBJECT_BYTES,
+            b'[' => total += ARRAY_BYTES,
+            b',' => total += VALUE_BYTES,
+            // On to the end of the string, past any character that is escaped.
+            b'"' => {
+                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
+                    bytes.next();
+                }
+            }
+            _ => {}
+        }
+    }
+    total
+}
+
+pub(super) async fn reserve_tree(bytes: usize) -> Result<()> {
+    if bytes > TREE_BYTES_MAX {
+        return Err(Code::BodyTooLarge.because("The body has more objects and values than any request can use."));
+    }
+    usage::reserve(bytes).await
+}
+
+/// For text whose tree has been reserved.
+pub(super) fn reserved_json(bytes: &[u8]) -> Result<Value> {
     serde_json::from_slice(bytes).map(|Exact(json)| json).map_err(|error| match error.to_string() {
         text if text.starts_with("recursion limit") => Code::TooDeep.because("The body is nested too deeply."),
         text => Code::MalformedBody.because(format!("The body is not JSON: {text}.")),

@@ -2,22 +2,29 @@
 
 use std::time::Duration;
 
+use http_body_util::combinators::BoxBody;
+use hyper::body::Body as _;
 use poem::endpoint::BoxEndpoint;
 use poem::http::{Method, header};
 use poem::{Endpoint, Request, Response};
 use tracing::Instrument;
 
-use super::Service;
 use super::edge::Served;
 use super::query::Accepted;
+use super::{Service, upload};
 use crate::auth::Scopes;
 use crate::error::{Code, Error, Result};
+use crate::memory::usage;
 use crate::telemetry;
 use crate::tenancy::DEFAULT_TENANT;
 
 /// A refusal for going over a limit waits this long. Otherwise a client that tries again at once would get more of the
 /// machine by being refused than by being served.
 const OVER_QUOTA_DELAY: Duration = Duration::from_millis(100);
+/// What a streamed answer holds at least: the rows of a page or two, and their text.
+const STREAM_BYTES: usize = 4 << 20;
+/// Whose share of memory the administrators use. No tenant has this id.
+const ADMINISTRATORS: &str = "";
 
 #[derive(Clone, Copy)]
 pub enum Need {
@@ -97,13 +104,27 @@ impl Guarded {
                 let grant = auth.authenticate(token).await?;
                 match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
                     Some(tenant_id) => service.platform.admit(tenant_id).await?,
-                    None => return self.operate(request).await,
+                    None => return self.operate_for(ADMINISTRATORS, request).await,
                 }
             }
         };
         served.tenant = Some(tenant.clone());
-        request.set_data(tenant);
-        self.operate(request).await
+        request.set_data(tenant.clone());
+        self.operate_for(&tenant.id, request).await
+    }
+
+    /// Within a tenant's share of memory.
+    async fn operate_for(&self, tenant_id: &str, mut request: Request) -> poem::Result<Response> {
+        usage::admit(tenant_id).inspect_err(|_| upload::discard(request.take_body()))?;
+        let is_read = request.method().is_safe();
+        let mut response = self.operate(request).await?;
+        // The answer to a change is sent in any case, since a 429 would say that nothing was changed.
+        if is_read {
+            let body = BoxBody::from(response.take_body());
+            usage::reserve_in_all(body.size_hint().exact().map_or(STREAM_BYTES, |bytes| bytes as usize))?;
+            response.set_body(body);
+        }
+        Ok(response)
     }
 
     async fn operate(&self, request: Request) -> poem::Result<Response> {

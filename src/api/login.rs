@@ -95,10 +95,10 @@ impl<'a> ApiExtractor<'a> for Login {
         body: &mut RequestBody,
         _: ExtractParamOptions<()>,
     ) -> poem::Result<Self> {
-        let bytes = body::bytes(body, body::BODY_BYTES_MAX).await?;
+        let bytes = body::bytes(request, body, body::SMALL_BODY_BYTES_MAX).await?;
         // Told by the body, since `curl -d` calls JSON a form.
         let TokenRequest { grant_type, client_id, client_secret, scope } = match bytes.trim_ascii_start().first() {
-            Some(b'{') => body::parse(&bytes)?,
+            Some(b'{') => body::parse(&bytes).await?,
             _ => from_form(request, &bytes)?,
         };
         if grant_type != "client_credentials" {

@@ -21,6 +21,7 @@ mod reply;
 mod reports;
 mod schema;
 pub mod transactions;
+pub mod upload;
 mod window;
 
 use std::sync::Arc;
@@ -130,8 +131,12 @@ pub fn contract() -> String {
 pub fn endpoint(shared: Service) -> impl Endpoint {
     let service = service();
     let (docs, spec) = (contract::rename_generics(&service.swagger_ui_html()), contract());
-    let spec = make_sync(move |_| spec.clone().with_content_type("application/json"));
-    let docs = make_sync(move |_| poem::web::Html(docs.clone()));
+    // All answers share one copy of each.
+    let file = |text: String, kind| {
+        let bytes = hyper::body::Bytes::from(text);
+        make_sync(move |_| poem::Response::builder().content_type(kind).body(bytes.clone()))
+    };
+    let (docs, spec) = (file(docs, "text/html; charset=utf-8"), file(spec, "application/json"));
     let routes = Beside {
         is_apart: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
         apart: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),

@@ -30,6 +30,22 @@ impl<T: ParseFromJSON + ToJSON> Page<T> {
     pub fn whole(items: Vec<T>) -> Self {
         Self { items, limit: LIMIT_DEFAULT, page: None, next_cursor: None, prev_cursor: None }
     }
+
+    /// The same page, with other items that stand for its own.
+    pub fn with_items<U: ParseFromJSON + ToJSON>(self, items: Vec<U>) -> Page<U> {
+        let Self { limit, page, next_cursor, prev_cursor, .. } = self;
+        Page { items, limit, page, next_cursor, prev_cursor }
+    }
+
+    /// This page's JSON before and after its items.
+    pub fn frame(self) -> [Vec<u8>; 2]
+    where
+        T: Serialize,
+    {
+        const START: &str = r#"{"items":["#;
+        let empty = crate::store::json(&Self { items: Vec::new(), ..self });
+        [START.into(), empty[START.len()..].into()]
+    }
 }
 
 pub fn write_cursor(place: &impl Serialize) -> String {

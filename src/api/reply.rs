@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
+use futures_util::{Stream, TryStreamExt};
 use poem::error::ResponseError;
 use poem::http::{HeaderValue, StatusCode, header};
-use poem::{IntoResponse, Response};
+use poem::{Body, IntoResponse, Response};
 use poem_openapi::registry::{MetaMediaType, MetaResponse, MetaResponses, MetaSchemaRef, Registry};
 use poem_openapi::types::{ToJSON, Type};
 use poem_openapi::{ApiResponse, Object};
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 
 const JSON: &str = "application/json";
 
-pub struct Reply<T, const STATUS: u16 = 200>(Vec<u8>, PhantomData<fn() -> T>);
+pub struct Reply<T, const STATUS: u16 = 200>(Body, PhantomData<fn() -> T>);
 
 pub type Created<T> = Reply<T, 201>;
 
@@ -25,7 +26,7 @@ impl<T, const STATUS: u16> Reply<T, STATUS> {
     where
         T: ToJSON,
     {
-        Self(value.to_json_string().into_bytes(), PhantomData)
+        Self(value.to_json_string().into(), PhantomData)
     }
 
     /// For the busy routes: it builds no tree of values on the way.
@@ -35,8 +36,20 @@ impl<T, const STATUS: u16> Reply<T, STATUS> {
     {
         let mut bytes = Vec::with_capacity(3072);
         serde_json::to_writer(&mut bytes, value).expect("responses have only string keys");
-        Self(bytes, PhantomData)
+        Self(bytes.into(), PhantomData)
     }
+
+    /// For JSON that is too large to be held at once.
+    pub fn streamed(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
+        Self(streamed_body(chunks), PhantomData)
+    }
+}
+
+/// A stream that fails halfway ends in an error, so no part passes for the whole.
+pub fn streamed_body(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Body {
+    Body::from_bytes_stream(
+        chunks.inspect_err(|error| tracing::error!("an answer broke off: {error}")).map_err(std::io::Error::other),
+    )
 }
 
 impl<T, const STATUS: u16> IntoResponse for Reply<T, STATUS> {
@@ -152,7 +165,7 @@ impl ApiResponse for Error {
     }
 }
 
-fn json(code: u16, body: Vec<u8>) -> Response {
+fn json(code: u16, body: impl Into<Body>) -> Response {
     Response::builder().status(status(code)).header(header::CONTENT_TYPE, HeaderValue::from_static(JSON)).body(body)
 }
 

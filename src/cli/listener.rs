@@ -8,6 +8,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -24,10 +25,20 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::outgoing::Outgoing;
+use crate::api::upload::ClientTimeout;
+use crate::memory::{self, usage::Usage};
+
 const BACKLOG: u32 = 4096;
 const IDLE_MAX: Duration = Duration::from_secs(300);
 /// After a failure to accept, so that a process without file descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+/// Of a connection's buffers, each way. A request's line and headers must fit.
+const BUFFER_BYTES_MAX: usize = 96 << 10;
+/// What a stranger's connection is counted as.
+const CONNECTION_BYTES: usize = 128 << 10;
+/// How long a new connection has to show a token before it counts as a stranger's.
+const STRANGER_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Listener(TcpListener);
 
@@ -42,7 +53,13 @@ impl Listener {
     }
 
     /// Serves HTTP/1 and HTTP/2 until `stop`. Requests in flight then have `grace` to finish before they are broken off.
-    pub async fn serve(self, endpoint: impl Endpoint + 'static, stop: impl Future<Output = ()>, grace: Duration) {
+    pub async fn serve(
+        self,
+        endpoint: impl Endpoint + 'static,
+        client_timeout: Duration,
+        stop: impl Future<Output = ()>,
+        grace: Duration,
+    ) {
         let (endpoint, stopping) = (Arc::new(endpoint), CancellationToken::new());
         let (mut connections, mut stop) = (JoinSet::new(), pin!(stop));
         loop {
@@ -50,7 +67,10 @@ impl Listener {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.0.accept() => match accepted {
-                    Ok((stream, _)) => _ = connections.spawn(serve_connection(stream, endpoint.clone(), stopping.child_token())),
+                    Ok((stream, _)) => {
+                        let stopping = stopping.child_token();
+                        connections.spawn(serve_connection(stream, endpoint.clone(), client_timeout, stopping));
+                    }
                     Err(_) => sleep(ACCEPT_PAUSE).await,
                 },
             }
@@ -65,39 +85,80 @@ impl Listener {
 async fn serve_connection(
     stream: TcpStream,
     endpoint: Arc<impl Endpoint + 'static>,
+    client_timeout: Duration,
     stopping: CancellationToken,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let (local, remote) = (stream.local_addr()?, stream.peer_addr()?);
-    let service = service_fn(move |request| {
-        let request = poem::Request::from((request, LocalAddr(local.into()), RemoteAddr(remote.into()), Scheme::HTTP));
-        let endpoint = endpoint.clone();
-        async move { Ok::<hyper::Response<_>, Infallible>(endpoint.get_response(request).await.into()) }
+    let client = Arc::new(Client::default());
+    let service = service_fn(|request| {
+        let mut request =
+            poem::Request::from((request, LocalAddr(local.into()), RemoteAddr(remote.into()), Scheme::HTTP));
+        request.set_data(ClientTimeout(client_timeout));
+        client.has_asked.store(true, Relaxed);
+        let (endpoint, client) = (endpoint.clone(), client.clone());
+        async move {
+            let usage = Usage::of_stranger(Arc::new(move || client.is_known.store(true, Relaxed)));
+            let response: hyper::Response<_> = usage.run(pin!(endpoint.get_response(request))).await.into();
+            Ok::<_, Infallible>(response.map(|body| Outgoing::new(body, usage)))
+        }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // A client that closes its own side after the request still gets the answer.
-    builder.http1().half_close(true);
-    let mut served = pin!(builder.serve_connection(TokioIo::new(Connection::new(stream)?), service));
-    if let Some(ended) = stopping.run_until_cancelled(served.as_mut()).await {
-        return ended;
+    builder.http1().half_close(true).max_buf_size(BUFFER_BYTES_MAX);
+    builder.http2().max_send_buf_size(BUFFER_BYTES_MAX);
+    let mut served = pin!(builder.serve_connection(TokioIo::new(Connection::new(stream, client_timeout)?), service));
+    tokio::select! {
+        biased;
+        ended = served.as_mut() => return ended,
+        () = client.outstays(client_timeout) => return Ok(()),
+        () = stopping.cancelled() => served.as_mut().graceful_shutdown(),
     }
-    served.as_mut().graceful_shutdown();
     served.await
 }
 
-/// A socket that fails once nothing has moved either way for [`IDLE_MAX`].
+/// What the other end of a connection has done so far.
+#[derive(Default)]
+struct Client {
+    has_asked: AtomicBool,
+    /// A request of its was a tenant's or an administrator's.
+    is_known: AtomicBool,
+}
+
+impl Client {
+    /// Ends if it is a stranger who asks nothing in time, or for whom the strangers' share has no room.
+    async fn outstays(&self, client_timeout: Duration) {
+        let (deadline, mut lease) = (Instant::now() + client_timeout, memory::stranger_lease());
+        loop {
+            sleep(STRANGER_GRACE).await;
+            if self.is_known.load(Relaxed) {
+                drop(lease);
+                return std::future::pending().await;
+            }
+            lease.force(CONNECTION_BYTES);
+            if lease.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
+                return;
+            }
+        }
+    }
+}
+
+/// A socket that fails once nothing has moved either way for [`IDLE_MAX`], or a write has waited for too long.
 ///
 /// Unless it is shut down in order, it ends with a reset, even if the process is killed. In HTTP/1.0, which some proxies
 /// speak, an orderly end is all that says that a streamed response is whole.
 struct Connection {
     stream: TcpStream,
     idle: Pin<Box<Sleep>>,
+    write_timeout: Duration,
+    /// Runs while a write waits for the client to read.
+    blocked: Option<Pin<Box<Sleep>>>,
 }
 
 impl Connection {
-    fn new(stream: TcpStream) -> io::Result<Self> {
+    fn new(stream: TcpStream, write_timeout: Duration) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_zero_linger()?;
-        Ok(Self { stream, idle: Box::pin(sleep(IDLE_MAX)) })
+        Ok(Self { stream, idle: Box::pin(sleep(IDLE_MAX)), write_timeout, blocked: None })
     }
 
     fn watch<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
@@ -119,6 +180,12 @@ impl AsyncRead for Connection {
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let timeout = self.write_timeout;
+        if written.is_ready() {
+            self.blocked = None;
+        } else if self.blocked.get_or_insert_with(|| Box::pin(sleep(timeout))).as_mut().poll(context).is_ready() {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        }
         self.watch(context, written)
     }
 
@@ -140,7 +207,7 @@ async fn a_connection_ends_only_when_it_is_idle_both_ways() {
     let _far = TcpStream::connect(address).await.unwrap();
     let (near, _) = listener.0.accept().await.unwrap();
     near.writable().await.unwrap();
-    let (mut connection, began) = (Connection::new(near).unwrap(), Instant::now());
+    let (mut connection, began) = (Connection::new(near, IDLE_MAX).unwrap(), Instant::now());
     sleep(IDLE_MAX / 2).await;
     connection.write_all(b"still here").await.unwrap();
     assert_eq!(connection.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);

@@ -7,6 +7,7 @@ mod demo;
 mod json;
 mod ledger;
 mod listener;
+mod outgoing;
 mod quarantine;
 mod serve;
 mod tenant;

@@ -14,15 +14,16 @@ use super::listener::Listener;
 use crate::api::{self, Service};
 use crate::auth::{Auth, Issuer, Provider};
 use crate::settings::Settings;
-use crate::telemetry;
 use crate::tenancy::{Platform, registry};
 use crate::terminal::printable;
+use crate::{memory, telemetry};
 
 /// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
 const STOP_PATIENCE: Duration = Duration::from_secs(12);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (address, location) = (settings.address()?, settings.database.location()?);
+    memory::set_budget(settings.memory_budget_bytes());
     serve_metrics(&settings)?;
     let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
     let auth = if settings.access.is_on() { Some(auth(&settings, &platform).await?) } else { None };
@@ -47,7 +48,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     ];
     println!("{}", greeting.join("\n"));
     tokio::select! {
-        () = listener.serve(endpoint, stop, STOP_PATIENCE) => {}
+        () = listener.serve(endpoint, settings.client_timeout(), stop, STOP_PATIENCE) => {}
         ended = &mut background => return ended?,
     }
     platform.stop().await;
@@ -56,6 +57,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 
 /// Only delivers events.
 pub async fn forward(settings: Settings) -> anyhow::Result<()> {
+    memory::set_budget(settings.memory_budget_bytes());
     serve_metrics(&settings)?;
     // Starting the platform would create a database in a mistyped folder.
     databases::existing_or_empty(&settings).await?;
@@ -79,7 +81,7 @@ fn serve_metrics(settings: &Settings) -> anyhow::Result<()> {
         let routes = Route::new()
             .at("/metrics", poem::get(make_sync(|_| telemetry::render())))
             .at("/health", poem::get(make_sync(|_| "healthy")));
-        tokio::spawn(listener.serve(routes, std::future::pending(), Duration::ZERO));
+        tokio::spawn(listener.serve(routes, settings.client_timeout(), std::future::pending(), Duration::ZERO));
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use super::failure::{Failure, Result};
 use super::model::Named;
 use super::query::{self, Pairs};
 use super::{PATH, session};
+use crate::api::upload;
 use crate::error::Code;
 use crate::values::Time;
 
@@ -37,7 +38,8 @@ pub struct Visit {
 
 impl Visit {
     pub async fn of(mut request: Request) -> Result<Self> {
-        let form = request.take_body().into_bytes_limit(FORM_BYTES_MAX).await.map_err(poem::Error::from)?;
+        let form = request.take_body();
+        let form = upload::read(&request, form, FORM_BYTES_MAX).await.map_err(poem::Error::from)?;
         let query = request.uri().query().unwrap_or_default().as_bytes();
         let fields = [query, &form].into_iter().flat_map(url::form_urlencoded::parse);
         let id = |name| {

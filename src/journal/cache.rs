@@ -10,13 +10,16 @@ use uuid::Uuid;
 use super::Journals;
 use crate::entities::{asset, ledger, transaction_route};
 use crate::error::Result;
+use crate::memory::Lease;
 use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
 use crate::store::balances::Wanted;
 
-/// Of one ledger. At about 500 bytes each, a busy ledger's cache stays near 25 MB.
+/// Of one ledger, so that it leaves some of its tenant's share to the others.
 const BALANCES_MAX: usize = 50_000;
-const ROUTES_MAX: usize = 1000;
-const ASSETS_MAX: usize = 10_000;
+/// Roughly what each takes in memory.
+const BALANCE_BYTES: usize = 500;
+const LEG_ROUTE_BYTES: usize = 2000;
+const ASSET_BYTES: usize = 100;
 
 pub struct Rules {
     pub ledger: Option<LedgerRules>,
@@ -107,15 +110,24 @@ impl Rules {
         }
     }
 
-    pub fn shrink(&mut self) {
-        while self.balances.len() > BALANCES_MAX {
+    /// Forgets as much as it must for `memory` to cover the rest.
+    pub fn shrink(&mut self, memory: &mut Lease) {
+        self.keep_balances(BALANCES_MAX);
+        while memory.resize(self.bytes()).is_err() {
+            self.keep_balances(self.balances.len() / 2);
+            (self.routes, self.precisions) = Default::default();
+        }
+    }
+
+    /// Those that were used last.
+    fn keep_balances(&mut self, count: usize) {
+        while self.balances.len() > count {
             self.balances.pop_lru();
         }
-        if self.routes.len() > ROUTES_MAX {
-            self.routes.clear();
-        }
-        if self.precisions.len() > ASSETS_MAX {
-            self.precisions.clear();
-        }
+    }
+
+    fn bytes(&self) -> usize {
+        let leg_routes: usize = self.routes.values().map(|legs| legs.len().max(1)).sum();
+        BALANCE_BYTES * self.balances.len() + LEG_ROUTE_BYTES * leg_routes + ASSET_BYTES * self.precisions.len()
     }
 }

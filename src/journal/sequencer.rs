@@ -32,6 +32,8 @@ const ROOM_PATIENCE: Duration = Duration::from_millis(500);
 /// How long a replica that lost a race asks to have the next append to itself. It grows with the time that deciding takes.
 const TURN_MIN: Duration = Duration::from_millis(5);
 const TURN_MAX: Duration = Duration::from_millis(500);
+/// A sequencer that gets no request for this long lets go of the entries that have been recorded.
+const TRIM_PAUSE: Duration = Duration::from_secs(1);
 const RETRIES: ExponentialBuilder = crate::backoff(5, 200);
 
 pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::Receiver<Request>) {
@@ -39,7 +41,7 @@ pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::R
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
     let mut sequencer = Sequencer { journals, ledger_id, view: None };
     let (mut waiting, mut pace) = (Vec::new(), Pace::default());
-    while !waiting.is_empty() || requests.recv_many(&mut waiting, BATCH_MAX).await > 0 {
+    while !waiting.is_empty() || sequencer.receive(&mut requests, &mut waiting).await {
         let room = BATCH_MAX - waiting.len();
         waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()).take(room));
         waiting.retain(|request| !request.is_abandoned());
@@ -73,6 +75,30 @@ impl From<Error> for Setback {
 }
 
 impl Sequencer {
+    /// Waits for requests. Returns false if none will come.
+    async fn receive(&mut self, requests: &mut mpsc::Receiver<Request>, waiting: &mut Vec<Request>) -> bool {
+        loop {
+            tokio::select! {
+                biased;
+                count = requests.recv_many(waiting, BATCH_MAX) => return count > 0,
+                () = self.trim_later() => {}
+            }
+        }
+    }
+
+    /// The tail counts against its tenant's memory, which could otherwise keep out the requests that would trim it.
+    async fn trim_later(&mut self) {
+        let Some(view) = self.view.as_mut().filter(|view| view.base < view.head.number) else {
+            return std::future::pending().await;
+        };
+        sleep(TRIM_PAUSE).await;
+        if view.epoch.marks().recorded < view.head.number {
+            // It moves the mark. A failure is for the next batch to deal with.
+            let _ = Box::pin(lookup::fence(&self.journals, &view.epoch, Vec::new())).await;
+        }
+        view.trim(view.epoch.marks().recorded);
+    }
+
     /// Deals with up to `count` requests, and takes them out of `waiting`. If it fails, it answers all itself.
     async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<Sealed> {
         let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());

@@ -11,9 +11,13 @@ use super::cache::Rules;
 use super::live::Marks;
 use super::{Entry, Head};
 use crate::error::{Error, Result};
+use crate::memory::{CACHES, Lease, REQUESTS};
 use crate::posting::{BalanceNumber, Kind, Position, Posting};
 use crate::store::balances::Found;
 use crate::store::tables::journal;
+
+/// An entry of the tail is also held encoded, and in the index.
+const TAIL_BYTES_PER_WEIGHT: usize = 3;
 
 pub struct View {
     pub epoch: Arc<Epoch>,
@@ -26,6 +30,8 @@ pub struct View {
     pub has_barrier: bool,
     entries: VecDeque<Arc<Entry>>,
     weight: usize,
+    tail_memory: Lease,
+    rules_memory: Lease,
 }
 
 /// An open epoch, as shared by the two halves of a sequencer.
@@ -58,6 +64,8 @@ impl View {
         let head = Head::recorded(&journal)?;
         let (durable, recorded) = (head.number.into(), head.number.into());
         Ok(Self {
+            tail_memory: REQUESTS.lease(&journal.tenant_id),
+            rules_memory: CACHES.lease(&journal.tenant_id),
             epoch: Arc::new(Epoch { journal, is_queued: false.into(), durable, recorded }),
             head,
             base: head.number,
@@ -77,6 +85,7 @@ impl View {
         self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
         self.head = entry.head();
         self.weight += entry.weight();
+        self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
         self.entries.push_back(entry);
         Ok(())
     }
@@ -91,7 +100,8 @@ impl View {
             self.weight -= entry.weight();
             self.base = entry.number;
         }
-        self.rules.shrink();
+        self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
+        self.rules.shrink(&mut self.rules_memory);
     }
 
     /// Whether the entries after `recorded` take about this many bytes, or more.

@@ -125,8 +125,13 @@ impl Event {
         Ok(events)
     }
 
+    /// Roughly, in memory and as JSON.
+    pub fn bytes(&self) -> usize {
+        ENVELOPE_BYTES + self.payload.as_str().len() + self.metadata.as_ref().map_or(0, Metadata::weight)
+    }
+
     pub fn json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(self.payload.as_str().len() + ENVELOPE_BYTES);
+        let mut json = Vec::with_capacity(self.bytes());
         serde_json::to_writer(&mut json, self).expect("events have only string keys");
         json
     }

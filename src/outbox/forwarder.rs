@@ -7,13 +7,15 @@ use std::time::Duration;
 use moka::sync::Cache;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
-    ColumnTrait, EntityTrait, FromQueryResult, JoinType, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait,
+    ColumnTrait, EntityTrait, FromQueryResult, JoinType, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect,
+    QueryTrait,
 };
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
+use super::backlog::{self, Places};
 use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
 use super::{OutboxSettings, lane, retention, stream as streams, webhook};
@@ -34,6 +36,8 @@ const RING_PAUSE: Duration = Duration::from_millis(3);
 const LANES_MAX: usize = 8;
 /// Lanes that read at a time. More would take connections from requests.
 const READERS: usize = 3;
+/// Deliveries that are looked at in one statement.
+const BEHIND_PAGE: usize = 4000;
 
 const OLDEST_POSTING: &str =
     "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > deliveries.posting ORDER BY id LIMIT 1)";
@@ -56,6 +60,12 @@ struct Behind {
     delivery: delivery::Model,
     oldest_posting: Option<Time>,
     oldest_change: Option<Time>,
+}
+
+impl Behind {
+    fn oldest(&self) -> Option<Time> {
+        [self.oldest_posting, self.oldest_change].into_iter().flatten().min()
+    }
 }
 
 impl Forwarder {
@@ -91,7 +101,7 @@ impl Forwarder {
 
     async fn dispatch(self: &Arc<Self>) {
         let (mut lanes, mut running) = (JoinSet::new(), HashMap::new());
-        let mut poll_at = Instant::now();
+        let (mut poll_at, places) = (Instant::now(), Places::new());
         loop {
             let rung = tokio::select! {
                 biased;
@@ -115,16 +125,37 @@ impl Forwarder {
                 self.db.bell.mute(self.rabbit.is_none() && !self.has_webhooks().await);
             }
             for Behind { delivery, .. } in behind.into_iter().filter(|behind| behind.delivery.due_at <= Time::now()) {
-                let stream = delivery.stream;
-                running
-                    .entry(delivery.id)
-                    .or_insert_with(|| (lanes.spawn(lane::run(self.clone(), delivery)).id(), stream));
+                let (id, stream) = (delivery.id, delivery.stream);
+                if !running.contains_key(&id)
+                    && let Some(place) = places.take(&delivery)
+                {
+                    running.insert(id, (lanes.spawn(lane::run(self.clone(), delivery, place)).id(), stream));
+                }
             }
             sleep(RING_PAUSE).await;
         }
     }
 
+    /// Of each destination, those that have waited longest: some that are due, and some that are not.
     async fn behind(&self, among: Option<&BTreeSet<Uuid>>) -> Result<Vec<Behind>> {
+        let (mut due, mut resting, mut after) = (Vec::new(), Vec::new(), None);
+        loop {
+            let page = self.behind_after(among, after).await?;
+            after = page.get(BEHIND_PAGE - 1).map(|last| last.delivery.id);
+            for behind in page {
+                if behind.delivery.due_at <= Time::now() { &mut due } else { &mut resting }.push(behind);
+            }
+            for kept in [&mut due, &mut resting] {
+                kept.sort_by_key(|behind| (behind.oldest().is_none(), behind.oldest()));
+                backlog::keep_first(kept, |behind| &behind.delivery);
+            }
+            if after.is_none() {
+                return Ok(due.into_iter().chain(resting).collect());
+            }
+        }
+    }
+
+    async fn behind_after(&self, among: Option<&BTreeSet<Uuid>>, after: Option<Uuid>) -> Result<Vec<Behind>> {
         let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
         let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
         let is_behind = own(Column::Change)
@@ -137,8 +168,9 @@ impl Forwarder {
             .apply_if(self.rabbit.is_none().then(|| Column::WebhookId.is_not_null()), QueryFilter::filter)
             .apply_if(among, |select, ids| {
                 select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
-            });
-        in_time(select.into_model().all(db)).await
+            })
+            .apply_if(after, |select, id| select.filter(Column::Id.gt(id)));
+        in_time(select.order_by_asc(Column::Id).limit(BEHIND_PAGE as u64).into_model().all(db)).await
     }
 
     async fn has_webhooks(&self) -> bool {
@@ -150,7 +182,7 @@ impl Forwarder {
 fn report(behind: &[Behind]) {
     for destination in telemetry::DESTINATIONS {
         let waiting = behind.iter().filter(|behind| behind.delivery.destination() == destination);
-        let oldest = waiting.flat_map(|behind| [behind.oldest_posting, behind.oldest_change]).flatten().min();
+        let oldest = waiting.filter_map(Behind::oldest).min();
         telemetry::outbox_age(destination, oldest);
     }
 }

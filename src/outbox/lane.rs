@@ -9,6 +9,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
+use super::backlog::{self, Place};
 use super::delivery::{ActiveModel, Column, Entity, Model as Delivery};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
@@ -42,10 +43,11 @@ struct Lane<'a> {
     progress: Mutex<(Position, Option<Time>)>,
 }
 
-pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery) {
+pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _place: Place) {
     let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
     let slot = forwarder.slots(delivery.webhook_id.or_else(connection).unwrap_or_default()).acquire_owned().await;
-    let rest = work(&forwarder, delivery.id).await.unwrap_or_else(|error| {
+    // Boxed, so that a lane is small while it waits.
+    let rest = Box::pin(work(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot forward events just now");
         RENEWAL
     });
@@ -134,7 +136,7 @@ impl Lane<'_> {
                 page = self.read(head, self.progress().0, size, &wants).await?;
                 if page.is_none() { return Ok(if pages > 1 { u32::from(u16::MAX) } else { pages }) } else { continue }
             };
-            let (Page { events, end }, looks_ahead) = (current, size > FIRST_PAGE && began.elapsed() < TURN);
+            let (Page { events, end, _usage }, looks_ahead) = (current, size > FIRST_PAGE && began.elapsed() < TURN);
             let next = async { if looks_ahead { self.read(head, end, size, &wants).await } else { Ok(None) } };
             let (published, next) = tokio::join!(outlet.publish(events.iter().map(|(event, _)| event).collect()), next);
             unheard.extend(published?);
@@ -146,7 +148,7 @@ impl Lane<'_> {
         }
     }
 
-    /// `None` at the head.
+    /// `None` at the head, and while the tenant's deliveries have no memory to spare.
     async fn read(
         &self,
         head: &Head,
@@ -157,8 +159,11 @@ impl Lane<'_> {
         if !from.is_before(head.end()) {
             return Ok(None);
         }
-        let _turn = self.forwarder.readers.acquire().await;
-        reader::read(&self.forwarder.db.reader, head, from, limit, wants).await.map(Some)
+        let read = |limit| async move {
+            let _turn = self.forwarder.readers.acquire().await;
+            reader::read(&self.forwarder.db.reader, head, from, limit, wants).await
+        };
+        backlog::read_fitting(&self.delivery.tenant_id, limit, read).await
     }
 
     /// Ends if the lease is lost, as it is to a replay.

@@ -5,6 +5,7 @@
 //! A [`delivery`] is one destination's place in one stream. The [`forwarder`] finds those that are behind and runs a
 //! [`lane`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
 
+mod backlog;
 pub mod delivery;
 mod event;
 pub mod forwarder;

@@ -11,6 +11,7 @@ use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
 use super::stream::{Head, Position};
 use crate::error::{Error, Result};
+use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
 use crate::store::{self, in_time, postings};
@@ -24,6 +25,14 @@ pub struct Page {
     pub events: Vec<(Event, Position)>,
     /// It may be past events that were not wanted.
     pub end: Position,
+    /// Of a page that waits to be delivered.
+    pub(super) _usage: Option<Usage>,
+}
+
+impl Page {
+    pub fn bytes(&self) -> usize {
+        self.events.iter().map(|(event, _)| event.bytes()).sum()
+    }
 }
 
 /// The wanted events of up to `limit` changes and `limit` postings, between `from` and the head.
@@ -34,7 +43,7 @@ pub async fn read(
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
-    let (end, mut page) = (head.end(), Page { events: Vec::new(), end: from });
+    let (end, mut page) = (head.end(), Page { events: Vec::new(), end: from, _usage: None });
     let changes = if from.change < end.change { changes(db, head, from, limit).await? } else { Vec::new() };
     let postings = match head.ledger().filter(|_| from.posting < end.posting) {
         Some(ledger) => postings(db, ledger, [from.posting, end.posting], limit, wants).await?,

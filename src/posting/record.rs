@@ -223,7 +223,7 @@ impl Posting {
 }
 
 impl Labels {
-    fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         self.description.len()
             + self.chart.len()
             + self.route.len()

@@ -75,6 +75,12 @@ pub struct Server {
     /// While this much of a ledger's journal is not yet recorded, its postings get 429.
     #[config(env = "JOURNAL_TAIL_MB", default = 32)]
     tail_mb: NonZeroU16,
+    /// For requests, answers, tails, caches and events on their way. Give the process about twice as much, and 200 MB more.
+    #[config(env = "MEMORY_BUDGET_MB", default = 384, validate(*memory_mb >= 32, "must be at least 32"))]
+    memory_mb: u32,
+    /// A client that sends nothing of its request, or takes nothing of its answer, for this long is cut off.
+    #[config(env = "CLIENT_TIMEOUT_SECONDS", default = 30)]
+    client_timeout: NonZeroU32,
 }
 
 #[derive(Config)]
@@ -156,6 +162,14 @@ impl Settings {
             demands_tls: self.protection.tls_demand().is_some(),
             main_database: self.database.location()?,
         })
+    }
+
+    pub fn memory_budget_bytes(&self) -> usize {
+        (self.server.memory_mb as usize) << 20
+    }
+
+    pub fn client_timeout(&self) -> Duration {
+        seconds(self.server.client_timeout)
     }
 
     pub fn shutdown_delay(&self) -> Duration {

@@ -15,6 +15,8 @@ const LIMIT_DEFAULT: u64 = 100;
 const LIMIT_MAX: u64 = 1000;
 /// A feed whose filter finds little reads this many pages, and then answers with what it has.
 const PAGES_MAX: usize = 16;
+/// It also stops once its events have this many bytes.
+const BYTES_ENOUGH: usize = 1 << 20;
 
 #[derive(Object, Serialize)]
 pub struct EventPage {
@@ -47,7 +49,8 @@ pub async fn page(
     for _ in 0..PAGES_MAX {
         let room = limit as usize - items.len();
         let has_enough = if is_filtered { room == 0 } else { !items.is_empty() };
-        if has_enough || !end.is_before(head.end()) {
+        let is_large = items.iter().map(Event::bytes).sum::<usize>() >= BYTES_ENOUGH;
+        if has_enough || is_large || !end.is_before(head.end()) {
             break;
         }
         let read = reader::read(db, &head, end, read_at_once, &|kind| types.admit(kind)).await?;

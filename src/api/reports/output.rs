@@ -2,15 +2,16 @@
 
 use std::marker::PhantomData;
 
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, stream};
 use poem::http::header;
-use poem::{Body, IntoResponse, Response};
+use poem::{IntoResponse, Response};
 use poem_openapi::registry::{MetaMediaType, MetaResponses, Registry};
 use poem_openapi::types::Type;
 use poem_openapi::{ApiResponse, Enum};
 use serde::Serialize;
 
 use crate::api::Reply;
+use crate::api::reply::streamed_body;
 use crate::error::Result;
 use crate::values::Total;
 
@@ -37,7 +38,7 @@ impl<T> Report<T> {
     }
 
     pub fn json(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
-        Self(Response::builder().content_type("application/json").body(body(chunks)), PhantomData)
+        Self(Reply::<T>::streamed(chunks).into_response(), PhantomData)
     }
 
     pub fn csv(name: &str, columns: &str, chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
@@ -45,14 +46,8 @@ impl<T> Report<T> {
         let download = Response::builder()
             .content_type(CSV)
             .header(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""));
-        Self(download.body(body(first.chain(chunks))), PhantomData)
+        Self(download.body(streamed_body(first.chain(chunks))), PhantomData)
     }
-}
-
-fn body(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Body {
-    Body::from_bytes_stream(
-        chunks.inspect_err(|error| tracing::error!("a report broke off: {error}")).map_err(std::io::Error::other),
-    )
 }
 
 /// A cell as CSV has it. Whether it is quoted depends on what it is and not on how it looks, which the `csv` crate

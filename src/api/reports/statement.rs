@@ -71,6 +71,7 @@ impl Period {
         dates: [Option<Time>; 2],
         cursor: Option<&str>,
     ) -> Result<Self> {
+        let _turn = ledger.tenant.await_turn().await;
         let balances = operations::balances_of(&ledger, account_id).await?.into_iter().filter(|row| row.key == key);
         let missing =
             || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));

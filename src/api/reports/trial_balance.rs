@@ -74,8 +74,10 @@ pub async fn report(
     grouping: Option<Grouping>,
     format: Format,
 ) -> Result<Report<TrialBalance>> {
+    let turn = ledger.tenant.await_turn().await;
     let journal = ledger.tenant.journals.record_all(ledger.id).await?;
     let moment = Moment::of(ledger.reader(), &journal, date.unwrap_or(Time::now().max(journal.recorded_at))).await?;
+    drop(turn);
     let mut pages = lines(ledger, moment, grouping);
     if grouping.is_some() {
         let mut groups = Sums::default();
@@ -142,8 +144,12 @@ async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>
         .expr(Expr::cust(group_id))
         .filter(LedgerId.eq(ledger.id))
         .apply_if(after, |select, id| select.filter(Id.gt(id)));
-    let (select, db) = (select.order_by_asc(Id).limit(PAGE), ledger.reader().clone());
-    tokio::spawn(async move { in_time(select.into_tuple().all(&db)).await }).await.map_err(Error::internal)?
+    let (select, ledger) = (select.order_by_asc(Id).limit(PAGE), ledger.clone());
+    let read = async move {
+        let _turn = ledger.tenant.await_turn().await;
+        in_time(select.into_tuple().all(ledger.reader())).await
+    };
+    tokio::spawn(read).await.map_err(Error::internal)?
 }
 
 impl Line {

@@ -13,6 +13,10 @@ use winnow::{ModalResult, Parser};
 
 use crate::api::body::{self, BODY_BYTES_MAX};
 use crate::error::{Code, Result};
+use crate::memory::usage;
+
+/// A leg of 25 bytes becomes two objects.
+const TREE_BYTES_PER_BYTE: usize = 64;
 
 pub struct Script(pub Value);
 
@@ -34,7 +38,8 @@ impl<'a> ApiExtractor<'a> for Script {
         body: &mut RequestBody,
         _: ExtractParamOptions<()>,
     ) -> poem::Result<Self> {
-        let bytes = body::bytes(body, BODY_BYTES_MAX).await?;
+        let bytes = body::bytes(request, body, BODY_BYTES_MAX).await?;
+        usage::reserve(TREE_BYTES_PER_BYTE * bytes.len()).await?;
         // Midaz's Go SDK sends the bare text.
         let file = if bytes.trim_ascii_start().starts_with(b"(") { Some(bytes) } else { upload(request, bytes).await };
         let file =

@@ -1,6 +1,7 @@
 //! Posting and reading transactions.
 
 pub(super) mod amend;
+mod batch_body;
 mod bodies;
 mod dsl;
 mod idempotency;
@@ -20,7 +21,7 @@ use self::amend::WordsPatch;
 use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};
 use self::idempotency::{Idempotency, Posted};
 use self::posting::{BATCH_BYTES_MAX, BatchResults, NewBatch, PartOfTransaction, Trial};
-use super::body::{Optional, Raw};
+use super::body::{Optional, Raw, Unparsed};
 use super::{At, Body, Count, Counted, Listing, Page, Reply, Tag};
 use crate::error::Result;
 use crate::posting::{Action, Kind};
@@ -113,9 +114,9 @@ impl Routes {
         &self,
         at: At,
         key: Idempotency,
-        body: Raw<NewBatch, BATCH_BYTES_MAX>,
+        body: Unparsed<NewBatch, BATCH_BYTES_MAX>,
     ) -> Result<Posted<BatchResults>> {
-        posting::batch(at, key, body).await
+        posting::batch(at, key, &body.0).await
     }
 
     /// Post a transaction written in Midaz's DSL
@@ -197,8 +198,7 @@ impl Routes {
         operation_id = "listTransactions"
     )]
     async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        let views = search::list(&at.ledger().await?, &listing).await?;
-        Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+        search::list(at.ledger().await?, &listing).await
     }
 
     /// Count transactions

@@ -5,15 +5,16 @@ use serde::Serialize;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::batch_body::{self, BatchBody};
 use super::bodies::{self, NewTransaction, Sides, Transfer};
 use super::idempotency::{Idempotency, Posted};
 use super::view::View;
-use crate::api::At;
-use crate::api::body::{self, Raw};
 use crate::api::reply::ErrorBody;
+use crate::api::{At, body};
 use crate::error::{Code, Error, Result};
 use crate::journal::{Batch, Command, Key, Order};
-use crate::posting::{Action, Kind};
+use crate::memory::usage;
+use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
 use crate::values::Amount;
 
@@ -21,6 +22,8 @@ pub const BATCH_BYTES_MAX: usize = 4 << 20;
 /// With these an entry stays well within a broker's largest message.
 const BATCH_ITEMS_MAX: usize = 1000;
 const BATCH_LEGS_MAX: usize = 10_000;
+/// What a leg takes on its way, apart from its words: as an operation, as a row, and in the answer.
+const LEG_BYTES: usize = 3 << 10;
 
 #[derive(Default, Object)]
 #[oai(rename_all = "camelCase")]
@@ -119,25 +122,29 @@ async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<P
 }
 
 /// Each item is checked by itself, so that in a batch that is not atomic a malformed one spoils no other.
-pub async fn batch(
-    at: At,
-    key: Idempotency,
-    Raw(mut json, _): Raw<NewBatch, BATCH_BYTES_MAX>,
-) -> Result<Posted<BatchResults>> {
-    let (is_dry, request) = (take_dry_run(&mut json), canonical("batch", &json));
-    // A stand-in takes their place while the rest of the body is checked.
-    let items = match json.get_mut("transactions") {
-        Some(Value::Array(items)) if (1..=BATCH_ITEMS_MAX).contains(&items.len()) => {
-            std::mem::replace(items, vec![bodies::example()])
+pub async fn batch(at: At, key: Idempotency, bytes: &[u8]) -> Result<Posted<BatchResults>> {
+    let BatchBody { mut envelope, items } = BatchBody::split(bytes, BATCH_ITEMS_MAX).await?;
+    let is_dry = take_dry_run(&mut envelope);
+    body::check::<NewBatch>(&envelope)?;
+    let (is_atomic, ledger) = (envelope["atomic"] == true, at.ledger().await?);
+    let (mut orders, mut texts, mut legs) = (Vec::new(), Vec::new(), 0);
+    for item in items {
+        let json = body::reserved_json(item.get().as_bytes())?;
+        texts.push(batch_body::text(&json));
+        let order = order(&ledger, &key, json);
+        if let Some(new) = order.action.as_ref().ok().and_then(Action::transfer) {
+            legs += new.legs.len();
+            if legs > BATCH_LEGS_MAX {
+                let problem = format!("must have at most {BATCH_LEGS_MAX} legs in all");
+                return Err(Code::InvalidField.field("transactions", problem));
+            }
+            let labels = new.legs.iter().map(|leg| &leg.labels).chain([&new.labels]);
+            usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::weight).sum::<usize>()).await?;
         }
-        _ => Vec::new(),
-    };
-    let (NewBatch { atomic: is_atomic, .. }, ledger) = (body::parse_value(json)?, at.ledger().await?);
-    let orders: Vec<_> = items.into_iter().map(|item| order(&ledger, &key, item)).collect();
-    let legs = orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer()).map(|new| new.legs.len());
-    if legs.sum::<usize>() > BATCH_LEGS_MAX {
-        return Err(Code::InvalidField.field("transactions", format!("must have at most {BATCH_LEGS_MAX} legs in all")));
+        orders.push(order);
     }
+    let request = canonical("batch", &batch_body::rejoin(&envelope, &texts));
+    drop(texts);
     let claim = match orders.iter().all(|order| order.key.is_some() || order.action.is_err()) {
         true => key.for_request(ledger.id, &request),
         false => key.or_implied(&ledger, &request),
@@ -180,7 +187,7 @@ fn take_dry_run(json: &mut Value) -> bool {
 }
 
 /// The route, and the body without spaces and with its keys sorted.
-fn canonical(route: &str, json: &Value) -> Vec<u8> {
+fn canonical(route: &str, json: &impl Serialize) -> Vec<u8> {
     let mut request = Vec::with_capacity(512);
     request.extend(route.as_bytes());
     serde_json::to_writer(&mut request, json).expect("JSON can be written as JSON");

@@ -1,25 +1,29 @@
 //! Lists and counts of transactions. They have what is recorded.
 
+use futures_util::{StreamExt, stream};
 use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
 use uuid::Uuid;
 
 use super::view::{self, View};
 use crate::api::filter::{Filters, tagged};
-use crate::api::{Candidates, Count, Counted, Filter, Listed, Listing, Paging, operations};
-use crate::error::Result;
+use crate::api::{Candidates, Count, Counted, Filter, Listed, Listing, Page, Paging, Reply, operations};
+use crate::error::{Error, Result};
+use crate::memory::usage::{self, Spawner};
 use crate::posting::{Kind, Posting, Stamp, Transaction};
 use crate::store::search::{Lead, Source};
 use crate::store::tables::operation;
-use crate::store::tables::posting::{Column, Entity};
+use crate::store::tables::posting::{Column, Entity, Model as Row};
 use crate::store::tags::{self, Shelf};
-use crate::store::{postings, sql};
+use crate::store::{self, postings, sql};
 use crate::tenancy::InLedger;
-use crate::values::Amount;
+use crate::values::{Amount, Metadata};
 
 /// Of a hold (kind 1) that was committed (2), the commit's.
 const SHOWN_AMOUNT: &str = "coalesce(CASE postings.kind WHEN 1 THEN (SELECT amount FROM postings later \
     WHERE later.ledger = postings.ledger AND later.subject = postings.id AND later.kind = 2) END, postings.amount)";
+/// A page whose postings weigh more is read and sent in parts of about this weight.
+const PART_KILOBYTES: usize = 1 << 10;
 
 impl Listed for View {
     const PAGING: Paging = Paging::Cursor;
@@ -34,13 +38,61 @@ impl Listed for View {
     ];
 }
 
-pub async fn list(ledger: &InLedger, listing: &Listing<View>) -> Result<Vec<View>> {
-    let mut candidates = matching(ledger, &listing.filters).await?;
+pub async fn list(ledger: InLedger, listing: &Listing<View>) -> Result<Reply<Page<View>>> {
+    let mut candidates = matching(&ledger, &listing.filters).await?;
     // Not for a count, to which a lead that yields most rows is slower than a scan.
     candidates.leads.extend(
-        listing.filters.dates.map(|dates| Lead::of_dates(rows_of(ledger), "effective_at <> recorded_at", dates)),
+        listing.filters.dates.map(|dates| Lead::of_dates(rows_of(&ledger), "effective_at <> recorded_at", dates)),
     );
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
+    // The page is cut from the ids, so that the row beyond its end is not completed.
+    let page = listing.wrap(rows.iter().map(|row| row.id).collect(), |&id| id);
+    rows.truncate(page.items.len());
+    if page.items.first() != rows.first().map(|row| &row.id) {
+        rows.reverse();
+    }
+    if kilobytes(&rows) <= PART_KILOBYTES {
+        return Ok(Reply::serialized(&page.with_items(views(&ledger, rows).await?)));
+    }
+
+    let (parts, spawner) = (in_parts(rows), Spawner::current());
+    let metadata = parts.iter().flatten().flat_map(|row| &row.metadata).map(Metadata::weight).sum::<usize>();
+    let largest_part = parts.iter().map(|part| postings::bytes_to_show(part)).max().unwrap_or_default();
+    usage::reserve(metadata + largest_part).await?;
+    let chunks = stream::iter(parts).enumerate().then(move |(index, rows)| {
+        // Spawned, so that a client that stops reading keeps no connection and no turn.
+        let chunk = spawner.spawn(part_as_json(ledger.clone(), rows, index == 0));
+        async { chunk.await.map_err(Error::internal)? }
+    });
+    let [start, end] = page.frame().map(|text| stream::iter([Ok(text)]));
+    Ok(Reply::streamed(start.chain(chunks).chain(end)))
+}
+
+fn kilobytes(rows: &[Row]) -> usize {
+    rows.iter().map(|row| row.kilobytes as usize).sum()
+}
+
+fn in_parts(rows: Vec<Row>) -> Vec<Vec<Row>> {
+    let mut parts = Vec::<Vec<Row>>::new();
+    for row in rows {
+        match parts.last_mut().filter(|part| kilobytes(part) + row.kilobytes as usize <= PART_KILOBYTES) {
+            Some(part) => part.push(row),
+            None => parts.push(vec![row]),
+        }
+    }
+    parts
+}
+
+/// Some items of a JSON array, without its brackets.
+async fn part_as_json(ledger: InLedger, rows: Vec<Row>, is_first: bool) -> Result<Vec<u8>> {
+    let _turn = ledger.tenant.await_turn().await;
+    let mut json = store::json(&views(&ledger, rows).await?).into_bytes();
+    json.pop();
+    json.splice(..1, (!is_first).then_some(b','));
+    Ok(json)
+}
+
+async fn views(ledger: &InLedger, mut rows: Vec<Row>) -> Result<Vec<View>> {
     let db = ledger.prober();
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
     let later = postings::rows_by(db, ledger.number, Column::Subject, &ids).await?;

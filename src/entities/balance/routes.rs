@@ -203,6 +203,7 @@ fn past(date: Option<String>) -> Result<Time> {
 
 /// Leaves out the balances that did not exist yet and have nothing dated by then.
 async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<View>> {
+    let _turn = ledger.tenant.await_turn().await;
     let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
     let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
     let existing =

@@ -18,6 +18,7 @@ use super::tables::{LedgerNumber, operation};
 use super::{by_ids, fitting, in_time};
 use crate::entities::balance;
 use crate::error::Result;
+use crate::memory::usage;
 use crate::posting::{BalanceNumber, Identity, Posting, last_operation_id};
 
 /// The postings with these ids, and all that are about them.
@@ -59,10 +60,17 @@ pub async fn rows_by(
     by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
 }
 
+/// The memory that it takes to complete these rows and to show them as JSON.
+pub fn bytes_to_show(rows: &[posting::Model]) -> usize {
+    const BYTES_PER_KILOBYTE: usize = 10 << 10;
+    rows.iter().map(|row| BYTES_PER_KILOBYTE * row.kilobytes.max(1) as usize).sum()
+}
+
 /// Makes postings of rows by reading their operations and balances.
 pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) -> Result<Vec<Arc<Posting>>> {
     let mut seen = BTreeSet::new();
     rows.retain(|row| seen.insert(row.id));
+    usage::reserve(bytes_to_show(&rows)).await?;
     let legs = rows.iter().map(stored_legs).collect::<Result<Vec<_>>>()?;
     let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
     let places = Vec::from_iter(places.collect::<BTreeSet<_>>());

@@ -1,0 +1,32 @@
+//! The process's one memory budget.
+//!
+//! It is divided into four [`Pool`]s, so that what waits in one cannot crowd out another. A pool is shared among tenants,
+//! and whatever keeps memory holds a [`Lease`] on its tenant's share. A request gathers its needs in a [`usage`].
+//! Sizes are estimates, made before the memory is taken where that is possible.
+
+mod pool;
+pub mod usage;
+
+pub use pool::{Lease, Pool};
+
+/// Bodies, answers and whatever lies between them, and the tails of journals.
+pub static REQUESTS: Pool = Pool::new();
+/// Connections and requests that have shown no token.
+pub static STRANGERS: Pool = Pool::new();
+/// The balances and rules that sequencers have read.
+pub static CACHES: Pool = Pool::new();
+/// Events on their way out.
+pub static DELIVERIES: Pool = Pool::new();
+
+/// Until this is called there is no limit, which suits the commands.
+pub fn set_budget(bytes: usize) {
+    for (pool, eighths) in [(&REQUESTS, 5), (&STRANGERS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
+        pool.set_size(bytes / 8 * eighths);
+    }
+}
+
+/// A lease on the one share that all strangers have together.
+pub fn stranger_lease() -> Lease {
+    static SHARE: std::sync::LazyLock<Lease> = std::sync::LazyLock::new(|| STRANGERS.lease(""));
+    SHARE.sibling()
+}

@@ -1,0 +1,137 @@
+//! Bytes that tenants share.
+//!
+//! A tenant may hold twice as much as it leaves free, so the more tenants want much, the less each gets. The last eighth
+//! of a pool is kept for tenants that hold very little.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use tokio::sync::Semaphore;
+
+use crate::error::{Code, Result};
+
+/// The part of a pool that only modest tenants can use.
+const RESERVE_DIVISOR: usize = 8;
+/// A tenant is modest while it holds no more than this part of a pool.
+const MODEST_DIVISOR: usize = 128;
+
+pub struct Pool {
+    size: AtomicUsize,
+    used: AtomicUsize,
+    /// By tenant. A tenant's id is never used again, so a share is kept for good.
+    shares: RwLock<BTreeMap<String, &'static Share>>,
+}
+
+struct Share {
+    pool: &'static Pool,
+    used: AtomicUsize,
+    /// One permit for each processor that the tenant's large work may keep busy.
+    processors: Arc<Semaphore>,
+}
+
+/// Bytes of one tenant's share. They are given back when it is dropped.
+pub struct Lease {
+    share: &'static Share,
+    bytes: usize,
+}
+
+impl Pool {
+    pub(super) const fn new() -> Self {
+        let unlimited = AtomicUsize::new(usize::MAX / 4);
+        Self { size: unlimited, used: AtomicUsize::new(0), shares: RwLock::new(BTreeMap::new()) }
+    }
+
+    pub(super) fn set_size(&self, bytes: usize) {
+        self.size.store(bytes, Relaxed);
+    }
+
+    /// It has no bytes yet.
+    pub fn lease(&'static self, tenant_id: &str) -> Lease {
+        let known = self.shares.read().unwrap_or_else(PoisonError::into_inner).get(tenant_id).copied();
+        Lease { share: known.unwrap_or_else(|| self.add_share(tenant_id)), bytes: 0 }
+    }
+
+    fn add_share(&'static self, tenant_id: &str) -> &'static Share {
+        let processors = std::thread::available_parallelism().map_or(1, |count| count.get().div_ceil(2));
+        let share = Share { pool: self, used: AtomicUsize::new(0), processors: Arc::new(Semaphore::new(processors)) };
+        let mut shares = self.shares.write().unwrap_or_else(PoisonError::into_inner);
+        shares.entry(tenant_id.into()).or_insert_with(|| Box::leak(Box::new(share)))
+    }
+
+    /// Whether a tenant may hold `own` of the `used` bytes.
+    fn allows(&self, own: usize, used: usize) -> bool {
+        let size = self.size.load(Relaxed);
+        let Some(free) = size.checked_sub(used) else { return false };
+        own <= size / MODEST_DIVISOR || own <= 2 * free.saturating_sub(size / RESERVE_DIVISOR)
+    }
+}
+
+impl Lease {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Another lease on the same share, with no bytes yet.
+    pub fn sibling(&self) -> Self {
+        Self { share: self.share, bytes: 0 }
+    }
+
+    /// Stays as it was if the share has no room. Shrinking always succeeds.
+    pub fn resize(&mut self, bytes: usize) -> Result<()> {
+        let before = self.bytes;
+        self.force(bytes);
+        if bytes > before && self.is_overdrawn() {
+            self.force(before);
+            return Err(Code::OverQuota.because("Too much of the server's memory is in use for this client's tenant."));
+        }
+        Ok(())
+    }
+
+    /// For work that cannot be made smaller. What would never fit takes half of the pool instead, so it runs alone.
+    pub fn resize_for_work(&mut self, bytes: usize) -> Result<()> {
+        self.resize(bytes.min(self.share.pool.size.load(Relaxed) / 2))
+    }
+
+    /// For memory that is taken already. If that overdraws the share, it gets nothing more until it is within bounds.
+    pub fn force(&mut self, bytes: usize) {
+        if bytes != self.bytes {
+            // Atomic addition wraps, so this subtracts too.
+            let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+            self.share.used.fetch_add(change, Relaxed);
+            self.share.pool.used.fetch_add(change, Relaxed);
+        }
+    }
+
+    pub fn is_overdrawn(&self) -> bool {
+        let Share { pool, used, .. } = self.share;
+        !pool.allows(used.load(Relaxed), pool.used.load(Relaxed))
+    }
+
+    pub(super) fn processors(&self) -> Arc<Semaphore> {
+        self.share.processors.clone()
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.force(0);
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn greedy_tenants_leave_room_for_a_modest_one() {
+    static POOL: Pool = Pool::new();
+    POOL.set_size(1280);
+    let take_all = |tenant_id: &str| {
+        let mut lease = POOL.lease(tenant_id);
+        while lease.resize(lease.bytes() + 1).is_ok() {}
+        lease
+    };
+    let leases = ["a", "b", "c", "d", "e", "f"].map(take_all);
+    assert_eq!(leases.each_ref().map(Lease::bytes), [746, 249, 83, 28, 10, 10]);
+    assert!(POOL.lease("g").resize_for_work(usize::MAX).is_err());
+    drop(leases);
+    assert!(POOL.lease("g").resize_for_work(usize::MAX).is_ok());
+}
