@@ -1,12 +1,9 @@
 //! Keeps what a forwarder holds in memory bounded, however many deliveries are behind and however slow their targets.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use moka::sync::Cache;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use uuid::Uuid;
 
 use super::delivery::Model as Delivery;
@@ -15,8 +12,10 @@ use crate::error::{Code, Result};
 use crate::memory::usage::{self, Usage};
 use crate::memory::{DELIVERIES, Lease};
 
-/// Lanes of one tenant to one destination, running or waiting for a slot. Its other deliveries wait in the database.
-const LANES_MAX: usize = 256;
+/// Lanes of one tenant to one destination, running or waiting for a slot.
+const LANES_MAX: usize = 128;
+/// Of its deliveries that are behind, those that the forwarder keeps in mind. The others wait in the database.
+const KNOWN_MAX: usize = 1024;
 /// Of a lane that waits for a slot.
 const LANE_BYTES: usize = 1 << 10;
 /// An event is held as it was read, and once more while it is sent.
@@ -25,36 +24,59 @@ const EVENT_COPIES: usize = 2;
 const NO_ROOM_PAUSE: Duration = Duration::from_millis(250);
 
 /// A tenant, and its webhook or else RabbitMQ.
-type Destination = (String, Option<Uuid>);
+pub type Destination = (String, Option<Uuid>);
 
-fn destination_of(delivery: &Delivery) -> Destination {
+pub fn destination_of(delivery: &Delivery) -> Destination {
     (delivery.tenant_id.clone(), delivery.webhook_id)
 }
 
-pub struct Places(Cache<Destination, Arc<Semaphore>>);
+/// Decides which deliveries get a lane.
+#[derive(Default)]
+pub struct Places(HashMap<Destination, Queue>);
 
-/// A lane keeps it for as long as it exists.
-pub type Place = (OwnedSemaphorePermit, Lease);
+#[derive(Default)]
+struct Queue {
+    lanes: usize,
+    /// The streams of the deliveries that got no lane, in the order of their asking.
+    postponed: VecDeque<Uuid>,
+}
 
 impl Places {
-    pub fn new() -> Self {
-        Self(Cache::builder().time_to_idle(Duration::from_secs(600)).build())
+    /// The memory for a lane, if the delivery may have one now.
+    pub fn take(&mut self, delivery: &Delivery) -> Option<Lease> {
+        let (queue, mut lease) =
+            (self.0.entry(destination_of(delivery)).or_default(), DELIVERIES.lease(&delivery.tenant_id));
+        if queue.lanes < LANES_MAX && lease.resize(LANE_BYTES).is_ok() {
+            queue.lanes += 1;
+            return Some(lease);
+        }
+        if queue.postponed.len() < KNOWN_MAX {
+            queue.postponed.push_back(delivery.stream);
+        }
+        None
     }
 
-    pub fn take(&self, delivery: &Delivery) -> Option<Place> {
-        let places = self.0.get_with(destination_of(delivery), || Arc::new(Semaphore::new(LANES_MAX)));
-        let (place, mut lease) = (places.try_acquire_owned().ok()?, DELIVERIES.lease(&delivery.tenant_id));
-        lease.resize(LANE_BYTES).ok().map(|()| (place, lease))
+    /// A lane has ended. Returns the stream whose turn it is, if any was postponed.
+    pub fn give_back(&mut self, destination: &Destination) -> Option<Uuid> {
+        let queue = self.0.get_mut(destination)?;
+        queue.lanes -= 1;
+        queue.postponed.pop_front()
+    }
+
+    /// Before all deliveries that are behind ask again.
+    pub fn forget_postponed(&mut self) {
+        self.0.retain(|_, queue| queue.lanes > 0);
+        self.0.values_mut().for_each(|queue| queue.postponed.clear());
     }
 }
 
-/// Keeps the first items of each destination, as many as could get a place.
+/// Keeps the first items of each destination.
 pub fn keep_first<T>(items: &mut Vec<T>, delivery: impl Fn(&T) -> &Delivery) {
     let mut counts = HashMap::<Destination, usize>::new();
     items.retain(|item| {
         let count = counts.entry(destination_of(delivery(item))).or_default();
         *count += 1;
-        *count <= LANES_MAX
+        *count <= KNOWN_MAX
     });
 }
 
@@ -66,14 +88,15 @@ pub async fn read_fitting<F: Future<Output = Result<Page>>>(
     mut limit: u64,
     read: impl Fn(u64) -> F,
 ) -> Result<Option<Page>> {
-    while limit > 0 {
+    loop {
         let usage = Usage::new(DELIVERIES.lease(tenant_id));
         let attempt = async {
             let page = read(limit).await?;
             usage::reserve_in_all(EVENT_COPIES * page.bytes()).map(|()| page)
         };
         match usage.run(pin!(attempt)).await {
-            Err(error) if error.code == Code::OverQuota => limit /= 4,
+            Err(error) if error.code == Code::OverQuota && limit == 1 => break,
+            Err(error) if error.code == Code::OverQuota => limit = limit.div_ceil(4),
             Err(error) => return Err(error),
             Ok(page) => {
                 usage.settle(EVENT_COPIES * page.bytes());

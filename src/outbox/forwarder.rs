@@ -101,7 +101,7 @@ impl Forwarder {
 
     async fn dispatch(self: &Arc<Self>) {
         let (mut lanes, mut running) = (JoinSet::new(), HashMap::new());
-        let (mut poll_at, places) = (Instant::now(), Places::new());
+        let (mut poll_at, mut places) = (Instant::now(), Places::default());
         loop {
             let rung = tokio::select! {
                 biased;
@@ -109,7 +109,9 @@ impl Forwarder {
                 Some(ended) = lanes.join_next_with_id() => {
                     // A commit may have rung while the lane was ending.
                     let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
-                    running.extract_if(|_, (id, _)| *id == task).for_each(|(_, (_, stream))| self.db.bell.ring(stream));
+                    for (_, (_, stream, destination)) in running.extract_if(|_, (id, ..)| *id == task) {
+                        places.give_back(&destination).into_iter().chain([stream]).for_each(|id| self.db.bell.ring(id));
+                    }
                     continue;
                 }
                 rung = self.db.bell.rung() => Some(rung).filter(|rung| !rung.contains(&Bell::EVERYTHING)),
@@ -121,15 +123,17 @@ impl Forwarder {
             });
             if rung.is_none() {
                 report(&behind);
+                places.forget_postponed();
                 poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
                 self.db.bell.mute(self.rabbit.is_none() && !self.has_webhooks().await);
             }
             for Behind { delivery, .. } in behind.into_iter().filter(|behind| behind.delivery.due_at <= Time::now()) {
-                let (id, stream) = (delivery.id, delivery.stream);
+                let (id, stream, destination) = (delivery.id, delivery.stream, backlog::destination_of(&delivery));
                 if !running.contains_key(&id)
-                    && let Some(place) = places.take(&delivery)
+                    && let Some(memory) = places.take(&delivery)
                 {
-                    running.insert(id, (lanes.spawn(lane::run(self.clone(), delivery, place)).id(), stream));
+                    running
+                        .insert(id, (lanes.spawn(lane::run(self.clone(), delivery, memory)).id(), stream, destination));
                 }
             }
             sleep(RING_PAUSE).await;

@@ -9,13 +9,14 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Set};
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::backlog::{self, Place};
+use super::backlog;
 use super::delivery::{ActiveModel, Column, Entity, Model as Delivery};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
 use super::stream::{Head, Position};
 use crate::entities::webhook;
 use crate::error::Result;
+use crate::memory::Lease;
 use crate::store::in_time;
 use crate::telemetry;
 use crate::values::Time;
@@ -43,7 +44,7 @@ struct Lane<'a> {
     progress: Mutex<(Position, Option<Time>)>,
 }
 
-pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _place: Place) {
+pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Lease) {
     let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
     let slot = forwarder.slots(delivery.webhook_id.or_else(connection).unwrap_or_default()).acquire_owned().await;
     // Boxed, so that a lane is small while it waits.

@@ -2,13 +2,15 @@
 
 mod book;
 mod credentials;
+mod exchange;
 mod feed;
 mod http;
 
 use std::time::{Duration, Instant};
 
-pub use book::{Book, EXTERNAL, split, transfer};
+pub use book::{Book, EXTERNAL, batch_of_nested_objects, split, transfer};
 pub use credentials::{Credentials, TOKEN_PATH};
+pub use exchange::Exchange;
 pub use feed::{Feed, first_deliveries};
 pub use http::{Address, Client, Reply, Request};
 

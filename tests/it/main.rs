@@ -43,6 +43,7 @@ mod interruptions;
 mod labels;
 mod lists;
 mod lookup;
+mod memory;
 mod model;
 mod operating;
 mod overdraft;

@@ -24,7 +24,7 @@ async fn platform(shape: Shape) -> Installation {
 }
 
 /// Creates a tenant, and opens a ledger for it with the account `wallet`. `arguments` are its name and options.
-async fn customer(server: &Server, arguments: &str) -> (Credentials, Book) {
+pub async fn customer(server: &Server, arguments: &str) -> (Credentials, Book) {
     let credentials = Credentials::of_new_tenant(server.installation(), arguments).await;
     let book = Book::open_as(&credentials.login(server).await).await;
     book.account("wallet").await;

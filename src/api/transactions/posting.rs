@@ -127,17 +127,12 @@ pub async fn batch(at: At, key: Idempotency, bytes: &[u8]) -> Result<Posted<Batc
     let is_dry = take_dry_run(&mut envelope);
     body::check::<NewBatch>(&envelope)?;
     let (is_atomic, ledger) = (envelope["atomic"] == true, at.ledger().await?);
-    let (mut orders, mut texts, mut legs) = (Vec::new(), Vec::new(), 0);
+    let (mut orders, mut texts) = (Vec::new(), Vec::new());
     for item in items {
         let json = body::reserved_json(item.get().as_bytes())?;
         texts.push(batch_body::text(&json));
         let order = order(&ledger, &key, json);
         if let Some(new) = order.action.as_ref().ok().and_then(Action::transfer) {
-            legs += new.legs.len();
-            if legs > BATCH_LEGS_MAX {
-                let problem = format!("must have at most {BATCH_LEGS_MAX} legs in all");
-                return Err(Code::InvalidField.field("transactions", problem));
-            }
             let labels = new.legs.iter().map(|leg| &leg.labels).chain([&new.labels]);
             usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::weight).sum::<usize>()).await?;
         }
@@ -145,6 +140,10 @@ pub async fn batch(at: At, key: Idempotency, bytes: &[u8]) -> Result<Posted<Batc
     }
     let request = canonical("batch", &batch_body::rejoin(&envelope, &texts));
     drop(texts);
+    let legs = orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer()).map(|new| new.legs.len());
+    if legs.sum::<usize>() > BATCH_LEGS_MAX {
+        return Err(Code::InvalidField.field("transactions", format!("must have at most {BATCH_LEGS_MAX} legs in all")));
+    }
     let claim = match orders.iter().all(|order| order.key.is_some() || order.action.is_err()) {
         true => key.for_request(ledger.id, &request),
         false => key.or_implied(&ledger, &request),

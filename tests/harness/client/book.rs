@@ -127,3 +127,12 @@ pub fn split(value: &str, from: &[(&str, &str)], to: &[(&str, &str)]) -> Value {
     let [from, to] = [from, to].map(|side| side.iter().map(leg).collect::<Value>());
     json!({"send": {"asset": "USD", "value": value, "source": {"from": from}, "distribute": {"to": to}}})
 }
+
+/// A batch of payments to `wallet` that takes a hundred times its length as a tree. Each has a message of 60 KB.
+pub fn batch_of_nested_objects(transactions: usize) -> String {
+    let nested = format!("{}0{}", r#"{"":"#.repeat(20), "}".repeat(20));
+    let mut item = transfer(EXTERNAL, "wallet", 1);
+    item["messages"] = json!([{"topic": "nested", "payload": "PAYLOAD"}]);
+    let item = item.to_string().replace(r#""PAYLOAD""#, &format!("[{}]", vec![nested; 600].join(",")));
+    format!(r#"{{"atomic":true,"transactions":[{}]}}"#, vec![item; transactions].join(","))
+}

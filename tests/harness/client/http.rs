@@ -127,6 +127,19 @@ impl Request {
         Self { timeout, ..self }
     }
 
+    /// The server's host and port, and the request as HTTP/1.1 has it.
+    pub(super) fn on_the_wire(&self) -> (String, Vec<u8>) {
+        let address = self.client.address.get().expect("the server runs").replace("http://", "");
+        let body = self.body.as_deref().unwrap_or_default();
+        let mut head = format!("{} {} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n", self.method, self.path);
+        let token = self.client.token.iter().map(|token| ("Authorization".into(), format!("Bearer {token}")));
+        for (name, value) in token.chain(self.headers.clone()) {
+            head += &format!("{name}: {value}\r\n");
+        }
+        head += &format!("Content-Length: {}\r\n\r\n", body.len());
+        (address, [head.as_bytes(), body].concat())
+    }
+
     /// Sends the request to a server that may be down, or may never answer.
     pub async fn attempt(self) -> anyhow::Result<Reply> {
         let url = self.client.address.get().context("the server is down")?;

@@ -94,6 +94,13 @@ impl Server {
         self.child.id()
     }
 
+    /// The most memory that has been resident since the last start.
+    pub fn peak_mib(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).expect("the server runs, on Linux");
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
+        kib.map(|kib: u64| kib >> 10).expect("the status has the peak")
+    }
+
     /// Standard output since the last start.
     pub fn stdout(&self) -> String {
         self.read("stdout")
