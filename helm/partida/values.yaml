@@ -61,6 +61,7 @@ rabbitmq:
   storage: 4Gi
   storageClass: ""
 
+# The limit suits the default MEMORY_BUDGET_MB. Change them together, as docs/memory.md says.
 resources:
   requests: {cpu: 500m, memory: 256Mi}
   limits: {memory: 1Gi}

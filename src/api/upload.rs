@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use hyper::body::Bytes;
 use poem::http::header;
 use poem::{Body, Request};
 use tokio::time::timeout;
@@ -24,9 +25,9 @@ pub async fn read(request: &Request, body: Body, bytes_max: usize) -> Result<Vec
     let silence_max = request.data().map_or(Duration::MAX, |&ClientTimeout(timeout)| timeout);
     let declared = request.header(header::CONTENT_LENGTH).and_then(|text| text.parse().ok()).unwrap_or(0);
     let (mut chunks, mut bytes) = (Box::pin(body.into_bytes_stream()), Vec::new());
-    let (mut reserved, mut chunk) = (0, Default::default());
+    let (mut reserved, mut chunk) = (0, Bytes::new());
     loop {
-        let length = Ord::max(declared, bytes.len() + <[u8]>::len(&chunk));
+        let length = Ord::max(declared, bytes.len() + chunk.len());
         if let Err(refusal) = make_room(length, &mut reserved, bytes_max).await {
             discard(Body::from_bytes_stream(chunks));
             return Err(refusal);

@@ -90,8 +90,9 @@ pub async fn read_fitting<F: Future<Output = Result<Page>>>(
 ) -> Result<Option<Page>> {
     loop {
         let usage = Usage::new(DELIVERIES.lease(tenant_id));
+        let reading = read(limit);
         let attempt = async {
-            let page = read(limit).await?;
+            let page = reading.await?;
             usage::reserve_in_all(EVENT_COPIES * page.bytes()).map(|()| page)
         };
         match usage.run(pin!(attempt)).await {

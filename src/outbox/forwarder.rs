@@ -11,11 +11,11 @@ use sea_orm::{
     QueryTrait,
 };
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
-use super::backlog::{self, Places};
+use super::backlog::{self, Destination, Places};
 use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
 use super::{OutboxSettings, lane, retention, stream as streams, webhook};
@@ -100,7 +100,7 @@ impl Forwarder {
     }
 
     async fn dispatch(self: &Arc<Self>) {
-        let (mut lanes, mut running) = (JoinSet::new(), HashMap::new());
+        let (mut lanes, mut running) = (JoinSet::new(), HashMap::<Uuid, (task::Id, Uuid, Destination)>::new());
         let (mut poll_at, mut places) = (Instant::now(), Places::default());
         loop {
             let rung = tokio::select! {
