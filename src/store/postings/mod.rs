@@ -63,7 +63,7 @@ pub async fn rows_by(
 /// The memory that it takes to complete these rows and to show them as JSON.
 pub fn bytes_to_show(rows: &[posting::Model]) -> usize {
     const BYTES_PER_KILOBYTE: usize = 10 << 10;
-    rows.iter().map(|row| BYTES_PER_KILOBYTE * row.kilobytes.max(1) as usize).sum()
+    rows.iter().map(|row| BYTES_PER_KILOBYTE * Ord::max(row.kilobytes, 1) as usize).sum()
 }
 
 /// Makes postings of rows by reading their operations and balances.
