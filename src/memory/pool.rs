@@ -79,12 +79,17 @@ impl Lease {
 
     /// Stays as it was if the share has no room. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
-        let before = self.bytes;
-        self.force(bytes);
-        if bytes > before && self.is_overdrawn() {
-            self.force(before);
+        if bytes <= self.bytes {
+            self.force(bytes);
+            return Ok(());
+        }
+        let (Share { pool, used: own, .. }, growth) = (self.share, bytes - self.bytes);
+        let grow = |used: usize| pool.allows(own.load(Relaxed) + growth, used + growth).then_some(used + growth);
+        if pool.used.try_update(Relaxed, Relaxed, grow).is_err() {
             return Err(Code::OverQuota.because("Too much of the server's memory is in use for this client's tenant."));
         }
+        own.fetch_add(growth, Relaxed);
+        self.bytes = bytes;
         Ok(())
     }
 

@@ -138,7 +138,7 @@ async fn silent_webhooks_hold_little_memory_and_delay_no_other_tenant() {
     let subscribe = async |book: &Book, receiver: &Receiver| {
         let webhook = json!({"url": receiver.url(), "eventTypes": ["transaction.created"]});
         let (api, id) = (book.under("/v1/webhooks"), book.under("/v1").post("/webhooks", webhook).await.created());
-        assert!(api.post(&format!("/{id}/replay"), "{}").await.status < 300);
+        api.post(&format!("/{id}/replay"), json!({"since": "2020-01-01"})).await.expect(204);
     };
     for _ in 0..20 {
         subscribe(&loud, &silent).await;
