@@ -120,12 +120,12 @@ async fn an_unread_page_takes_only_its_tenants_share_and_is_cut_off() -> Result<
 #[tokio::test]
 async fn a_page_of_large_events_is_shorter_and_says_that_more_follow() {
     let bank = Bank::open(Shape::Embedded).await;
-    post_large(&bank, 6).await;
+    post_large(&bank, 7).await;
     let first = bank.get("/events?type=transaction.created").await.expect(200);
-    assert!(ids(&first).len() < 7 && first["has_more"] == true, "{} events", ids(&first).len());
+    assert!(ids(&first).len() < 8 && first["has_more"] == true, "{} events", ids(&first).len());
     let rest = bank.get(&format!("/events?type=transaction.created&cursor={}", text(&first["next_cursor"])));
     let rest = rest.await.expect(200);
-    assert_eq!((ids(&first).len() + ids(&rest).len(), &rest["has_more"]), (7, &json!(false)));
+    assert_eq!((ids(&first).len() + ids(&rest).len(), &rest["has_more"]), (8, &json!(false)));
 }
 
 #[tokio::test]
