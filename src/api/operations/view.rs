@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 use poem_openapi::Object;
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -9,8 +10,8 @@ use crate::entities::balance;
 use crate::error::{Error, Result};
 use crate::posting::{Direction, Identity, Labels, Operation, OperationType, Position, Posting, posting_id_of};
 use crate::store::amendments::Amendments;
-use crate::store::postings;
 use crate::store::tables::{operation, posting};
+use crate::store::{self, postings};
 use crate::tenancy::{InLedger, LedgerIds};
 use crate::values::{Amount, Metadata, Time};
 
@@ -153,8 +154,10 @@ pub fn views<'a>(ledger: LedgerIds, opening: &'a Posting, posting: &'a Posting) 
 
 /// Reads the postings' own rows only, however many other legs they have.
 pub async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<operation::Model>) -> Result<Vec<View>> {
-    let by_id =
-        async |ids: Vec<Uuid>| postings::rows_by(ledger.prober(), ledger.number, posting::Column::Id, &ids).await;
+    use posting::Column::{Id, Ledger, Metadata};
+    // A transaction's metadata can be large, and no operation shows it.
+    let select = posting::Entity::find().select_except([Metadata]).filter(Ledger.eq(ledger.number));
+    let by_id = async |ids: Vec<Uuid>| store::by_ids(ledger.prober(), select.clone(), Id, &ids).await;
     let mut found = by_id(rows.iter().map(|row| posting_id_of(row.id)).collect()).await?;
     found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();

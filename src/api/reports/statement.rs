@@ -140,7 +140,9 @@ impl Period {
         let Place { after: (time, id), end, head, .. } = self.place;
         let follows =
             Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col)).gt(Expr::tuple([time.into(), id.into()]));
-        let within = operation::Entity::find().filter(Column::Balance.eq(self.balance.number)).filter(follows);
+        // No line shows it, and a page's worth could take hundreds of megabytes.
+        let without_metadata = operation::Entity::find().select_except([Column::Metadata]);
+        let within = without_metadata.filter(Column::Balance.eq(self.balance.number)).filter(follows);
         let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
         // Those that are not backdated have their dates in their ids.
         let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head));
