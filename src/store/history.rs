@@ -10,11 +10,14 @@ use super::tables::{journal, operation, posting};
 use super::{balances, in_time, sql};
 use crate::entities::balance;
 use crate::error::Result;
+use crate::memory::usage;
 use crate::posting::{BalanceNumber, Direction, Position, ids_at, last_operation_id};
 use crate::values::{Amount, Time, Total};
 
 /// Backdated operations in one statement.
 const PAGE: u64 = 5000;
+/// Of one of them, as it is read.
+const ROW_BYTES: usize = 512;
 /// The first of [`operation::Model::positions`], as text.
 const BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
     || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
@@ -119,8 +122,13 @@ impl Moment {
             .filter(sql::any_of(backend, Balance, numbers.iter().copied()));
         let later = later.order_by_asc(Balance).order_by_asc(EffectiveAt).order_by_asc(Id).limit(PAGE);
         let mut next = (self.cut < self.head).then(|| later.clone());
+        let mut is_first_page = true;
         while let Some(select) = next {
             let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> = in_time(select.into_tuple().all(db)).await?;
+            // No later page is larger.
+            if std::mem::take(&mut is_first_page) {
+                usage::reserve(ROW_BYTES * rows.len()).await?;
+            }
             next = rows.get(PAGE as usize - 1).map(|&(balance, time, id, ..)| {
                 let place = Expr::tuple([balance.into(), time.into(), id.into()]);
                 later.clone().filter(Expr::tuple([Balance, EffectiveAt, Id].map(Expr::col)).gt(place))

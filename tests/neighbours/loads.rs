@@ -121,13 +121,14 @@ async fn silent_webhooks(book: &Book) -> Receiver {
     let (receiver, api) = (Receiver::start().await, book.under("/v1"));
     receiver.answer(Answer::Silence);
     let ledgers = format!("/organizations/{}/ledgers", book.organization);
+    let open = async |number| api.post(&ledgers, json!({"name": format!("Ledger {number}")})).await.created();
+    let opened: Vec<_> = stream::iter(0..4000).map(open).buffer_unordered(4).collect().await;
     for _ in 0..20 {
         api.post("/webhooks", json!({"url": receiver.url()})).await.created();
     }
-    let open = async |number| {
-        let ledger = api.post(&ledgers, json!({"name": format!("Ledger {number}")})).await.created();
+    let announce = async |ledger| {
         api.post(&format!("{ledgers}/{ledger}/segments"), json!({"name": "Retail"})).await.created();
     };
-    stream::iter(0..4000).for_each_concurrent(4, open).await;
+    stream::iter(opened).for_each_concurrent(4, announce).await;
     receiver
 }

@@ -17,7 +17,7 @@ use crate::posting::{ids_at, last_operation_id};
 use crate::store::history::{DatedPosition, Moment};
 use crate::store::in_time;
 use crate::store::tables::operation::{self, Column};
-use crate::tenancy::InLedger;
+use crate::tenancy::{InFlight, InLedger};
 use crate::values::Time;
 
 /// Lines read at a time.
@@ -61,6 +61,8 @@ pub struct Period {
     ledger: InLedger,
     balance: balance::Model,
     place: Place,
+    /// The one that it was opened in, which a page of JSON goes on to use.
+    turn: InFlight,
 }
 
 impl Period {
@@ -71,7 +73,7 @@ impl Period {
         dates: [Option<Time>; 2],
         cursor: Option<&str>,
     ) -> Result<Self> {
-        let _turn = ledger.tenant.await_turn().await;
+        let turn = ledger.tenant.await_turn().await;
         let balances = operations::balances_of(&ledger, account_id).await?.into_iter().filter(|row| row.key == key);
         let missing =
             || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
@@ -87,7 +89,7 @@ impl Period {
         if start.is_some_and(|start| Some(start) != place.start) || end.is_some_and(|end| end != place.end) {
             return Err(Code::InvalidParameter.field("cursor", "is from a statement of another period"));
         }
-        Ok(Self { ledger, balance, place })
+        Ok(Self { ledger, balance, place, turn })
     }
 
     pub async fn page(mut self, limit: u64) -> Result<Report<Statement>> {
@@ -108,7 +110,8 @@ impl Period {
         Ok(Report::whole(&statement))
     }
 
-    pub async fn csv(self) -> Result<Report<Statement>> {
+    pub async fn csv(mut self) -> Result<Report<Statement>> {
+        self.turn = None;
         let opening = csv_rows([Standing::of(&self.place.opening).cells(self.place.start, "OPENING")]);
         let closing = csv_rows([Standing::of(&self.place.closing).cells(Some(self.place.end), "CLOSING")]);
         let pages = stream::try_unfold(Some(self), async |period| {
@@ -125,7 +128,7 @@ impl Period {
 
     /// Moves on by up to `limit` lines. Returns them, and whether more follow.
     async fn next(&mut self, limit: u64) -> Result<(Vec<Line>, bool)> {
-        let _turn = self.ledger.tenant.await_turn().await;
+        let _turn = if self.turn.is_some() { self.turn.take() } else { self.ledger.tenant.await_turn().await };
         let mut rows = self.rows(limit + 1).await?;
         let has_more = rows.len() as u64 > limit;
         rows.truncate(limit as usize);
