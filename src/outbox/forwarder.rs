@@ -37,7 +37,7 @@ const LANES_MAX: usize = 8;
 /// Lanes that read at a time. More would take connections from requests.
 const READERS: usize = 3;
 /// Deliveries that are looked at in one statement.
-const BEHIND_PAGE: usize = 4000;
+const BEHIND_PAGE: usize = 1000;
 
 const OLDEST_POSTING: &str =
     "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > deliveries.posting ORDER BY id LIMIT 1)";
@@ -143,16 +143,22 @@ impl Forwarder {
     /// Of each destination, those that have waited longest: some that are due, and some that are not.
     async fn behind(&self, among: Option<&BTreeSet<Uuid>>) -> Result<Vec<Behind>> {
         let (mut due, mut resting, mut after) = (Vec::new(), Vec::new(), None);
+        let mut kept_count = 0;
         loop {
             let page = self.behind_after(among, after).await?;
             after = page.get(BEHIND_PAGE - 1).map(|last| last.delivery.id);
             for behind in page {
                 if behind.delivery.due_at <= Time::now() { &mut due } else { &mut resting }.push(behind);
             }
+            // Sorting after every page would take much of a processor.
+            if after.is_some() && due.len() + resting.len() < 2 * kept_count {
+                continue;
+            }
             for kept in [&mut due, &mut resting] {
-                kept.sort_by_key(|behind| (behind.oldest().is_none(), behind.oldest()));
+                kept.sort_by_cached_key(|behind| (behind.oldest().is_none(), behind.oldest()));
                 backlog::keep_first(kept, |behind| &behind.delivery);
             }
+            kept_count = due.len() + resting.len();
             if after.is_none() {
                 return Ok(due.into_iter().chain(resting).collect());
             }
