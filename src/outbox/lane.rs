@@ -12,15 +12,16 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::delivery::{self, ActiveModel, Column, Entity, Model as Delivery};
-use super::disabling;
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
 use super::stream::{Head, Position};
 use super::unrouted::Unrouted;
 use super::webhook::Refusal;
+use super::{backlog, disabling};
 use crate::entities::webhook;
 use crate::error::Result;
+use crate::memory::Lease;
 use crate::store::in_time;
 use crate::telemetry;
 use crate::tenancy::registry::Standing;
@@ -52,10 +53,11 @@ struct Lane<'a> {
     unrouted: Mutex<Unrouted>,
 }
 
-pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery) {
+pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Lease) {
     let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
     let slot = forwarder.slots(delivery.webhook_id.or_else(connection).unwrap_or_default()).acquire_owned().await;
-    let rest = work(&forwarder, delivery.id).await.unwrap_or_else(|error| {
+    // Boxed, so that a lane is small while it waits.
+    let rest = Box::pin(work(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot forward events just now");
         RENEWAL
     });
@@ -188,7 +190,8 @@ impl Lane<'_> {
                 page = self.read(head, self.progress().0, size, &wants).await?;
                 if page.is_none() { return Ok(if pages > 1 { u32::from(u16::MAX) } else { pages }) } else { continue }
             };
-            let (Page { events, unwanted, end }, looks_ahead) = (current, size > FIRST_PAGE && began.elapsed() < TURN);
+            let (Page { events, unwanted, end, _usage }, looks_ahead) =
+                (current, size > FIRST_PAGE && began.elapsed() < TURN);
             let next = async { if looks_ahead { self.read(head, end, size, &wants).await } else { Ok(None) } };
             let (published, next) = tokio::join!(outlet.publish(events.iter().map(|(event, _)| event).collect()), next);
             let returned = published?;
@@ -210,7 +213,7 @@ impl Lane<'_> {
         }
     }
 
-    /// `None` at the head.
+    /// `None` at the head, and while the tenant's deliveries have no memory to spare.
     async fn read(
         &self,
         head: &Head,
@@ -221,8 +224,11 @@ impl Lane<'_> {
         if !from.is_before(head.end()) {
             return Ok(None);
         }
-        let _turn = self.forwarder.readers.acquire().await;
-        reader::read(&self.forwarder.db.reader, head, from, limit, wants).await.map(Some)
+        let read = |limit| async move {
+            let _turn = self.forwarder.readers.acquire().await;
+            reader::read(&self.forwarder.db.reader, head, from, limit, wants).await
+        };
+        backlog::read_fitting(&self.delivery.tenant_id, limit, read).await
     }
 
     /// Ends if the lease is lost, as it is to a replay.

@@ -230,7 +230,7 @@ impl Labels {
         self.metadata.as_ref().map_or(0, Metadata::count)
     }
 
-    fn weight(&self) -> usize {
+    pub fn weight(&self) -> usize {
         self.description.len()
             + self.chart.len()
             + self.route.len()
