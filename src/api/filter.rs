@@ -167,7 +167,7 @@ impl Filters {
         for (filter, value) in &self.sent {
             let Kind::Prefix(column) = filter.kind else { continue };
             let (text, prefix) = (column.expr(db.get_database_backend()), search_form(value));
-            let has_prefix = text.clone().between(&prefix, &format!("{prefix}{}", char::MAX));
+            let has_prefix = text.clone().between(prefix.clone(), format!("{prefix}{}", char::MAX));
             let ids = select.clone().select_only().expr(Expr::col("id")).filter(has_prefix.clone()).order_by_asc(text);
             let ids = in_time(ids.limit(PREFIX_MATCHES_MAX as u64 + 1).into_tuple().all(db)).await?;
             if ids.len() <= PREFIX_MATCHES_MAX {

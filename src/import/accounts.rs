@@ -129,7 +129,7 @@ impl Kind for Accounts<'_> {
             Ok(wanted) => self.compare(&wanted).await,
             Err(fault) => Ok(Outcome::Refused(fault)),
         };
-        let mut compared = stream::iter(requests).map(|request| compare(request)).buffered(REQUESTS_IN_FLIGHT);
+        let mut compared = stream::iter(requests).map(compare).buffered(REQUESTS_IN_FLIGHT);
         let mut outcomes = Vec::with_capacity(places.len());
         report.begin("Checking", places.len());
         while let Some(outcome) = compared.next().await {

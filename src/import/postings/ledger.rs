@@ -222,7 +222,7 @@ impl From<Transaction> for Posted {
             amount: transaction.amount,
             asset: transaction.asset_code,
             reference: metadata.get(REFERENCE_KEY).and_then(Value::as_str).map(String::from),
-            date: Some(transaction.created_at).filter(|_| !(first..=last).contains(&id)),
+            date: (!(first..=last).contains(&id)).then_some(transaction.created_at),
             description: transaction.description,
             metadata,
         };

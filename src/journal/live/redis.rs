@@ -101,8 +101,8 @@ impl Ledgers {
 
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
         let mut call = self.call(&STEADY, "inspect", journal);
-        let ((durable, recorded, health), incarnation): ((_, _, Option<(String, i64, u64)>), _) =
-            self.client.run_on_master(call.arg(journal.head)).await?;
+        let (answer, incarnation) = self.client.run_on_master(call.arg(journal.head)).await?;
+        let (durable, recorded, health): (_, _, Option<(String, i64, u64)>) = answer;
         let health = health.filter(|(installed_on, ..)| *installed_on == incarnation);
         Ok(Inspection {
             marks: Marks { durable, recorded },

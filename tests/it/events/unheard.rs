@@ -60,7 +60,7 @@ async fn a_forwarder_without_a_broker_keeps_what_rabbitmq_has_not_had() {
         "UPDATE deliveries SET change = changes FROM streams WHERE streams.id = stream AND organization_id IS NULL";
     without.sql(had).await;
     bank.server.restart_as(&without).await;
-    until("old events are removed", async || tenant_feed.clone().read().await.is_empty()).await;
+    until("old events are removed", async || tenant_feed.request().await.body["items"] == json!([])).await;
     assert_eq!(feed.clone().read().await.len(), 1);
     delivery(&bank, "pending").await;
 
