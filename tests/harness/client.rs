@@ -8,7 +8,7 @@ mod http;
 
 use std::time::{Duration, Instant};
 
-pub use book::{Book, EXTERNAL, batch_of_nested_objects, split, transfer};
+pub use book::{Book, EXTERNAL, batch_of_nested_objects, split, tagged_transfer, transfer};
 pub use credentials::{Credentials, KEYS_PATH, TOKEN_PATH};
 pub use exchange::Exchange;
 pub use feed::{Feed, first_deliveries};

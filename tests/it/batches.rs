@@ -1,6 +1,6 @@
 //! Many transactions in one request, all or nothing or each for itself.
 
-use harness::client::{Book, EXTERNAL, Request, split, transfer, until};
+use harness::client::{Book, EXTERNAL, Request, split, tagged_transfer, transfer, until};
 use harness::server::Shape;
 use serde_json::{Value, json};
 
@@ -87,7 +87,7 @@ async fn a_batch_is_bounded(shape: Shape) {
     let bank = Bank::open(shape).await;
     let items: Vec<_> = (1..=1001).map(|value| transfer(EXTERNAL, "shop", value)).collect();
     let wide = split("999", &[(EXTERNAL, "999")], &[("shop", "1"); 999]);
-    for items in [&[][..], &items, &vec![wide; 11], &vec![tagged(); 334]] {
+    for items in [&[][..], &items, &vec![wide; 11], &vec![tagged_transfer("shop"); 334]] {
         bank.refuses(batch(&bank, true, items), 400, "0047").await;
     }
     let misspelt = [items[0].clone(), with(&items[1], json!({"memo": "x"}))];
@@ -97,15 +97,6 @@ async fn a_batch_is_bounded(shape: Shape) {
     batch(&bank, true, &items[..1000]).await.expect(201);
     assert_eq!(bank.available("shop").await, "500500");
     bank.audit(1001).await;
-}
-
-/// A payment with 300 keys of metadata.
-fn tagged() -> Value {
-    let metadata = Value::from_iter((0..100).map(|key| (format!("k{key}"), key)));
-    let mut payment = with(&transfer(EXTERNAL, "shop", 1), json!({"metadata": metadata}));
-    payment["send"]["source"]["from"][0]["metadata"] = metadata.clone();
-    payment["send"]["distribute"]["to"][0]["metadata"] = metadata;
-    payment
 }
 
 /// Each tag is made slow to write, as on a cold disk, so that all of them take longer than a statement may.
@@ -122,7 +113,7 @@ async fn a_batch_that_is_slow_to_write_is_written_and_holds_up_no_other_ledger()
              CREATE TRIGGER linger AFTER INSERT ON tags REFERENCING NEW TABLE AS added EXECUTE FUNCTION linger()",
         )
         .await;
-    let slow = tokio::spawn(batch(&bank, true, &vec![tagged(); 125]).into_future());
+    let slow = tokio::spawn(batch(&bank, true, &vec![tagged_transfer("shop"); 125]).into_future());
     let lingering =
         "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
     until("the batch is being written", async || database.sql(lingering).await != "0").await;

@@ -7,12 +7,16 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use harness::client::{Book, Client, EXTERNAL, Exchange, Request, TOKEN_PATH, batch_of_nested_objects, split, until};
+use harness::client::{
+    Book, Client, EXTERNAL, Exchange, Request, TOKEN_PATH, batch_of_nested_objects, split, tagged_transfer, transfer,
+    until,
+};
 use harness::receiver::{Answer, Receiver};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The webhooks are last, since their load goes on once it has been prepared.
-pub const NAMES: [&str; 7] = ["logins", "batches", "unread", "nested", "pages", "statements", "webhooks"];
+pub const NAMES: [&str; 10] =
+    ["logins", "batches", "unread", "nested", "tags", "refusals", "exponents", "pages", "statements", "webhooks"];
 /// As `Retry-After` asks.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -43,6 +47,20 @@ impl Load {
             "logins" => (900, Manner::Unfinished, stranger.post(TOKEN_PATH, " ".repeat(1 << 20))),
             "batches" => (255, Manner::Unfinished, book.post("/transactions/batch", " ".repeat(4 << 20))),
             "nested" => (16, Manner::Repeated, book.post("/transactions/batch", batch_of_nested_objects(68)).key(1)),
+            "tags" => (2, Manner::Repeated, again_and_again(&book, vec![tagged_transfer("wallet"); 333])),
+            "refusals" => {
+                let mut long = split("1", &[(EXTERNAL, "100%")], &[("wallet", "100%")]);
+                long["send"]["asset"] = "A".repeat(3 << 20).into();
+                (16, Manner::Repeated, again_and_again(&book, vec![long, transfer(EXTERNAL, "wallet", 1)]))
+            }
+            "exponents" => {
+                let mut wide = split("430", &[(EXTERNAL, "430")], &[("wallet", "1"); 430]);
+                for leg in wide["send"]["distribute"]["to"].as_array_mut().expect("legs") {
+                    leg["metadata"] = Value::from_iter((0..100).map(|key| (key.to_string(), "HUGE")));
+                }
+                let request = book.send(wide.to_string().replace(r#""HUGE""#, "1e400"));
+                (2, Manner::Repeated, request.key(1).header("X-TTL", 1))
+            }
             "unread" => {
                 post_wide(&book, "wallet", 50, None).await;
                 (21, Manner::Unread, book.get("/transactions?limit=50"))
@@ -104,6 +122,11 @@ impl Load {
             _ => Ok((status, Some(exchange))),
         }
     }
+}
+
+/// A batch that is posted anew when it is sent again, since its key lasts only a second.
+fn again_and_again(book: &Book, transactions: Vec<Value>) -> Request {
+    book.post("/transactions/batch", json!({"atomic": false, "transactions": transactions})).key(1).header("X-TTL", 1)
 }
 
 /// Posts transactions of 1,000 legs.

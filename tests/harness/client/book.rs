@@ -136,3 +136,13 @@ pub fn batch_of_nested_objects(transactions: usize) -> String {
     let item = item.to_string().replace(r#""PAYLOAD""#, &format!("[{}]", vec![nested; 600].join(",")));
     format!(r#"{{"atomic":true,"transactions":[{}]}}"#, vec![item; transactions].join(","))
 }
+
+/// The body of a deposit with 300 keys of metadata, each of which is a row to write.
+pub fn tagged_transfer(to: &str) -> Value {
+    let metadata = Value::from_iter((0..100).map(|key| (format!("k{key}"), key)));
+    let mut deposit = transfer(EXTERNAL, to, 1);
+    for owner in ["", "/send/source/from/0", "/send/distribute/to/0"] {
+        deposit.pointer_mut(owner).expect("a part of the body")["metadata"] = metadata.clone();
+    }
+    deposit
+}
