@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::view::Unrecorded;
 use crate::error::{Error, Result};
+use crate::memory::usage;
 use crate::posting::{Action, Posting};
 
 /// One order, or a batch of them that goes into one entry.
@@ -17,6 +18,8 @@ pub struct Command {
     pub batch: Option<Batch>,
     /// Decides the orders and posts none.
     pub is_dry: bool,
+    /// Deciding it would hold up a thread that serves other requests.
+    pub is_large: bool,
     pub request_id: Option<String>,
     pub span: Span,
 }
@@ -34,17 +37,15 @@ pub struct Batch {
 
 impl Command {
     pub fn single(action: Action, key: Option<Key>) -> Self {
-        Self {
-            orders: vec![Order { action: Ok(action), key }],
-            batch: None,
-            is_dry: false,
-            request_id: None,
-            span: Span::current(),
-        }
+        Self::new(vec![Order { action: Ok(action), key }], None)
     }
 
     pub fn batch(orders: Vec<Order>, batch: Batch) -> Self {
-        Self { orders, batch: Some(batch), is_dry: false, request_id: None, span: Span::current() }
+        Self::new(orders, Some(batch))
+    }
+
+    fn new(orders: Vec<Order>, batch: Option<Batch>) -> Self {
+        Self { orders, batch, is_dry: false, is_large: usage::is_large(), request_id: None, span: Span::current() }
     }
 
     pub(super) fn actions(&self) -> impl Iterator<Item = &Action> {

@@ -1,5 +1,6 @@
 //! Puts one ledger's requests in order: gather, look up, decide, append.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ use super::request::Request;
 use super::view::View;
 use super::{Entry, Journals, epoch, lookup};
 use crate::error::{Error, Result};
+use crate::memory::processors;
 use crate::store::in_time;
 use crate::store::tables::entry;
 
@@ -46,7 +48,9 @@ pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::R
         waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()).take(room));
         waiting.retain(|request| !request.is_abandoned());
         let count = pace.take(waiting.iter().map(Request::orders), BATCH_MAX);
-        if let Some(batch) = sequencer.sequence(&mut waiting, count).await
+        let is_large = waiting[..count].iter().filter_map(Request::command).any(|command| command.is_large);
+        let sequence = pin!(sequencer.sequence(&mut waiting, count));
+        if let Some(batch) = if is_large { processors::apart(sequence).await } else { sequence.await }
             && sealed.send(batch).await.is_err()
         {
             return;

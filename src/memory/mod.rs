@@ -5,6 +5,7 @@
 //! Sizes are estimates, made before the memory is taken where that is possible.
 
 mod pool;
+pub mod processors;
 pub mod usage;
 
 pub use pool::{Lease, Pool};
@@ -18,8 +19,12 @@ pub static CACHES: Pool = Pool::new();
 /// Events on their way out.
 pub static DELIVERIES: Pool = Pool::new();
 
+/// Freed memory goes back to the system after this long. Within the default second, large requests free hundreds of MB.
+const PURGE_DELAY_MS: std::ffi::c_long = 10;
+
 /// Until this is called there is no limit, which suits the commands.
 pub fn set_budget(bytes: usize) {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     for (pool, eighths) in [(&REQUESTS, 5), (&STRANGERS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
         pool.set_size(bytes / 8 * eighths);
     }

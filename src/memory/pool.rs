@@ -9,12 +9,15 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use tokio::sync::Semaphore;
 
+use super::processors;
 use crate::error::{Code, Result};
 
 /// The part of a pool that only modest tenants can use.
 const RESERVE_DIVISOR: usize = 8;
 /// A tenant is modest while it holds no more than this part of a pool.
 const MODEST_DIVISOR: usize = 128;
+/// Modest tenants are still served while a pool is overdrawn by this part.
+const OVERDRAFT_DIVISOR: usize = 4;
 
 pub struct Pool {
     size: AtomicUsize,
@@ -26,7 +29,6 @@ pub struct Pool {
 struct Share {
     pool: &'static Pool,
     used: AtomicUsize,
-    /// One permit for each processor that the tenant's large work may keep busy.
     processors: Arc<Semaphore>,
 }
 
@@ -53,8 +55,7 @@ impl Pool {
     }
 
     fn add_share(&'static self, tenant_id: &str) -> &'static Share {
-        let processors = std::thread::available_parallelism().map_or(1, |count| count.get().div_ceil(2));
-        let share = Share { pool: self, used: AtomicUsize::new(0), processors: Arc::new(Semaphore::new(processors)) };
+        let share = Share { pool: self, used: AtomicUsize::new(0), processors: processors::for_one_tenant() };
         let mut shares = self.shares.write().unwrap_or_else(PoisonError::into_inner);
         shares.entry(tenant_id.into()).or_insert_with(|| Box::leak(Box::new(share)))
     }
@@ -62,8 +63,9 @@ impl Pool {
     /// Whether a tenant may hold `own` of the `used` bytes.
     fn allows(&self, own: usize, used: usize) -> bool {
         let size = self.size.load(Relaxed);
-        let Some(free) = size.checked_sub(used) else { return false };
-        own <= size / MODEST_DIVISOR || own <= 2 * free.saturating_sub(size / RESERVE_DIVISOR)
+        // What others have taken by force must not shut a modest tenant out.
+        let is_modest = own <= size / MODEST_DIVISOR && used <= size + size / OVERDRAFT_DIVISOR;
+        is_modest || own <= 2 * size.saturating_sub(used + size / RESERVE_DIVISOR)
     }
 }
 
@@ -137,6 +139,9 @@ fn greedy_tenants_leave_room_for_a_modest_one() {
     let leases = ["a", "b", "c", "d", "e", "f"].map(take_all);
     assert_eq!(leases.each_ref().map(Lease::bytes), [746, 249, 83, 28, 10, 10]);
     assert!(POOL.lease("g").resize_for_work(usize::MAX).is_err());
-    drop(leases);
+    let mut forced = POOL.lease("a");
+    forced.force(300);
+    assert!(POOL.lease("g").resize(10).is_ok());
+    drop((leases, forced));
     assert!(POOL.lease("g").resize_for_work(usize::MAX).is_ok());
 }

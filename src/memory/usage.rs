@@ -5,10 +5,9 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use tokio_util::sync::PollSemaphore;
-
+use super::processors::Line;
 use super::{Lease, REQUESTS, stranger_lease};
 use crate::error::Result;
 
@@ -49,18 +48,18 @@ impl Usage {
         self.pace(pin!(CURRENT.scope(self.clone(), work))).await
     }
 
-    /// Once the usage is large, its work leaves the threads that serve everybody, and takes turns with the tenant's
-    /// other large work.
+    /// Once the usage is large, its work leaves the threads that serve everybody, and takes turns with other large work.
     async fn pace<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
-        let mut processors = None;
+        let mut line = None;
         poll_fn(|context: &mut Context| -> Poll<T> {
-            if processors.is_none() {
+            if line.is_none() {
                 let state = self.state();
-                processors = (state.needed >= LARGE_BYTES).then(|| PollSemaphore::new(state.lease.processors()));
+                line = (state.needed >= LARGE_BYTES).then(|| Line::new(state.lease.processors()));
             }
-            let Some(processors) = &mut processors else { return work.as_mut().poll(context) };
-            let _processor = ready!(processors.poll_acquire(context));
-            tokio::task::block_in_place(|| work.as_mut().poll(context))
+            match &mut line {
+                Some(line) => line.step(context, |context| work.as_mut().poll(context)),
+                None => work.as_mut().poll(context),
+            }
         })
         .await
     }
@@ -122,6 +121,11 @@ pub async fn reserve(bytes: usize) -> Result<()> {
 /// The same for bytes that take the place of all that was reserved, such as those of an answer.
 pub fn reserve_in_all(bytes: usize) -> Result<()> {
     with_current(|state| state.need(bytes))
+}
+
+/// Whether the current work needs a processor for milliseconds on end.
+pub fn is_large() -> bool {
+    CURRENT.try_with(|usage| usage.state().needed >= LARGE_BYTES).unwrap_or(false)
 }
 
 /// Lets the current request spawn work later, which it has reserved for already.

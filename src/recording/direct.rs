@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Outcome, Recorder, Run};
 use crate::error::Result;
+use crate::memory::processors;
 use crate::store::{Database, Gatherer, PATIENCE, Work};
 
 /// A run of more rows would be felt by the ledgers that share its statement.
@@ -45,7 +46,7 @@ impl Direct {
     }
 }
 
-/// A [`Recorder`] that takes one run at a time.
+/// A [`Recorder`] that takes one large run at a time.
 struct Alone(Recorder);
 
 impl Work for Alone {
@@ -54,6 +55,6 @@ impl Work for Alone {
     const BATCH_MAX: usize = 1;
 
     async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
-        self.0.answer(runs).await
+        processors::apart(self.0.answer(runs)).await
     }
 }

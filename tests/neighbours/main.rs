@@ -73,7 +73,11 @@ async fn go_about_business(book: &Book) -> (usize, Duration) {
     while began.elapsed() < DURATION {
         for request in [book.fund("wallet", 1).key(fastrand::u64(..)), book.balances("wallet"), book.get("/accounts")] {
             let sent = Instant::now();
-            errors += usize::from(!request.attempt().await.is_ok_and(|reply| reply.status < 300));
+            let answer = request.attempt().await;
+            if !answer.as_ref().is_ok_and(|reply| reply.status < 300) {
+                eprintln!("the quiet tenant got {answer:?}");
+                errors += 1;
+            }
             times.push(sent.elapsed());
             sleep(QUIET_PAUSE).await;
         }
