@@ -8,10 +8,12 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use hyper::Version;
+use hyper::body::Body as _;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
@@ -26,19 +28,14 @@ use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::outgoing::Outgoing;
+use super::peer::{BUFFER_BYTES_MAX, Peer, SMALL_BYTES};
 use crate::api::upload::ClientTimeout;
-use crate::memory::{self, usage::Usage};
+use crate::memory::usage::Usage;
 
 const BACKLOG: u32 = 4096;
 const IDLE_MAX: Duration = Duration::from_secs(300);
 /// After a failure to accept, so that a process without file descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
-/// Of a connection's buffers, each way. A request's line and headers must fit.
-const BUFFER_BYTES_MAX: usize = 96 << 10;
-/// What a stranger's connection is counted as.
-const CONNECTION_BYTES: usize = 128 << 10;
-/// How long a new connection has to show a token before it counts as a stranger's.
-const STRANGER_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Listener(TcpListener);
 
@@ -93,18 +90,13 @@ async fn serve_connection(
     stopping: CancellationToken,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let (local, remote) = (stream.local_addr()?, stream.peer_addr()?);
-    let client = Arc::new(Client::default());
+    let peer = Arc::new(Peer::default());
     let service = service_fn(|request| {
         let mut request =
             poem::Request::from((request, LocalAddr(local.into()), RemoteAddr(remote.into()), Scheme::HTTP));
         request.set_data(ClientTimeout(client_timeout));
-        client.has_asked.store(true, Relaxed);
-        let (endpoint, client) = (endpoint.clone(), client.clone());
-        async move {
-            let usage = Usage::of_stranger(Arc::new(move || client.is_known.store(true, Relaxed)));
-            let response: hyper::Response<_> = usage.run(pin!(endpoint.get_response(request))).await.into();
-            Ok::<_, Infallible>(response.map(|body| Outgoing::new(body, usage)))
-        }
+        let (endpoint, peer, stopping) = (endpoint.clone(), peer.clone(), stopping.clone());
+        async move { Ok::<_, Infallible>(respond(&endpoint, request, peer, &stopping).await) }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // A client that closes its own side after the request still gets the answer.
@@ -114,36 +106,37 @@ async fn serve_connection(
     tokio::select! {
         biased;
         ended = served.as_mut() => return ended,
-        () = client.outstays(client_timeout) => return Ok(()),
+        () = peer.outstays(client_timeout) => return Ok(()),
         () = stopping.cancelled() => served.as_mut().graceful_shutdown(),
     }
     served.await
 }
 
-/// What the other end of a connection has done so far.
-#[derive(Default)]
-struct Client {
-    has_asked: AtomicBool,
-    /// A request of its was a tenant's or an administrator's.
-    is_known: AtomicBool,
-}
+/// Cancels `stopping` if this is to be the connection's last answer.
+async fn respond(
+    endpoint: &impl Endpoint,
+    request: poem::Request,
+    peer: Arc<Peer>,
+    stopping: &CancellationToken,
+) -> hyper::Response<Outgoing> {
+    peer.note_request();
+    let version = request.version();
+    let header_bytes: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    let head_bytes = header_bytes + request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let admitted = peer.clone();
+    let usage = Usage::of_stranger(Box::new(move |tenant_id| admitted.note_tenant(tenant_id)));
+    let mut response: hyper::Response<_> = usage.run(pin!(endpoint.get_response(request))).await.into();
 
-impl Client {
-    /// Ends if it is a stranger who asks nothing in time, or for whom the strangers' share has no room.
-    async fn outstays(&self, client_timeout: Duration) {
-        let (deadline, mut lease) = (Instant::now() + client_timeout, memory::stranger_lease());
-        loop {
-            sleep(STRANGER_GRACE).await;
-            if self.is_known.load(Relaxed) {
-                drop(lease);
-                return std::future::pending().await;
-            }
-            lease.force(CONNECTION_BYTES);
-            if lease.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
-                return;
-            }
+    let has_small_answer = response.body().size_hint().exact().is_some_and(|bytes| bytes as usize <= SMALL_BYTES);
+    // A body reserves several times its length.
+    let has_grown = head_bytes > SMALL_BYTES || usage.needed() > BUFFER_BYTES_MAX || !has_small_answer;
+    if !peer.may_stay(has_grown) {
+        if version < Version::HTTP_2 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
+        stopping.cancel();
     }
+    response.map(|body| Outgoing::new(body, usage, peer))
 }
 
 /// A socket that fails once nothing has moved either way for [`IDLE_MAX`], or a write has waited for too long.

@@ -9,6 +9,7 @@ mod json;
 mod ledger;
 mod listener;
 mod outgoing;
+mod peer;
 mod quarantine;
 mod serve;
 mod tenant;

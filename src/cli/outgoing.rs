@@ -2,11 +2,13 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use http_body_util::combinators::BoxBody;
 use hyper::body::{Body, Bytes, Frame, SizeHint};
 
+use super::peer::Peer;
 use crate::memory::usage::Usage;
 
 /// hyper copies what it is given into a buffer that lasts as long as the connection, and asks for more as that empties.
@@ -17,16 +19,33 @@ pub struct Outgoing {
     body: BoxBody<Bytes, io::Error>,
     /// What is left of the body's last chunk.
     rest: Bytes,
+    /// It waits for the client, and not for its body's next chunk.
+    is_ready: bool,
+    peer: Arc<Peer>,
     _usage: Usage,
 }
 
 impl Outgoing {
     /// A stream keeps all that its request has reserved, since its work goes on.
-    pub fn new(body: BoxBody<Bytes, io::Error>, usage: Usage) -> Self {
+    pub fn new(body: BoxBody<Bytes, io::Error>, usage: Usage, peer: Arc<Peer>) -> Self {
         if let Some(bytes) = body.size_hint().exact() {
             usage.settle(bytes as usize);
         }
-        Self { body, rest: Bytes::new(), _usage: usage }
+        peer.note_readiness(true);
+        Self { body, rest: Bytes::new(), is_ready: true, peer, _usage: usage }
+    }
+
+    fn set_ready(&mut self, is_ready: bool) {
+        if std::mem::replace(&mut self.is_ready, is_ready) != is_ready {
+            self.peer.note_readiness(is_ready);
+        }
+    }
+}
+
+impl Drop for Outgoing {
+    fn drop(&mut self) {
+        self.set_ready(false);
+        self.peer.note_piece_taken();
     }
 }
 
@@ -36,12 +55,15 @@ impl Body for Outgoing {
 
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         if self.rest.is_empty() {
-            match ready!(Pin::new(&mut self.body).poll_frame(context)?).map(Frame::into_data) {
+            let frame = Pin::new(&mut self.body).poll_frame(context)?;
+            self.set_ready(frame.is_ready());
+            match ready!(frame).map(Frame::into_data) {
                 Some(Ok(chunk)) => self.rest = chunk,
                 Some(Err(trailers)) => return Poll::Ready(Some(Ok(trailers))),
                 None => return Poll::Ready(None),
             }
         }
+        self.peer.note_piece_taken();
         let length = self.rest.len().min(PIECE_BYTES);
         Poll::Ready(Some(Ok(Frame::data(self.rest.split_to(length)))))
     }

@@ -1,6 +1,6 @@
 //! The process's one memory budget.
 //!
-//! It is divided into four [`Pool`]s, so that what waits in one cannot crowd out another. A pool is shared among tenants,
+//! It is divided into five [`Pool`]s, so that what waits in one cannot crowd out another. A pool is shared among tenants,
 //! and whatever keeps memory holds a [`Lease`] on its tenant's share. A request gathers its needs in a [`usage`].
 //! Sizes are estimates, made before the memory is taken where that is possible.
 
@@ -14,6 +14,8 @@ pub use pool::{Lease, Pool};
 pub static REQUESTS: Pool = Pool::new();
 /// Connections and requests that have shown no token.
 pub static STRANGERS: Pool = Pool::new();
+/// Tenants' connections that are kept open for their next request.
+pub static CONNECTIONS: Pool = Pool::new();
 /// The balances and rules that sequencers have read.
 pub static CACHES: Pool = Pool::new();
 /// Events on their way out.
@@ -25,8 +27,8 @@ const PURGE_DELAY_MS: std::ffi::c_long = 10;
 /// Until this is called there is no limit, which suits the commands.
 pub fn set_budget(bytes: usize) {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-    for (pool, eighths) in [(&REQUESTS, 5), (&STRANGERS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
-        pool.set_size(bytes / 8 * eighths);
+    for (pool, ninths) in [(&REQUESTS, 5), (&STRANGERS, 1), (&CONNECTIONS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
+        pool.set_size(bytes / 9 * ninths);
     }
 }
 

@@ -25,12 +25,15 @@ tokio::task_local! {
 #[derive(Clone)]
 pub struct Usage(Arc<Mutex<State>>);
 
+/// Is given the tenant's id.
+type OnAdmission = Box<dyn Fn(&str) + Send>;
+
 struct State {
     lease: Lease,
     /// The sum of what has been reserved.
     needed: usize,
     /// Called when a stranger turns out to be a tenant. `None` for a tenant's work.
-    on_admission: Option<Arc<dyn Fn() + Send + Sync>>,
+    on_admission: Option<OnAdmission>,
 }
 
 impl Usage {
@@ -39,7 +42,7 @@ impl Usage {
     }
 
     /// For a request, which is a stranger's until [`admit`] is called.
-    pub fn of_stranger(on_admission: Arc<dyn Fn() + Send + Sync>) -> Self {
+    pub fn of_stranger(on_admission: OnAdmission) -> Self {
         Self(Arc::new(Mutex::new(State { lease: stranger_lease(), needed: 0, on_admission: Some(on_admission) })))
     }
 
@@ -62,6 +65,11 @@ impl Usage {
             }
         })
         .await
+    }
+
+    /// The sum of what has been reserved.
+    pub fn needed(&self) -> usize {
+        self.state().needed
     }
 
     /// The work is over, and has left this many bytes behind.
@@ -96,7 +104,7 @@ pub fn admit(tenant_id: &str) -> Result<()> {
     with_current(|state| {
         // The console makes several calls for one request.
         let Some(on_admission) = &state.on_admission else { return Ok(()) };
-        on_admission();
+        on_admission(tenant_id);
         let mut lease = REQUESTS.lease(tenant_id);
         lease.resize_for_work(state.needed.max(ADMISSION_BYTES))?;
         (state.lease, state.on_admission) = (lease, None);
@@ -125,7 +133,7 @@ pub fn reserve_in_all(bytes: usize) -> Result<()> {
 
 /// Whether the current work needs a processor for milliseconds on end.
 pub fn is_large() -> bool {
-    CURRENT.try_with(|usage| usage.state().needed >= LARGE_BYTES).unwrap_or(false)
+    CURRENT.try_with(|usage| usage.needed() >= LARGE_BYTES).unwrap_or(false)
 }
 
 /// Lets the current request spawn work later, which it has reserved for already.

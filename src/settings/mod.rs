@@ -75,8 +75,8 @@ pub struct Server {
     /// While this much of a ledger's journal is not yet recorded, its postings get 429.
     #[config(env = "JOURNAL_TAIL_MB", default = 32)]
     tail_mb: NonZeroU16,
-    /// For requests, answers, tails, caches and events on their way. Give the process about twice as much, and 200 MB more.
-    #[config(env = "MEMORY_BUDGET_MB", default = 384, validate(*memory_mb >= 32, "must be at least 32"))]
+    /// For connections, requests, answers, tails, caches and events on their way. Give the process about twice as much.
+    #[config(env = "MEMORY_BUDGET_MB", default = 432, validate(*memory_mb >= 32, "must be at least 32"))]
     memory_mb: u32,
     /// A client that sends nothing of its request, or takes nothing of its answer, for this long is cut off.
     #[config(env = "CLIENT_TIMEOUT_SECONDS", default = 30)]

@@ -10,6 +10,9 @@ use harness::client::{
 use harness::receiver::{Answer, Receiver};
 use harness::server::{Installation, Server, Shape};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use crate::bank::{Bank, UNKNOWN_ID, text};
 use crate::tenants::customer;
@@ -20,7 +23,7 @@ const SOON: Duration = Duration::from_secs(20);
 /// A tenant's share of it has room for one large request.
 async fn small_server(client_timeout_seconds: u32) -> Server {
     let installation = Installation::embedded().with_loopback_webhooks().with("MULTI_TENANT_ENABLED", true);
-    installation.with("MEMORY_BUDGET_MB", 32).with("CLIENT_TIMEOUT_SECONDS", client_timeout_seconds).start().await
+    installation.with("MEMORY_BUDGET_MB", 36).with("CLIENT_TIMEOUT_SECONDS", client_timeout_seconds).start().await
 }
 
 /// Sends the request again for as long as it gets 429.
@@ -176,6 +179,46 @@ async fn strangers_past_their_share_are_cut_off_and_a_tenant_still_logs_in() -> 
     credentials.token(&server).await;
     soon("most are cut off", async || strangers.iter().filter(|one| one.was_cut_off()).count() > 40).await;
     credentials.token(&server).await;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_tenant_keeps_only_its_share_of_connections_open() -> Result<()> {
+    let server = small_server(30).await;
+    let ((_, loud), (_, quiet)) = (customer(&server, "loud").await, customer(&server, "quiet").await);
+    let ask = async |book: &Book| {
+        let padded = book.get("/assets").header("X-Padding", "x".repeat(20_000)).header("Connection", "keep-alive");
+        let mut exchange = Exchange::send(&padded).await?;
+        assert_eq!(exchange.status().await?, 200);
+        let is_kept = !exchange.headers().await?.contains("connection: close");
+        anyhow::Ok(is_kept.then_some(exchange))
+    };
+    let mut kept = Vec::new();
+    for _ in 0..30 {
+        kept.extend(ask(&loud).await?);
+    }
+    assert!((5..15).contains(&kept.len()), "{} are kept", kept.len());
+    assert!(ask(&quiet).await?.is_some());
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_http2_client_that_takes_nothing_of_an_answer_is_cut_off() -> Result<()> {
+    let bank = Bank::at(&Installation::embedded().with("CLIENT_TIMEOUT_SECONDS", 1)).await;
+    post_large(&bank, 1).await;
+    let address = bank.server.url().replace("http://", "");
+    let frame = |kind: u8, flags: u8, stream: u8, payload: &[u8]| {
+        [&[0, 0, payload.len() as u8, kind, flags, 0, 0, 0, stream], payload].concat()
+    };
+    let literal = |index: u8, text: &str| [&[index, text.len() as u8], text.as_bytes()].concat();
+    // GET and http, then the path and the authority. The client never widens its window.
+    let request = [vec![0x82, 0x86], literal(4, &format!("{}/transactions", bank.prefix())), literal(1, &address)];
+    let opening =
+        [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".to_vec(), frame(4, 0, 0, &[]), frame(1, 5, 1, &request.concat())];
+    let (mut stream, mut received) = (TcpStream::connect(&address).await?, Vec::new());
+    stream.write_all(&opening.concat()).await?;
+    timeout(SOON, stream.read_to_end(&mut received)).await?.expect_err("a reset");
+    assert!((60_000..70_000).contains(&received.len()), "{} bytes", received.len());
     Ok(())
 }
 

@@ -30,6 +30,13 @@ impl Exchange {
         line.split(' ').nth(1).and_then(|status| status.parse().ok()).ok_or(io::ErrorKind::UnexpectedEof.into())
     }
 
+    /// Reads the headers that follow a status, as they were sent.
+    pub async fn headers(&mut self) -> io::Result<String> {
+        let mut lines = String::new();
+        while timeout(PATIENCE, self.0.read_line(&mut lines)).await?? > "\r\n".len() {}
+        Ok(lines)
+    }
+
     /// Reads the rest and throws it away. It fails if the server has broken the connection off.
     pub async fn finish(mut self) -> io::Result<()> {
         timeout(PATIENCE, tokio::io::copy_buf(&mut self.0, &mut tokio::io::sink())).await?.map(drop)

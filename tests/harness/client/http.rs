@@ -131,7 +131,10 @@ impl Request {
     pub(super) fn on_the_wire(&self) -> (String, Vec<u8>) {
         let address = self.client.address.get().expect("the server runs").replace("http://", "");
         let body = self.body.as_deref().unwrap_or_default();
-        let mut head = format!("{} {} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n", self.method, self.path);
+        let mut head = format!("{} {} HTTP/1.1\r\nHost: {address}\r\n", self.method, self.path);
+        if !self.headers.iter().any(|(name, _)| name == "Connection") {
+            head += "Connection: close\r\n";
+        }
         let token = self.client.token.iter().map(|token| ("Authorization".into(), format!("Bearer {token}")));
         for (name, value) in token.chain(self.headers.clone()) {
             head += &format!("{name}: {value}\r\n");

@@ -1,0 +1,96 @@
+//! The other end of a connection: whose it is, what its buffers take, and whether it has stayed too long.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::memory::{self, CONNECTIONS, Lease};
+
+/// Of a connection's buffers, each way. A request's line and headers must fit.
+pub const BUFFER_BYTES_MAX: usize = 96 << 10;
+/// What a connection takes until a message of about this size makes its buffers grow. They never shrink.
+pub const SMALL_BYTES: usize = 16 << 10;
+const GROWN_BYTES: usize = 2 * BUFFER_BYTES_MAX;
+/// How long a new connection has to show a token before it counts as a stranger's.
+const STRANGER_GRACE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Peer {
+    has_asked: AtomicBool,
+    /// On the share of the first tenant that has used the connection.
+    lease: Mutex<Option<Lease>>,
+    /// Answers that have something to send.
+    ready_answers: AtomicUsize,
+    pieces_taken: AtomicUsize,
+}
+
+impl Peer {
+    pub fn note_request(&self) {
+        self.has_asked.store(true, Relaxed);
+    }
+
+    pub fn note_tenant(&self, tenant_id: &str) {
+        self.lease().get_or_insert_with(|| CONNECTIONS.lease(tenant_id));
+    }
+
+    pub fn note_readiness(&self, has_become_ready: bool) {
+        if has_become_ready {
+            self.ready_answers.fetch_add(1, Relaxed)
+        } else {
+            self.ready_answers.fetch_sub(1, Relaxed)
+        };
+    }
+
+    pub fn note_piece_taken(&self) {
+        self.pieces_taken.fetch_add(1, Relaxed);
+    }
+
+    /// After a request, whether its tenant's share has room to keep the connection open.
+    pub fn may_stay(&self, has_grown: bool) -> bool {
+        let bytes = if has_grown { GROWN_BYTES } else { SMALL_BYTES };
+        self.lease().as_mut().is_none_or(|lease| bytes <= lease.bytes() || lease.resize(bytes).is_ok())
+    }
+
+    /// Ends when the connection should be cut off.
+    pub async fn outstays(&self, timeout: Duration) {
+        tokio::select! {
+            () = self.outstays_as_stranger(timeout) => {}
+            () = self.stalls(timeout) => {}
+        }
+    }
+
+    /// Ends if a stranger asks nothing in time, or if the strangers' share has no room for it.
+    async fn outstays_as_stranger(&self, timeout: Duration) {
+        let (deadline, mut lease) = (Instant::now() + timeout, memory::stranger_lease());
+        loop {
+            sleep(STRANGER_GRACE).await;
+            if self.lease().is_some() {
+                drop(lease);
+                return std::future::pending().await;
+            }
+            lease.force(GROWN_BYTES);
+            if lease.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
+                return;
+            }
+        }
+    }
+
+    /// Ends if answers wait and nothing of them is taken. HTTP/2 lets a client do that while its socket is well.
+    async fn stalls(&self, timeout: Duration) {
+        let mut waiting_at = None;
+        loop {
+            sleep(timeout).await;
+            let now = (self.ready_answers.load(Relaxed) > 0).then(|| self.pieces_taken.load(Relaxed));
+            if now.is_some() && now == waiting_at {
+                return;
+            }
+            waiting_at = now;
+        }
+    }
+
+    fn lease(&self) -> MutexGuard<'_, Option<Lease>> {
+        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
