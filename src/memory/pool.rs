@@ -16,8 +16,6 @@ use crate::error::{Code, Result};
 const RESERVE_DIVISOR: usize = 8;
 /// A tenant is modest while it holds no more than this part of a pool.
 const MODEST_DIVISOR: usize = 128;
-/// Modest tenants are still served while a pool is overdrawn by this part.
-const OVERDRAFT_DIVISOR: usize = 4;
 
 pub struct Pool {
     size: AtomicUsize,
@@ -63,9 +61,17 @@ impl Pool {
     /// Whether a tenant may hold `own` of the `used` bytes.
     fn allows(&self, own: usize, used: usize) -> bool {
         let size = self.size.load(Relaxed);
-        // What others have taken by force must not shut a modest tenant out.
-        let is_modest = own <= size / MODEST_DIVISOR && used <= size + size / OVERDRAFT_DIVISOR;
-        is_modest || own <= 2 * size.saturating_sub(used + size / RESERVE_DIVISOR)
+        let (modest_max, reserve) = (size / MODEST_DIVISOR, size / RESERVE_DIVISOR);
+        if own > modest_max {
+            return own <= 2 * size.saturating_sub(used + reserve);
+        }
+        // What others have taken by force does not come out of the reserve.
+        used <= size || self.held_in_shares_up_to(modest_max) + own <= reserve
+    }
+
+    fn held_in_shares_up_to(&self, bytes_max: usize) -> usize {
+        let shares = self.shares.read().unwrap_or_else(PoisonError::into_inner);
+        shares.values().map(|share| share.used.load(Relaxed)).filter(|bytes| *bytes <= bytes_max).sum()
     }
 }
 
@@ -140,7 +146,7 @@ fn greedy_tenants_leave_room_for_a_modest_one() {
     assert_eq!(leases.each_ref().map(Lease::bytes), [746, 249, 83, 28, 10, 10]);
     assert!(POOL.lease("g").resize_for_work(usize::MAX).is_err());
     let mut forced = POOL.lease("a");
-    forced.force(300);
+    forced.force(5000);
     assert!(POOL.lease("g").resize(10).is_ok());
     drop((leases, forced));
     assert!(POOL.lease("g").resize_for_work(usize::MAX).is_ok());

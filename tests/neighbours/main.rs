@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use harness::client::{Book, Credentials};
 use harness::server::{Installation, Server, Shape};
+use tokio::runtime::Builder;
 use tokio::time::{sleep, timeout};
 
 use self::loads::{Load, NAMES};
@@ -57,9 +58,14 @@ async fn measure(name: &str, server: &mut Server, quiet: &Book, loads: &[Load], 
     server.terminate().await;
     server.restart().await;
     quiet.fund("wallet", 1).key(fastrand::u64(..)).await.created();
-    // On threads of their own, so that their sending does not count as the quiet tenant's waiting.
-    let running = loads.iter().cloned().map(|load| tokio::spawn(async move { timeout(DURATION, load.run()).await }));
-    let (_, (errors, p99)) = tokio::join!(join_all(running), go_about_business(quiet));
+    // On a thread and a runtime of their own, so that their sending does not count as the quiet tenant's waiting.
+    let running = loads.to_vec();
+    let running = tokio::task::spawn_blocking(move || {
+        let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime");
+        runtime.block_on(async { timeout(DURATION, join_all(running.iter().map(Load::run))).await.ok() })
+    });
+    let (ended, (errors, p99)) = tokio::join!(running, go_about_business(quiet));
+    ended.expect("the loads do not panic");
     let times = p99.as_secs_f64() / alone.unwrap_or(p99).as_secs_f64();
     let answers = Vec::from_iter(loads.iter().flat_map(Load::take_answers));
     let answers = if loads.len() == 1 { answers.join(", ") } else { String::new() };
