@@ -71,7 +71,7 @@ pub fn draw(seed: u64, mode: Mode, count: usize) -> Vec<Round> {
     let mut size = 3;
     while groups.iter().map(Vec::len).sum::<usize>() < count {
         let (mut group, mut taken) = (Vec::new(), 0);
-        while group.len() < size {
+        while group.len() < size && weighted.iter().any(|(_, needs)| needs & taken == 0) {
             let (fault, needs) = weighted[rng.usize(..weighted.len())];
             if needs & taken == 0 {
                 taken |= needs;
