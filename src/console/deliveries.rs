@@ -1,7 +1,6 @@
 //! How far events have got to each destination: those of one ledger, or all of the tenant's.
 
 use maud::{Markup, Render, html};
-use maud_ui::primitives::alert::Variant;
 use poem::Response;
 use serde_json::json;
 use uuid::Uuid;
@@ -12,6 +11,7 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Created, Delivery, Page, Webhook};
 use super::ui::Column::{Action, Text, WideText};
+use super::ui::Tone;
 use super::visit::Visit;
 use super::{query, ui};
 use crate::values::Time;
@@ -44,7 +44,7 @@ pub async fn replay(visit: Visit) -> Result<Response> {
     let id: Uuid = visit.field("delivery").parse().unwrap_or_default();
     visit.post::<Created>(&format!("/deliveries/{id}/replay"), json!({})).await?;
     let page = query::append("deliveries", &[("cursor", visit.field("cursor"))]);
-    let answer = ui::alert(Variant::Success, "Replay started", "The delivery is being tried again.");
+    let answer = ui::alert(Tone::Success, "Replay started", "The delivery is being tried again.");
     confirmation::show(&visit, Confirmation { page: &page, needs: &["/deliveries"], answer }).await
 }
 

@@ -29,7 +29,7 @@ impl Download {
     /// It must come after the form's own button, which Enter presses for being the first.
     pub fn button(&self, visit: &Visit) -> Markup {
         html! {
-            button.mui-btn.mui-btn--outline.mui-btn--md form=(FORM) formaction=(visit.link(&self.file, &[]))
+            button.button form=(FORM) formaction=(visit.link(&self.file, &[]))
                 name=(SHOWN) value=(self.choice(visit)) { "Download CSV" }
         }
     }

@@ -1,12 +1,11 @@
 //! Why a page or an action failed, and what its viewer can do about it.
 
 use maud::{Markup, Render};
-use maud_ui::primitives::alert::Variant;
 use poem::http::StatusCode;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::ui;
+use super::ui::{self, Tone};
 use crate::error::Code;
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -69,7 +68,7 @@ impl Render for Failure {
         let parts = self.message.split('`').enumerate();
         let message: String =
             parts.map(|(index, part)| if index % 2 == 1 { format!("“{part}”") } else { part.into() }).collect();
-        ui::alert(Variant::Danger, &self.title, &format!("{message} {}", self.advice()))
+        ui::alert(Tone::Danger, &self.title, &format!("{message} {}", self.advice()))
     }
 }
 

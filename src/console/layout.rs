@@ -72,13 +72,12 @@ fn status(visit: &Visit) -> StatusCode {
 fn document(status: StatusCode, title: &str, navigation: Markup, main: Markup) -> Response {
     let page = html! {
         (DOCTYPE)
-        html lang="en" data-theme="light" {
+        html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) " · Partida" }
                 link rel="icon" href=(ICON);
-                link rel="stylesheet" href={ (PATH) "/static/kit.css" };
                 link rel="stylesheet" href={ (PATH) "/static/console.css" };
                 script type="module" src={ (PATH) "/static/console.js" } {}
             }

@@ -40,11 +40,8 @@ use crate::api::Beside;
 
 pub const PATH: &str = "/console";
 
-const CSS: &str = "text/css; charset=utf-8";
-const FILES: [(&str, &str, &[u8]); 4] = [
-    ("kit.css", CSS, maud_ui::assets::CSS_MIN.as_bytes()),
-    ("fonts/InterVariable.woff2", "font/woff2", maud_ui::assets::INTER_WOFF2),
-    ("console.css", CSS, include_bytes!("console.css")),
+const FILES: [(&str, &str, &[u8]); 2] = [
+    ("console.css", "text/css; charset=utf-8", include_bytes!("console.css")),
     ("console.js", "text/javascript; charset=utf-8", include_bytes!("console.js")),
 ];
 

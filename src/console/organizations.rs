@@ -4,7 +4,6 @@
 use std::sync::LazyLock;
 
 use maud::html;
-use maud_ui::primitives::alert::Variant;
 use moka::future::Cache;
 use poem::Response;
 use poem::http::StatusCode;
@@ -15,7 +14,7 @@ use super::confirmation::{self, Confirmation};
 use super::failure::{Failure, Result};
 use super::layout::{self, Heading};
 use super::model::Organization;
-use super::ui;
+use super::ui::{self, Tone};
 use super::visit::Visit;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -51,7 +50,7 @@ pub async fn create(visit: Visit) -> Result<Response> {
     }
     let words = format!("“{name}” exists with this registration number.");
     let content = html! {
-        (ui::alert(Variant::Info, "No second one was made", &words))
+        (ui::alert(Tone::Info, "No second one was made", &words))
         p { (ui::link_button("Open the organization", &visit.link(&page, &[]))) }
     };
     layout::page(&visit, Heading::new("Already created", ""), content)

@@ -1,7 +1,6 @@
 //! Signing in and out. The session is the viewer's token, in a cookie that scripts and other sites do not get.
 
 use maud::{Markup, html};
-use maud_ui::primitives::alert::Variant;
 use poem::http::{HeaderMap, StatusCode, header};
 use poem::web::Redirect;
 use poem::web::headers::{Cookie, HeaderMapExt};
@@ -11,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::failure::{Failure, Result};
-use super::ui::Input;
+use super::ui::{Input, Tone};
 use super::visit::Visit;
 use super::{PATH, is_within, layout, ui};
 use crate::error::Code;
@@ -39,7 +38,7 @@ pub fn demand(visit: &Visit) -> impl IntoResponse {
 pub fn interrupt(visit: &Visit, undone: &str) -> Response {
     let advice = "Your session has ended, so sending the form just now did nothing. \
                   Sign in to go back to it, with what you entered.";
-    let notice = ui::alert(Variant::Warning, undone, advice);
+    let notice = ui::alert(Tone::Warning, undone, advice);
     sign_in_page(visit, &visit.link_here(), notice).with_status(StatusCode::UNAUTHORIZED).into_response()
 }
 

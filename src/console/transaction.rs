@@ -1,7 +1,6 @@
 //! One transaction: what became of it, its legs and its refunds.
 
 use maud::{Markup, Render, html};
-use maud_ui::primitives::alert::Variant;
 use poem::Response;
 
 use super::calls::LIMIT;
@@ -10,6 +9,7 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Page, Transaction};
 use super::ui::Column::{Number, Text, WideNumber};
+use super::ui::Tone;
 use super::visit::Visit;
 use super::{accounts, hold, transactions, ui};
 use crate::posting::MIRROR_KEY;
@@ -59,11 +59,11 @@ fn outcome(transaction: &Transaction) -> Markup {
     match &*transaction.status.code {
         "PENDING" => {
             let words = format!("Nothing was captured so far. {money} of {source} is held for {destination}.");
-            ui::alert(Variant::Info, "On hold", &words)
+            ui::alert(Tone::Info, "On hold", &words)
         }
-        "CANCELED" => ui::alert(Variant::Info, "Cancelled", &format!("Nothing was paid. {source} got back {money}.")),
-        "NOTED" => ui::alert(Variant::Info, "Noted", "No money moved."),
-        _ => ui::alert(Variant::Success, "Posted", &format!("{money} went from {source} to {destination}.")),
+        "CANCELED" => ui::alert(Tone::Info, "Cancelled", &format!("Nothing was paid. {source} got back {money}.")),
+        "NOTED" => ui::alert(Tone::Info, "Noted", "No money moved."),
+        _ => ui::alert(Tone::Success, "Posted", &format!("{money} went from {source} to {destination}.")),
     }
 }
 

@@ -4,7 +4,6 @@
 //! to the same key, whether the browser fetches the page again or not.
 
 use maud::{Markup, Render, html};
-use maud_ui::primitives::alert::Variant;
 use poem::http::StatusCode;
 use poem::web::Redirect;
 use poem::{IntoResponse, Response};
@@ -16,7 +15,7 @@ use super::calls::Answer;
 use super::failure::{Failure, Result};
 use super::layout::{self, Heading};
 use super::model::Transaction;
-use super::ui::{self, Input};
+use super::ui::{self, Input, Tone};
 use super::visit::Visit;
 use super::{accounts, query, transaction};
 use crate::error::Code;
@@ -95,7 +94,7 @@ fn proposal(visit: &Visit, key: Uuid, transfer: &Transaction) -> Result<Response
 fn already_posted(visit: &Visit, key: Uuid, id: Uuid, words: &str, details: Markup) -> Result<Response> {
     let second = address(visit, "transfer/preview", key_of_second_payment(visit, key));
     let content = html! {
-        (ui::alert(Variant::Info, "Nothing more was posted", words))
+        (ui::alert(Tone::Info, "Nothing more was posted", words))
         (details)
         div.actions.leading {
             (ui::link_button("See what was posted", &visit.link(&format!("transactions/{id}"), &[])))

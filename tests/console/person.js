@@ -79,7 +79,7 @@ export async function until(what, condition) {
 export async function fits(page, width) {
   await page.setViewportSize({ width, height: SCREENS.narrow.height });
   const overflowing = await page.evaluate(() => {
-    const boxes = document.querySelectorAll("html, .mui-card, .mui-alert, .mui-table-wrapper, td, dd");
+    const boxes = document.querySelectorAll("html, .card, .alert, .table-scroll, td, dd");
     const cut = [...boxes].filter((box) => box.scrollWidth > box.clientWidth + 1);
     return cut.map((box) => box.textContent.slice(0, 100));
   });

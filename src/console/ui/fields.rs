@@ -1,7 +1,6 @@
 //! The fields of forms.
 
 use maud::{Markup, html};
-use maud_ui::primitives::field;
 
 use crate::console::visit::Visit;
 
@@ -22,7 +21,7 @@ pub fn input(visit: &Visit, label: &str, name: &str, input: Input, hint: &str) -
     };
     let is_required = matches!(input, Input::Required | Input::Secret);
     let control = html! {
-        input.mui-input id=(name) name=(name) type=(kind) value=(value) placeholder=(hint) required[is_required]
+        input id=(name) name=(name) type=(kind) value=(value) placeholder=(hint) required[is_required]
             autocapitalize="off" spellcheck="false";
     };
     labelled(label, name, control)
@@ -31,15 +30,15 @@ pub fn input(visit: &Visit, label: &str, name: &str, input: Input, hint: &str) -
 /// `options` are values and their labels.
 pub fn select(visit: &Visit, label: &str, name: &str, options: &[(&str, &str)]) -> Markup {
     let control = html! {
-        select.mui-native-select id=(name) name=(name) {
+        select id=(name) name=(name) {
             @for &(value, label) in options { option value=(value) selected[value == visit.field(name)] { (label) } }
         }
     };
     labelled(label, name, control)
 }
 
-fn labelled(label: &str, id: &str, children: Markup) -> Markup {
-    field::render(field::Props { label: label.into(), id: id.into(), children, ..Default::default() })
+fn labelled(label: &str, id: &str, control: Markup) -> Markup {
+    html! { div.field { label for=(id) { (label) } (control) } }
 }
 
 pub fn hidden(name: &str, value: impl std::fmt::Display) -> Markup {

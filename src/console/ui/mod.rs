@@ -1,11 +1,10 @@
-//! The kit's components, as the pages use them.
+//! The components that pages are built from. Their styles are in `console.css`.
 
 mod fields;
 mod paging;
 mod table;
 
 use maud::{Markup, Render, html};
-use maud_ui::primitives::{alert, badge, button, card, empty_state};
 
 pub use self::fields::{Input, hidden, input, select};
 pub use self::paging::{cursor_pager, numbered_pager, page_number, pager};
@@ -17,16 +16,37 @@ use crate::values::{Time, Total, currency};
 /// A figure with more characters than these may be broken across lines, since no layout has room for every amount.
 const UNBROKEN_CHARACTERS_MAX: usize = 14;
 
+/// What the colour of an alert or a badge conveys.
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Info,
+    Success,
+    Warning,
+    Danger,
+}
+
+impl Tone {
+    fn class(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Success => "success",
+            Self::Warning => "warning",
+            Self::Danger => "danger",
+        }
+    }
+}
+
 pub fn card(title: &str, content: Markup) -> Markup {
     card_with(title, html! {}, content)
 }
 
 pub fn card_with(title: &str, action: Markup, content: Markup) -> Markup {
-    let children = html! {
-        @if !title.is_empty() { header.heading { h2 { (title) } div.actions { (action) } } }
-        (content)
-    };
-    card::render(card::Props { children, ..Default::default() })
+    html! {
+        div.card {
+            @if !title.is_empty() { header.heading { h2 { (title) } div.actions { (action) } } }
+            (content)
+        }
+    }
 }
 
 /// One part of a page can fail, for want of a scope or through a wrong filter, while the others stand.
@@ -34,18 +54,16 @@ pub fn or_failure(part: Result<Markup>) -> Markup {
     part.unwrap_or_else(|failure| failure.render())
 }
 
-pub fn alert(variant: alert::Variant, title: &str, text: &str) -> Markup {
-    // The kit's font has no glyph for its icon of information.
-    let icon = variant != alert::Variant::Info;
-    alert::render(alert::Props { variant, icon, title: title.into(), description: Some(text.into()), action: None })
+pub fn alert(tone: Tone, title: &str, text: &str) -> Markup {
+    html! { div.alert.(tone.class()) role="alert" { strong { (title) } p { (text) } } }
 }
 
 pub fn created(noun: &str, name: &str) -> Markup {
-    alert(alert::Variant::Success, "Created", &format!("The {noun} “{name}” was created."))
+    alert(Tone::Success, "Created", &format!("The {noun} “{name}” was created."))
 }
 
 pub fn empty(title: &str, advice: &str) -> Markup {
-    empty_state::render(empty_state::Props::new(title).with_description(advice))
+    html! { div.empty-state { h2 { (title) } p { (advice) } } }
 }
 
 pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
@@ -64,25 +82,25 @@ pub fn metadata(metadata: &Metadata) -> Markup {
 
 /// A state of a transaction, an operation, an account or a delivery.
 pub fn state(code: &str) -> Markup {
-    use badge::Variant::{Danger, Secondary, Success, Warning};
-    let (label, variant) = match code {
+    use Tone::{Danger, Info, Success, Warning};
+    let (label, tone) = match code {
         "APPROVED" | "CREATED" => ("Posted", Success),
         "PENDING" => ("On hold", Warning),
-        "CANCELED" => ("Cancelled", Secondary),
-        "NOTED" => ("Noted", Secondary),
-        "DEBIT" => ("Debit", Secondary),
-        "CREDIT" => ("Credit", Secondary),
+        "CANCELED" => ("Cancelled", Info),
+        "NOTED" => ("Noted", Info),
+        "DEBIT" => ("Debit", Info),
+        "CREDIT" => ("Credit", Info),
         "ON_HOLD" => ("Hold", Warning),
-        "RELEASE" => ("Release", Secondary),
+        "RELEASE" => ("Release", Info),
         "BLOCKED" => ("Blocked", Danger),
         "OVERDRAWN" => ("Overdrawn", Danger),
         "idle" => ("Up to date", Success),
         "pending" => ("Sending", Warning),
         "failing" => ("Failing", Danger),
         "disabled" => ("Disabled", Danger),
-        other => (other, Secondary),
+        other => (other, Info),
     };
-    badge::render(badge::Props { label: label.into(), variant, ..Default::default() })
+    html! { span.badge.(tone.class()) { (label) } }
 }
 
 /// With its thousands apart, and at least its currency's decimals. No digit is dropped.
@@ -119,19 +137,15 @@ pub fn link(text: impl Render, href: &str) -> Markup {
 }
 
 pub fn link_button(label: &str, href: &str) -> Markup {
-    html! { a.mui-btn.mui-btn--outline.mui-btn--md href=(href) { (label) } }
+    html! { a.button href=(href) { (label) } }
 }
 
 pub fn button(label: &str) -> Markup {
-    submit(label, button::Variant::Primary)
+    html! { button.button.primary type="submit" { (label) } }
 }
 
 pub fn quiet_button(label: &str) -> Markup {
-    submit(label, button::Variant::Outline)
-}
-
-fn submit(label: &str, variant: button::Variant) -> Markup {
-    button::render(button::Props { label: label.into(), variant, button_type: "submit", ..Default::default() })
+    html! { button.button type="submit" { (label) } }
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Tables. On a narrow screen the style sheet lays each row out over several lines, so that no column is cut off.
 
 use maud::{Markup, html};
-use maud_ui::primitives::table::{self, CellMarkup};
 
 #[derive(Clone, Copy)]
 pub enum Column {
@@ -34,17 +33,18 @@ impl Column {
         matches!(self, Self::WideText(_) | Self::WideNumber(_))
     }
 
-    /// A number carries its column's title, which a narrow screen shows above it in place of the table's head.
-    fn cell(self, content: Markup) -> CellMarkup {
+    fn header(self) -> Markup {
+        html! { th.numeric[self.is_right_aligned()].wide-only[self.is_wide_only()] scope="col" { (self.title()) } }
+    }
+
+    /// A narrow screen hides the table's header, so each number carries its column's title to be shown above it.
+    fn cell(self, content: Markup) -> Markup {
         let has_label = self.is_number() && !content.0.is_empty();
-        CellMarkup::markup(
-            if has_label {
-                html! { span data-label=(self.title()) { (content) } }
-            } else {
-                content
-            },
-            false,
-        )
+        html! {
+            td.numeric[self.is_right_aligned()].wide-only[self.is_wide_only()] {
+                @if has_label { span data-label=(self.title()) { (content) } } @else { (content) }
+            }
+        }
     }
 }
 
@@ -57,13 +57,17 @@ pub fn table_with_totals<const N: usize>(
     rows: impl IntoIterator<Item = [Markup; N]>,
     totals: Option<[Markup; N]>,
 ) -> Markup {
-    let cells = |row: [Markup; N]| Vec::from_iter(columns.iter().zip(row).map(|(column, cell)| column.cell(cell)));
-    table::render(table::Props {
-        headers: columns.iter().map(|column| column.title().into()).collect(),
-        right_align_cols: (0..N).filter(|&index| columns[index].is_right_aligned()).collect(),
-        hide_cols_sm: (0..N).filter(|&index| columns[index].is_wide_only()).collect(),
-        rich_rows: rows.into_iter().map(cells).collect(),
-        footer_row: totals.map(cells).unwrap_or_default(),
-        ..Default::default()
-    })
+    let table_row = |cells: [Markup; N]| {
+        html! { tr { @for (column, content) in columns.iter().zip(cells) { (column.cell(content)) } } }
+    };
+    html! {
+        // A table that is too wide scrolls. The `tabindex` lets a keyboard do that too.
+        div.table-scroll tabindex="0" {
+            table {
+                thead { tr { @for column in columns { (column.header()) } } }
+                tbody { @for cells in rows { (table_row(cells)) } }
+                @if let Some(totals) = totals { tfoot { (table_row(totals)) } }
+            }
+        }
+    }
 }
