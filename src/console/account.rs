@@ -8,7 +8,7 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Account, Balance, Page, Transaction};
 use super::ui::Column::{Number, Text};
-use super::ui::{self, Input};
+use super::ui::{self, Input, SelectOption};
 use super::visit::Visit;
 use super::{accounts, chart, history, statement, transactions};
 use crate::posting::DEFAULT_KEY;
@@ -29,14 +29,17 @@ pub async fn show(mut visit: Visit) -> Result<Response> {
         }
         (ui::or_failure(chart(&visit, asset).await))
     };
+    let holds = ui::or_failure(holds(&visit, &account).await);
+    let statement = ui::or_failure(statement::table(&visit, asset).await);
     let content = html! {
         (ui::card("", overview))
         @if balances.len() > 1 { (ui::card("Balances now", every_balance(&visit, &balances, asset))) }
-        (ui::card("Open holds", ui::or_failure(holds(&visit, &account).await)))
-        (ui::card_with("Statement", file.button(&visit), ui::or_failure(statement::table(&visit, asset).await)))
+        (ui::card("Open holds", holds))
+        (ui::card_with("Statement", file.button(&visit), statement))
         (ui::metadata(&account.metadata))
     };
-    let source = [("from", &*account.alias), ("from_balance", if key == DEFAULT_KEY { "" } else { key })];
+    let named_key = if key == DEFAULT_KEY { "" } else { key };
+    let source = [("from", &*account.alias), ("from_balance", named_key)];
     let heading = Heading {
         title: &account.name,
         subtitle: html! {
@@ -66,12 +69,12 @@ fn headline(balance: &Balance, asset: &str) -> Markup {
 }
 
 fn period_form(visit: &Visit, balances: &[Balance]) -> Markup {
-    let mut keys = Vec::from_iter(balances.iter().map(|balance| balance.key.as_str()));
+    let mut keys: Vec<&str> = balances.iter().map(|balance| balance.key.as_str()).collect();
     // A balance that has been deleted still has its statement.
     if !keys.contains(&visit.field("balance_key")) {
         keys.push(visit.field("balance_key"));
     }
-    let options = Vec::from_iter(keys.iter().map(|&key| (key, key)));
+    let options: Vec<_> = keys.iter().map(|key| SelectOption::plain(key)).collect();
     html! {
         form.filters id=(download::FORM) autocomplete="off" {
             @if keys != [DEFAULT_KEY] { (ui::select(visit, "Balance", "balance_key", &options)) }
@@ -84,7 +87,8 @@ fn period_form(visit: &Visit, balances: &[Balance]) -> Markup {
 
 fn every_balance(visit: &Visit, balances: &[Balance], asset: &str) -> Markup {
     let rows = balances.iter().map(|balance| {
-        let query = [visit.fields(&["start_date", "end_date"]), vec![("balance_key", &balance.key)]].concat();
+        let mut query = visit.fields(&["start_date", "end_date"]);
+        query.push(("balance_key", &balance.key));
         [
             html! {
                 (ui::link(&balance.key, &visit.link(&format!("accounts/{}", visit.id), &query)))
@@ -99,7 +103,8 @@ fn every_balance(visit: &Visit, balances: &[Balance], asset: &str) -> Markup {
 
 async fn chart(visit: &Visit, asset: &str) -> Result<Markup> {
     let every_operation = visit.link_with("chart", "wait");
-    let Some(history) = history::read(visit, visit.field("chart") == "wait").await? else {
+    let wants_every_operation = visit.field("chart") == "wait";
+    let Some(history) = history::read(visit, wants_every_operation).await? else {
         return Ok(html! {
             (ui::empty("This chart takes a while", "Choose a shorter period, or wait for it."))
             div.actions { (ui::link_button("Wait for the chart", &every_operation)) }
@@ -122,8 +127,11 @@ async fn holds(visit: &Visit, account: &Account) -> Result<Markup> {
     let page: Page<Transaction> = visit.get("transactions", &query).await?;
     let all = visit.link("transactions", &[("account", &account.alias), ("status", "PENDING")]);
     Ok(html! {
-        @if page.items.is_empty() { p.muted { "No hold involves this account." } }
-        @else { (transactions::table(visit, &page.items)) }
+        @if page.items.is_empty() {
+            p.muted { "No hold involves this account." }
+        } @else {
+            (transactions::table(visit, &page.items))
+        }
         @if page.next_cursor.is_some() { div.actions { (ui::link_button("All open holds", &all)) } }
     })
 }

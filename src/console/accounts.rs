@@ -14,14 +14,18 @@ use super::layout::{self, Heading};
 use super::model::{Account, Asset, Balance, Created, Page};
 use super::query::Pairs;
 use super::ui::Column::{Number, Text, WideNumber, WideText};
-use super::ui::{self, Input};
+use super::ui::{self, Input, SelectOption};
 use super::visit::Visit;
 use crate::error::Code;
 use crate::posting::{DEFAULT_KEY, MIRROR_KEY};
 use crate::values::{Amount, currency};
 
-const ASSET_TYPES: [(&str, &str); 4] =
-    [("currency", "Currency"), ("crypto", "Crypto"), ("commodity", "Commodity"), ("others", "Other")];
+const ASSET_TYPES: [SelectOption; 4] = [
+    SelectOption { value: "currency", label: "Currency" },
+    SelectOption { value: "crypto", label: "Crypto" },
+    SelectOption { value: "commodity", label: "Commodity" },
+    SelectOption { value: "others", label: "Other" },
+];
 
 pub async fn list(visit: Visit) -> Result<Response> {
     let content = html! {
@@ -39,17 +43,9 @@ pub async fn list(visit: Visit) -> Result<Response> {
     layout::page(&visit, heading, ui::card("", content))
 }
 
-/// The API's filters must all match, so each way to match is a list of its own.
 async fn found(visit: &Visit) -> Result<Markup> {
-    let (wanted, with_at) = (visit.field("q"), format!("@{}", visit.field("q")));
-    let filters = [("alias", wanted), ("alias", &with_at), ("name", wanted)];
-    let (mut accounts, mut has_more) = (BTreeMap::new(), false);
-    let number = ui::page_number(visit).to_string();
-    for &filter in &filters[..if wanted.is_empty() { 1 } else { filters.len() }] {
-        let page: Page<Account> = visit.get("accounts", &[filter, LIMIT, ("page", &number)]).await?;
-        has_more |= page.items.len() == PAGE_SIZE;
-        accounts.extend(page.items.into_iter().map(|account| (account.id, account)));
-    }
+    let search_text = visit.field("q");
+    let Matches { accounts, has_more } = find_matches(visit, search_text).await?;
     let mut rows = Vec::new();
     for account in accounts.values() {
         match balances(visit, account).await {
@@ -68,7 +64,7 @@ async fn found(visit: &Visit) -> Result<Markup> {
             (ui::table(columns, rows))
         } @else if ui::page_number(visit) > 1 {
             (ui::empty("No more accounts", "The list ends on an earlier page."))
-        } @else if wanted.is_empty() {
+        } @else if search_text.is_empty() {
             (ui::empty("No accounts yet", "Start with a new asset, such as USD. Then create accounts that hold it."))
         } @else {
             (ui::empty("No account matches", "Try fewer letters, from the start of its alias or its name."))
@@ -77,14 +73,42 @@ async fn found(visit: &Visit) -> Result<Markup> {
     })
 }
 
+/// One page of the accounts that match a search.
+#[derive(Default)]
+struct Matches {
+    accounts: BTreeMap<Uuid, Account>,
+    has_more: bool,
+}
+
+/// Finds accounts by alias, with or without its `@`, or by name. The API can only combine filters with "and", so this
+/// makes one call for each filter and merges the results.
+async fn find_matches(visit: &Visit, search_text: &str) -> Result<Matches> {
+    let with_at_sign = format!("@{search_text}");
+    let mut filters = vec![("alias", search_text)];
+    if !search_text.is_empty() {
+        filters.push(("alias", &with_at_sign));
+        filters.push(("name", search_text));
+    }
+    let number = ui::page_number(visit).to_string();
+    let mut matches = Matches::default();
+    for filter in filters {
+        let page: Page<Account> = visit.get("accounts", &[filter, LIMIT, ("page", &number)]).await?;
+        matches.has_more |= page.items.len() == PAGE_SIZE;
+        matches.accounts.extend(page.items.into_iter().map(|account| (account.id, account)));
+    }
+    Ok(matches)
+}
+
 fn is_empty(balance: &Balance) -> bool {
     balance.net() == Amount::ZERO && balance.on_hold == Amount::ZERO
 }
 
 fn row(visit: &Visit, account: &Account, balance: Option<&Balance>) -> [Markup; 5] {
     let key = balance.map_or(DEFAULT_KEY, |balance| &balance.key);
-    let shown =
-        |amount: Option<_>| amount.map_or_else(|| "—".render(), |amount| ui::money(amount, &account.asset_code));
+    let money_or_dash = |amount: Option<Amount>| match amount {
+        Some(amount) => ui::money(amount, &account.asset_code),
+        None => "—".render(),
+    };
     [
         html! {
             (link(visit, account.id, &account.alias, key, &[]))
@@ -93,8 +117,8 @@ fn row(visit: &Visit, account: &Account, balance: Option<&Balance>) -> [Markup; 
         },
         account.name.render(),
         html! { span.muted { (account.r#type) } },
-        shown(balance.map(|balance| balance.on_hold)),
-        shown(balance.map(Balance::net)),
+        money_or_dash(balance.map(|balance| balance.on_hold)),
+        money_or_dash(balance.map(Balance::net)),
     ]
 }
 
@@ -102,7 +126,12 @@ fn row(visit: &Visit, account: &Account, balance: Option<&Balance>) -> [Markup; 
 pub fn link(visit: &Visit, id: Uuid, alias: &str, key: &str, query: &Pairs) -> Markup {
     let named_key = if key == DEFAULT_KEY { "" } else { key };
     let href = visit.link(&format!("accounts/{id}"), &[query, &[("balance_key", named_key)]].concat());
-    html! { a href=(href) { (alias) @if !named_key.is_empty() { " " small { (named_key) } } } }
+    html! {
+        a href=(href) {
+            (alias)
+            @if !named_key.is_empty() { " " small { (named_key) } }
+        }
+    }
 }
 
 /// Leaves out the mirror, which repeats what the other balances owe and would read as funds.
@@ -136,9 +165,10 @@ pub async fn asset_form(visit: Visit) -> Result<Response> {
 
 /// A currency is counted in its minor unit. The API refuses a second asset of a code, so the form cannot make two.
 pub async fn create_asset(visit: Visit) -> Result<Response> {
-    let [code, name, kind] = ["code", "name", "type"].map(|name| visit.field(name));
-    let mut body = json!({"code": code, "name": name, "type": kind});
-    if kind == "currency"
+    let code = visit.field("code");
+    let asset_type = visit.field("type");
+    let mut body = json!({"code": code, "name": visit.field("name"), "type": asset_type});
+    if asset_type == "currency"
         && let Some(decimals) = currency::decimals(code)
     {
         body["scale"] = decimals.into();
@@ -150,7 +180,7 @@ pub async fn create_asset(visit: Visit) -> Result<Response> {
 
 pub async fn account_form(visit: Visit) -> Result<Response> {
     let assets: Vec<Asset> = visit.get_all("assets", &[]).await?;
-    let codes = Vec::from_iter(assets.iter().map(|asset| (&*asset.code, &*asset.code)));
+    let codes: Vec<_> = assets.iter().map(|asset| SelectOption::plain(&asset.code)).collect();
     let content = html! {
         @if codes.is_empty() {
             (ui::empty("This ledger has no asset", "An account holds one asset, so that comes first."))
@@ -171,10 +201,15 @@ pub async fn account_form(visit: Visit) -> Result<Response> {
 /// The API refuses a second account of an alias, so with one the form cannot make two.
 pub async fn create_account(visit: Visit) -> Result<Response> {
     let alias = visit.required("alias", "alias")?;
-    let [name, kind, asset] = ["name", "type", "asset"].map(|name| visit.field(name));
-    let body = json!({"alias": alias, "name": name, "type": kind, "assetCode": asset});
+    let body = json!({
+        "alias": alias,
+        "name": visit.field("name"),
+        "type": visit.field("type"),
+        "assetCode": visit.field("asset"),
+    });
     let Created { id } = visit.post("accounts", body).await?;
     let page = format!("accounts/{id}");
-    let needs = [&*page, &format!("{page}/balances")];
-    confirmation::show(&visit, Confirmation { page: &page, needs: &needs, answer: ui::created("account", alias) }).await
+    let balances = format!("{page}/balances");
+    let answer = ui::created("account", alias);
+    confirmation::show(&visit, Confirmation { page: &page, needs: &[&page, &balances], answer }).await
 }

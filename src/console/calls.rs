@@ -29,7 +29,9 @@ pub struct Answer<T> {
 
 impl Visit {
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: &Pairs<'_>) -> Result<T> {
-        read(self.call(self.request(Method::GET, path, query)?.finish()).await?).await
+        let request = self.request(Method::GET, path, query)?.finish();
+        let response = self.call(request).await?;
+        read(response).await
     }
 
     /// Reads a list to its end. Each answer shows whether the list is paged by number or by cursor.
@@ -42,22 +44,28 @@ impl Visit {
             let page: Page<T> = self.get(path, &paged_query).await?;
             let is_full = page.items.len() == PAGE_SIZE;
             items.extend(page.items);
-            match (page.next_cursor, page.page) {
-                (Some(next), _) => cursor = next,
-                (None, Some(this)) if is_full => number = (this + 1).to_string(),
-                (None, _) => return Ok(items),
+            if let Some(next_cursor) = page.next_cursor {
+                cursor = next_cursor;
+            } else if is_full && let Some(current_number) = page.page {
+                number = (current_number + 1).to_string();
+            } else {
+                return Ok(items);
             }
         }
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
         let request = self.request(Method::POST, path, &[])?.content_type("application/json");
-        read(self.call(request.body(body.to_string())).await?).await
+        let response = self.call(request.body(body.to_string())).await?;
+        read(response).await
     }
 
     pub async fn post_once<T: DeserializeOwned>(&self, path: &str, body: Value, key: Uuid) -> Result<Answer<T>> {
-        let request = self.request(Method::POST, path, &[])?.content_type("application/json");
-        let response = self.call(request.header("X-Idempotency", key.to_string()).body(body.to_string())).await?;
+        let request = self
+            .request(Method::POST, path, &[])?
+            .content_type("application/json")
+            .header("X-Idempotency", key.to_string());
+        let response = self.call(request.body(body.to_string())).await?;
         let is_replay = response.header("X-Idempotency-Replayed") == Some("true");
         Ok(Answer { body: read(response).await?, is_replay })
     }
@@ -66,9 +74,10 @@ impl Visit {
     pub async fn download(&self, path: &str, query: &Pairs<'_>, name: &str) -> Result<Response> {
         let request = self.request(Method::GET, path, &[query, &[("format", "csv")]].concat())?;
         let report = self.call(request.finish()).await?;
-        let file = Response::builder().content_type("text/csv; charset=utf-8");
-        let file = file.header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"));
-        Ok(file.body(report.into_body()))
+        Ok(Response::builder()
+            .content_type("text/csv; charset=utf-8")
+            .header(header::CONTENT_DISPOSITION, format!("attachment; filename={name}.csv"))
+            .body(report.into_body()))
     }
 
     /// The API sees the viewer's `Host`, which without authentication must be a loopback address.

@@ -10,7 +10,7 @@ use poem::http::StatusCode;
 
 use super::failure::{Failure, Result};
 use super::history::{History, Point};
-use super::ui;
+use super::ui::{self, Detail};
 use crate::values::Total;
 
 const INK: RGBColor = RGBColor(15, 118, 110);
@@ -22,6 +22,15 @@ const AMOUNT_LABELS_MAX: usize = 6;
 /// A longer label would leave a phone no room for the line, so it is written with an exponent.
 const LABEL_CHARACTERS_MAX: usize = 14;
 
+const WIDE: Size = Size { width: 1040, height: 230 };
+const NARROW: Size = Size { width: 360, height: 200 };
+
+/// The size of a chart in pixels.
+struct Size {
+    width: u32,
+    height: u32,
+}
+
 /// Text shrinks with its drawing, so each screen has its own.
 pub fn balances(history: &History, asset: &str) -> Result<Markup> {
     let points = &history.points;
@@ -30,18 +39,21 @@ pub fn balances(history: &History, asset: &str) -> Result<Markup> {
     let label = format!("The balance went from {} to {}", words(&points[0]), words(&points[points.len() - 1]));
     let lowest = points.iter().map(|point| point.balance.clone()).min().unwrap_or_default();
     let highest = points.iter().map(|point| point.balance.clone()).max().unwrap_or_default();
-    let (lowest_label, highest_label) =
-        if history.daily_after.is_some() { ("Lowest drawn", "Highest drawn") } else { ("Lowest", "Highest") };
+    let has_every_operation = history.daily_after.is_none();
+    let lowest_label = if has_every_operation { "Lowest" } else { "Lowest drawn" };
+    let highest_label = if has_every_operation { "Highest" } else { "Highest drawn" };
+    let extremes =
+        [Detail::new(lowest_label, ui::money(lowest, asset)), Detail::new(highest_label, ui::money(highest, asset))];
     Ok(html! {
         div.chart role="img" aria-label=(label) {
-            div.for-wide { (PreEscaped(drawn((1040, 230))?)) }
-            div.for-narrow { (PreEscaped(drawn((360, 200))?)) }
+            div.for-wide { (PreEscaped(drawn(WIDE)?)) }
+            div.for-narrow { (PreEscaped(drawn(NARROW)?)) }
         }
-        (ui::facts([(lowest_label, ui::money(lowest, asset)), (highest_label, ui::money(highest, asset))]))
+        (ui::facts(extremes))
     })
 }
 
-fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<dyn Error>> {
+fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Error>> {
     let start = points[0].time.0;
     let exponent = unit_exponent(points);
     let days_in = |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
@@ -56,7 +68,8 @@ fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<d
     let days = days_in(&points[points.len() - 1]);
     let low = points.iter().map(height).fold(0, i64::min);
     let high = points.iter().map(height).fold(1, i64::max);
-    let heights = low + low / 10..high + high / 10;
+    // The axis always includes zero, and has a margin of a tenth beyond the extremes.
+    let heights = (low + low / 10)..(high + high / 10);
 
     let day_label = |&day: &f64| {
         let is_midnight = (day - day.round()).abs() < 1e-6 && day.round() < days;
@@ -72,7 +85,7 @@ fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<d
     let label_width = labelled_heights.iter().map(|height| amount_label(height).chars().count()).fold(1, usize::max);
 
     let mut svg = String::new();
-    let area = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+    let area = SVGBackend::with_string(&mut svg, (size.width, size.height)).into_drawing_area();
     let mut chart = ChartBuilder::on(&area)
         .margin_top(8)
         .margin_right(20)
@@ -87,22 +100,29 @@ fn draw(points: &[Point], size: (u32, u32)) -> std::result::Result<String, Box<d
         .bold_line_style(GRID)
         .axis_style(TRANSPARENT)
         .label_style(("inherit", 14).into_font().color(&LABELS))
-        .x_labels(size.0 as usize / 90)
+        .x_labels(size.width as usize / 90)
         .x_label_formatter(&day_label)
         .y_labels(AMOUNT_LABELS_MAX)
         .y_label_formatter(&amount_label)
         .draw()?;
     chart.draw_series(AreaSeries::new(line, 0, INK.mix(0.1)).border_style(INK.stroke_width(2)))?;
     area.present()?;
-    drop((chart, area));
+    // Both borrow `svg`.
+    drop(chart);
+    drop(area);
     Ok(svg)
 }
 
 /// A height has so few digits that a float gives them back exactly.
 fn axis_label(height: i64, exponent: i32) -> String {
     let amount: f64 = format!("{height}e{exponent}").parse().unwrap_or_default();
-    let figure = amount.to_string().parse::<Total>().map(|amount| ui::figure(amount, ""));
-    figure.ok().filter(|figure| figure.chars().count() <= LABEL_CHARACTERS_MAX).unwrap_or_else(|| format!("{amount:e}"))
+    if let Ok(exact) = amount.to_string().parse::<Total>() {
+        let label = ui::figure(exact, "");
+        if label.chars().count() <= LABEL_CHARACTERS_MAX {
+            return label;
+        }
+    }
+    format!("{amount:e}")
 }
 
 /// Heights count in a power of ten in which the balances are whole numbers of a few digits. This is its exponent.
@@ -126,7 +146,7 @@ fn the_axis_is_labelled_exactly_at_any_size() {
         let point =
             |time: &str, balance: &str| Point { time: time.parse().unwrap(), balance: balance.parse().unwrap() };
         let points = [point("2024-05-06", "0"), point("2024-05-07", amount)];
-        let svg = draw(&points, (1040, 230)).unwrap();
+        let svg = draw(&points, WIDE).unwrap();
         assert!(svg.contains(&format!("{label}\n</text>")), "{amount}: {svg}");
     }
 }

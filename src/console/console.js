@@ -6,14 +6,16 @@ const loading = /** @type {HTMLElement} */ (document.getElementById("loading"));
 addEventListener("submit", (event) => {
   // A download leaves the page where it is, so nothing would end the wait.
   if (event.submitter?.hasAttribute("formaction")) return;
-  if (loading.textContent === "Sending…") event.preventDefault();
+  const isAlreadySending = loading.textContent === "Sending…";
+  if (isAlreadySending) event.preventDefault();
   const isPost = event.target instanceof HTMLFormElement && event.target.method === "post";
   loading.textContent = isPost || event.defaultPrevented ? "Sending…" : "Loading…";
 });
 
 addEventListener("click", (event) => {
   const link = event.target instanceof Element && event.target.closest("a[href^='/']");
-  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) loading.textContent = "Loading…";
+  const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (link && !opensElsewhere) loading.textContent = "Loading…";
 });
 
 // A page that the browser has kept says what was true when it was left. A form that is being filled in says nothing
@@ -31,4 +33,6 @@ if (address.searchParams.has("download")) {
 
 // The viewer has come back to this page, or has stopped the next from loading.
 addEventListener("pageshow", () => loading.replaceChildren());
-addEventListener("keydown", (event) => event.key === "Escape" && loading.replaceChildren());
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape") loading.replaceChildren();
+});

@@ -21,7 +21,10 @@ pub async fn list(visit: Visit) -> Result<Response> {
     let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), LIMIT];
     let page: Page<Delivery> = visit.get("/deliveries", &query).await?;
     // One page has all that a tenant may have. A token that may not read them does without their URLs.
-    let webhooks = visit.get::<Page<Webhook>>("/webhooks", &[LIMIT]).await.map_or(Vec::new(), |page| page.items);
+    let webhooks = match visit.get::<Page<Webhook>>("/webhooks", &[LIMIT]).await {
+        Ok(page) => page.items,
+        Err(_) => Vec::new(),
+    };
 
     let columns = [Text("Destination"), Text("State"), WideText("Last delivered"), WideText("Next attempt"), Action];
     let table = html! {
@@ -48,13 +51,20 @@ pub async fn replay(visit: Visit) -> Result<Response> {
     confirmation::show(&visit, Confirmation { page: &page, needs: &["/deliveries"], answer }).await
 }
 
+fn destination<'a>(delivery: &Delivery, webhooks: &'a [Webhook]) -> &'a str {
+    let Some(webhook_id) = delivery.webhook_id else { return "RabbitMQ" };
+    match webhooks.iter().find(|webhook| webhook.id == webhook_id) {
+        Some(webhook) => &webhook.url,
+        None => "Webhook",
+    }
+}
+
 fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
-    let url = |id| webhooks.iter().find(|webhook| webhook.id == id).map_or("Webhook", |webhook| &webhook.url);
-    let moment = |time: Option<_>| time.map_or_else(|| "—".render(), ui::moment);
+    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".render(), ui::moment);
     let is_failing = delivery.state == "failing";
     [
         html! {
-            (delivery.webhook_id.map_or("RabbitMQ", url))
+            (destination(delivery, webhooks))
             @match delivery.ledger_id {
                 None => small.below { "Organizations and ledgers" },
                 Some(id) if visit.ledger.is_none() => small.below { "Ledger " (id) },
@@ -66,13 +76,22 @@ fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] 
             @if let Some(error) = delivery.last_error.as_ref().filter(|_| is_failing) {
                 small.below { "Attempt " (delivery.failures) ": " (error) }
             }
-            @for events in &delivery.unrouted { small.below { "No queue took " (events.count) " of " (events.r#type) } }
-            @if delivery.next_attempt_at.is_some_and(|time| time <= Time::now()) { small.below { "Trying again now" } }
+            @for events in &delivery.unrouted {
+                small.below { "No queue took " (events.count) " of " (events.r#type) }
+            }
+            @if delivery.next_attempt_at.is_some_and(|time| time <= Time::now()) {
+                small.below { "Trying again now" }
+            }
         },
-        moment(delivery.delivered_at),
-        moment(delivery.next_attempt_at.filter(|_| is_failing)),
+        time_or_dash(delivery.delivered_at),
+        time_or_dash(delivery.next_attempt_at.filter(|_| is_failing)),
         html! {
-            @if is_failing { form method="post" { (ui::hidden("delivery", delivery.id)) (ui::quiet_button("Replay")) } }
+            @if is_failing {
+                form method="post" {
+                    (ui::hidden("delivery", delivery.id))
+                    (ui::quiet_button("Replay"))
+                }
+            }
         },
     ]
 }

@@ -40,7 +40,9 @@ impl Download {
     }
 
     pub fn by_way_of_page(&self, visit: &Visit) -> Result<Response> {
-        visit.redirect(&self.page, &[visit.fields(self.fields), vec![(START, "csv")]].concat())
+        let mut query = visit.fields(self.fields);
+        query.push((START, "csv"));
+        visit.redirect(&self.page, &query)
     }
 
     /// Returns whether the page is to start its download, and keeps that out of the page's own links.

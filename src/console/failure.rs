@@ -52,24 +52,39 @@ impl Failure {
     fn advice(&self) -> &'static str {
         let is_taken =
             [Code::LedgerNameTaken, Code::AssetTaken, Code::AliasTaken].into_iter().any(|code| self.is(code));
-        match self.status.as_u16() {
-            _ if is_taken => "No second one was made. If you have sent this form before, that made the first.",
-            _ if self.is(Code::TooLittleScope) => "Sign in with credentials that have it.",
-            404 => "Check what was asked for.",
-            429 | 500.. => "Wait a moment and try again: a form that is sent twice posts once.",
-            _ => "",
+        if is_taken {
+            "No second one was made. If you have sent this form before, that made the first."
+        } else if self.is(Code::TooLittleScope) {
+            "Sign in with credentials that have it."
+        } else if self.status == StatusCode::NOT_FOUND {
+            "Check what was asked for."
+        } else if self.status == StatusCode::TOO_MANY_REQUESTS || self.status.is_server_error() {
+            "Wait a moment and try again: a form that is sent twice posts once."
+        } else {
+            ""
         }
     }
 }
 
 impl Render for Failure {
     fn render(&self) -> Markup {
-        // The API puts names between backticks.
-        let parts = self.message.split('`').enumerate();
-        let message: String =
-            parts.map(|(index, part)| if index % 2 == 1 { format!("“{part}”") } else { part.into() }).collect();
+        let message = backticks_to_quotes(&self.message);
         ui::alert(Tone::Danger, &self.title, &format!("{message} {}", self.advice()))
     }
+}
+
+/// The API's messages put names between backticks, where a page should have quotation marks.
+fn backticks_to_quotes(message: &str) -> String {
+    let mut quoted = String::new();
+    for (index, part) in message.split('`').enumerate() {
+        let is_name = index % 2 == 1;
+        if is_name {
+            quoted += &format!("“{part}”");
+        } else {
+            quoted += part;
+        }
+    }
+    quoted
 }
 
 impl From<poem::Error> for Failure {

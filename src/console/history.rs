@@ -54,7 +54,8 @@ struct Reading {
 /// Returns `None` if it takes too long.
 pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<History>> {
     let mut reading = Reading::start(statement::read(visit, &[("limit", LINES_PER_PAGE)]).await?);
-    reading.read_on(visit, if wants_every_operation { usize::MAX } else { FIRST_PAGES - 1 }).await?;
+    let more_pages_max = if wants_every_operation { usize::MAX } else { FIRST_PAGES - 1 };
+    reading.read_on(visit, more_pages_max).await?;
     if reading.next_cursor.is_none() {
         return Ok(Some(reading.finish()));
     }
@@ -77,7 +78,8 @@ pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<H
 
 /// The statement of one day tells the balance at the end of that day and of the day before, so every other is read.
 async fn ends_of_days(visit: &Visit, first: NaiveDate, last: NaiveDate) -> Result<Vec<Point>> {
-    let days = Vec::from_iter(first.iter_days().take_while(|day| *day <= last).skip(1).step_by(2));
+    let all_days = first.iter_days().take_while(|day| *day <= last);
+    let days: Vec<NaiveDate> = all_days.skip(1).step_by(2).collect();
     let statements = stream::iter(days).map(|day| statement_of_day(visit, day)).buffered(DAYS_READ_AT_ONCE);
     let statements: Vec<Statement> = statements.try_collect().await?;
     let mut points = Vec::new();

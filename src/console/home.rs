@@ -25,7 +25,10 @@ pub async fn organizations(visit: Visit) -> Result<Response> {
 
 pub async fn ledgers(visit: Visit) -> Result<Response> {
     let empty = ui::empty("No ledgers yet", "A ledger is one set of books. Create the first one here.");
-    let form = html! { (ui::input(&visit, "Name", "name", Input::Required, "")) (ui::button("Create ledger")) };
+    let form = html! {
+        (ui::input(&visit, "Name", "name", Input::Required, ""))
+        (ui::button("Create ledger"))
+    };
     let content = beside(choices(&visit, "ledgers", empty).await?, "New ledger", form);
     layout::page(&visit, Heading::new("Ledgers", "Choose a set of books."), content)
 }
@@ -34,19 +37,22 @@ pub async fn ledgers(visit: Visit) -> Result<Response> {
 pub async fn create_ledger(visit: Visit) -> Result<Response> {
     let ledger: Named = visit.post("ledgers", json!({"name": visit.field("name")})).await?;
     let page = format!("ledgers/{}", ledger.id);
-    let needs = [&*format!("{page}/accounts")];
-    confirmation::show(&visit, Confirmation { page: &page, needs: &needs, answer: ui::created("ledger", &ledger.name) })
-        .await
+    let accounts = format!("{page}/accounts");
+    let answer = ui::created("ledger", &ledger.name);
+    confirmation::show(&visit, Confirmation { page: &page, needs: &[&accounts], answer }).await
 }
 
 async fn choices(visit: &Visit, path: &str, empty: Markup) -> Result<Markup> {
     let number = ui::page_number(visit).to_string();
     let Page::<Named> { items, .. } = visit.get(path, &[LIMIT, ("page", &number)]).await?;
     Ok(html! {
-        @if items.is_empty() { (empty) } @else {
+        @if items.is_empty() {
+            (empty)
+        } @else {
             ul.choices {
                 @for Named { id, name } in &items {
-                    li { a.choice href=(visit.link(&format!("{path}/{id}"), &[])) { strong { (name) } small { (id) } } }
+                    @let href = visit.link(&format!("{path}/{id}"), &[]);
+                    li { a.choice href=(href) { strong { (name) } small { (id) } } }
                 }
             }
         }
@@ -55,5 +61,11 @@ async fn choices(visit: &Visit, path: &str, empty: Markup) -> Result<Markup> {
 }
 
 fn beside(choices: Markup, title: &str, fields: Markup) -> Markup {
-    html! { div.split { (ui::card("", choices)) (ui::card(title, html! { form.fields method="post" { (fields) } })) } }
+    let form = html! { form.fields method="post" { (fields) } };
+    html! {
+        div.split {
+            (ui::card("", choices))
+            (ui::card(title, form))
+        }
+    }
 }

@@ -9,15 +9,20 @@ use super::failure::{Failure, Result};
 use super::visit::Visit;
 use super::{PATH, ui};
 
-/// Labels and paths. A page that is below none of the paths belongs to the first.
-const LEDGER_TABS: [(&str, &str); 5] = [
-    ("Accounts", ""),
-    ("Transactions", "transactions"),
-    ("Transfer", "transfer"),
-    ("Trial balance", "trial-balance"),
-    ("Deliveries", "deliveries"),
+struct Tab {
+    label: &'static str,
+    /// The path below the ledger, or below the console's root for a page outside any ledger.
+    path: &'static str,
+}
+
+const LEDGER_TABS: [Tab; 5] = [
+    Tab { label: "Accounts", path: "" },
+    Tab { label: "Transactions", path: "transactions" },
+    Tab { label: "Transfer", path: "transfer" },
+    Tab { label: "Trial balance", path: "trial-balance" },
+    Tab { label: "Deliveries", path: "deliveries" },
 ];
-const HOME_TABS: [(&str, &str); 2] = [("Organizations", ""), ("Deliveries", "deliveries")];
+const HOME_TABS: [Tab; 2] = [Tab { label: "Organizations", path: "" }, Tab { label: "Deliveries", path: "deliveries" }];
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
                     %3Crect width='16' height='16' rx='4' fill='%230f766e'/%3E\
                     %3Cpath d='M4 6h8M4 10h8' stroke='white' stroke-width='1.6'/%3E%3C/svg%3E";
@@ -48,7 +53,13 @@ pub fn page(visit: &Visit, heading: Heading, content: Markup) -> Result<Response
 
 /// For one who is not signed in.
 pub fn bare(visit: &Visit, title: &str, content: Markup) -> Response {
-    let main = html! { div.narrow { h1 { (title) } @if let Some(failure) = &visit.failure { (failure) } (content) } };
+    let main = html! {
+        div.narrow {
+            h1 { (title) }
+            @if let Some(failure) = &visit.failure { (failure) }
+            (content)
+        }
+    };
     document(status(visit), title, html! { div.bar { (brand()) } }, main)
 }
 
@@ -62,7 +73,13 @@ pub fn failed_in(visit: &Visit, failure: &Failure) -> Response {
 
 fn apology(failure: &Failure) -> Markup {
     let title = if failure.leaves_outcome_unknown() { "The outcome is not known yet" } else { "That did not work" };
-    html! { div.narrow { h1 { (title) } (failure) p { (ui::link_button("Back to the start", PATH)) } } }
+    html! {
+        div.narrow {
+            h1 { (title) }
+            (failure)
+            p { (ui::link_button("Back to the start", PATH)) }
+        }
+    }
 }
 
 fn status(visit: &Visit) -> StatusCode {
@@ -97,12 +114,12 @@ fn brand() -> Markup {
 }
 
 fn navigation(visit: &Visit) -> Markup {
-    let (tabs, base) = match visit.ledger {
-        Some(_) => (&LEDGER_TABS[..], visit.link("", &[])),
-        None => (&HOME_TABS[..], PATH.into()),
-    };
+    let is_in_ledger = visit.ledger.is_some();
+    let tabs: &[Tab] = if is_in_ledger { &LEDGER_TABS } else { &HOME_TABS };
+    let base = if is_in_ledger { visit.link("", &[]) } else { PATH.into() };
     let section = visit.uri.path().strip_prefix(&base).and_then(|rest| rest.split('/').nth(1));
-    let current = tabs.iter().position(|(_, path)| Some(*path) == section).unwrap_or_default();
+    // A page that is below none of the tabs' paths belongs to the first tab.
+    let current = tabs.iter().position(|tab| Some(tab.path) == section).unwrap_or(0);
     html! {
         div.bar {
             (brand())
@@ -117,9 +134,10 @@ fn navigation(visit: &Visit) -> Markup {
             }
         }
         nav.tabs aria-label="Sections" {
-            @for (index, (label, path)) in tabs.iter().enumerate() {
-                @let href = format!("{base}/{path}");
-                a href=(href.trim_end_matches('/')) aria-current=[(index == current).then_some("page")] { (label) }
+            @for (index, tab) in tabs.iter().enumerate() {
+                @let href = format!("{base}/{}", tab.path);
+                @let aria_current = (index == current).then_some("page");
+                a href=(href.trim_end_matches('/')) aria-current=[aria_current] { (tab.label) }
             }
         }
     }

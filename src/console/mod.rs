@@ -40,15 +40,26 @@ use crate::api::Beside;
 
 pub const PATH: &str = "/console";
 
-const FILES: [(&str, &str, &[u8]); 2] = [
-    ("console.css", "text/css; charset=utf-8", include_bytes!("console.css")),
-    ("console.js", "text/javascript; charset=utf-8", include_bytes!("console.js")),
+struct StaticFile {
+    name: &'static str,
+    content_type: &'static str,
+    bytes: &'static [u8],
+}
+
+const FILES: [StaticFile; 2] = [
+    StaticFile { name: "console.css", content_type: "text/css; charset=utf-8", bytes: include_bytes!("console.css") },
+    StaticFile {
+        name: "console.js",
+        content_type: "text/javascript; charset=utf-8",
+        bytes: include_bytes!("console.js"),
+    },
 ];
 
 /// Serves the console below [`PATH`], and the API everywhere else.
 pub fn beside(api: impl Endpoint + 'static) -> impl Endpoint {
     let api: Api = Arc::new(api.map_to_response().boxed());
-    Beside { is_apart: is_within, apart: routes().around(shield::around).data(api.clone()).boxed(), main: api }
+    let console = routes().around(shield::around).data(api.clone()).boxed();
+    Beside { is_apart: is_within, apart: console, main: api }
 }
 
 fn is_within(path: &str) -> bool {
@@ -56,36 +67,43 @@ fn is_within(path: &str) -> bool {
 }
 
 fn routes() -> Route {
-    let ledger = |path| format!("/organizations/:organization/ledgers/:ledger{path}");
+    let root = |path: &str| format!("{PATH}{path}");
+    let ledger = |path: &str| format!("{PATH}/organizations/:organization/ledgers/:ledger{path}");
     let not_created: Undone = |_| "Nothing was created";
+    let not_posted: Undone = |_| "Nothing was posted";
     let not_replayed: Undone = |_| "Nothing was replayed";
-    let pages = [
-        (String::new(), form(home::organizations, organizations::create, not_created)),
-        ("/".into(), poem::get(make_sync(|_| Redirect::see_other(PATH)))),
-        ("/sign-in".into(), page(session::form).post(make(|request| serve(request, session::sign_in)))),
-        ("/sign-out".into(), page(session::form).post(make(|request| serve(request, session::sign_out)))),
-        ("/deliveries".into(), form(deliveries::list, deliveries::replay, not_replayed)),
-        ("/organizations/:organization".into(), form(home::ledgers, home::create_ledger, not_created)),
-        (ledger(""), page(accounts::list)),
-        (ledger("/assets/new"), form(accounts::asset_form, accounts::create_asset, not_created)),
-        (ledger("/accounts/new"), form(accounts::account_form, accounts::create_account, not_created)),
-        (ledger("/accounts/:id"), page(account::show)),
-        (ledger("/accounts/:id/statement.csv"), page(statement::download)),
-        (ledger("/transactions"), page(transactions::search)),
-        (ledger("/transactions/:id"), form(transaction::show, hold::settle, hold::undone)),
-        (ledger("/transfer"), page(transfer::form)),
-        (ledger("/transfer/preview"), form(transfer::preview, transfer::post, |_| "Nothing was posted")),
-        (ledger("/trial-balance"), page(trial_balance::show)),
-        (ledger("/trial-balance.csv"), page(trial_balance::download)),
-        (ledger("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed)),
-    ];
-    let files = FILES.map(|(name, kind, bytes)| {
-        let file = make_sync(move |_| {
-            Response::builder().content_type(kind).header(header::CACHE_CONTROL, "max-age=3600").body(bytes)
-        });
-        (format!("/static/{name}"), poem::get(file))
-    });
-    pages.into_iter().chain(files).fold(Route::new(), |routes, (path, page)| routes.at(format!("{PATH}{path}"), page))
+    let mut routes = Route::new()
+        .at(root(""), form(home::organizations, organizations::create, not_created))
+        .at(root("/"), poem::get(make_sync(|_| Redirect::see_other(PATH))))
+        .at(root("/sign-in"), page(session::form).post(make(|request| serve(request, session::sign_in))))
+        .at(root("/sign-out"), page(session::form).post(make(|request| serve(request, session::sign_out))))
+        .at(root("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed))
+        .at(root("/organizations/:organization"), form(home::ledgers, home::create_ledger, not_created))
+        .at(ledger(""), page(accounts::list))
+        .at(ledger("/assets/new"), form(accounts::asset_form, accounts::create_asset, not_created))
+        .at(ledger("/accounts/new"), form(accounts::account_form, accounts::create_account, not_created))
+        .at(ledger("/accounts/:id"), page(account::show))
+        .at(ledger("/accounts/:id/statement.csv"), page(statement::download))
+        .at(ledger("/transactions"), page(transactions::search))
+        .at(ledger("/transactions/:id"), form(transaction::show, hold::settle, hold::undone))
+        .at(ledger("/transfer"), page(transfer::form))
+        .at(ledger("/transfer/preview"), form(transfer::preview, transfer::post, not_posted))
+        .at(ledger("/trial-balance"), page(trial_balance::show))
+        .at(ledger("/trial-balance.csv"), page(trial_balance::download))
+        .at(ledger("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed));
+    for file in FILES {
+        routes = routes.at(format!("{PATH}/static/{}", file.name), static_route(file));
+    }
+    routes
+}
+
+fn static_route(file: StaticFile) -> RouteMethod {
+    poem::get(make_sync(move |_| {
+        Response::builder()
+            .content_type(file.content_type)
+            .header(header::CACHE_CONTROL, "max-age=3600")
+            .body(file.bytes)
+    }))
 }
 
 /// Answers a visit with a page, a download or a redirect.
@@ -139,7 +157,10 @@ async fn submit(request: Request, view: impl Handler, action: impl Handler, undo
         Err(failure) => failure,
     };
     // If the page fails too, it is still the action's failure that says what became of the form.
-    view(visit.clone().after(failure.clone())).await.unwrap_or_else(|_| layout::failed_in(&visit, &failure))
+    match view(visit.clone().after(failure.clone())).await {
+        Ok(page_with_error) => page_with_error,
+        Err(_) => layout::failed_in(&visit, &failure),
+    }
 }
 
 async fn answer(visit: &mut Visit, handler: impl Handler) -> Result<Response> {

@@ -117,8 +117,11 @@ pub struct Operation {
 impl Operation {
     /// The API's `amount` leaves out the part that drew on an overdraft or repaid one.
     pub fn whole_amount(&self) -> Amount {
-        let debt_change = self.balance_after.overdraft_used.checked_sub(self.balance.overdraft_used);
-        debt_change.and_then(|change| self.amount.value.checked_add(change.abs())).unwrap_or(self.amount.value)
+        let amount = self.amount.value;
+        let Some(overdraft_change) = self.balance_after.overdraft_used.checked_sub(self.balance.overdraft_used) else {
+            return amount;
+        };
+        amount.checked_add(overdraft_change.abs()).unwrap_or(amount)
     }
 }
 

@@ -44,9 +44,9 @@ pub async fn create(visit: Visit) -> Result<Response> {
 
     let page = format!("organizations/{}", outcome.id);
     if outcome.is_new {
-        let needs = [&*format!("{page}/ledgers")];
+        let ledgers = format!("{page}/ledgers");
         let answer = ui::created("organization", name);
-        return confirmation::show(&visit, Confirmation { page: &page, needs: &needs, answer }).await;
+        return confirmation::show(&visit, Confirmation { page: &page, needs: &[&ledgers], answer }).await;
     }
     let words = format!("“{name}” exists with this registration number.");
     let content = html! {
@@ -57,7 +57,8 @@ pub async fn create(visit: Visit) -> Result<Response> {
 }
 
 async fn share_attempt(visit: Visit, wanted: Wanted) -> Result<Outcome> {
-    let outcome = UNDER_WAY.try_get_with(wanted.clone(), Box::pin(find_or_create(visit, wanted.clone()))).await;
+    let attempt = Box::pin(find_or_create(visit, wanted.clone()));
+    let outcome = UNDER_WAY.try_get_with(wanted.clone(), attempt).await;
     UNDER_WAY.invalidate(&wanted).await;
     outcome.map_err(|failure| Failure::clone(&failure))
 }

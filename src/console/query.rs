@@ -60,9 +60,13 @@ fn is_declared(method: &Method, path: &str, name: &str) -> bool {
         return path.ends_with("/transactions");
     }
     let method = method.as_str().to_lowercase();
-    let matching = CONTRACT.paths.iter().filter(|(template, _)| fits(path, template));
-    let mut parameters = matching.filter_map(|(_, operations)| operations.get(&method)).flat_map(|it| &it.parameters);
-    parameters.any(|parameter| parameter.r#in == "query" && parameter.name == name)
+    CONTRACT
+        .paths
+        .iter()
+        .filter(|(template, _)| fits(path, template))
+        .filter_map(|(_, operations)| operations.get(&method))
+        .flat_map(|operation| &operation.parameters)
+        .any(|parameter| parameter.r#in == "query" && parameter.name == name)
 }
 
 fn fits(path: &str, template: &str) -> bool {

@@ -25,7 +25,9 @@ struct Issued {
 }
 
 pub fn token(headers: &HeaderMap) -> Option<String> {
-    headers.typed_get::<Cookie>()?.get(COOKIE).filter(|token| !token.is_empty()).map(String::from)
+    let cookies = headers.typed_get::<Cookie>()?;
+    let token = cookies.get(COOKIE)?;
+    if token.is_empty() { None } else { Some(token.into()) }
 }
 
 /// Sends a visit that the API does not know to the form, and from there back.
@@ -78,8 +80,9 @@ fn sign_in_page(visit: &Visit, next: &str, notice: Markup) -> Response {
 pub async fn sign_in(visit: Visit) -> Result<Response> {
     let next = visit.field("next");
     let is_ours = is_within(next) && next.bytes().all(|byte| byte.is_ascii_graphic());
+    let destination = if is_ours { next } else { PATH };
     Ok(match new_token(visit.clone()).await {
-        Ok(token) => leave(&visit, if is_ours { next } else { PATH }, &token),
+        Ok(token) => leave(&visit, destination, Some(&token)),
         Err(failure) => sign_in_page(&visit.clone().after(failure), next, html! {}),
     })
 }
@@ -87,8 +90,11 @@ pub async fn sign_in(visit: Visit) -> Result<Response> {
 async fn new_token(mut visit: Visit) -> Result<String> {
     let mut token = visit.field("token").trim_start_matches("Bearer ").to_owned();
     if token.is_empty() {
-        let (id, secret) = (visit.field("client_id"), visit.field("client_secret"));
-        let login = json!({"grantType": "client_credentials", "clientId": id, "clientSecret": secret});
+        let login = json!({
+            "grantType": "client_credentials",
+            "clientId": visit.field("client_id"),
+            "clientSecret": visit.field("client_secret"),
+        });
         token = visit.post::<Issued>("/login/oauth/access_token", login).await?.access_token;
     }
     let is_jwt = token.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
@@ -97,7 +103,8 @@ async fn new_token(mut visit: Visit) -> Result<String> {
         return Err(Failure::new(StatusCode::BAD_REQUEST, message));
     }
     visit.token = Some(token.clone());
-    check_token(&visit).await.map(|()| token)
+    check_token(&visit).await?;
+    Ok(token)
 }
 
 /// A token that is refused only for its scope is a good one.
@@ -109,13 +116,20 @@ async fn check_token(visit: &Visit) -> Result<()> {
 }
 
 pub async fn sign_out(visit: Visit) -> Result<Response> {
-    Ok(leave(&visit, &visit.link("/sign-in", &[]), "; Max-Age=0"))
+    Ok(leave(&visit, &visit.link("/sign-in", &[]), None))
 }
 
-/// A proxy ends TLS, so only the browser can tell whether there was any.
-fn leave(visit: &Visit, next: &str, cookie: &str) -> Response {
+/// Redirects to `next`, and stores the token in the session cookie. Without a token, it deletes the cookie.
+fn leave(visit: &Visit, next: &str, token: Option<&str>) -> Response {
+    let mut cookie = match token {
+        Some(token) => format!("{COOKIE}={token}"),
+        None => format!("{COOKIE}=; Max-Age=0"),
+    };
+    cookie += &format!("; Path={PATH}; HttpOnly; SameSite=Strict");
+    // TLS ends at a proxy, so only the browser's `Origin` header tells whether the viewer uses HTTPS.
     let is_https = visit.headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    let cookie =
-        format!("{COOKIE}={cookie}; Path={PATH}; HttpOnly; SameSite=Strict{}", if is_https { "; Secure" } else { "" });
+    if is_https {
+        cookie += "; Secure";
+    }
     Redirect::see_other(next).with_header(header::SET_COOKIE, cookie).into_response()
 }

@@ -1,7 +1,7 @@
 //! The statement of one balance of an account, over a period.
 
 use chrono::{Days, NaiveDate};
-use maud::{Markup, Render, html};
+use maud::{Markup, html};
 use poem::Response;
 
 use super::download::Download;
@@ -9,6 +9,7 @@ use super::failure::Result;
 use super::model::Statement;
 use super::query::Pairs;
 use super::ui::Column::{Number, Text, WideText};
+use super::ui::{Detail, PagerLink};
 use super::visit::Visit;
 use super::{transactions, ui};
 use crate::posting::{DEFAULT_KEY, MIRROR_KEY};
@@ -34,7 +35,10 @@ pub fn choose(visit: &mut Visit) -> Result<()> {
 /// Of the chosen period, unless `query` has other dates.
 pub async fn read(visit: &Visit, query: &Pairs<'_>) -> Result<Statement> {
     let id = visit.id.to_string();
-    visit.get("reports/statement", &[&visit.fields(&FIELDS)[..], &[("account_id", &id)], query].concat()).await
+    let mut full_query = visit.fields(&FIELDS);
+    full_query.push(("account_id", &id));
+    full_query.extend_from_slice(query);
+    visit.get("reports/statement", &full_query).await
 }
 
 pub fn file(visit: &Visit) -> Download {
@@ -49,7 +53,8 @@ pub async fn download(mut visit: Visit) -> Result<Response> {
         return file.by_way_of_page(&visit);
     }
     let id = visit.id.to_string();
-    let query = [visit.fields(&FIELDS), vec![("account_id", &id)]].concat();
+    let mut query = visit.fields(&FIELDS);
+    query.push(("account_id", &id));
     visit.download("reports/statement", &query, "statement").await
 }
 
@@ -70,15 +75,21 @@ pub async fn table(visit: &Visit, asset: &str) -> Result<Markup> {
     let columns =
         [WideText("Date"), Text("Description"), Text("Type"), Number("Amount"), Number("Change"), Number("Balance")];
     let period = format!("{} to {}", ui::day(statement.start_date), ui::day(statement.end_date));
-    let first = (!visit.field("cursor").is_empty()).then(String::new);
+    // A statement can only be paged forwards. An empty cursor leads back to its first page.
+    let is_first_page = visit.field("cursor").is_empty();
+    let first = PagerLink { label: "First page", value: if is_first_page { None } else { Some(String::new()) } };
+    let next = PagerLink { label: "Next", value: statement.next_cursor.clone() };
     Ok(html! {
         (ui::facts([
-            ("Period", period.render()),
-            ("Opening balance", ui::money(&statement.opening.balance, asset)),
-            ("Closing balance", ui::money(&statement.closing.balance, asset)),
+            Detail::new("Period", period),
+            Detail::new("Opening balance", ui::money(&statement.opening.balance, asset)),
+            Detail::new("Closing balance", ui::money(&statement.closing.balance, asset)),
         ]))
-        @if statement.lines.is_empty() { (ui::empty("Nothing moved in this period", "Choose other dates above.")) }
-        @else { (ui::table(columns, rows)) }
-        (ui::pager(visit, "cursor", [("First page", first), ("Next", statement.next_cursor.clone())]))
+        @if statement.lines.is_empty() {
+            (ui::empty("Nothing moved in this period", "Choose other dates above."))
+        } @else {
+            (ui::table(columns, rows))
+        }
+        (ui::pager(visit, "cursor", [first, next]))
     })
 }

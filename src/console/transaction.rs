@@ -9,32 +9,18 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Page, Transaction};
 use super::ui::Column::{Number, Text, WideNumber};
-use super::ui::Tone;
+use super::ui::{Detail, Tone};
 use super::visit::Visit;
 use super::{accounts, hold, transactions, ui};
 use crate::posting::MIRROR_KEY;
 
 pub async fn show(visit: Visit) -> Result<Response> {
     let transaction: Transaction = visit.get(&format!("transactions/{}", visit.id), &[]).await?;
-    let status = &*transaction.status.code;
-    let money = |amount| ui::money(amount, &transaction.asset_code);
-    let was_held = transaction.operations.iter().any(|operation| operation.r#type == "ON_HOLD");
-    let original = |id| ui::link("The original transaction", &visit.link(&format!("transactions/{id}"), &[]));
-    let facts = [
-        ("Amount", Some(money(transaction.amount))),
-        ("Status", Some(ui::state(status))),
-        (if was_held { "Held" } else { "Date" }, Some(ui::moment(transaction.created_at))),
-        // It has no leg until the hold is captured.
-        ("For", matches!(status, "PENDING" | "CANCELED").then(|| transaction.destination.join(", ").render())),
-        ("Settled", (was_held && status != "PENDING").then(|| ui::moment(transaction.updated_at))),
-        ("Expires", transaction.expires_at.filter(|_| status == "PENDING").map(ui::moment)),
-        ("Refunded", transaction.refunded_amount.map(money)),
-        ("Refund of", transaction.parent_transaction_id.map(original)),
-    ];
+    let is_pending = transaction.status.code == "PENDING";
     let content = html! {
         (outcome(&transaction))
-        (ui::card("", ui::facts(facts.into_iter().filter_map(|(label, value)| Some((label, value?))))))
-        @if status == "PENDING" { (ui::card("Settle this hold", hold::forms(&visit, &transaction))) }
+        (ui::card("", details(&visit, &transaction)))
+        @if is_pending { (ui::card("Settle this hold", hold::forms(&visit, &transaction))) }
         (ui::card("Legs", legs(&visit, &transaction)))
         @if transaction.refunded_amount.is_some() { (ui::card("Refunds", ui::or_failure(refunds(&visit).await))) }
         (ui::metadata(&transaction.metadata))
@@ -43,11 +29,46 @@ pub async fn show(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new(&title, &transaction.id.to_string()), content)
 }
 
+fn details(visit: &Visit, transaction: &Transaction) -> Markup {
+    let status = transaction.status.code.as_str();
+    let asset = &transaction.asset_code;
+    let was_held = transaction.operations.iter().any(|operation| operation.r#type == "ON_HOLD");
+    let date_label = if was_held { "Held" } else { "Date" };
+    let mut details = vec![
+        Detail::new("Amount", ui::money(transaction.amount, asset)),
+        Detail::new("Status", ui::state(status)),
+        Detail::new(date_label, ui::moment(transaction.created_at)),
+    ];
+    // The destination of a hold has no leg until the hold is captured, so it is named here.
+    if matches!(status, "PENDING" | "CANCELED") {
+        details.push(Detail::new("For", transaction.destination.join(", ")));
+    }
+    if was_held && status != "PENDING" {
+        details.push(Detail::new("Settled", ui::moment(transaction.updated_at)));
+    }
+    if status == "PENDING"
+        && let Some(expires_at) = transaction.expires_at
+    {
+        details.push(Detail::new("Expires", ui::moment(expires_at)));
+    }
+    if let Some(refunded) = transaction.refunded_amount {
+        details.push(Detail::new("Refunded", ui::money(refunded, asset)));
+    }
+    if let Some(parent_id) = transaction.parent_transaction_id {
+        let href = visit.link(&format!("transactions/{parent_id}"), &[]);
+        details.push(Detail::new("Refund of", ui::link("The original transaction", &href)));
+    }
+    ui::facts(details)
+}
+
 /// Follows a form that has posted or settled the transaction.
 pub async fn confirm(visit: &Visit, transaction: &Transaction) -> Result<Response> {
     let page = format!("transactions/{}", transaction.id);
-    let facts = [("Transaction", transaction.id.to_string().render()), ("Date", ui::moment(transaction.updated_at))];
-    let answer = html! { (outcome(transaction)) (ui::card("", ui::facts(facts))) };
+    let details = [
+        Detail::new("Transaction", transaction.id.to_string()),
+        Detail::new("Date", ui::moment(transaction.updated_at)),
+    ];
+    let answer = html! { (outcome(transaction)) (ui::card("", ui::facts(details))) };
     confirmation::show(visit, Confirmation { page: &page, needs: &[&page], answer }).await
 }
 

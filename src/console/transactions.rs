@@ -10,12 +10,17 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Page, Transaction};
 use super::ui::Column::{Number, Text, WideText};
-use super::ui::{self, Input};
+use super::ui::{self, Input, SelectOption};
 use super::visit::Visit;
 use crate::values::Time;
 
-const STATUSES: [(&str, &str); 5] =
-    [("", "Any"), ("APPROVED", "Posted"), ("PENDING", "On hold"), ("CANCELED", "Cancelled"), ("NOTED", "Noted")];
+const STATUSES: [SelectOption; 5] = [
+    SelectOption { value: "", label: "Any" },
+    SelectOption { value: "APPROVED", label: "Posted" },
+    SelectOption { value: "PENDING", label: "On hold" },
+    SelectOption { value: "CANCELED", label: "Cancelled" },
+    SelectOption { value: "NOTED", label: "Noted" },
+];
 
 pub async fn search(mut visit: Visit) -> Result<Response> {
     if let Ok(id) = visit.field("match").parse::<Uuid>() {
@@ -45,27 +50,30 @@ async fn found(visit: &mut Visit) -> Result<Markup> {
         "" => String::new(),
         alias => accounts::by_alias(visit, alias).await?.id.to_string(),
     };
-    let metadata = match visit.field("match").split_once('=') {
-        Some((key, value)) if !key.is_empty() && !value.is_empty() => {
-            (format!("metadata.{}", key.trim()), value.trim())
-        }
-        None if visit.field("match").is_empty() => Default::default(),
-        _ => {
-            return Ok(ui::empty(
-                "That is neither metadata nor an id",
-                "Write metadata as key=value, such as order=1042.",
-            ));
-        }
-    };
-    // The API takes both dates or none.
-    let (start, end) = match (visit.field("start_date"), visit.field("end_date")) {
-        ("", "") => ("", ""),
-        ("", end) => ("0001-01-01", end),
-        (start, "") => (start, "9999-12-31"),
-        both => both,
-    };
+    let metadata_parameter;
     let mut query = visit.fields(&["status", "min_amount", "max_amount", "cursor"]);
-    query.extend([("account_id", &*account_id), (&metadata.0, metadata.1), ("start_date", start), ("end_date", end)]);
+    query.push(("account_id", &account_id));
+
+    match visit.field("match").split_once('=') {
+        Some((key, value)) if !key.is_empty() && !value.is_empty() => {
+            metadata_parameter = format!("metadata.{}", key.trim());
+            query.push((&metadata_parameter, value.trim()));
+        }
+        None if visit.field("match").is_empty() => {}
+        _ => {
+            let advice = "Write metadata as key=value, such as order=1042.";
+            return Ok(ui::empty("That is neither metadata nor an id", advice));
+        }
+    }
+
+    // The API takes both dates or neither, so a missing one becomes the earliest or the latest date there is.
+    let start = visit.field("start_date");
+    let end = visit.field("end_date");
+    if !start.is_empty() || !end.is_empty() {
+        query.push(("start_date", if start.is_empty() { "0001-01-01" } else { start }));
+        query.push(("end_date", if end.is_empty() { "9999-12-31" } else { end }));
+    }
+
     let is_filtered = query.iter().any(|(_, value)| !value.is_empty());
     query.extend([("sort_order", "desc"), LIMIT]);
 
@@ -97,7 +105,10 @@ pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
 
 /// For a table whose column of dates is left out on a narrow screen.
 pub fn dated_link(visit: &Visit, id: Uuid, title: &str, date: Time) -> Markup {
-    html! { (ui::link(title, &visit.link(&format!("transactions/{id}"), &[]))) small.for-narrow { (ui::moment(date)) } }
+    html! {
+        (ui::link(title, &visit.link(&format!("transactions/{id}"), &[])))
+        small.for-narrow { (ui::moment(date)) }
+    }
 }
 
 /// The first alias of a transaction's sources or destinations, and how many more there are.

@@ -3,7 +3,7 @@
 //! One idempotency key goes through all three. It is in each one's address, so that Back, Forward and a reload come
 //! to the same key, whether the browser fetches the page again or not.
 
-use maud::{Markup, Render, html};
+use maud::{Markup, html};
 use poem::http::StatusCode;
 use poem::web::Redirect;
 use poem::{IntoResponse, Response};
@@ -15,13 +15,16 @@ use super::calls::Answer;
 use super::failure::{Failure, Result};
 use super::layout::{self, Heading};
 use super::model::Transaction;
-use super::ui::{self, Input, Tone};
+use super::ui::{self, Detail, Input, SelectOption, Tone};
 use super::visit::Visit;
 use super::{accounts, query, transaction};
 use crate::error::Code;
 
 const FIELDS: [&str; 7] = ["from", "from_balance", "to", "amount", "asset", "description", "timing"];
-const TIMINGS: [(&str, &str); 2] = [("", "Pay now"), ("hold", "Hold the funds, and settle later")];
+const TIMINGS: [SelectOption; 2] = [
+    SelectOption { value: "", label: "Pay now" },
+    SelectOption { value: "hold", label: "Hold the funds, and settle later" },
+];
 
 pub async fn form(visit: Visit) -> Result<Response> {
     let Some(key) = key(&visit) else { return go_to(&visit, "transfer", Uuid::new_v4()) };
@@ -105,14 +108,18 @@ fn already_posted(visit: &Visit, key: Uuid, id: Uuid, words: &str, details: Mark
 }
 
 fn facts(visit: &Visit, transfer: &Transaction) -> Markup {
-    let mut facts = vec![("Amount", ui::money(transfer.amount, &transfer.asset_code))];
-    let labels = [("From", "from"), ("From its balance", "from_balance"), ("To", "to"), ("Description", "description")];
-    for (label, name) in labels {
-        if !visit.field(name).is_empty() {
-            facts.push((label, visit.field(name).render()));
+    let mut details = vec![Detail::new("Amount", ui::money(transfer.amount, &transfer.asset_code))];
+    let mut add_if_given = |label, field_name| {
+        let value = visit.field(field_name);
+        if !value.is_empty() {
+            details.push(Detail::new(label, value));
         }
-    }
-    ui::facts(facts)
+    };
+    add_if_given("From", "from");
+    add_if_given("From its balance", "from_balance");
+    add_if_given("To", "to");
+    add_if_given("Description", "description");
+    ui::facts(details)
 }
 
 async fn send(visit: &Visit, key: Uuid, is_dry_run: bool) -> Result<Answer<Transaction>> {
@@ -132,7 +139,12 @@ async fn body(visit: &Visit) -> Result<Value> {
     Ok(json!({
         "description": visit.field("description"),
         "pending": is_hold(visit),
-        "send": {"asset": asset, "value": value, "source": {"from": [source]}, "distribute": {"to": [leg("to")]}},
+        "send": {
+            "asset": asset,
+            "value": value,
+            "source": {"from": [source]},
+            "distribute": {"to": [leg("to")]},
+        },
     }))
 }
 
@@ -171,7 +183,10 @@ fn key_of_second_payment(visit: &Visit, spent: Uuid) -> Uuid {
 }
 
 fn address(visit: &Visit, page: &str, key: Uuid) -> String {
-    visit.link(page, &[visit.fields(&FIELDS), vec![("key", &key.to_string())]].concat())
+    let key = key.to_string();
+    let mut query = visit.fields(&FIELDS);
+    query.push(("key", &key));
+    visit.link(page, &query)
 }
 
 fn go_to(visit: &Visit, page: &str, key: Uuid) -> Result<Response> {

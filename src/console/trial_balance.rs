@@ -10,19 +10,19 @@ use super::failure::Result;
 use super::layout::{self, Heading};
 use super::model::{Named, TrialBalance, TrialLine};
 use super::ui::Column::{Number, Text};
-use super::ui::{self, Input};
+use super::ui::{self, Input, SelectOption};
 use super::visit::Visit;
 use crate::posting::DEFAULT_KEY;
 use crate::values::Total;
 
 const REPORT: &str = "reports/trial-balance";
 /// The first is the default, because it stays short however many accounts there are.
-const GROUPINGS: [(&str, &str); 5] = [
-    ("type", "Account type"),
-    ("account", "Account"),
-    ("alias_prefix", "Alias prefix"),
-    ("portfolio", "Portfolio"),
-    ("segment", "Segment"),
+const GROUPINGS: [SelectOption; 5] = [
+    SelectOption { value: "type", label: "Account type" },
+    SelectOption { value: "account", label: "Account" },
+    SelectOption { value: "alias_prefix", label: "Alias prefix" },
+    SelectOption { value: "portfolio", label: "Portfolio" },
+    SelectOption { value: "segment", label: "Segment" },
 ];
 /// Of each asset.
 const LINES_SHOWN_MAX: usize = 200;
@@ -64,18 +64,22 @@ fn file() -> Download {
 
 /// Settles the fields, so that the form, the figures and the file all take them from the same place.
 fn choose(visit: &mut Visit) -> Result<()> {
-    let (by, _) = grouping(visit);
-    visit.set("by", by);
-    visit.date("date").map(drop)
+    visit.set("by", grouping(visit).value);
+    visit.date("date")?;
+    Ok(())
 }
 
-fn grouping(visit: &Visit) -> (&'static str, &'static str) {
-    GROUPINGS.into_iter().find(|(value, _)| *value == visit.field("by")).unwrap_or(GROUPINGS[0])
+fn grouping(visit: &Visit) -> SelectOption<'static> {
+    GROUPINGS.into_iter().find(|option| option.value == visit.field("by")).unwrap_or(GROUPINGS[0])
 }
 
 fn query(visit: &Visit) -> [(&str, &str); 2] {
-    let (by, _) = grouping(visit);
-    [("date", visit.field("date")), ("group_by", if by == "account" { "" } else { by })]
+    let group_by = match grouping(visit).value {
+        // The API lists each account if it is given no grouping.
+        "account" => "",
+        other => other,
+    };
+    [("date", visit.field("date")), ("group_by", group_by)]
 }
 
 async fn report(visit: &Visit) -> Result<Markup> {
@@ -93,7 +97,7 @@ async fn report(visit: &Visit) -> Result<Markup> {
             rows.push([label(visit, line).await, figure(&line.debit), figure(&line.credit)]);
         }
         let totals = ["Total".render(), ui::money(&total.debit, asset), ui::money(&total.credit, asset)];
-        let columns = [Text(grouping(visit).1), Number("Debit"), Number("Credit")];
+        let columns = [Text(grouping(visit).label), Number("Debit"), Number("Credit")];
         tables.push(html! {
             section.report {
                 h2 { (asset) }
@@ -113,11 +117,13 @@ async fn label(visit: &Visit, line: &TrialLine) -> Markup {
         return accounts::link(visit, id, alias, key, &[("end_date", visit.field("date"))]);
     }
     let group = line.group.as_deref().filter(|group| !group.is_empty()).unwrap_or("None");
-    match (grouping(visit).0, group.parse::<Uuid>()) {
-        (noun @ ("portfolio" | "segment"), Ok(id)) => {
-            let named = visit.get::<Named>(&format!("{noun}s/{id}"), &[]).await;
-            named.map_or_else(|_| group.render(), |named| named.name.render())
-        }
-        _ => group.render(),
+    // The report gives only the id of a portfolio or a segment. If its name cannot be read, the id is shown.
+    let grouped_by = grouping(visit).value;
+    if matches!(grouped_by, "portfolio" | "segment")
+        && let Ok(id) = group.parse::<Uuid>()
+        && let Ok(entity) = visit.get::<Named>(&format!("{grouped_by}s/{id}"), &[]).await
+    {
+        return entity.name.render();
     }
+    group.render()
 }

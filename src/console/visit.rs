@@ -42,20 +42,20 @@ impl Visit {
         let form = upload::read(&request, form, FORM_BYTES_MAX).await.map_err(poem::Error::from)?;
         let query = request.uri().query().unwrap_or_default().as_bytes();
         let fields = [query, &form].into_iter().flat_map(url::form_urlencoded::parse);
-        let id = |name| {
-            let id = request.raw_path_param(name).map(Uuid::parse_str).transpose();
-            id.map_err(|_| Failure::from(poem::Error::from_status(StatusCode::NOT_FOUND)))
+        let path_id = |name| match request.raw_path_param(name).map(Uuid::parse_str) {
+            None => Ok(None),
+            Some(Ok(id)) => Ok(Some(id)),
+            Some(Err(_)) => Err(Failure::from(poem::Error::from_status(StatusCode::NOT_FOUND))),
         };
-        let unnamed = |id, noun: &str| Named { id, name: noun.into() };
         Ok(Self {
             api: request.data::<Api>().expect("the console's routes have the API").clone(),
             token: session::token(request.headers()),
             headers: request.headers().clone(),
             uri: request.uri().clone(),
             fields: fields.map(|(name, value)| (name.into(), value.trim().into())).collect(),
-            id: id("id")?.unwrap_or_default(),
-            organization: id("organization")?.map(|id| unnamed(id, "Organization")),
-            ledger: id("ledger")?.map(|id| unnamed(id, "Ledger")),
+            id: path_id("id")?.unwrap_or_default(),
+            organization: path_id("organization")?.map(|id| Named { id, name: "Organization".into() }),
+            ledger: path_id("ledger")?.map(|id| Named { id, name: "Ledger".into() }),
             failure: None,
         })
     }
@@ -63,9 +63,13 @@ impl Visit {
     /// Learns the names of the organization and the ledger. A token that may not read them does without.
     pub async fn enter(mut self) -> Result<Self> {
         let Some(organization) = &self.organization else { return Ok(self) };
-        self.organization = self.named(&format!("/organizations/{}", organization.id)).await?.or(self.organization);
-        if self.ledger.is_some() {
-            self.ledger = self.named("").await?.or(self.ledger);
+        if let Some(organization) = self.named(&format!("/organizations/{}", organization.id)).await? {
+            self.organization = Some(organization);
+        }
+        if self.ledger.is_some()
+            && let Some(ledger) = self.named("").await?
+        {
+            self.ledger = Some(ledger);
         }
         Ok(self)
     }
@@ -87,7 +91,10 @@ impl Visit {
 
     /// A browser lets a required field through if it has only spaces.
     pub fn required(&self, name: &str, label: &str) -> Result<&str> {
-        Some(self.field(name)).filter(|text| !text.is_empty()).ok_or_else(|| Failure::missing(label))
+        match self.field(name) {
+            "" => Err(Failure::missing(label)),
+            text => Ok(text),
+        }
     }
 
     pub fn set(&mut self, name: &str, value: impl ToString) {
@@ -101,9 +108,10 @@ impl Visit {
         if text.is_empty() {
             return Ok(None);
         }
-        let (Ok(date), Ok(_)) = (text.parse::<NaiveDate>(), text.parse::<Time>()) else {
-            return Err(Failure::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again."));
-        };
+        let invalid = || Failure::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again.");
+        let date: NaiveDate = text.parse().map_err(|_| invalid())?;
+        // The API reads it as a `Time`, which accepts fewer dates.
+        text.parse::<Time>().map_err(|_| invalid())?;
         self.set(name, date);
         Ok(Some(date))
     }
@@ -123,7 +131,9 @@ impl Visit {
 
     /// This page, with one field changed.
     pub fn link_with(&self, name: &str, value: &str) -> String {
-        query::append(self.uri.path(), &[self.all_fields(), vec![(name, value)]].concat())
+        let mut fields = self.all_fields();
+        fields.push((name, value));
+        query::append(self.uri.path(), &fields)
     }
 
     fn all_fields(&self) -> Vec<(&str, &str)> {
@@ -139,8 +149,16 @@ impl Visit {
         if path.starts_with('/') {
             return path.into();
         }
-        let places = [("organizations", &self.organization), ("ledgers", &self.ledger)];
-        let base = places.into_iter().filter_map(|(noun, place)| Some(format!("/{noun}/{}", place.as_ref()?.id)));
-        base.chain((!path.is_empty()).then(|| format!("/{path}"))).collect()
+        let mut absolute = String::new();
+        if let Some(organization) = &self.organization {
+            absolute += &format!("/organizations/{}", organization.id);
+        }
+        if let Some(ledger) = &self.ledger {
+            absolute += &format!("/ledgers/{}", ledger.id);
+        }
+        if !path.is_empty() {
+            absolute += &format!("/{path}");
+        }
+        absolute
     }
 }

@@ -12,26 +12,41 @@ pub enum Input {
     Secret,
 }
 
+#[derive(Clone, Copy)]
+pub struct SelectOption<'a> {
+    pub value: &'a str,
+    pub label: &'a str,
+}
+
+impl<'a> SelectOption<'a> {
+    /// Makes an option that shows its value as its label.
+    pub fn plain(value: &'a str) -> Self {
+        Self { value, label: value }
+    }
+}
+
 /// Shows what the visit has in the field of that name.
 pub fn input(visit: &Visit, label: &str, name: &str, input: Input, hint: &str) -> Markup {
-    let (kind, value) = match input {
-        Input::Optional | Input::Required => ("text", visit.field(name)),
-        Input::Date => ("date", visit.field(name)),
-        Input::Secret => ("password", ""),
+    let input_type = match input {
+        Input::Optional | Input::Required => "text",
+        Input::Date => "date",
+        Input::Secret => "password",
     };
+    let value = if input == Input::Secret { "" } else { visit.field(name) };
     let is_required = matches!(input, Input::Required | Input::Secret);
     let control = html! {
-        input id=(name) name=(name) type=(kind) value=(value) placeholder=(hint) required[is_required]
+        input id=(name) name=(name) type=(input_type) value=(value) placeholder=(hint) required[is_required]
             autocapitalize="off" spellcheck="false";
     };
     labelled(label, name, control)
 }
 
-/// `options` are values and their labels.
-pub fn select(visit: &Visit, label: &str, name: &str, options: &[(&str, &str)]) -> Markup {
+pub fn select(visit: &Visit, label: &str, name: &str, options: &[SelectOption]) -> Markup {
     let control = html! {
         select id=(name) name=(name) {
-            @for &(value, label) in options { option value=(value) selected[value == visit.field(name)] { (label) } }
+            @for option in options {
+                option value=(option.value) selected[option.value == visit.field(name)] { (option.label) }
+            }
         }
     };
     labelled(label, name, control)

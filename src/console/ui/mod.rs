@@ -6,8 +6,8 @@ mod table;
 
 use maud::{Markup, Render, html};
 
-pub use self::fields::{Input, hidden, input, select};
-pub use self::paging::{cursor_pager, numbered_pager, page_number, pager};
+pub use self::fields::{Input, SelectOption, hidden, input, select};
+pub use self::paging::{PagerLink, cursor_pager, numbered_pager, page_number, pager};
 pub use self::table::{Column, table, table_with_totals};
 use super::failure::Result;
 use super::model::Metadata;
@@ -66,40 +66,62 @@ pub fn empty(title: &str, advice: &str) -> Markup {
     html! { div.empty-state { h2 { (title) } p { (advice) } } }
 }
 
-pub fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Markup)>) -> Markup {
-    html! { dl.facts { @for (label, value) in facts { div { dt { (label) } dd { (value) } } } } }
+/// One labelled value in a description list.
+pub struct Detail<'a> {
+    label: &'a str,
+    value: Markup,
 }
 
-pub fn metadata(metadata: &Metadata) -> Markup {
-    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), String::from).render();
-    let metadata = metadata.as_ref().and_then(|metadata| metadata.0.as_object());
+impl<'a> Detail<'a> {
+    pub fn new(label: &'a str, value: impl Render) -> Self {
+        Self { label, value: value.render() }
+    }
+}
+
+pub fn facts<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Markup {
     html! {
-        @if let Some(metadata) = metadata.filter(|metadata| !metadata.is_empty()) {
-            (card("Metadata", facts(metadata.iter().map(|(key, value)| (key.as_str(), text(value))))))
+        dl.facts {
+            @for detail in details {
+                div { dt { (detail.label) } dd { (detail.value) } }
+            }
         }
     }
+}
+
+/// Renders nothing if there is no metadata.
+pub fn metadata(metadata: &Metadata) -> Markup {
+    let entries = metadata.as_ref().and_then(|metadata| metadata.0.as_object());
+    let Some(entries) = entries.filter(|entries| !entries.is_empty()) else { return html! {} };
+    let details = entries.iter().map(|(key, value)| match value.as_str() {
+        Some(text) => Detail::new(key, text),
+        None => Detail::new(key, value.to_string()),
+    });
+    card("Metadata", facts(details))
 }
 
 /// A state of a transaction, an operation, an account or a delivery.
 pub fn state(code: &str) -> Markup {
     use Tone::{Danger, Info, Success, Warning};
-    let (label, tone) = match code {
-        "APPROVED" | "CREATED" => ("Posted", Success),
-        "PENDING" => ("On hold", Warning),
-        "CANCELED" => ("Cancelled", Info),
-        "NOTED" => ("Noted", Info),
-        "DEBIT" => ("Debit", Info),
-        "CREDIT" => ("Credit", Info),
-        "ON_HOLD" => ("Hold", Warning),
-        "RELEASE" => ("Release", Info),
-        "BLOCKED" => ("Blocked", Danger),
-        "OVERDRAWN" => ("Overdrawn", Danger),
-        "idle" => ("Up to date", Success),
-        "pending" => ("Sending", Warning),
-        "failing" => ("Failing", Danger),
-        "disabled" => ("Disabled", Danger),
-        other => (other, Info),
-    };
+    match code {
+        "APPROVED" | "CREATED" => badge(Success, "Posted"),
+        "PENDING" => badge(Warning, "On hold"),
+        "CANCELED" => badge(Info, "Cancelled"),
+        "NOTED" => badge(Info, "Noted"),
+        "DEBIT" => badge(Info, "Debit"),
+        "CREDIT" => badge(Info, "Credit"),
+        "ON_HOLD" => badge(Warning, "Hold"),
+        "RELEASE" => badge(Info, "Release"),
+        "BLOCKED" => badge(Danger, "Blocked"),
+        "OVERDRAWN" => badge(Danger, "Overdrawn"),
+        "idle" => badge(Success, "Up to date"),
+        "pending" => badge(Warning, "Sending"),
+        "failing" => badge(Danger, "Failing"),
+        "disabled" => badge(Danger, "Disabled"),
+        other => badge(Info, other),
+    }
+}
+
+fn badge(tone: Tone, label: &str) -> Markup {
     html! { span.badge.(tone.class()) { (label) } }
 }
 
@@ -111,7 +133,9 @@ pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
     let (whole, fraction) = text.split_once('.').unwrap_or((&text, ""));
     let groups: Vec<_> = whole.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     let decimals = currency::decimals(asset).unwrap_or_default() as usize;
-    format!("{sign}{}.{fraction:0<decimals$}", groups.join(",")).trim_end_matches('.').into()
+    let whole = groups.join(",");
+    let fraction = format!("{fraction:0<decimals$}");
+    if fraction.is_empty() { format!("{sign}{whole}") } else { format!("{sign}{whole}.{fraction}") }
 }
 
 /// A figure for a table or a heading, where it is kept on one line if it can be.

@@ -6,27 +6,38 @@ use super::link_button;
 use crate::console::model::Page;
 use crate::console::visit::Visit;
 
+pub struct PagerLink {
+    pub label: &'static str,
+    /// The page number or the cursor that the link leads to. Without one, the link is not shown.
+    pub value: Option<String>,
+}
+
 pub fn page_number(visit: &Visit) -> usize {
     visit.field("page").parse::<u32>().unwrap_or(1).max(1) as usize
 }
 
 pub fn numbered_pager(visit: &Visit, has_more: bool) -> Markup {
     let page = page_number(visit);
-    let [previous, next] = [(page > 1, page - 1), (has_more, page + 1)].map(|(is, to)| is.then(|| to.to_string()));
-    pager(visit, "page", [("Previous", previous), ("Next", next)])
+    let previous = PagerLink { label: "Previous", value: (page > 1).then(|| (page - 1).to_string()) };
+    let next = PagerLink { label: "Next", value: has_more.then(|| (page + 1).to_string()) };
+    pager(visit, "page", [previous, next])
 }
 
 pub fn cursor_pager<T>(visit: &Visit, page: &Page<T>) -> Markup {
-    pager(visit, "cursor", [("Previous", page.prev_cursor.clone()), ("Next", page.next_cursor.clone())])
+    let previous = PagerLink { label: "Previous", value: page.prev_cursor.clone() };
+    let next = PagerLink { label: "Next", value: page.next_cursor.clone() };
+    pager(visit, "cursor", [previous, next])
 }
 
-/// Each link has a label and, if it leads anywhere, a value for the field.
-pub fn pager(visit: &Visit, field: &str, links: [(&str, Option<String>); 2]) -> Markup {
+/// Each link leads to the current page with another value in the query parameter `field`.
+pub fn pager(visit: &Visit, field: &str, links: [PagerLink; 2]) -> Markup {
     html! {
-        @if links.iter().any(|(_, value)| value.is_some()) {
+        @if links.iter().any(|link| link.value.is_some()) {
             nav.actions aria-label="Pages" {
-                @for (label, value) in &links {
-                    @if let Some(value) = value { (link_button(label, &visit.link_with(field, value))) }
+                @for link in &links {
+                    @if let Some(value) = &link.value {
+                        (link_button(link.label, &visit.link_with(field, value)))
+                    }
                 }
             }
         }
