@@ -1,4 +1,4 @@
-//! One account: what it has, how that came about, and what is held.
+//! The page of one account: its balances, a chart, its open holds and its statement.
 
 use maud::{Markup, html};
 use poem::Response;
@@ -70,7 +70,7 @@ fn headline(balance: &Balance, asset: &str) -> Markup {
 
 fn period_form(visit: &Visit, balances: &[Balance]) -> Markup {
     let mut keys: Vec<&str> = balances.iter().map(|balance| balance.key.as_str()).collect();
-    // A balance that has been deleted still has its statement.
+    // A deleted balance still has a statement, so the selected key is offered even if the account no longer has it.
     if !keys.contains(&visit.field("balance_key")) {
         keys.push(visit.field("balance_key"));
     }

@@ -1,4 +1,4 @@
-//! Finding accounts, and creating them and their assets.
+//! The list of accounts with its search, and the forms that create assets and accounts.
 
 use std::collections::BTreeMap;
 
@@ -122,7 +122,7 @@ fn row(visit: &Visit, account: &Account, balance: Option<&Balance>) -> [Markup; 
     ]
 }
 
-/// Names one balance of an account, and leads to that balance.
+/// Links to one balance of an account. The text is the alias, plus the balance's key unless that is the default.
 pub fn link(visit: &Visit, id: Uuid, alias: &str, key: &str, query: &Pairs) -> Markup {
     let named_key = if key == DEFAULT_KEY { "" } else { key };
     let href = visit.link(&format!("accounts/{id}"), &[query, &[("balance_key", named_key)]].concat());
@@ -134,7 +134,8 @@ pub fn link(visit: &Visit, id: Uuid, alias: &str, key: &str, query: &Pairs) -> M
     }
 }
 
-/// Leaves out the mirror, which repeats what the other balances owe and would read as funds.
+/// Reads an account's balances, except the `overdraft` balance. That one only mirrors what the others owe, as a
+/// positive amount that a viewer would mistake for funds.
 pub async fn balances(visit: &Visit, account: &Account) -> Result<Vec<Balance>> {
     let mut balances: Vec<Balance> = visit.get_all(&format!("accounts/{}/balances", account.id), &[]).await?;
     balances.retain(|balance| balance.key != MIRROR_KEY);
@@ -163,7 +164,8 @@ pub async fn asset_form(visit: Visit) -> Result<Response> {
     layout::page(&visit, heading, ui::card("", form))
 }
 
-/// A currency is counted in its minor unit. The API refuses a second asset of a code, so the form cannot make two.
+/// A currency gets its ISO 4217 number of decimals as its scale. The API rejects a second asset with the same code, so
+/// submitting the form twice cannot create two.
 pub async fn create_asset(visit: Visit) -> Result<Response> {
     let code = visit.field("code");
     let asset_type = visit.field("type");
@@ -198,7 +200,8 @@ pub async fn account_form(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new("New account", "Transfers name it by its alias."), ui::card("", content))
 }
 
-/// The API refuses a second account of an alias, so with one the form cannot make two.
+/// The API allows an account without an alias, but the form requires one: aliases are unique, so submitting the form
+/// twice cannot create two accounts.
 pub async fn create_account(visit: Visit) -> Result<Response> {
     let alias = visit.required("alias", "alias")?;
     let body = json!({

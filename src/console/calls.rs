@@ -1,4 +1,4 @@
-//! The calls to the API that are made for a visit, in the process and with the viewer's token.
+//! How pages call the API. Calls are made in-process and carry the viewer's token.
 
 use std::sync::Arc;
 
@@ -16,14 +16,15 @@ use super::visit::Visit;
 
 pub type Api = Arc<BoxEndpoint<'static>>;
 
-/// What a list is asked for at once. It is below any sensible `MAX_PAGINATION_LIMIT`.
+/// How many items to request per page of a list. It is below any sensible `MAX_PAGINATION_LIMIT`.
 pub const PAGE_SIZE: usize = 20;
+/// The query parameter that asks for [`PAGE_SIZE`] items.
 pub const LIMIT: (&str, &str) = ("limit", "20");
 
-/// The answer to a request with an idempotency key.
+/// The API's response to a request with an idempotency key.
 pub struct Answer<T> {
     pub body: T,
-    /// An earlier request with the same key was posted, and this is its answer again.
+    /// Whether an earlier request with the same key was posted already, so that `body` repeats its response.
     pub is_replay: bool,
 }
 
@@ -34,7 +35,7 @@ impl Visit {
         read(response).await
     }
 
-    /// Reads a list to its end. Each answer shows whether the list is paged by number or by cursor.
+    /// Reads every page of a list. Each response shows whether the list is paged by number or by cursor.
     pub async fn get_all<T: DeserializeOwned>(&self, path: &str, query: &Pairs<'_>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         let mut number = String::new();
@@ -70,7 +71,7 @@ impl Visit {
         Ok(Answer { body: read(response).await?, is_replay })
     }
 
-    /// Passes a report on as the API streams it.
+    /// Streams a report from the API to the browser, as a CSV file called `name`.
     pub async fn download(&self, path: &str, query: &Pairs<'_>, name: &str) -> Result<Response> {
         let request = self.request(Method::GET, path, &[query, &[("format", "csv")]].concat())?;
         let report = self.call(request.finish()).await?;
@@ -80,7 +81,8 @@ impl Visit {
             .body(report.into_body()))
     }
 
-    /// The API sees the viewer's `Host`, which without authentication must be a loopback address.
+    /// Starts a request to the API. It passes on the viewer's `Host` header, because without authentication the API
+    /// answers only if that is a loopback address.
     fn request(&self, method: Method, path: &str, query: &Pairs) -> Result<RequestBuilder> {
         let uri = query::for_api(&method, &format!("/v1{}", self.resolve(path)), query)?;
         let mut request = Request::builder().method(method).uri(uri);

@@ -1,4 +1,4 @@
-//! A balance over time, as SVG.
+//! Draws a balance over time as an SVG chart.
 
 use std::error::Error;
 
@@ -16,10 +16,10 @@ use crate::values::Total;
 const INK: RGBColor = RGBColor(15, 118, 110);
 const GRID: RGBColor = RGBColor(229, 231, 235);
 const LABELS: RGBColor = RGBColor(107, 111, 118);
-/// More than a screen can tell apart.
+/// Balances are rounded to this many significant digits for drawing, which is finer than a screen can show.
 const DIGITS_DRAWN: i32 = 6;
 const AMOUNT_LABELS_MAX: usize = 6;
-/// A longer label would leave a phone no room for the line, so it is written with an exponent.
+/// A longer axis label would leave no room for the chart on a phone, so it is written with an exponent.
 const LABEL_CHARACTERS_MAX: usize = 14;
 
 const WIDE: Size = Size { width: 1040, height: 230 };
@@ -31,7 +31,8 @@ struct Size {
     height: u32,
 }
 
-/// Text shrinks with its drawing, so each screen has its own.
+/// Renders the chart in two sizes, of which the style sheet shows one. Scaling a single SVG down to a phone's width
+/// would make its labels too small to read.
 pub fn balances(history: &History, asset: &str) -> Result<Markup> {
     let points = &history.points;
     let drawn = |size| draw(points, size).map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error));
@@ -113,7 +114,7 @@ fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Err
     Ok(svg)
 }
 
-/// A height has so few digits that a float gives them back exactly.
+/// Formats the amount that a height stands for. A height has so few digits that converting it through `f64` is exact.
 fn axis_label(height: i64, exponent: i32) -> String {
     let amount: f64 = format!("{height}e{exponent}").parse().unwrap_or_default();
     if let Ok(exact) = amount.to_string().parse::<Total>() {
@@ -125,13 +126,14 @@ fn axis_label(height: i64, exponent: i32) -> String {
     format!("{amount:e}")
 }
 
-/// Heights count in a power of ten in which the balances are whole numbers of a few digits. This is its exponent.
+/// Chooses the unit of the vertical axis, as a power of ten. A point's height is its balance as a whole number of these
+/// units, and the largest has [`DIGITS_DRAWN`] digits.
 fn unit_exponent(points: &[Point]) -> i32 {
     let largest = points.iter().map(|point| approximate(&point.balance).abs()).fold(0.0, f64::max);
     if largest == 0.0 { 0 } else { largest.log10().floor() as i32 + 1 - DIGITS_DRAWN }
 }
 
-/// Only for drawing: the figures that the page shows are exact.
+/// Converts a balance to a float, for drawing only. The amounts that the page prints are exact.
 fn approximate(balance: &Total) -> f64 {
     balance.to_string().parse().unwrap_or_default()
 }

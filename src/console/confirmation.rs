@@ -1,4 +1,4 @@
-//! What follows a form that has done its work.
+//! The response to a form that has succeeded.
 
 use maud::Markup;
 use poem::Response;
@@ -9,16 +9,16 @@ use super::layout::{self, Heading};
 use super::visit::Visit;
 
 pub struct Confirmation<'a> {
-    /// The page that shows the result, as it reads it from the ledger.
+    /// The path of the console page that shows the result. The viewer is redirected to it if possible.
     pub page: &'a str,
-    /// The paths of the API that this page cannot do without.
+    /// The API paths that the viewer must be able to read for that page to work.
     pub needs: &'a [&'a str],
-    /// What the API has just answered, for a viewer who cannot open that page.
+    /// A summary of the API's response, which is shown instead if the viewer cannot open that page.
     pub answer: Markup,
 }
 
-/// The work is done, so nothing here may look like its failure: not a token that may only write, nor one that has
-/// expired this very moment.
+/// Redirects to the page with the result, or shows the fallback if that page would fail. The form has succeeded, so the
+/// viewer must not see an error now, even with a token that may only write or that has just expired.
 pub async fn show(visit: &Visit, confirmation: Confirmation<'_>) -> Result<Response> {
     for path in confirmation.needs {
         if visit.get::<IgnoredAny>(path, &[]).await.is_err() {

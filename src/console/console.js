@@ -1,10 +1,10 @@
-// Says that a page is on its way, ignores a second submit meanwhile, and keeps a page fresh after Back. The console
-// works without this, and posts each form once without it.
+// Shows a loading message, ignores a second submit while the first is in progress, and reloads a stale page after Back.
+// The console also works without this script, and still posts each form only once.
 
 const loading = /** @type {HTMLElement} */ (document.getElementById("loading"));
 
 addEventListener("submit", (event) => {
-  // A download leaves the page where it is, so nothing would end the wait.
+  // The download button does not load a new page, so the loading message would never go away.
   if (event.submitter?.hasAttribute("formaction")) return;
   const isAlreadySending = loading.textContent === "Sending…";
   if (isAlreadySending) event.preventDefault();
@@ -18,20 +18,20 @@ addEventListener("click", (event) => {
   if (link && !opensElsewhere) loading.textContent = "Loading…";
 });
 
-// A page that the browser has kept says what was true when it was left. A form that is being filled in says nothing
-// of the ledger, and would lose its text.
+// A page from the back/forward cache may show old balances, so it is reloaded. A page with a form to fill in is not,
+// because it would lose what was typed.
 addEventListener("pageshow", (event) => {
   if (event.persisted && !document.querySelector("form.fields")) location.reload();
 });
 
-// The page has started its download, and need not do so again after Back or a reload.
+// The `download` parameter has started a download. Removing it keeps Back or a reload from starting another.
 const address = new URL(location.href);
 if (address.searchParams.has("download")) {
   address.searchParams.delete("download");
   history.replaceState(null, "", address);
 }
 
-// The viewer has come back to this page, or has stopped the next from loading.
+// The loading message is cleared when the viewer returns to this page, or stops the next one with Escape.
 addEventListener("pageshow", () => loading.replaceChildren());
 addEventListener("keydown", (event) => {
   if (event.key === "Escape") loading.replaceChildren();

@@ -1,4 +1,4 @@
-//! How far events have got to each destination: those of one ledger, or all of the tenant's.
+//! The state of event delivery to each webhook and to RabbitMQ, for one ledger or for the whole tenant.
 
 use maud::{Markup, Render, html};
 use poem::Response;
@@ -20,7 +20,7 @@ pub async fn list(visit: Visit) -> Result<Response> {
     let ledger_id = visit.ledger.as_ref().map(|ledger| ledger.id.to_string()).unwrap_or_default();
     let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), LIMIT];
     let page: Page<Delivery> = visit.get("/deliveries", &query).await?;
-    // One page has all that a tenant may have. A token that may not read them does without their URLs.
+    // All of a tenant's webhooks fit on one page. If they cannot be read, the rows are shown without their URLs.
     let webhooks = match visit.get::<Page<Webhook>>("/webhooks", &[LIMIT]).await {
         Ok(page) => page.items,
         Err(_) => Vec::new(),

@@ -1,7 +1,7 @@
-//! Keeps a report's fields, its figures and its file in agreement.
+//! The "Download CSV" button of a report. It makes sure that the page and the file are for the same filters.
 //!
-//! The button sends the fields as they stand. If the page's figures are for other values, the page comes again with
-//! the new ones, and the download starts from there.
+//! The button submits the filters as they are in the form. If the viewer has edited them since the page was rendered,
+//! the browser is first redirected to the page with the new filters, and that page starts the download.
 
 use maud::{Markup, html};
 use poem::http::header;
@@ -11,22 +11,25 @@ use super::failure::Result;
 use super::query;
 use super::visit::Visit;
 
-/// The id of the form that has the report's fields.
+/// The HTML id of the form that has the report's filters.
 pub const FORM: &str = "report";
 
-/// The field in which the button tells what the page's figures are for.
+/// The query parameter in which the button sends the filters that the page was rendered with.
 const SHOWN: &str = "shown";
-/// The field that makes a page start its download.
+/// The query parameter that tells a page to start the download once it has loaded.
 const START: &str = "download";
 
 pub struct Download {
+    /// The path of the report's page.
     pub page: String,
+    /// The path of the CSV file.
     pub file: String,
+    /// The names of the report's filters.
     pub fields: &'static [&'static str],
 }
 
 impl Download {
-    /// It must come after the form's own button, which Enter presses for being the first.
+    /// Place this after the form's own submit button, because pressing Enter activates the first one.
     pub fn button(&self, visit: &Visit) -> Markup {
         html! {
             button.button form=(FORM) formaction=(visit.link(&self.file, &[]))
@@ -34,7 +37,7 @@ impl Download {
         }
     }
 
-    /// Whether the button was pressed on a page whose figures are not for what its fields now say.
+    /// Returns whether the viewer edited the filters between loading the page and pressing the button.
     pub fn is_page_behind(&self, visit: &Visit) -> bool {
         !visit.field(SHOWN).is_empty() && visit.field(SHOWN) != self.choice(visit)
     }
@@ -45,7 +48,8 @@ impl Download {
         visit.redirect(&self.page, &query)
     }
 
-    /// Returns whether the page is to start its download, and keeps that out of the page's own links.
+    /// Returns whether the page should start the download. It clears the parameter, so that the page's links do not
+    /// start another one.
     pub fn take_start(visit: &mut Visit) -> bool {
         let is_asked = !visit.field(START).is_empty();
         visit.set(START, "");

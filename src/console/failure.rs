@@ -10,7 +10,7 @@ use crate::error::Code;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
-/// Has the fields of the API's error body.
+/// An error to show to the viewer. It is either deserialized from the API's error body or made by the console.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failure {
@@ -19,7 +19,7 @@ pub struct Failure {
     code: String,
     pub title: String,
     message: String,
-    /// The transaction that a repeated request has made already, or whose outcome is unknown.
+    /// The transaction that an earlier copy of the request has created, or whose outcome is unknown.
     pub transaction_id: Option<Uuid>,
 }
 
@@ -29,6 +29,7 @@ impl Failure {
         Self { status, code: String::new(), title, message: message.to_string(), transaction_id: None }
     }
 
+    /// Makes the error for a required field that was left empty.
     pub fn missing(label: &str) -> Self {
         Self::new(StatusCode::BAD_REQUEST, format!("Enter the {label}.")).with_title("Missing Field")
     }

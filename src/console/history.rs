@@ -1,4 +1,5 @@
-//! How a balance went over a period, read from its statement and cut down to what a chart can show.
+//! The data for the balance chart: a balance over a period, read from its statement and reduced to a few hundred
+//! points.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -12,16 +13,17 @@ use super::statement;
 use super::visit::Visit;
 use crate::values::{Time, Total};
 
-/// The period is cut into this many slices. Each keeps its extremes, so a rise shows however short it was.
+/// The period is divided into this many buckets of equal length. Each keeps its lowest and its highest point, so that
+/// even a very short spike shows in the chart.
 const SLICES: i64 = 300;
 const LINES_PER_PAGE: &str = "1000";
 /// This many pages of the statement are always read.
 const FIRST_PAGES: usize = 5;
-/// For the rest, the page waits this long unless its viewer has asked for every operation.
+/// How long to wait for the rest of the history. There is no limit if the viewer has asked for every operation.
 const TIMEOUT: Duration = Duration::from_secs(3);
 const DAYS_READ_AT_ONCE: usize = 4;
 
-/// The balance from a moment on.
+/// The balance from `time` until the next point.
 #[derive(Clone)]
 pub struct Point {
     pub time: Time,
@@ -35,23 +37,23 @@ struct Slice {
 }
 
 pub struct History {
-    /// In order of time, from the period's opening to its closing.
+    /// The points in order of time. The first is the opening balance and the last is the closing balance.
     pub points: Vec<Point>,
-    /// After this moment, if there is one, the points are only the ends of days.
+    /// If this is set, the points after this time are end-of-day balances rather than individual operations.
     pub daily_after: Option<Time>,
 }
 
-/// A statement that is being read page by page.
+/// Builds a [`History`] from a statement that is read page by page.
 struct Reading {
     opening: Point,
     closing: Point,
     slices: BTreeMap<i64, Slice>,
-    /// The date of the last line so far.
+    /// The time of the last statement line that has been read.
     reached: Time,
     next_cursor: Option<String>,
 }
 
-/// Returns `None` if it takes too long.
+/// Reads the history of the requested balance and period. Returns `None` if that exceeds [`TIMEOUT`].
 pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<History>> {
     let mut reading = Reading::start(statement::read(visit, &[("limit", LINES_PER_PAGE)]).await?);
     let more_pages_max = if wants_every_operation { usize::MAX } else { FIRST_PAGES - 1 };
@@ -60,8 +62,9 @@ pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<H
         return Ok(Some(reading.finish()));
     }
 
-    // Reading on costs in proportion to the operations. The end of a day costs the same however many there are, unless
-    // they were backdated across it, as by an import. Nothing tells beforehand which is quicker, so both are tried.
+    // There are two ways to get the rest. Reading the remaining pages takes longer the more operations there are.
+    // Reading end-of-day balances does not, unless operations were backdated across those days, as by an import. It is
+    // not known beforehand which is faster, so both run and the first to finish is used.
     let present = Time::now().min(reading.closing.time).max(reading.reached);
     let first_day = reading.reached.0.date_naive();
     let ends_of_days = tokio::select! {
@@ -76,7 +79,8 @@ pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<H
     Ok(Some(reading.finish()))
 }
 
-/// The statement of one day tells the balance at the end of that day and of the day before, so every other is read.
+/// Reads the balance at the end of each day. One day's statement also has the previous day's closing balance as its
+/// opening balance, so only every second day is requested.
 async fn ends_of_days(visit: &Visit, first: NaiveDate, last: NaiveDate) -> Result<Vec<Point>> {
     let all_days = first.iter_days().take_while(|day| *day <= last);
     let days: Vec<NaiveDate> = all_days.skip(1).step_by(2).collect();
@@ -146,7 +150,7 @@ impl Reading {
         let mut points = vec![self.opening];
         points.extend(self.slices.into_values().flat_map(|slice| [slice.lowest, slice.highest, slice.last]));
         points.push(self.closing);
-        // The sort is stable, so of several points at one moment a slice's last stays last.
+        // The sort is stable, so among points with the same time, a bucket's last point stays last.
         points.sort_by_key(|point| point.time);
         History { points, daily_after: self.next_cursor.is_some().then_some(self.reached) }
     }

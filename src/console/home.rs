@@ -33,7 +33,7 @@ pub async fn ledgers(visit: Visit) -> Result<Response> {
     layout::page(&visit, Heading::new("Ledgers", "Choose a set of books."), content)
 }
 
-/// The API refuses a second ledger of the same name, so the form cannot make two.
+/// The API rejects a second ledger with the same name, so submitting the form twice cannot create two.
 pub async fn create_ledger(visit: Visit) -> Result<Response> {
     let ledger: Named = visit.post("ledgers", json!({"name": visit.field("name")})).await?;
     let page = format!("ledgers/{}", ledger.id);

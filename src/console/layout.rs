@@ -1,4 +1,4 @@
-//! What surrounds every page.
+//! The HTML around every page's content: the document's head, the breadcrumbs, the tabs and the page's heading.
 
 use maud::{DOCTYPE, Markup, html};
 use poem::http::StatusCode;
@@ -51,7 +51,7 @@ pub fn page(visit: &Visit, heading: Heading, content: Markup) -> Result<Response
     Ok(document(status(visit), heading.title, navigation(visit), main))
 }
 
-/// For one who is not signed in.
+/// Renders a page without navigation, for a viewer who is not signed in.
 pub fn bare(visit: &Visit, title: &str, content: Markup) -> Response {
     let main = html! {
         div.narrow {

@@ -1,5 +1,10 @@
-//! The web console. Its pages are rendered here from what the API answers to the viewer's own token, so it has no
-//! rights and no rules of its own. A page's path is the API's, with `/console` in place of `/v1`.
+//! The web console. Its pages are rendered on the server. They get their data by calling the API with the viewer's own
+//! token, so the console has no permissions and no business rules of its own. A page's path is the API's, with
+//! `/console` in place of `/v1`.
+//!
+//! To follow a request, start at [`routes`]. The request passes the `security` middleware, is parsed into a
+//! [`PageRequest`], and goes to a page's handler. The handler calls the API through `api_client`, builds its content
+//! from the components in `ui`, and has `layout` put the header and the navigation around it.
 
 mod account;
 mod accounts;
@@ -106,7 +111,7 @@ fn static_route(file: StaticFile) -> RouteMethod {
     }))
 }
 
-/// Answers a visit with a page, a download or a redirect.
+/// An async function that answers a request with a page, a download or a redirect.
 trait Handler: Fn(Visit) -> Self::Future + Copy + Send + Sync + 'static {
     type Future: Future<Output = Result<Response>> + Send;
 }
@@ -123,10 +128,10 @@ fn page(view: impl Handler) -> RouteMethod {
     poem::get(make(move |request| serve(request, view)))
 }
 
-/// Says what has not happened, to a viewer whose session ended before the form was sent.
+/// Returns a message such as "Nothing was posted", for a viewer who submits a form after the session has expired.
 type Undone = fn(&Visit) -> &'static str;
 
-/// A page that posts to its own address.
+/// Routes a page whose form posts to the page's own URL: GET runs `view`, and POST runs `action`.
 fn form(view: impl Handler, action: impl Handler, undone: Undone) -> RouteMethod {
     page(view).post(make(move |request| submit(request, view, action, undone)))
 }
@@ -143,7 +148,7 @@ async fn serve(request: Request, handler: impl Handler) -> Response {
     }
 }
 
-/// If the action is refused, its page comes again with the reason and the input.
+/// Runs a form's action. If that fails, the form's page is shown again, with the error and with what was entered.
 async fn submit(request: Request, view: impl Handler, action: impl Handler, undone: Undone) -> Response {
     let mut visit = match Visit::of(request).await {
         Ok(visit) => visit,
@@ -156,7 +161,7 @@ async fn submit(request: Request, view: impl Handler, action: impl Handler, undo
         }
         Err(failure) => failure,
     };
-    // If the page fails too, it is still the action's failure that says what became of the form.
+    // If the page fails too, the action's error is still the one to show, because it says what happened to the form.
     match view(visit.clone().after(failure.clone())).await {
         Ok(page_with_error) => page_with_error,
         Err(_) => layout::failed_in(&visit, &failure),

@@ -1,4 +1,4 @@
-//! The parts of the API's answers that the pages show.
+//! The API's responses, with only the fields that the pages use.
 
 use serde::Deserialize;
 use uuid::Uuid;
@@ -11,7 +11,7 @@ pub type Metadata = Option<Exact>;
 #[derive(Deserialize)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// Only a list that is paged by number has it.
+    /// The page number, which is absent if the list is paged by cursor.
     pub page: Option<u64>,
     pub next_cursor: Option<String>,
     pub prev_cursor: Option<String>,
@@ -75,7 +75,8 @@ impl Balance {
         self.overdraft_used > Amount::ZERO
     }
 
-    /// What is available, or below zero what is owed. A statement's `balance` is the same figure.
+    /// Returns the available amount or, if overdrawn, the debt as a negative amount. This equals a statement's
+    /// `balance`.
     pub fn net(&self) -> Amount {
         if self.is_overdrawn() { -self.overdraft_used } else { self.available }
     }
@@ -110,12 +111,13 @@ pub struct Operation {
     pub amount: Figure,
     pub balance: Balance,
     pub balance_after: Balance,
-    /// An annotation moves nothing, and has zeros in place of the balance's figures.
+    /// This is false for an annotation, which moves no money and has zeros in `balance` and `balance_after`.
     pub balance_affected: bool,
 }
 
 impl Operation {
-    /// The API's `amount` leaves out the part that drew on an overdraft or repaid one.
+    /// Returns the operation's full amount. The API's `amount` leaves out the part that drew on an overdraft or repaid
+    /// one.
     pub fn whole_amount(&self) -> Amount {
         let amount = self.amount.value;
         let Some(overdraft_change) = self.balance_after.overdraft_used.checked_sub(self.balance.overdraft_used) else {

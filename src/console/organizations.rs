@@ -1,5 +1,6 @@
-//! Creating an organization once. The API takes no idempotency key for that and allows twins, so the console takes
-//! an organization with the same legal name and registration number for the same one.
+//! Creates an organization without making a duplicate when the form is submitted twice. The API has no idempotency key
+//! for this and allows duplicates, so the console first looks for an organization with the same legal name and
+//! registration number.
 
 use std::sync::LazyLock;
 
@@ -19,7 +20,7 @@ use super::visit::Visit;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Wanted {
-    /// No viewer may get the outcome of another's request.
+    /// The token is part of the key, so that one viewer never gets the result of another viewer's request.
     token: Option<String>,
     name: String,
     document: String,
@@ -31,14 +32,15 @@ struct Outcome {
     is_new: bool,
 }
 
-/// Equal requests that overlap, as from a double click, share one attempt. An entry lasts only as long as that does.
+/// The creations that are in progress. Identical requests that overlap, as from a double click, share one attempt. An
+/// entry is removed as soon as its attempt ends.
 static UNDER_WAY: LazyLock<Cache<Wanted, Outcome>> = LazyLock::new(|| Cache::builder().build());
 
 pub async fn create(visit: Visit) -> Result<Response> {
     let name = visit.required("name", "legal name")?;
     let document = visit.required("document", "registration number")?;
     let wanted = Wanted { token: visit.token.clone(), name: name.into(), document: document.into() };
-    // A browser hangs up on the first request of a double click. In a task of its own, the attempt goes on regardless.
+    // On a double click the browser aborts the first request. A separate task lets the attempt finish anyway.
     let attempt = tokio::spawn(share_attempt(visit.clone(), wanted));
     let outcome = attempt.await.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))??;
 
@@ -66,7 +68,7 @@ async fn share_attempt(visit: Visit, wanted: Wanted) -> Result<Outcome> {
 async fn find_or_create(visit: Visit, wanted: Wanted) -> Result<Outcome> {
     let filters = [("legal_name", &*wanted.name), ("legal_document", &*wanted.document)];
     let similar: Vec<Organization> = visit.get_all("organizations", &filters).await?;
-    // The filter on the name matches its start.
+    // The API's name filter matches by prefix, so the exact name is compared here.
     if let Some(existing) = similar.iter().find(|organization| organization.legal_name == wanted.name) {
         return Ok(Outcome { id: existing.id, is_new: false });
     }

@@ -1,4 +1,4 @@
-//! Query strings, for links and for calls to the API. No parameter in them is empty or repeated.
+//! Builds query strings for links and for API calls, without empty or repeated parameters.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -8,13 +8,13 @@ use serde::Deserialize;
 
 use super::failure::{Failure, Result};
 
-/// Names and values. Of two with one name the later counts, and it is left out if its value is empty.
+/// Query parameters as names and values. If a name is repeated, the last value wins. An empty value is left out.
 pub type Pairs<'a> = [(&'a str, &'a str)];
 
 /// The part of the OpenAPI document that says which parameters a call may have.
 #[derive(Deserialize)]
 struct Contract {
-    /// By the template of the path, and then by the method in lower case.
+    /// The operations, keyed by path template and then by lowercase HTTP method.
     paths: BTreeMap<String, BTreeMap<String, Operation>>,
 }
 
@@ -38,7 +38,8 @@ pub fn append(path: &str, query: &Pairs) -> String {
     if query.is_empty() { path.into() } else { format!("{path}?{query}") }
 }
 
-/// A parameter that the operation does not declare is a fault of the console. Leaving it out would change the answer.
+/// Builds the URI of an API call. A parameter that the OpenAPI document does not declare for the operation is a bug in
+/// the console. It is an error, because dropping it silently would give a different result from the one asked for.
 pub fn for_api(method: &Method, path: &str, query: &Pairs) -> Result<Uri> {
     if let Some(name) = given(query).into_keys().find(|name| !is_declared(method, path, name)) {
         let message = format!("The console has no way to ask {path} for `{name}`.");
@@ -55,7 +56,7 @@ fn given<'a>(query: &Pairs<'a>) -> BTreeMap<&'a str, &'a str> {
 }
 
 fn is_declared(method: &Method, path: &str, name: &str) -> bool {
-    // OpenAPI cannot declare a family of names. This is the only list that the console filters by metadata.
+    // OpenAPI cannot declare a wildcard such as `metadata.*`. The console uses it only on the list of transactions.
     if name.starts_with("metadata.") {
         return path.ends_with("/transactions");
     }

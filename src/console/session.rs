@@ -1,4 +1,4 @@
-//! Signing in and out. The session is the viewer's token, in a cookie that scripts and other sites do not get.
+//! Signing in and out. The session is just the viewer's token, in a cookie that scripts and other sites cannot use.
 
 use maud::{Markup, html};
 use poem::http::{HeaderMap, StatusCode, header};
@@ -16,7 +16,7 @@ use super::{PATH, is_within, layout, ui};
 use crate::error::Code;
 
 const COOKIE: &str = "partida_token";
-/// Browsers drop a cookie of more than 4 KiB without a word.
+/// Browsers silently drop a cookie that is larger than 4 KiB.
 const TOKEN_BYTES_MAX: usize = 4000;
 
 #[derive(Deserialize)]
@@ -30,13 +30,13 @@ pub fn token(headers: &HeaderMap) -> Option<String> {
     if token.is_empty() { None } else { Some(token.into()) }
 }
 
-/// Sends a visit that the API does not know to the form, and from there back.
+/// Sends an unauthenticated viewer to the sign-in page, which leads back to the requested page afterwards.
 pub fn demand(visit: &Visit) -> impl IntoResponse {
     Redirect::see_other(visit.link("/sign-in", &[("next", &visit.link_here())]))
 }
 
-/// Answers a form that came without a session. Signing in leads back to its page, with what was typed, and does not
-/// send it again.
+/// Responds to a form that was submitted without a valid session. Signing in leads back to the form with what was
+/// entered, and does not submit it again.
 pub fn interrupt(visit: &Visit, undone: &str) -> Response {
     let advice = "Your session has ended, so sending the form just now did nothing. \
                   Sign in to go back to it, with what you entered.";
@@ -107,7 +107,7 @@ async fn new_token(mut visit: Visit) -> Result<String> {
     Ok(token)
 }
 
-/// A token that is refused only for its scope is a good one.
+/// Checks the token by making an API call with it. A token that only lacks the scope for that call is valid.
 async fn check_token(visit: &Visit) -> Result<()> {
     match visit.get::<IgnoredAny>("/organizations", &[("limit", "1")]).await {
         Err(failure) if !failure.is(Code::TooLittleScope) => Err(failure),

@@ -1,5 +1,5 @@
-//! What keeps other sites, and whatever a name may contain, from acting in the viewer's browser, and pages out of its
-//! caches.
+//! Middleware around every console route. It rejects forms from other sites, sets the content security policy that
+//! keeps injected markup from running, and keeps pages out of the browser's caches.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use super::{PATH, layout};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; font-src 'self'; img-src data:; \
                       form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
-/// Unless the response has its own.
+/// Each of these is added to a response unless the response has set that header itself.
 const HEADERS: [(HeaderName, &str); 4] = [
     (header::CONTENT_SECURITY_POLICY, POLICY),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -35,14 +35,16 @@ pub async fn around(routes: Arc<Route>, request: Request) -> poem::Result<Respon
     Ok(response)
 }
 
-/// In spite of `no-store`, Chromium keeps a page for Back as it was left, with old figures under edited fields. It
-/// fetches the page again only if an `HttpOnly` cookie has changed since. Nothing reads this one.
+/// Despite `no-store`, Chromium keeps a page in its back/forward cache, and Back would show old amounts below edited
+/// filters. It fetches the page again only if an `HttpOnly` cookie has changed, so every page changes this one. Nothing
+/// reads it.
 fn changed_cookie() -> HeaderValue {
     let cookie = format!("partida_page={}; Path={PATH}; HttpOnly; SameSite=Strict", Uuid::new_v4());
     HeaderValue::try_from(cookie).expect("the cookie is ASCII")
 }
 
-/// Browsers send `Sec-Fetch-Site` only to HTTPS and loopback, and `Origin` with every form.
+/// Browsers send `Sec-Fetch-Site` only over HTTPS or to a loopback address. Elsewhere this falls back on `Origin`,
+/// which they send with every posted form.
 fn is_from_here(request: &Request) -> bool {
     if let Some(site) = request.header("Sec-Fetch-Site") {
         return site == "same-origin";

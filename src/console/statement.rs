@@ -18,7 +18,8 @@ use crate::values::{Time, Total};
 const FIELDS: [&str; 3] = ["start_date", "end_date", "balance_key"];
 const DAYS_SHOWN: Days = Days::new(31);
 
-/// Fills in the period and the balance, so that the form, the figures and the file all take them from the same place.
+/// Writes the default period and balance into the request's fields, so that the form, the page and the CSV file all use
+/// the same values.
 pub fn choose(visit: &mut Visit) -> Result<()> {
     let end = visit.date("end_date")?.unwrap_or_else(|| Time::now().0.date_naive());
     let month_before = NaiveDate::max(end - DAYS_SHOWN, Time::FIRST.0.date_naive());
@@ -26,13 +27,14 @@ pub fn choose(visit: &mut Visit) -> Result<()> {
     visit.set("start_date", start);
     visit.set("end_date", end);
 
-    // The mirror counts a debt upwards, as if it were funds. The balance that owes shows it as what it is.
+    // The `overdraft` balance shows a debt as a positive amount, which looks like funds. The default balance is shown
+    // in its place, where a debt is negative.
     let key = visit.field("balance_key").to_lowercase();
     visit.set("balance_key", if key.is_empty() || key == MIRROR_KEY { DEFAULT_KEY } else { &key });
     Ok(())
 }
 
-/// Of the chosen period, unless `query` has other dates.
+/// Reads a page of the statement for the request's filters. Parameters in `query` override them.
 pub async fn read(visit: &Visit, query: &Pairs<'_>) -> Result<Statement> {
     let id = visit.id.to_string();
     let mut full_query = visit.fields(&FIELDS);

@@ -1,4 +1,4 @@
-//! One transaction: what became of it, its legs and its refunds.
+//! The page of one transaction: its outcome, its legs and its refunds.
 
 use maud::{Markup, Render, html};
 use poem::Response;
@@ -61,7 +61,7 @@ fn details(visit: &Visit, transaction: &Transaction) -> Markup {
     ui::facts(details)
 }
 
-/// Follows a form that has posted or settled the transaction.
+/// Responds to a form that has posted, captured or cancelled the transaction.
 pub async fn confirm(visit: &Visit, transaction: &Transaction) -> Result<Response> {
     let page = format!("transactions/{}", transaction.id);
     let details = [
@@ -72,7 +72,8 @@ pub async fn confirm(visit: &Visit, transaction: &Transaction) -> Result<Respons
     confirmation::show(visit, Confirmation { page: &page, needs: &[&page], answer }).await
 }
 
-/// Says what has happened to the money. It follows from the transaction alone, so it is true however one got here.
+/// Says what has happened to the money. It depends only on the transaction and not on the form that led here, so it is
+/// also true after Back or a reload.
 fn outcome(transaction: &Transaction) -> Markup {
     let money = format!("{} {}", ui::figure(transaction.amount, &transaction.asset_code), transaction.asset_code);
     let source = transactions::side(&transaction.source);
@@ -88,7 +89,8 @@ fn outcome(transaction: &Transaction) -> Markup {
     }
 }
 
-/// A debt shows as a balance below zero. The operations that only mirror it are left out.
+/// Lists the transaction's operations. Those on the `overdraft` balance are left out, because they only mirror a debt
+/// that the table already shows as a negative balance.
 pub fn legs(visit: &Visit, transaction: &Transaction) -> Markup {
     let number = |amount| ui::number(amount, &transaction.asset_code);
     let operations = transaction.operations.iter().filter(|operation| operation.balance_key != MIRROR_KEY);

@@ -103,7 +103,7 @@ pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
     ui::table([WideText("Date"), Text("Description"), WideText("Accounts"), Text("Status"), Number("Amount")], rows)
 }
 
-/// For a table whose column of dates is left out on a narrow screen.
+/// Links to a transaction. On a narrow screen, where tables hide their date column, the date is shown below the link.
 pub fn dated_link(visit: &Visit, id: Uuid, title: &str, date: Time) -> Markup {
     html! {
         (ui::link(title, &visit.link(&format!("transactions/{id}"), &[])))
@@ -111,7 +111,7 @@ pub fn dated_link(visit: &Visit, id: Uuid, title: &str, date: Time) -> Markup {
     }
 }
 
-/// The first alias of a transaction's sources or destinations, and how many more there are.
+/// Shortens a list of aliases to the first one and a count of the others, such as `@alice +2`.
 pub fn side(aliases: &[String]) -> String {
     match aliases {
         [] => String::new(),

@@ -1,7 +1,7 @@
-//! Posting a transfer: a form, its dry run, and the posting.
+//! Posting a transfer takes three steps: the form, a preview made by a dry run, and the posting itself.
 //!
-//! One idempotency key goes through all three. It is in each one's address, so that Back, Forward and a reload come
-//! to the same key, whether the browser fetches the page again or not.
+//! All three use the same idempotency key. The key is in each step's URL, so Back, Forward and a reload keep it,
+//! whether or not the browser fetches the page again.
 
 use maud::{Markup, html};
 use poem::http::StatusCode;
@@ -48,8 +48,8 @@ pub async fn form(visit: Visit) -> Result<Response> {
     layout::page(&visit, heading, ui::card("", form))
 }
 
-/// The dry run has the form's key, so the ledger tells whether that has posted already.
-/// A refusal, of the dry run or of the posting, leads back to the form.
+/// Shows what the transfer would do. The dry run uses the form's idempotency key, so the API also reports whether this
+/// form was posted already. If the dry run or the posting fails, the form is shown again with the error.
 pub async fn preview(visit: Visit) -> Result<Response> {
     let Some(key) = key(&visit) else { return go_to(&visit, "transfer/preview", Uuid::new_v4()) };
     if visit.failure.is_some() {
@@ -77,7 +77,7 @@ pub async fn post(visit: Visit) -> Result<Response> {
     match send(&visit, key, false).await {
         Ok(Answer { body, is_replay: false }) => transaction::confirm(&visit, &body).await,
         Err(failure) if !failure.is(Code::Repeated) => Err(failure),
-        // The key has posted before, and the preview says what.
+        // This idempotency key was used before. The preview page shows what was posted with it.
         _ => go_to(&visit, "transfer/preview", key),
     }
 }
@@ -148,7 +148,8 @@ async fn body(visit: &Visit) -> Result<Value> {
     }))
 }
 
-/// It is the source's. Only a viewer who may not look that up is asked for it.
+/// Returns the asset from the form, or else that of the source account. The form asks for it only if the viewer may not
+/// read accounts.
 async fn asset(visit: &Visit) -> Result<String> {
     if !visit.field("asset").is_empty() {
         return Ok(visit.field("asset").into());
@@ -173,8 +174,8 @@ fn key(visit: &Visit) -> Option<Uuid> {
     visit.field("key").parse().ok()
 }
 
-/// It follows from the spent key and the fields. A random one would be new each time that Back fetched the offer
-/// again, and the second payment could then post twice.
+/// Derives a new idempotency key from the used key and the form's fields. A random key would change each time that Back
+/// reloaded the page with the offer, and the second payment could then be posted twice.
 fn key_of_second_payment(visit: &Visit, spent: Uuid) -> Uuid {
     let request = query::append(&spent.to_string(), &visit.fields(&FIELDS));
     let mut bytes = [0; 16];

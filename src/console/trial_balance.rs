@@ -16,7 +16,7 @@ use crate::posting::DEFAULT_KEY;
 use crate::values::Total;
 
 const REPORT: &str = "reports/trial-balance";
-/// The first is the default, because it stays short however many accounts there are.
+/// The first grouping is the default, because its report stays short however many accounts there are.
 const GROUPINGS: [SelectOption; 5] = [
     SelectOption { value: "type", label: "Account type" },
     SelectOption { value: "account", label: "Account" },
@@ -24,7 +24,7 @@ const GROUPINGS: [SelectOption; 5] = [
     SelectOption { value: "portfolio", label: "Portfolio" },
     SelectOption { value: "segment", label: "Segment" },
 ];
-/// Of each asset.
+/// The page shows at most this many lines for each asset.
 const LINES_SHOWN_MAX: usize = 200;
 
 pub async fn show(mut visit: Visit) -> Result<Response> {
@@ -62,7 +62,8 @@ fn file() -> Download {
     Download { page: "trial-balance".into(), file: "trial-balance.csv".into(), fields: &["date", "by"] }
 }
 
-/// Settles the fields, so that the form, the figures and the file all take them from the same place.
+/// Validates the request's fields and fills in the default grouping, so that the form, the page and the CSV file all
+/// use the same values.
 fn choose(visit: &mut Visit) -> Result<()> {
     visit.set("by", grouping(visit).value);
     visit.date("date")?;

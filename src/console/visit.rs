@@ -1,4 +1,4 @@
-//! One request to the console: where it is, what its fields say, and links from there.
+//! A parsed request to the console, with its query and form fields, and helpers that build URLs relative to it.
 
 use std::collections::BTreeMap;
 
@@ -19,20 +19,23 @@ use crate::values::Time;
 
 const FORM_BYTES_MAX: usize = 64 << 10;
 
-/// Paths are relative to the organization or the ledger that the visit is in, unless they start with a slash.
+/// What a page's handler knows about the request.
+///
+/// Methods that take a `path` treat it as relative to the request's ledger or, outside a ledger, to its organization. A
+/// path that starts with a slash is relative to the root of the console or of the API.
 #[derive(Clone)]
 pub struct Visit {
     pub api: Api,
     pub headers: HeaderMap,
     pub uri: Uri,
     pub token: Option<String>,
-    /// The query's and the form's.
+    /// The query parameters and the form's fields. If both have a name, the form's value wins.
     fields: BTreeMap<String, String>,
-    /// From the path.
+    /// The id of the account or the transaction in the URL's path. It is nil on other pages.
     pub id: Uuid,
     pub organization: Option<Named>,
     pub ledger: Option<Named>,
-    /// Of the action that this page follows.
+    /// The error to show at the top of the page, if the page is shown again because its form failed.
     pub failure: Option<Failure>,
 }
 
@@ -60,7 +63,8 @@ impl Visit {
         })
     }
 
-    /// Learns the names of the organization and the ledger. A token that may not read them does without.
+    /// Reads the names of the organization and the ledger, for the breadcrumbs. If the token may not read them, the
+    /// placeholders "Organization" and "Ledger" remain.
     pub async fn enter(mut self) -> Result<Self> {
         let Some(organization) = &self.organization else { return Ok(self) };
         if let Some(organization) = self.named(&format!("/organizations/{}", organization.id)).await? {
@@ -85,11 +89,12 @@ impl Visit {
         Self { failure: Some(failure), ..self }
     }
 
+    /// Returns a field's value, or an empty string if the request has no such field.
     pub fn field(&self, name: &str) -> &str {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    /// A browser lets a required field through if it has only spaces.
+    /// Returns a field that must not be empty. The browser's own check is not enough, since it accepts only spaces.
     pub fn required(&self, name: &str, label: &str) -> Result<&str> {
         match self.field(name) {
             "" => Err(Failure::missing(label)),
@@ -101,8 +106,8 @@ impl Visit {
         self.fields.insert(name.into(), value.to_string());
     }
 
-    /// Reads a date, and spells the field so that a date input shows it. A time of day is refused, because the input
-    /// would stand empty above figures that depend on it.
+    /// Parses a date field, and rewrites it in the format that a date input needs. A value with a time of day is
+    /// rejected: the input could not show it, and would be empty above a report that is filtered by it.
     pub fn date(&mut self, name: &str) -> Result<Option<NaiveDate>> {
         let text = self.field(name);
         if text.is_empty() {
@@ -124,12 +129,12 @@ impl Visit {
         query::append(&format!("{PATH}{}", self.resolve(path)), query)
     }
 
-    /// This page with all its fields, also those of a form that was sent to it.
+    /// Returns this page's URL with all fields in its query, including those of a form that was posted.
     pub fn link_here(&self) -> String {
         query::append(self.uri.path(), &self.all_fields())
     }
 
-    /// This page, with one field changed.
+    /// Returns this page's URL with one field changed.
     pub fn link_with(&self, name: &str, value: &str) -> String {
         let mut fields = self.all_fields();
         fields.push((name, value));
@@ -140,7 +145,7 @@ impl Visit {
         self.fields.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect()
     }
 
-    /// Follows an action, so that a reload does not repeat it.
+    /// Redirects with 303 See Other, so that reloading the next page does not submit a form again.
     pub fn redirect(&self, path: &str, query: &Pairs) -> Result<Response> {
         Ok(Redirect::see_other(self.link(path, query)).into_response())
     }

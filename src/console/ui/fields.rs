@@ -1,4 +1,4 @@
-//! The fields of forms.
+//! Labelled form fields.
 
 use maud::{Markup, html};
 
@@ -25,7 +25,7 @@ impl<'a> SelectOption<'a> {
     }
 }
 
-/// Shows what the visit has in the field of that name.
+/// Renders a text, date or password field. Except for a password, it is filled with the request's value for `name`.
 pub fn input(visit: &Visit, label: &str, name: &str, input: Input, hint: &str) -> Markup {
     let input_type = match input {
         Input::Optional | Input::Required => "text",

@@ -13,7 +13,7 @@ use super::failure::Result;
 use super::model::Metadata;
 use crate::values::{Time, Total, currency};
 
-/// A figure with more characters than these may be broken across lines, since no layout has room for every amount.
+/// A longer amount may wrap across lines, since no layout has room for the largest amounts.
 const UNBROKEN_CHARACTERS_MAX: usize = 14;
 
 /// What the colour of an alert or a badge conveys.
@@ -36,6 +36,7 @@ impl Tone {
     }
 }
 
+/// With an empty `title`, the card has no heading.
 pub fn card(title: &str, content: Markup) -> Markup {
     card_with(title, html! {}, content)
 }
@@ -49,7 +50,8 @@ pub fn card_with(title: &str, action: Markup, content: Markup) -> Markup {
     }
 }
 
-/// One part of a page can fail, for want of a scope or through a wrong filter, while the others stand.
+/// Renders one section of a page, or its error in its place. A missing scope or an invalid filter then affects only
+/// that section, and the rest of the page still shows.
 pub fn or_failure(part: Result<Markup>) -> Markup {
     part.unwrap_or_else(|failure| failure.render())
 }
@@ -99,7 +101,7 @@ pub fn metadata(metadata: &Metadata) -> Markup {
     card("Metadata", facts(details))
 }
 
-/// A state of a transaction, an operation, an account or a delivery.
+/// Renders the API's code for the status of a transaction, an account or a delivery, or for an operation's type.
 pub fn state(code: &str) -> Markup {
     use Tone::{Danger, Info, Success, Warning};
     match code {
@@ -125,7 +127,7 @@ fn badge(tone: Tone, label: &str) -> Markup {
     html! { span.badge.(tone.class()) { (label) } }
 }
 
-/// With its thousands apart, and at least its currency's decimals. No digit is dropped.
+/// Formats an amount with thousands separators and at least its currency's number of decimals. It never rounds.
 pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
     let amount = amount.into();
     let sign = if amount < Total::ZERO { "−" } else { "" };
@@ -138,12 +140,13 @@ pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
     if fraction.is_empty() { format!("{sign}{whole}") } else { format!("{sign}{whole}.{fraction}") }
 }
 
-/// A figure for a table or a heading, where it is kept on one line if it can be.
+/// Renders an amount without its asset code, on one line unless it is very long.
 pub fn number(amount: impl Into<Total>, asset: &str) -> Markup {
     let figure = figure(amount, asset);
     html! { span.number.long[figure.chars().count() > UNBROKEN_CHARACTERS_MAX] { (figure) } }
 }
 
+/// Renders an amount followed by its asset code.
 pub fn money(amount: impl Into<Total>, asset: &str) -> Markup {
     html! { span.money { (number(amount, asset)) " " small { (asset) } } }
 }

@@ -1,4 +1,4 @@
-//! Going through a list.
+//! The links to the previous and the next page of a list.
 
 use maud::{Markup, html};
 

@@ -2,12 +2,14 @@
 
 use maud::{Markup, html};
 
+/// A column's kind of content, with its title.
 #[derive(Clone, Copy)]
 pub enum Column {
     Text(&'static str),
     Number(&'static str),
-    /// Left out on a narrow screen.
+    /// Text that is hidden on a narrow screen.
     WideText(&'static str),
+    /// A number that is hidden on a narrow screen.
     WideNumber(&'static str),
     /// A button at the end of a row.
     Action,
