@@ -3,40 +3,42 @@
 use maud::{Markup, html};
 use poem::Response;
 
-use super::download::{self, Download};
-use super::failure::Result;
+use super::download::{self, CsvDownload};
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Account, Balance, Page, Transaction};
+use super::model::{Account, Balance, ListPage, Transaction};
+use super::request::PageRequest;
 use super::ui::Column::{Number, Text};
-use super::ui::{self, Input, SelectOption};
-use super::visit::Visit;
+use super::ui::{self, InputKind, SelectOption};
 use super::{accounts, chart, history, statement, transactions};
 use crate::posting::DEFAULT_KEY;
 
-pub async fn show(mut visit: Visit) -> Result<Response> {
-    statement::choose(&mut visit)?;
-    let starts_download = Download::take_start(&mut visit);
-    let file = statement::file(&visit);
+pub async fn show(mut request: PageRequest) -> Result<Response> {
+    statement::normalize_filters(&mut request)?;
+    let starts_download = CsvDownload::take_start_flag(&mut request);
+    let csv = statement::csv_download(&request);
 
-    let account: Account = visit.get(&format!("accounts/{}", visit.id), &[]).await?;
-    let balances = accounts::balances(&visit, &account).await?;
+    let account: Account = request.get(&format!("accounts/{}", request.entity_id), &[]).await?;
+    let balances = accounts::balances(&request, &account).await?;
     let asset = &account.asset_code;
-    let key = visit.field("balance_key");
+    let key = request.field("balance_key");
     let overview = html! {
         div.overview {
-            @if let Some(balance) = balances.iter().find(|balance| balance.key == key) { (headline(balance, asset)) }
-            (period_form(&visit, &balances))
+            @if let Some(balance) = balances.iter().find(|balance| balance.key == key) {
+                (balance_summary(balance, asset))
+            }
+            (period_form(&request, &balances))
         }
-        (ui::or_failure(chart(&visit, asset).await))
+        (ui::or_error(chart(&request, asset).await))
     };
-    let holds = ui::or_failure(holds(&visit, &account).await);
-    let statement = ui::or_failure(statement::table(&visit, asset).await);
+    let open_holds = ui::or_error(open_holds(&request, &account).await);
+    let statement = ui::or_error(statement::table(&request, asset).await);
     let content = html! {
         (ui::card("", overview))
-        @if balances.len() > 1 { (ui::card("Balances now", every_balance(&visit, &balances, asset))) }
-        (ui::card("Open holds", holds))
-        (ui::card_with("Statement", file.button(&visit), statement))
-        (ui::metadata(&account.metadata))
+        @if balances.len() > 1 { (ui::card("Balances now", balances_table(&request, &balances, asset))) }
+        (ui::card("Open holds", open_holds))
+        (ui::card_with_action("Statement", csv.button(&request), statement))
+        (ui::metadata_card(&account.metadata))
     };
     let named_key = if key == DEFAULT_KEY { "" } else { key };
     let source = [("from", &*account.alias), ("from_balance", named_key)];
@@ -45,20 +47,20 @@ pub async fn show(mut visit: Visit) -> Result<Response> {
         subtitle: html! {
             (account.alias) " · " (account.r#type)
             @if key != DEFAULT_KEY { " · balance “" (key) "”" }
-            @if account.blocked { " " (ui::state("BLOCKED")) }
+            @if account.blocked { " " (ui::status_badge("BLOCKED")) }
         },
         actions: html! {
-            (ui::link_button("Its transactions", &visit.link("transactions", &[("account", &account.alias)])))
-            (ui::link_button("Transfer from it", &visit.link("transfer", &source)))
+            (ui::link_button("Its transactions", &request.url("transactions", &[("account", &account.alias)])))
+            (ui::link_button("Transfer from it", &request.url("transfer", &source)))
         },
     };
-    let page = layout::page(&visit, heading, content)?;
-    Ok(if starts_download { file.start_from(&visit, page) } else { page })
+    let page = layout::page(&request, heading, content)?;
+    Ok(if starts_download { csv.start_after_load(&request, page) } else { page })
 }
 
-fn headline(balance: &Balance, asset: &str) -> Markup {
+fn balance_summary(balance: &Balance, asset: &str) -> Markup {
     html! {
-        dl.figures {
+        dl.balance-summary {
             div {
                 dt { @if balance.is_overdrawn() { "Overdrawn now" } @else { "Available now" } }
                 dd { (ui::money(balance.net(), asset)) }
@@ -68,31 +70,31 @@ fn headline(balance: &Balance, asset: &str) -> Markup {
     }
 }
 
-fn period_form(visit: &Visit, balances: &[Balance]) -> Markup {
+fn period_form(request: &PageRequest, balances: &[Balance]) -> Markup {
     let mut keys: Vec<&str> = balances.iter().map(|balance| balance.key.as_str()).collect();
     // A deleted balance still has a statement, so the selected key is offered even if the account no longer has it.
-    if !keys.contains(&visit.field("balance_key")) {
-        keys.push(visit.field("balance_key"));
+    if !keys.contains(&request.field("balance_key")) {
+        keys.push(request.field("balance_key"));
     }
     let options: Vec<_> = keys.iter().map(|key| SelectOption::plain(key)).collect();
     html! {
-        form.filters id=(download::FORM) autocomplete="off" {
-            @if keys != [DEFAULT_KEY] { (ui::select(visit, "Balance", "balance_key", &options)) }
-            (ui::input(visit, "From", "start_date", Input::Date, ""))
-            (ui::input(visit, "To", "end_date", Input::Date, ""))
-            (ui::quiet_button("Show"))
+        form.filters id=(download::FORM_ID) autocomplete="off" {
+            @if keys != [DEFAULT_KEY] { (ui::select(request, "Balance", "balance_key", &options)) }
+            (ui::input(request, "From", "start_date", InputKind::Date, ""))
+            (ui::input(request, "To", "end_date", InputKind::Date, ""))
+            (ui::secondary_button("Show"))
         }
     }
 }
 
-fn every_balance(visit: &Visit, balances: &[Balance], asset: &str) -> Markup {
+fn balances_table(request: &PageRequest, balances: &[Balance], asset: &str) -> Markup {
     let rows = balances.iter().map(|balance| {
-        let mut query = visit.fields(&["start_date", "end_date"]);
+        let mut query = request.field_pairs(&["start_date", "end_date"]);
         query.push(("balance_key", &balance.key));
         [
             html! {
-                (ui::link(&balance.key, &visit.link(&format!("accounts/{}", visit.id), &query)))
-                @if balance.is_overdrawn() { " " (ui::state("OVERDRAWN")) }
+                (ui::link(&balance.key, &request.url(&format!("accounts/{}", request.entity_id), &query)))
+                @if balance.is_overdrawn() { " " (ui::status_badge("OVERDRAWN")) }
             },
             ui::money(balance.on_hold, asset),
             ui::money(balance.net(), asset),
@@ -101,37 +103,39 @@ fn every_balance(visit: &Visit, balances: &[Balance], asset: &str) -> Markup {
     ui::table([Text("Key"), Number("On hold"), Number("Balance")], rows)
 }
 
-async fn chart(visit: &Visit, asset: &str) -> Result<Markup> {
-    let every_operation = visit.link_with("chart", "wait");
-    let wants_every_operation = visit.field("chart") == "wait";
-    let Some(history) = history::read(visit, wants_every_operation).await? else {
+async fn chart(request: &PageRequest, asset: &str) -> Result<Markup> {
+    let full_chart_url = request.current_url_with("chart", "wait");
+    let wants_every_operation = request.field("chart") == "wait";
+    let Some(history) = history::read(request, wants_every_operation).await? else {
         return Ok(html! {
-            (ui::empty("This chart takes a while", "Choose a shorter period, or wait for it."))
-            div.actions { (ui::link_button("Wait for the chart", &every_operation)) }
+            (ui::empty_state("This chart takes a while", "Choose a shorter period, or wait for it."))
+            div.actions { (ui::link_button("Wait for the chart", &full_chart_url)) }
         });
     };
     Ok(html! {
-        (chart::balances(&history, asset)?)
+        (chart::render(&history, asset)?)
         @if let Some(time) = history.daily_after {
             div.overview {
-                p.muted { "This period is very busy. After " (ui::moment(time)) ", only the end of each day is drawn." }
-                (ui::link_button("Draw every operation", &every_operation))
+                p.muted {
+                    "This period is very busy. After " (ui::timestamp(time)) ", only the end of each day is drawn."
+                }
+                (ui::link_button("Draw every operation", &full_chart_url))
             }
         }
     })
 }
 
-async fn holds(visit: &Visit, account: &Account) -> Result<Markup> {
+async fn open_holds(request: &PageRequest, account: &Account) -> Result<Markup> {
     let id = account.id.to_string();
     let query = [("account_id", &*id), ("status", "PENDING"), ("sort_order", "desc"), ("limit", "5")];
-    let page: Page<Transaction> = visit.get("transactions", &query).await?;
-    let all = visit.link("transactions", &[("account", &account.alias), ("status", "PENDING")]);
+    let page: ListPage<Transaction> = request.get("transactions", &query).await?;
+    let all_holds_url = request.url("transactions", &[("account", &account.alias), ("status", "PENDING")]);
     Ok(html! {
         @if page.items.is_empty() {
             p.muted { "No hold involves this account." }
         } @else {
-            (transactions::table(visit, &page.items))
+            (transactions::table(request, &page.items))
         }
-        @if page.next_cursor.is_some() { div.actions { (ui::link_button("All open holds", &all)) } }
+        @if page.next_cursor.is_some() { div.actions { (ui::link_button("All open holds", &all_holds_url)) } }
     })
 }

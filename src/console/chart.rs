@@ -8,14 +8,14 @@ use plotters::coord::types::RangedCoordi64;
 use plotters::prelude::*;
 use poem::http::StatusCode;
 
-use super::failure::{Failure, Result};
+use super::error::{PageError, Result};
 use super::history::{History, Point};
 use super::ui::{self, Detail};
 use crate::values::Total;
 
-const INK: RGBColor = RGBColor(15, 118, 110);
-const GRID: RGBColor = RGBColor(229, 231, 235);
-const LABELS: RGBColor = RGBColor(107, 111, 118);
+const LINE_COLOR: RGBColor = RGBColor(15, 118, 110);
+const GRID_COLOR: RGBColor = RGBColor(229, 231, 235);
+const LABEL_COLOR: RGBColor = RGBColor(107, 111, 118);
 /// Balances are rounded to this many significant digits for drawing, which is finer than a screen can show.
 const DIGITS_DRAWN: i32 = 6;
 const AMOUNT_LABELS_MAX: usize = 6;
@@ -33,11 +33,11 @@ struct Size {
 
 /// Renders the chart in two sizes, of which the style sheet shows one. Scaling a single SVG down to a phone's width
 /// would make its labels too small to read.
-pub fn balances(history: &History, asset: &str) -> Result<Markup> {
+pub fn render(history: &History, asset: &str) -> Result<Markup> {
     let points = &history.points;
-    let drawn = |size| draw(points, size).map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error));
-    let words = |point: &Point| format!("{} on {}", point.balance, point.time.0.date_naive());
-    let label = format!("The balance went from {} to {}", words(&points[0]), words(&points[points.len() - 1]));
+    let svg = |size| draw(points, size).map_err(|error| PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error));
+    let describe = |point: &Point| format!("{} on {}", point.balance, point.time.0.date_naive());
+    let label = format!("The balance went from {} to {}", describe(&points[0]), describe(&points[points.len() - 1]));
     let lowest = points.iter().map(|point| point.balance.clone()).min().unwrap_or_default();
     let highest = points.iter().map(|point| point.balance.clone()).max().unwrap_or_default();
     let has_every_operation = history.daily_after.is_none();
@@ -47,26 +47,27 @@ pub fn balances(history: &History, asset: &str) -> Result<Markup> {
         [Detail::new(lowest_label, ui::money(lowest, asset)), Detail::new(highest_label, ui::money(highest, asset))];
     Ok(html! {
         div.chart role="img" aria-label=(label) {
-            div.for-wide { (PreEscaped(drawn(WIDE)?)) }
-            div.for-narrow { (PreEscaped(drawn(NARROW)?)) }
+            div.for-wide { (PreEscaped(svg(WIDE)?)) }
+            div.for-narrow { (PreEscaped(svg(NARROW)?)) }
         }
-        (ui::facts(extremes))
+        (ui::description_list(extremes))
     })
 }
 
 fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Error>> {
     let start = points[0].time.0;
     let exponent = unit_exponent(points);
-    let days_in = |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
+    let days_since_start =
+        |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
     let height = |point: &Point| (approximate(&point.balance) / 10_f64.powi(exponent)).round() as i64;
 
     // A balance stays as it is until the next operation, so the line goes in steps.
     let mut line = vec![(0.0, height(&points[0]))];
     for [before, after] in points.array_windows() {
-        line.push((days_in(after), height(before)));
-        line.push((days_in(after), height(after)));
+        line.push((days_since_start(after), height(before)));
+        line.push((days_since_start(after), height(after)));
     }
-    let days = days_in(&points[points.len() - 1]);
+    let days = days_since_start(&points[points.len() - 1]);
     let low = points.iter().map(height).fold(0, i64::min);
     let high = points.iter().map(height).fold(1, i64::max);
     // The axis always includes zero, and has a margin of a tenth beyond the extremes.
@@ -98,15 +99,15 @@ fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Err
         .disable_x_mesh()
         .max_light_lines(1)
         .light_line_style(TRANSPARENT)
-        .bold_line_style(GRID)
+        .bold_line_style(GRID_COLOR)
         .axis_style(TRANSPARENT)
-        .label_style(("inherit", 14).into_font().color(&LABELS))
+        .label_style(("inherit", 14).into_font().color(&LABEL_COLOR))
         .x_labels(size.width as usize / 90)
         .x_label_formatter(&day_label)
         .y_labels(AMOUNT_LABELS_MAX)
         .y_label_formatter(&amount_label)
         .draw()?;
-    chart.draw_series(AreaSeries::new(line, 0, INK.mix(0.1)).border_style(INK.stroke_width(2)))?;
+    chart.draw_series(AreaSeries::new(line, 0, LINE_COLOR.mix(0.1)).border_style(LINE_COLOR.stroke_width(2)))?;
     area.present()?;
     // Both borrow `svg`.
     drop(chart);
@@ -118,7 +119,7 @@ fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Err
 fn axis_label(height: i64, exponent: i32) -> String {
     let amount: f64 = format!("{height}e{exponent}").parse().unwrap_or_default();
     if let Ok(exact) = amount.to_string().parse::<Total>() {
-        let label = ui::figure(exact, "");
+        let label = ui::format_amount(exact, "");
         if label.chars().count() <= LABEL_CHARACTERS_MAX {
             return label;
         }

@@ -5,23 +5,23 @@ use poem::Response;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::calls::LIMIT;
+use super::api_client::PAGE_LIMIT;
 use super::confirmation::{self, Confirmation};
-use super::failure::Result;
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Created, Delivery, Page, Webhook};
+use super::model::{Delivery, EntityId, ListPage, Webhook};
+use super::request::PageRequest;
 use super::ui::Column::{Action, Text, WideText};
 use super::ui::Tone;
-use super::visit::Visit;
 use super::{query, ui};
 use crate::values::Time;
 
-pub async fn list(visit: Visit) -> Result<Response> {
-    let ledger_id = visit.ledger.as_ref().map(|ledger| ledger.id.to_string()).unwrap_or_default();
-    let query = [("ledger_id", &*ledger_id), ("cursor", visit.field("cursor")), LIMIT];
-    let page: Page<Delivery> = visit.get("/deliveries", &query).await?;
+pub async fn list(request: PageRequest) -> Result<Response> {
+    let ledger_id = request.ledger.as_ref().map(|ledger| ledger.id.to_string()).unwrap_or_default();
+    let query = [("ledger_id", &*ledger_id), ("cursor", request.field("cursor")), PAGE_LIMIT];
+    let page: ListPage<Delivery> = request.get("/deliveries", &query).await?;
     // All of a tenant's webhooks fit on one page. If they cannot be read, the rows are shown without their URLs.
-    let webhooks = match visit.get::<Page<Webhook>>("/webhooks", &[LIMIT]).await {
+    let webhooks = match request.get::<ListPage<Webhook>>("/webhooks", &[PAGE_LIMIT]).await {
         Ok(page) => page.items,
         Err(_) => Vec::new(),
     };
@@ -29,26 +29,29 @@ pub async fn list(visit: Visit) -> Result<Response> {
     let columns = [Text("Destination"), Text("State"), WideText("Last delivered"), WideText("Next attempt"), Action];
     let table = html! {
         @if page.items.is_empty() {
-            (ui::empty("Nothing is being delivered", "Add a webhook with POST /v1/webhooks, or set RABBITMQ_URL."))
+            (ui::empty_state(
+                "Nothing is being delivered",
+                "Add a webhook with POST /v1/webhooks, or set RABBITMQ_URL.",
+            ))
         } @else {
-            (ui::table(columns, page.items.iter().map(|delivery| row(&visit, delivery, &webhooks))))
+            (ui::table(columns, page.items.iter().map(|delivery| row(&request, delivery, &webhooks))))
         }
-        (ui::cursor_pager(&visit, &page))
+        (ui::cursor_pager(&request, &page))
     };
     let heading = Heading {
-        actions: ui::link_button("Refresh", &visit.link_here()),
+        actions: ui::link_button("Refresh", &request.current_url()),
         ..Heading::new("Deliveries", "Events go out in order, and one that fails is tried again.")
     };
-    layout::page(&visit, heading, ui::card("", table))
+    layout::page(&request, heading, ui::card("", table))
 }
 
 /// A replay only brings the next attempt forward, so sending it twice does no more than sending it once.
-pub async fn replay(visit: Visit) -> Result<Response> {
-    let id: Uuid = visit.field("delivery").parse().unwrap_or_default();
-    visit.post::<Created>(&format!("/deliveries/{id}/replay"), json!({})).await?;
-    let page = query::append("deliveries", &[("cursor", visit.field("cursor"))]);
-    let answer = ui::alert(Tone::Success, "Replay started", "The delivery is being tried again.");
-    confirmation::show(&visit, Confirmation { page: &page, needs: &["/deliveries"], answer }).await
+pub async fn replay(request: PageRequest) -> Result<Response> {
+    let id: Uuid = request.field("delivery").parse().unwrap_or_default();
+    request.post::<EntityId>(&format!("/deliveries/{id}/replay"), json!({})).await?;
+    let page = query::append("deliveries", &[("cursor", request.field("cursor"))]);
+    let fallback = ui::alert(Tone::Success, "Replay started", "The delivery is being tried again.");
+    confirmation::show(&request, Confirmation { page: &page, required_api_paths: &["/deliveries"], fallback }).await
 }
 
 fn destination<'a>(delivery: &Delivery, webhooks: &'a [Webhook]) -> &'a str {
@@ -59,20 +62,20 @@ fn destination<'a>(delivery: &Delivery, webhooks: &'a [Webhook]) -> &'a str {
     }
 }
 
-fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
-    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".render(), ui::moment);
+fn row(request: &PageRequest, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
+    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".render(), ui::timestamp);
     let is_failing = delivery.state == "failing";
     [
         html! {
             (destination(delivery, webhooks))
             @match delivery.ledger_id {
                 None => small.below { "Organizations and ledgers" },
-                Some(id) if visit.ledger.is_none() => small.below { "Ledger " (id) },
+                Some(id) if request.ledger.is_none() => small.below { "Ledger " (id) },
                 Some(_) => {},
             }
         },
         html! {
-            (ui::state(&delivery.state))
+            (ui::status_badge(&delivery.state))
             @if let Some(error) = delivery.last_error.as_ref().filter(|_| is_failing) {
                 small.below { "Attempt " (delivery.failures) ": " (error) }
             }
@@ -88,8 +91,8 @@ fn row(visit: &Visit, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] 
         html! {
             @if is_failing {
                 form method="post" {
-                    (ui::hidden("delivery", delivery.id))
-                    (ui::quiet_button("Replay"))
+                    (ui::hidden_input("delivery", delivery.id))
+                    (ui::secondary_button("Replay"))
                 }
             }
         },

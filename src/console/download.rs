@@ -7,19 +7,19 @@ use maud::{Markup, html};
 use poem::http::header;
 use poem::{IntoResponse, Response};
 
-use super::failure::Result;
+use super::error::Result;
 use super::query;
-use super::visit::Visit;
+use super::request::PageRequest;
 
 /// The HTML id of the form that has the report's filters.
-pub const FORM: &str = "report";
+pub const FORM_ID: &str = "report";
 
 /// The query parameter in which the button sends the filters that the page was rendered with.
-const SHOWN: &str = "shown";
+const RENDERED_FILTERS_PARAMETER: &str = "shown";
 /// The query parameter that tells a page to start the download once it has loaded.
-const START: &str = "download";
+const START_PARAMETER: &str = "download";
 
-pub struct Download {
+pub struct CsvDownload {
     /// The path of the report's page.
     pub page: String,
     /// The path of the CSV file.
@@ -28,40 +28,41 @@ pub struct Download {
     pub fields: &'static [&'static str],
 }
 
-impl Download {
+impl CsvDownload {
     /// Place this after the form's own submit button, because pressing Enter activates the first one.
-    pub fn button(&self, visit: &Visit) -> Markup {
+    pub fn button(&self, request: &PageRequest) -> Markup {
         html! {
-            button.button form=(FORM) formaction=(visit.link(&self.file, &[]))
-                name=(SHOWN) value=(self.choice(visit)) { "Download CSV" }
+            button.button form=(FORM_ID) formaction=(request.url(&self.file, &[]))
+                name=(RENDERED_FILTERS_PARAMETER) value=(self.encoded_filters(request)) { "Download CSV" }
         }
     }
 
     /// Returns whether the viewer edited the filters between loading the page and pressing the button.
-    pub fn is_page_behind(&self, visit: &Visit) -> bool {
-        !visit.field(SHOWN).is_empty() && visit.field(SHOWN) != self.choice(visit)
+    pub fn is_page_stale(&self, request: &PageRequest) -> bool {
+        !request.field(RENDERED_FILTERS_PARAMETER).is_empty()
+            && request.field(RENDERED_FILTERS_PARAMETER) != self.encoded_filters(request)
     }
 
-    pub fn by_way_of_page(&self, visit: &Visit) -> Result<Response> {
-        let mut query = visit.fields(self.fields);
-        query.push((START, "csv"));
-        visit.redirect(&self.page, &query)
+    pub fn redirect_via_page(&self, request: &PageRequest) -> Result<Response> {
+        let mut query = request.field_pairs(self.fields);
+        query.push((START_PARAMETER, "csv"));
+        request.redirect(&self.page, &query)
     }
 
     /// Returns whether the page should start the download. It clears the parameter, so that the page's links do not
     /// start another one.
-    pub fn take_start(visit: &mut Visit) -> bool {
-        let is_asked = !visit.field(START).is_empty();
-        visit.set(START, "");
-        is_asked
+    pub fn take_start_flag(request: &mut PageRequest) -> bool {
+        let should_start = !request.field(START_PARAMETER).is_empty();
+        request.set_field(START_PARAMETER, "");
+        should_start
     }
 
-    pub fn start_from(&self, visit: &Visit, page: Response) -> Response {
-        let file = visit.link(&self.file, &visit.fields(self.fields));
+    pub fn start_after_load(&self, request: &PageRequest, page: Response) -> Response {
+        let file = request.url(&self.file, &request.field_pairs(self.fields));
         page.with_header(header::REFRESH, format!("0; url={file}")).into_response()
     }
 
-    fn choice(&self, visit: &Visit) -> String {
-        query::append("", &visit.fields(self.fields))
+    fn encoded_filters(&self, request: &PageRequest) -> String {
+        query::append("", &request.field_pairs(self.fields))
     }
 }

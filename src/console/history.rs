@@ -7,21 +7,21 @@ use std::time::Duration;
 use chrono::{NaiveDate, TimeDelta};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::failure::Result;
+use super::error::Result;
 use super::model::Statement;
+use super::request::PageRequest;
 use super::statement;
-use super::visit::Visit;
 use crate::values::{Time, Total};
 
 /// The period is divided into this many buckets of equal length. Each keeps its lowest and its highest point, so that
 /// even a very short spike shows in the chart.
-const SLICES: i64 = 300;
+const BUCKETS: i64 = 300;
 const LINES_PER_PAGE: &str = "1000";
 /// This many pages of the statement are always read.
 const FIRST_PAGES: usize = 5;
 /// How long to wait for the rest of the history. There is no limit if the viewer has asked for every operation.
 const TIMEOUT: Duration = Duration::from_secs(3);
-const DAYS_READ_AT_ONCE: usize = 4;
+const CONCURRENT_DAY_READS: usize = 4;
 
 /// The balance from `time` until the next point.
 #[derive(Clone)]
@@ -30,7 +30,7 @@ pub struct Point {
     pub balance: Total,
 }
 
-struct Slice {
+struct Bucket {
     lowest: Point,
     highest: Point,
     last: Point,
@@ -44,47 +44,47 @@ pub struct History {
 }
 
 /// Builds a [`History`] from a statement that is read page by page.
-struct Reading {
+struct HistoryBuilder {
     opening: Point,
     closing: Point,
-    slices: BTreeMap<i64, Slice>,
+    buckets: BTreeMap<i64, Bucket>,
     /// The time of the last statement line that has been read.
-    reached: Time,
+    read_until: Time,
     next_cursor: Option<String>,
 }
 
 /// Reads the history of the requested balance and period. Returns `None` if that exceeds [`TIMEOUT`].
-pub async fn read(visit: &Visit, wants_every_operation: bool) -> Result<Option<History>> {
-    let mut reading = Reading::start(statement::read(visit, &[("limit", LINES_PER_PAGE)]).await?);
+pub async fn read(request: &PageRequest, wants_every_operation: bool) -> Result<Option<History>> {
+    let mut builder = HistoryBuilder::start(statement::read(request, &[("limit", LINES_PER_PAGE)]).await?);
     let more_pages_max = if wants_every_operation { usize::MAX } else { FIRST_PAGES - 1 };
-    reading.read_on(visit, more_pages_max).await?;
-    if reading.next_cursor.is_none() {
-        return Ok(Some(reading.finish()));
+    builder.read_more_pages(request, more_pages_max).await?;
+    if builder.next_cursor.is_none() {
+        return Ok(Some(builder.finish()));
     }
 
     // There are two ways to get the rest. Reading the remaining pages takes longer the more operations there are.
     // Reading end-of-day balances does not, unless operations were backdated across those days, as by an import. It is
     // not known beforehand which is faster, so both run and the first to finish is used.
-    let present = Time::now().min(reading.closing.time).max(reading.reached);
-    let first_day = reading.reached.0.date_naive();
-    let ends_of_days = tokio::select! {
-        done = reading.read_on(visit, usize::MAX) => done.map(|()| Vec::new())?,
-        points = ends_of_days(visit, first_day, present.0.date_naive()) => points?,
+    let present = Time::now().min(builder.closing.time).max(builder.read_until);
+    let first_day = builder.read_until.0.date_naive();
+    let end_of_day_balances = tokio::select! {
+        done = builder.read_more_pages(request, usize::MAX) => done.map(|()| Vec::new())?,
+        points = end_of_day_balances(request, first_day, present.0.date_naive()) => points?,
         () = tokio::time::sleep(TIMEOUT) => return Ok(None),
     };
-    for point in ends_of_days {
-        reading.add(point);
+    for point in end_of_day_balances {
+        builder.add(point);
     }
-    reading.add(Point { time: present, balance: reading.closing.balance.clone() });
-    Ok(Some(reading.finish()))
+    builder.add(Point { time: present, balance: builder.closing.balance.clone() });
+    Ok(Some(builder.finish()))
 }
 
 /// Reads the balance at the end of each day. One day's statement also has the previous day's closing balance as its
 /// opening balance, so only every second day is requested.
-async fn ends_of_days(visit: &Visit, first: NaiveDate, last: NaiveDate) -> Result<Vec<Point>> {
+async fn end_of_day_balances(request: &PageRequest, first: NaiveDate, last: NaiveDate) -> Result<Vec<Point>> {
     let all_days = first.iter_days().take_while(|day| *day <= last);
     let days: Vec<NaiveDate> = all_days.skip(1).step_by(2).collect();
-    let statements = stream::iter(days).map(|day| statement_of_day(visit, day)).buffered(DAYS_READ_AT_ONCE);
+    let statements = stream::iter(days).map(|day| statement_of_day(request, day)).buffered(CONCURRENT_DAY_READS);
     let statements: Vec<Statement> = statements.try_collect().await?;
     let mut points = Vec::new();
     for statement in statements {
@@ -95,28 +95,28 @@ async fn ends_of_days(visit: &Visit, first: NaiveDate, last: NaiveDate) -> Resul
     Ok(points)
 }
 
-async fn statement_of_day(visit: &Visit, day: NaiveDate) -> Result<Statement> {
+async fn statement_of_day(request: &PageRequest, day: NaiveDate) -> Result<Statement> {
     let day = day.to_string();
-    statement::read(visit, &[("start_date", &day), ("end_date", &day), ("limit", "1")]).await
+    statement::read(request, &[("start_date", &day), ("end_date", &day), ("limit", "1")]).await
 }
 
-impl Reading {
+impl HistoryBuilder {
     fn start(first_page: Statement) -> Self {
-        let mut reading = Self {
+        let mut builder = Self {
             opening: Point { time: first_page.start_date, balance: first_page.opening.balance.clone() },
             closing: Point { time: first_page.end_date, balance: first_page.closing.balance.clone() },
-            slices: BTreeMap::new(),
-            reached: first_page.start_date,
+            buckets: BTreeMap::new(),
+            read_until: first_page.start_date,
             next_cursor: None,
         };
-        reading.add_page(first_page);
-        reading
+        builder.add_page(first_page);
+        builder
     }
 
-    async fn read_on(&mut self, visit: &Visit, pages_max: usize) -> Result<()> {
+    async fn read_more_pages(&mut self, request: &PageRequest, pages_max: usize) -> Result<()> {
         for _ in 0..pages_max {
             let Some(cursor) = &self.next_cursor else { break };
-            let page = statement::read(visit, &[("limit", LINES_PER_PAGE), ("cursor", cursor)]).await?;
+            let page = statement::read(request, &[("limit", LINES_PER_PAGE), ("cursor", cursor)]).await?;
             self.add_page(page);
         }
         Ok(())
@@ -125,33 +125,33 @@ impl Reading {
     fn add_page(&mut self, page: Statement) {
         for line in page.lines {
             self.add(Point { time: line.date, balance: line.balance });
-            self.reached = line.date;
+            self.read_until = line.date;
         }
         self.next_cursor = page.next_cursor;
     }
 
     fn add(&mut self, point: Point) {
-        let slice_micros = (self.closing.time.micros() - self.opening.time.micros()) / SLICES + 1;
-        let index = (point.time.micros() - self.opening.time.micros()) / slice_micros;
-        let new_slice = || Slice { lowest: point.clone(), highest: point.clone(), last: point.clone() };
-        let slice = self.slices.entry(index).or_insert_with(new_slice);
-        if point.balance < slice.lowest.balance {
-            slice.lowest = point.clone();
+        let bucket_micros = (self.closing.time.micros() - self.opening.time.micros()) / BUCKETS + 1;
+        let index = (point.time.micros() - self.opening.time.micros()) / bucket_micros;
+        let new_bucket = || Bucket { lowest: point.clone(), highest: point.clone(), last: point.clone() };
+        let bucket = self.buckets.entry(index).or_insert_with(new_bucket);
+        if point.balance < bucket.lowest.balance {
+            bucket.lowest = point.clone();
         }
-        if point.balance > slice.highest.balance {
-            slice.highest = point.clone();
+        if point.balance > bucket.highest.balance {
+            bucket.highest = point.clone();
         }
-        if point.time >= slice.last.time {
-            slice.last = point;
+        if point.time >= bucket.last.time {
+            bucket.last = point;
         }
     }
 
     fn finish(self) -> History {
         let mut points = vec![self.opening];
-        points.extend(self.slices.into_values().flat_map(|slice| [slice.lowest, slice.highest, slice.last]));
+        points.extend(self.buckets.into_values().flat_map(|bucket| [bucket.lowest, bucket.highest, bucket.last]));
         points.push(self.closing);
         // The sort is stable, so among points with the same time, a bucket's last point stays last.
         points.sort_by_key(|point| point.time);
-        History { points, daily_after: self.next_cursor.is_some().then_some(self.reached) }
+        History { points, daily_after: self.next_cursor.is_some().then_some(self.read_until) }
     }
 }

@@ -4,67 +4,68 @@ use maud::{Markup, html};
 use poem::Response;
 use serde_json::json;
 
-use super::calls::{LIMIT, PAGE_SIZE};
+use super::api_client::{PAGE_LIMIT, PAGE_SIZE};
 use super::confirmation::{self, Confirmation};
-use super::failure::Result;
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Named, Page};
-use super::ui::{self, Input};
-use super::visit::Visit;
+use super::model::{ListPage, NamedEntity};
+use super::request::PageRequest;
+use super::ui::{self, InputKind};
 
-pub async fn organizations(visit: Visit) -> Result<Response> {
-    let empty = ui::empty("No organizations yet", "Create the first one here, or run “partida demo” for a sample.");
+pub async fn organizations(request: PageRequest) -> Result<Response> {
+    let empty =
+        ui::empty_state("No organizations yet", "Create the first one here, or run “partida demo” for a sample.");
     let form = html! {
-        (ui::input(&visit, "Legal name", "name", Input::Required, ""))
-        (ui::input(&visit, "Registration number", "document", Input::Required, ""))
-        (ui::button("Create organization"))
+        (ui::input(&request, "Legal name", "name", InputKind::Required, ""))
+        (ui::input(&request, "Registration number", "document", InputKind::Required, ""))
+        (ui::primary_button("Create organization"))
     };
-    let content = beside(choices(&visit, "organizations", empty).await?, "New organization", form);
-    layout::page(&visit, Heading::new("Organizations", "Choose whose books to open."), content)
+    let content = list_with_form(entity_list(&request, "organizations", empty).await?, "New organization", form);
+    layout::page(&request, Heading::new("Organizations", "Choose whose books to open."), content)
 }
 
-pub async fn ledgers(visit: Visit) -> Result<Response> {
-    let empty = ui::empty("No ledgers yet", "A ledger is one set of books. Create the first one here.");
+pub async fn ledgers(request: PageRequest) -> Result<Response> {
+    let empty = ui::empty_state("No ledgers yet", "A ledger is one set of books. Create the first one here.");
     let form = html! {
-        (ui::input(&visit, "Name", "name", Input::Required, ""))
-        (ui::button("Create ledger"))
+        (ui::input(&request, "Name", "name", InputKind::Required, ""))
+        (ui::primary_button("Create ledger"))
     };
-    let content = beside(choices(&visit, "ledgers", empty).await?, "New ledger", form);
-    layout::page(&visit, Heading::new("Ledgers", "Choose a set of books."), content)
+    let content = list_with_form(entity_list(&request, "ledgers", empty).await?, "New ledger", form);
+    layout::page(&request, Heading::new("Ledgers", "Choose a set of books."), content)
 }
 
 /// The API rejects a second ledger with the same name, so submitting the form twice cannot create two.
-pub async fn create_ledger(visit: Visit) -> Result<Response> {
-    let ledger: Named = visit.post("ledgers", json!({"name": visit.field("name")})).await?;
+pub async fn create_ledger(request: PageRequest) -> Result<Response> {
+    let ledger: NamedEntity = request.post("ledgers", json!({"name": request.field("name")})).await?;
     let page = format!("ledgers/{}", ledger.id);
     let accounts = format!("{page}/accounts");
-    let answer = ui::created("ledger", &ledger.name);
-    confirmation::show(&visit, Confirmation { page: &page, needs: &[&accounts], answer }).await
+    let fallback = ui::created_alert("ledger", &ledger.name);
+    confirmation::show(&request, Confirmation { page: &page, required_api_paths: &[&accounts], fallback }).await
 }
 
-async fn choices(visit: &Visit, path: &str, empty: Markup) -> Result<Markup> {
-    let number = ui::page_number(visit).to_string();
-    let Page::<Named> { items, .. } = visit.get(path, &[LIMIT, ("page", &number)]).await?;
+async fn entity_list(request: &PageRequest, path: &str, empty: Markup) -> Result<Markup> {
+    let page_number = ui::page_number(request).to_string();
+    let ListPage::<NamedEntity> { items, .. } = request.get(path, &[PAGE_LIMIT, ("page", &page_number)]).await?;
     Ok(html! {
         @if items.is_empty() {
             (empty)
         } @else {
-            ul.choices {
-                @for Named { id, name } in &items {
-                    @let href = visit.link(&format!("{path}/{id}"), &[]);
-                    li { a.choice href=(href) { strong { (name) } small { (id) } } }
+            ul.entity-list {
+                @for NamedEntity { id, name } in &items {
+                    @let href = request.url(&format!("{path}/{id}"), &[]);
+                    li { a.entity href=(href) { strong { (name) } small { (id) } } }
                 }
             }
         }
-        (ui::numbered_pager(visit, items.len() == PAGE_SIZE))
+        (ui::numbered_pager(request, items.len() == PAGE_SIZE))
     })
 }
 
-fn beside(choices: Markup, title: &str, fields: Markup) -> Markup {
+fn list_with_form(list: Markup, title: &str, fields: Markup) -> Markup {
     let form = html! { form.fields method="post" { (fields) } };
     html! {
         div.split {
-            (ui::card("", choices))
+            (ui::card("", list))
             (ui::card(title, form))
         }
     }

@@ -5,8 +5,8 @@ use poem::http::StatusCode;
 use poem::web::Html;
 use poem::{IntoResponse, Response};
 
-use super::failure::{Failure, Result};
-use super::visit::Visit;
+use super::error::{PageError, Result};
+use super::request::PageRequest;
 use super::{PATH, ui};
 
 struct Tab {
@@ -39,51 +39,51 @@ impl<'a> Heading<'a> {
     }
 }
 
-pub fn page(visit: &Visit, heading: Heading, content: Markup) -> Result<Response> {
+pub fn page(request: &PageRequest, heading: Heading, content: Markup) -> Result<Response> {
     let main = html! {
         header.heading {
             div { h1 { (heading.title) } p { (heading.subtitle) } }
             div.actions { (heading.actions) }
         }
-        @if let Some(failure) = &visit.failure { (failure) }
+        @if let Some(error) = &request.error { (error) }
         (content)
     };
-    Ok(document(status(visit), heading.title, navigation(visit), main))
+    Ok(document(status(request), heading.title, navigation(request), main))
 }
 
 /// Renders a page without navigation, for a viewer who is not signed in.
-pub fn bare(visit: &Visit, title: &str, content: Markup) -> Response {
+pub fn signed_out_page(request: &PageRequest, title: &str, content: Markup) -> Response {
     let main = html! {
-        div.narrow {
+        div.centered-column {
             h1 { (title) }
-            @if let Some(failure) = &visit.failure { (failure) }
+            @if let Some(error) = &request.error { (error) }
             (content)
         }
     };
-    document(status(visit), title, html! { div.bar { (brand()) } }, main)
+    document(status(request), title, html! { div.bar { (brand()) } }, main)
 }
 
-pub fn failed(failure: &Failure) -> Response {
-    document(failure.status, &failure.title, html! { div.bar { (brand()) } }, apology(failure))
+pub fn error_page(error: &PageError) -> Response {
+    document(error.status, &error.title, html! { div.bar { (brand()) } }, error_content(error))
 }
 
-pub fn failed_in(visit: &Visit, failure: &Failure) -> Response {
-    document(failure.status, &failure.title, navigation(visit), apology(failure))
+pub fn error_page_with_navigation(request: &PageRequest, error: &PageError) -> Response {
+    document(error.status, &error.title, navigation(request), error_content(error))
 }
 
-fn apology(failure: &Failure) -> Markup {
-    let title = if failure.leaves_outcome_unknown() { "The outcome is not known yet" } else { "That did not work" };
+fn error_content(error: &PageError) -> Markup {
+    let title = if error.leaves_outcome_unknown() { "The outcome is not known yet" } else { "That did not work" };
     html! {
-        div.narrow {
+        div.centered-column {
             h1 { (title) }
-            (failure)
+            (error)
             p { (ui::link_button("Back to the start", PATH)) }
         }
     }
 }
 
-fn status(visit: &Visit) -> StatusCode {
-    visit.failure.as_ref().map_or(StatusCode::OK, |failure| failure.status)
+fn status(request: &PageRequest) -> StatusCode {
+    request.error.as_ref().map_or(StatusCode::OK, |error| error.status)
 }
 
 fn document(status: StatusCode, title: &str, navigation: Markup, main: Markup) -> Response {
@@ -113,24 +113,24 @@ fn brand() -> Markup {
     html! { a.brand href=(PATH) { img src=(ICON) alt="" width="22" height="22"; "Partida" } }
 }
 
-fn navigation(visit: &Visit) -> Markup {
-    let is_in_ledger = visit.ledger.is_some();
+fn navigation(request: &PageRequest) -> Markup {
+    let is_in_ledger = request.ledger.is_some();
     let tabs: &[Tab] = if is_in_ledger { &LEDGER_TABS } else { &HOME_TABS };
-    let base = if is_in_ledger { visit.link("", &[]) } else { PATH.into() };
-    let section = visit.uri.path().strip_prefix(&base).and_then(|rest| rest.split('/').nth(1));
+    let base = if is_in_ledger { request.url("", &[]) } else { PATH.into() };
+    let section = request.uri.path().strip_prefix(&base).and_then(|rest| rest.split('/').nth(1));
     // A page that is below none of the tabs' paths belongs to the first tab.
     let current = tabs.iter().position(|tab| Some(tab.path) == section).unwrap_or(0);
     html! {
         div.bar {
             (brand())
-            nav.trail aria-label="Where you are" {
-                @if let Some(organization) = &visit.organization {
-                    a href=(visit.link(&format!("/organizations/{}", organization.id), &[])) { (organization.name) }
+            nav.breadcrumbs aria-label="Where you are" {
+                @if let Some(organization) = &request.organization {
+                    a href=(request.url(&format!("/organizations/{}", organization.id), &[])) { (organization.name) }
                 }
-                @if let Some(ledger) = &visit.ledger { a href=(base) { (ledger.name) } }
+                @if let Some(ledger) = &request.ledger { a href=(base) { (ledger.name) } }
             }
-            @if visit.token.is_some() {
-                form method="post" action={ (PATH) "/sign-out" } { (ui::quiet_button("Sign out")) }
+            @if request.token.is_some() {
+                form method="post" action={ (PATH) "/sign-out" } { (ui::secondary_button("Sign out")) }
             }
         }
         nav.tabs aria-label="Sections" {

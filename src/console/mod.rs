@@ -8,12 +8,12 @@
 
 mod account;
 mod accounts;
-mod calls;
+mod api_client;
 mod chart;
 mod confirmation;
 mod deliveries;
 mod download;
-mod failure;
+mod error;
 mod history;
 mod hold;
 mod home;
@@ -21,15 +21,15 @@ mod layout;
 mod model;
 mod organizations;
 mod query;
+mod request;
+mod security;
 mod session;
-mod shield;
 mod statement;
 mod transaction;
 mod transactions;
 mod transfer;
 mod trial_balance;
 mod ui;
-mod visit;
 
 use std::sync::Arc;
 
@@ -38,9 +38,9 @@ use poem::http::{StatusCode, header};
 use poem::web::Redirect;
 use poem::{Endpoint, EndpointExt, IntoResponse, Request, Response, Route, RouteMethod};
 
-use self::calls::Api;
-use self::failure::{Failure, Result};
-use self::visit::Visit;
+use self::api_client::ApiEndpoint;
+use self::error::{PageError, Result};
+use self::request::PageRequest;
 use crate::api::Beside;
 
 pub const PATH: &str = "/console";
@@ -51,7 +51,7 @@ struct StaticFile {
     bytes: &'static [u8],
 }
 
-const FILES: [StaticFile; 2] = [
+const STATIC_FILES: [StaticFile; 2] = [
     StaticFile { name: "console.css", content_type: "text/css; charset=utf-8", bytes: include_bytes!("console.css") },
     StaticFile {
         name: "console.js",
@@ -62,41 +62,43 @@ const FILES: [StaticFile; 2] = [
 
 /// Serves the console below [`PATH`], and the API everywhere else.
 pub fn beside(api: impl Endpoint + 'static) -> impl Endpoint {
-    let api: Api = Arc::new(api.map_to_response().boxed());
-    let console = routes().around(shield::around).data(api.clone()).boxed();
-    Beside { is_apart: is_within, apart: console, main: api }
+    let api: ApiEndpoint = Arc::new(api.map_to_response().boxed());
+    let console = routes().around(security::middleware).data(api.clone()).boxed();
+    Beside { is_apart: is_console_path, apart: console, main: api }
 }
 
-fn is_within(path: &str) -> bool {
+fn is_console_path(path: &str) -> bool {
     path.strip_prefix(PATH).is_some_and(|rest| rest.is_empty() || rest.starts_with(['/', '?']))
 }
 
 fn routes() -> Route {
     let root = |path: &str| format!("{PATH}{path}");
     let ledger = |path: &str| format!("{PATH}/organizations/:organization/ledgers/:ledger{path}");
-    let not_created: Undone = |_| "Nothing was created";
-    let not_posted: Undone = |_| "Nothing was posted";
-    let not_replayed: Undone = |_| "Nothing was replayed";
+    let not_created: NotDoneMessage = |_| "Nothing was created";
+    let not_posted: NotDoneMessage = |_| "Nothing was posted";
+    let not_replayed: NotDoneMessage = |_| "Nothing was replayed";
+    let sign_in = make(|http_request| serve_page(http_request, session::sign_in));
+    let sign_out = make(|http_request| serve_page(http_request, session::sign_out));
     let mut routes = Route::new()
-        .at(root(""), form(home::organizations, organizations::create, not_created))
+        .at(root(""), form_route(home::organizations, organizations::create, not_created))
         .at(root("/"), poem::get(make_sync(|_| Redirect::see_other(PATH))))
-        .at(root("/sign-in"), page(session::form).post(make(|request| serve(request, session::sign_in))))
-        .at(root("/sign-out"), page(session::form).post(make(|request| serve(request, session::sign_out))))
-        .at(root("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed))
-        .at(root("/organizations/:organization"), form(home::ledgers, home::create_ledger, not_created))
-        .at(ledger(""), page(accounts::list))
-        .at(ledger("/assets/new"), form(accounts::asset_form, accounts::create_asset, not_created))
-        .at(ledger("/accounts/new"), form(accounts::account_form, accounts::create_account, not_created))
-        .at(ledger("/accounts/:id"), page(account::show))
-        .at(ledger("/accounts/:id/statement.csv"), page(statement::download))
-        .at(ledger("/transactions"), page(transactions::search))
-        .at(ledger("/transactions/:id"), form(transaction::show, hold::settle, hold::undone))
-        .at(ledger("/transfer"), page(transfer::form))
-        .at(ledger("/transfer/preview"), form(transfer::preview, transfer::post, not_posted))
-        .at(ledger("/trial-balance"), page(trial_balance::show))
-        .at(ledger("/trial-balance.csv"), page(trial_balance::download))
-        .at(ledger("/deliveries"), form(deliveries::list, deliveries::replay, not_replayed));
-    for file in FILES {
+        .at(root("/sign-in"), page_route(session::form).post(sign_in))
+        .at(root("/sign-out"), page_route(session::form).post(sign_out))
+        .at(root("/deliveries"), form_route(deliveries::list, deliveries::replay, not_replayed))
+        .at(root("/organizations/:organization"), form_route(home::ledgers, home::create_ledger, not_created))
+        .at(ledger(""), page_route(accounts::list))
+        .at(ledger("/assets/new"), form_route(accounts::asset_form, accounts::create_asset, not_created))
+        .at(ledger("/accounts/new"), form_route(accounts::account_form, accounts::create_account, not_created))
+        .at(ledger("/accounts/:id"), page_route(account::show))
+        .at(ledger("/accounts/:id/statement.csv"), page_route(statement::download))
+        .at(ledger("/transactions"), page_route(transactions::search))
+        .at(ledger("/transactions/:id"), form_route(transaction::show, hold::settle, hold::not_done_message))
+        .at(ledger("/transfer"), page_route(transfer::form))
+        .at(ledger("/transfer/preview"), form_route(transfer::preview, transfer::post, not_posted))
+        .at(ledger("/trial-balance"), page_route(trial_balance::show))
+        .at(ledger("/trial-balance.csv"), page_route(trial_balance::download))
+        .at(ledger("/deliveries"), form_route(deliveries::list, deliveries::replay, not_replayed));
+    for file in STATIC_FILES {
         routes = routes.at(format!("{PATH}/static/{}", file.name), static_route(file));
     }
     routes
@@ -112,63 +114,70 @@ fn static_route(file: StaticFile) -> RouteMethod {
 }
 
 /// An async function that answers a request with a page, a download or a redirect.
-trait Handler: Fn(Visit) -> Self::Future + Copy + Send + Sync + 'static {
+trait Handler: Fn(PageRequest) -> Self::Future + Copy + Send + Sync + 'static {
     type Future: Future<Output = Result<Response>> + Send;
 }
 
 impl<F, R> Handler for F
 where
-    F: Fn(Visit) -> R + Copy + Send + Sync + 'static,
+    F: Fn(PageRequest) -> R + Copy + Send + Sync + 'static,
     R: Future<Output = Result<Response>> + Send,
 {
     type Future = R;
 }
 
-fn page(view: impl Handler) -> RouteMethod {
-    poem::get(make(move |request| serve(request, view)))
+fn page_route(view: impl Handler) -> RouteMethod {
+    poem::get(make(move |http_request| serve_page(http_request, view)))
 }
 
 /// Returns a message such as "Nothing was posted", for a viewer who submits a form after the session has expired.
-type Undone = fn(&Visit) -> &'static str;
+type NotDoneMessage = fn(&PageRequest) -> &'static str;
 
 /// Routes a page whose form posts to the page's own URL: GET runs `view`, and POST runs `action`.
-fn form(view: impl Handler, action: impl Handler, undone: Undone) -> RouteMethod {
-    page(view).post(make(move |request| submit(request, view, action, undone)))
+fn form_route(view: impl Handler, action: impl Handler, not_done_message: NotDoneMessage) -> RouteMethod {
+    page_route(view).post(make(move |http_request| serve_form(http_request, view, action, not_done_message)))
 }
 
-async fn serve(request: Request, handler: impl Handler) -> Response {
-    let mut visit = match Visit::of(request).await {
-        Ok(visit) => visit,
-        Err(failure) => return layout::failed(&failure),
+async fn serve_page(http_request: Request, handler: impl Handler) -> Response {
+    let mut request = match PageRequest::parse(http_request).await {
+        Ok(request) => request,
+        Err(error) => return layout::error_page(&error),
     };
-    match answer(&mut visit, handler).await {
+    match run_handler(&mut request, handler).await {
         Ok(response) => response,
-        Err(failure) if failure.status == StatusCode::UNAUTHORIZED => session::demand(&visit).into_response(),
-        Err(failure) => layout::failed_in(&visit, &failure),
+        Err(error) if error.status == StatusCode::UNAUTHORIZED => {
+            session::redirect_to_sign_in(&request).into_response()
+        }
+        Err(error) => layout::error_page_with_navigation(&request, &error),
     }
 }
 
 /// Runs a form's action. If that fails, the form's page is shown again, with the error and with what was entered.
-async fn submit(request: Request, view: impl Handler, action: impl Handler, undone: Undone) -> Response {
-    let mut visit = match Visit::of(request).await {
-        Ok(visit) => visit,
-        Err(failure) => return layout::failed(&failure),
+async fn serve_form(
+    http_request: Request,
+    view: impl Handler,
+    action: impl Handler,
+    not_done_message: NotDoneMessage,
+) -> Response {
+    let mut request = match PageRequest::parse(http_request).await {
+        Ok(request) => request,
+        Err(error) => return layout::error_page(&error),
     };
-    let failure: Failure = match answer(&mut visit, action).await {
+    let error: PageError = match run_handler(&mut request, action).await {
         Ok(response) => return response,
-        Err(failure) if failure.status == StatusCode::UNAUTHORIZED => {
-            return session::interrupt(&visit, undone(&visit));
+        Err(error) if error.status == StatusCode::UNAUTHORIZED => {
+            return session::session_expired_page(&request, not_done_message(&request));
         }
-        Err(failure) => failure,
+        Err(error) => error,
     };
     // If the page fails too, the action's error is still the one to show, because it says what happened to the form.
-    match view(visit.clone().after(failure.clone())).await {
+    match view(request.clone().with_error(error.clone())).await {
         Ok(page_with_error) => page_with_error,
-        Err(_) => layout::failed_in(&visit, &failure),
+        Err(_) => layout::error_page_with_navigation(&request, &error),
     }
 }
 
-async fn answer(visit: &mut Visit, handler: impl Handler) -> Result<Response> {
-    *visit = visit.clone().enter().await?;
-    handler(visit.clone()).await
+async fn run_handler(request: &mut PageRequest, handler: impl Handler) -> Result<Response> {
+    *request = request.clone().load_names().await?;
+    handler(request.clone()).await
 }

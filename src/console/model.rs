@@ -9,7 +9,7 @@ use crate::values::{Amount, Time, Total};
 pub type Metadata = Option<Exact>;
 
 #[derive(Deserialize)]
-pub struct Page<T> {
+pub struct ListPage<T> {
     pub items: Vec<T>,
     /// The page number, which is absent if the list is paged by cursor.
     pub page: Option<u64>,
@@ -19,7 +19,7 @@ pub struct Page<T> {
 
 /// An organization, a ledger, a portfolio or a segment.
 #[derive(Clone, Deserialize)]
-pub struct Named {
+pub struct NamedEntity {
     pub id: Uuid,
     #[serde(alias = "legalName")]
     pub name: String,
@@ -33,7 +33,7 @@ pub struct Organization {
 }
 
 #[derive(Deserialize)]
-pub struct Created {
+pub struct EntityId {
     pub id: Uuid,
 }
 
@@ -108,7 +108,7 @@ pub struct Operation {
     pub account_alias: String,
     pub balance_key: String,
     pub r#type: String,
-    pub amount: Figure,
+    pub amount: OperationAmount,
     pub balance: Balance,
     pub balance_after: Balance,
     /// This is false for an annotation, which moves no money and has zeros in `balance` and `balance_after`.
@@ -118,7 +118,7 @@ pub struct Operation {
 impl Operation {
     /// Returns the operation's full amount. The API's `amount` leaves out the part that drew on an overdraft or repaid
     /// one.
-    pub fn whole_amount(&self) -> Amount {
+    pub fn amount_with_overdraft(&self) -> Amount {
         let amount = self.amount.value;
         let Some(overdraft_change) = self.balance_after.overdraft_used.checked_sub(self.balance.overdraft_used) else {
             return amount;
@@ -128,7 +128,7 @@ impl Operation {
 }
 
 #[derive(Deserialize)]
-pub struct Figure {
+pub struct OperationAmount {
     pub value: Amount,
 }
 
@@ -138,14 +138,14 @@ pub struct Statement {
     pub start_date: Time,
     #[serde(rename = "endDate")]
     pub end_date: Time,
-    pub opening: Standing,
-    pub closing: Standing,
+    pub opening: StatementBalance,
+    pub closing: StatementBalance,
     pub lines: Vec<StatementLine>,
     pub next_cursor: Option<String>,
 }
 
 #[derive(Deserialize)]
-pub struct Standing {
+pub struct StatementBalance {
     pub balance: Total,
 }
 
@@ -163,13 +163,13 @@ pub struct StatementLine {
 
 #[derive(Deserialize)]
 pub struct TrialBalance {
-    pub lines: Vec<TrialLine>,
-    pub totals: Vec<TrialLine>,
+    pub lines: Vec<TrialBalanceLine>,
+    pub totals: Vec<TrialBalanceLine>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct TrialLine {
+pub struct TrialBalanceLine {
     pub asset_code: String,
     pub account_id: Option<Uuid>,
     pub account_alias: Option<String>,
@@ -190,11 +190,11 @@ pub struct Delivery {
     pub last_error: Option<String>,
     pub next_attempt_at: Option<Time>,
     pub delivered_at: Option<Time>,
-    pub unrouted: Vec<Unrouted>,
+    pub unrouted: Vec<UnroutedEvents>,
 }
 
 #[derive(Deserialize)]
-pub struct Unrouted {
+pub struct UnroutedEvents {
     pub r#type: String,
     pub count: u64,
 }

@@ -12,14 +12,14 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::confirmation::{self, Confirmation};
-use super::failure::{Failure, Result};
+use super::error::{PageError, Result};
 use super::layout::{self, Heading};
 use super::model::Organization;
+use super::request::PageRequest;
 use super::ui::{self, Tone};
-use super::visit::Visit;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Wanted {
+struct Creation {
     /// The token is part of the key, so that one viewer never gets the result of another viewer's request.
     token: Option<String>,
     name: String,
@@ -34,45 +34,46 @@ struct Outcome {
 
 /// The creations that are in progress. Identical requests that overlap, as from a double click, share one attempt. An
 /// entry is removed as soon as its attempt ends.
-static UNDER_WAY: LazyLock<Cache<Wanted, Outcome>> = LazyLock::new(|| Cache::builder().build());
+static IN_PROGRESS: LazyLock<Cache<Creation, Outcome>> = LazyLock::new(|| Cache::builder().build());
 
-pub async fn create(visit: Visit) -> Result<Response> {
-    let name = visit.required("name", "legal name")?;
-    let document = visit.required("document", "registration number")?;
-    let wanted = Wanted { token: visit.token.clone(), name: name.into(), document: document.into() };
+pub async fn create(request: PageRequest) -> Result<Response> {
+    let name = request.required_field("name", "legal name")?;
+    let document = request.required_field("document", "registration number")?;
+    let creation = Creation { token: request.token.clone(), name: name.into(), document: document.into() };
     // On a double click the browser aborts the first request. A separate task lets the attempt finish anyway.
-    let attempt = tokio::spawn(share_attempt(visit.clone(), wanted));
-    let outcome = attempt.await.map_err(|error| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, error))??;
+    let attempt = tokio::spawn(find_or_create_once(request.clone(), creation));
+    let outcome = attempt.await.map_err(|error| PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error))??;
 
     let page = format!("organizations/{}", outcome.id);
     if outcome.is_new {
         let ledgers = format!("{page}/ledgers");
-        let answer = ui::created("organization", name);
-        return confirmation::show(&visit, Confirmation { page: &page, needs: &[&ledgers], answer }).await;
+        let fallback = ui::created_alert("organization", name);
+        return confirmation::show(&request, Confirmation { page: &page, required_api_paths: &[&ledgers], fallback })
+            .await;
     }
-    let words = format!("“{name}” exists with this registration number.");
+    let message = format!("“{name}” exists with this registration number.");
     let content = html! {
-        (ui::alert(Tone::Info, "No second one was made", &words))
-        p { (ui::link_button("Open the organization", &visit.link(&page, &[]))) }
+        (ui::alert(Tone::Info, "No second one was made", &message))
+        p { (ui::link_button("Open the organization", &request.url(&page, &[]))) }
     };
-    layout::page(&visit, Heading::new("Already created", ""), content)
+    layout::page(&request, Heading::new("Already created", ""), content)
 }
 
-async fn share_attempt(visit: Visit, wanted: Wanted) -> Result<Outcome> {
-    let attempt = Box::pin(find_or_create(visit, wanted.clone()));
-    let outcome = UNDER_WAY.try_get_with(wanted.clone(), attempt).await;
-    UNDER_WAY.invalidate(&wanted).await;
-    outcome.map_err(|failure| Failure::clone(&failure))
+async fn find_or_create_once(request: PageRequest, creation: Creation) -> Result<Outcome> {
+    let attempt = Box::pin(find_or_create(request, creation.clone()));
+    let outcome = IN_PROGRESS.try_get_with(creation.clone(), attempt).await;
+    IN_PROGRESS.invalidate(&creation).await;
+    outcome.map_err(|error| PageError::clone(&error))
 }
 
-async fn find_or_create(visit: Visit, wanted: Wanted) -> Result<Outcome> {
-    let filters = [("legal_name", &*wanted.name), ("legal_document", &*wanted.document)];
-    let similar: Vec<Organization> = visit.get_all("organizations", &filters).await?;
+async fn find_or_create(request: PageRequest, creation: Creation) -> Result<Outcome> {
+    let filters = [("legal_name", &*creation.name), ("legal_document", &*creation.document)];
+    let similar: Vec<Organization> = request.get_all("organizations", &filters).await?;
     // The API's name filter matches by prefix, so the exact name is compared here.
-    if let Some(existing) = similar.iter().find(|organization| organization.legal_name == wanted.name) {
+    if let Some(existing) = similar.iter().find(|organization| organization.legal_name == creation.name) {
         return Ok(Outcome { id: existing.id, is_new: false });
     }
-    let body = json!({"legalName": wanted.name, "legalDocument": wanted.document});
-    let created: Organization = visit.post("organizations", body).await?;
+    let body = json!({"legalName": creation.name, "legalDocument": creation.document});
+    let created: Organization = request.post("organizations", body).await?;
     Ok(Outcome { id: created.id, is_new: true })
 }

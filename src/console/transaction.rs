@@ -3,85 +3,86 @@
 use maud::{Markup, Render, html};
 use poem::Response;
 
-use super::calls::LIMIT;
+use super::api_client::PAGE_LIMIT;
 use super::confirmation::{self, Confirmation};
-use super::failure::Result;
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Page, Transaction};
+use super::model::{ListPage, Transaction};
+use super::request::PageRequest;
 use super::ui::Column::{Number, Text, WideNumber};
 use super::ui::{Detail, Tone};
-use super::visit::Visit;
 use super::{accounts, hold, transactions, ui};
 use crate::posting::MIRROR_KEY;
 
-pub async fn show(visit: Visit) -> Result<Response> {
-    let transaction: Transaction = visit.get(&format!("transactions/{}", visit.id), &[]).await?;
+pub async fn show(request: PageRequest) -> Result<Response> {
+    let transaction: Transaction = request.get(&format!("transactions/{}", request.entity_id), &[]).await?;
     let is_pending = transaction.status.code == "PENDING";
     let content = html! {
-        (outcome(&transaction))
-        (ui::card("", details(&visit, &transaction)))
-        @if is_pending { (ui::card("Settle this hold", hold::forms(&visit, &transaction))) }
-        (ui::card("Legs", legs(&visit, &transaction)))
-        @if transaction.refunded_amount.is_some() { (ui::card("Refunds", ui::or_failure(refunds(&visit).await))) }
-        (ui::metadata(&transaction.metadata))
+        (outcome_alert(&transaction))
+        (ui::card("", details(&request, &transaction)))
+        @if is_pending { (ui::card("Settle this hold", hold::forms(&request, &transaction))) }
+        (ui::card("Legs", legs_table(&request, &transaction)))
+        @if transaction.refunded_amount.is_some() { (ui::card("Refunds", ui::or_error(refunds(&request).await))) }
+        (ui::metadata_card(&transaction.metadata))
     };
     let title = transactions::title(&transaction);
-    layout::page(&visit, Heading::new(&title, &transaction.id.to_string()), content)
+    layout::page(&request, Heading::new(&title, &transaction.id.to_string()), content)
 }
 
-fn details(visit: &Visit, transaction: &Transaction) -> Markup {
+fn details(request: &PageRequest, transaction: &Transaction) -> Markup {
     let status = transaction.status.code.as_str();
     let asset = &transaction.asset_code;
     let was_held = transaction.operations.iter().any(|operation| operation.r#type == "ON_HOLD");
     let date_label = if was_held { "Held" } else { "Date" };
     let mut details = vec![
         Detail::new("Amount", ui::money(transaction.amount, asset)),
-        Detail::new("Status", ui::state(status)),
-        Detail::new(date_label, ui::moment(transaction.created_at)),
+        Detail::new("Status", ui::status_badge(status)),
+        Detail::new(date_label, ui::timestamp(transaction.created_at)),
     ];
     // The destination of a hold has no leg until the hold is captured, so it is named here.
     if matches!(status, "PENDING" | "CANCELED") {
         details.push(Detail::new("For", transaction.destination.join(", ")));
     }
     if was_held && status != "PENDING" {
-        details.push(Detail::new("Settled", ui::moment(transaction.updated_at)));
+        details.push(Detail::new("Settled", ui::timestamp(transaction.updated_at)));
     }
     if status == "PENDING"
         && let Some(expires_at) = transaction.expires_at
     {
-        details.push(Detail::new("Expires", ui::moment(expires_at)));
+        details.push(Detail::new("Expires", ui::timestamp(expires_at)));
     }
     if let Some(refunded) = transaction.refunded_amount {
         details.push(Detail::new("Refunded", ui::money(refunded, asset)));
     }
     if let Some(parent_id) = transaction.parent_transaction_id {
-        let href = visit.link(&format!("transactions/{parent_id}"), &[]);
+        let href = request.url(&format!("transactions/{parent_id}"), &[]);
         details.push(Detail::new("Refund of", ui::link("The original transaction", &href)));
     }
-    ui::facts(details)
+    ui::description_list(details)
 }
 
 /// Responds to a form that has posted, captured or cancelled the transaction.
-pub async fn confirm(visit: &Visit, transaction: &Transaction) -> Result<Response> {
+pub async fn confirm(request: &PageRequest, transaction: &Transaction) -> Result<Response> {
     let page = format!("transactions/{}", transaction.id);
     let details = [
         Detail::new("Transaction", transaction.id.to_string()),
-        Detail::new("Date", ui::moment(transaction.updated_at)),
+        Detail::new("Date", ui::timestamp(transaction.updated_at)),
     ];
-    let answer = html! { (outcome(transaction)) (ui::card("", ui::facts(details))) };
-    confirmation::show(visit, Confirmation { page: &page, needs: &[&page], answer }).await
+    let fallback = html! { (outcome_alert(transaction)) (ui::card("", ui::description_list(details))) };
+    confirmation::show(request, Confirmation { page: &page, required_api_paths: &[&page], fallback }).await
 }
 
 /// Says what has happened to the money. It depends only on the transaction and not on the form that led here, so it is
 /// also true after Back or a reload.
-fn outcome(transaction: &Transaction) -> Markup {
-    let money = format!("{} {}", ui::figure(transaction.amount, &transaction.asset_code), transaction.asset_code);
-    let source = transactions::side(&transaction.source);
-    let destination = transactions::side(&transaction.destination);
+fn outcome_alert(transaction: &Transaction) -> Markup {
+    let money =
+        format!("{} {}", ui::format_amount(transaction.amount, &transaction.asset_code), transaction.asset_code);
+    let source = transactions::summarize_aliases(&transaction.source);
+    let destination = transactions::summarize_aliases(&transaction.destination);
     match &*transaction.status.code {
         "PENDING" => {
-            let words = format!("Nothing was captured so far. {money} of {source} is held for {destination}.");
-            ui::alert(Tone::Info, "On hold", &words)
+            let message = format!("Nothing was captured so far. {money} of {source} is held for {destination}.");
+            ui::alert(Tone::Info, "On hold", &message)
         }
         "CANCELED" => ui::alert(Tone::Info, "Cancelled", &format!("Nothing was paid. {source} got back {money}.")),
         "NOTED" => ui::alert(Tone::Info, "Noted", "No money moved."),
@@ -91,21 +92,21 @@ fn outcome(transaction: &Transaction) -> Markup {
 
 /// Lists the transaction's operations. Those on the `overdraft` balance are left out, because they only mirror a debt
 /// that the table already shows as a negative balance.
-pub fn legs(visit: &Visit, transaction: &Transaction) -> Markup {
+pub fn legs_table(request: &PageRequest, transaction: &Transaction) -> Markup {
     let number = |amount| ui::number(amount, &transaction.asset_code);
     let operations = transaction.operations.iter().filter(|operation| operation.balance_key != MIRROR_KEY);
     let rows = operations.map(|operation| {
-        let if_moved = |amount| if operation.balance_affected { number(amount) } else { "—".render() };
+        let number_or_dash = |amount| if operation.balance_affected { number(amount) } else { "—".render() };
         [
             html! {
-                (accounts::link(visit, operation.account_id, &operation.account_alias, &operation.balance_key, &[]))
-                @if operation.balance_after.is_overdrawn() { " " (ui::state("OVERDRAWN")) }
+                (accounts::link(request, operation.account_id, &operation.account_alias, &operation.balance_key, &[]))
+                @if operation.balance_after.is_overdrawn() { " " (ui::status_badge("OVERDRAWN")) }
             },
-            ui::state(&operation.r#type),
-            number(operation.whole_amount()),
-            if_moved(operation.balance.net()),
-            if_moved(operation.balance_after.net()),
-            if_moved(operation.balance_after.on_hold),
+            ui::status_badge(&operation.r#type),
+            number(operation.amount_with_overdraft()),
+            number_or_dash(operation.balance.net()),
+            number_or_dash(operation.balance_after.net()),
+            number_or_dash(operation.balance_after.on_hold),
         ]
     });
     let columns = [
@@ -119,9 +120,9 @@ pub fn legs(visit: &Visit, transaction: &Transaction) -> Markup {
     ui::table(columns, rows)
 }
 
-async fn refunds(visit: &Visit) -> Result<Markup> {
-    let id = visit.id.to_string();
-    let query = [("parent_transaction_id", &*id), ("cursor", visit.field("cursor")), LIMIT];
-    let page: Page<Transaction> = visit.get("transactions", &query).await?;
-    Ok(html! { (transactions::table(visit, &page.items)) (ui::cursor_pager(visit, &page)) })
+async fn refunds(request: &PageRequest) -> Result<Markup> {
+    let id = request.entity_id.to_string();
+    let query = [("parent_transaction_id", &*id), ("cursor", request.field("cursor")), PAGE_LIMIT];
+    let page: ListPage<Transaction> = request.get("transactions", &query).await?;
+    Ok(html! { (transactions::table(request, &page.items)) (ui::cursor_pager(request, &page)) })
 }

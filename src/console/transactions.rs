@@ -5,13 +5,13 @@ use poem::Response;
 use uuid::Uuid;
 
 use super::accounts;
-use super::calls::LIMIT;
-use super::failure::Result;
+use super::api_client::PAGE_LIMIT;
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Page, Transaction};
+use super::model::{ListPage, Transaction};
+use super::request::PageRequest;
 use super::ui::Column::{Number, Text, WideText};
-use super::ui::{self, Input, SelectOption};
-use super::visit::Visit;
+use super::ui::{self, InputKind, SelectOption};
 use crate::values::Time;
 
 const STATUSES: [SelectOption; 5] = [
@@ -22,81 +22,83 @@ const STATUSES: [SelectOption; 5] = [
     SelectOption { value: "NOTED", label: "Noted" },
 ];
 
-pub async fn search(mut visit: Visit) -> Result<Response> {
-    if let Ok(id) = visit.field("match").parse::<Uuid>() {
-        return visit.redirect(&format!("transactions/{id}"), &[]);
+pub async fn search(mut request: PageRequest) -> Result<Response> {
+    if let Ok(id) = request.field("match").parse::<Uuid>() {
+        return request.redirect(&format!("transactions/{id}"), &[]);
     }
-    let results = found(&mut visit).await;
+    let results = search_results(&mut request).await;
     let content = html! {
         form.filters.many role="search" autocomplete="off" {
-            (ui::input(&visit, "Account", "account", Input::Optional, "Its alias"))
-            (ui::input(&visit, "Metadata or id", "match", Input::Optional, "key=value"))
-            (ui::select(&visit, "Status", "status", &STATUSES))
-            (ui::input(&visit, "At least", "min_amount", Input::Optional, "Amount"))
-            (ui::input(&visit, "At most", "max_amount", Input::Optional, "Amount"))
-            (ui::input(&visit, "From", "start_date", Input::Date, ""))
-            (ui::input(&visit, "To", "end_date", Input::Date, ""))
-            (ui::quiet_button("Search"))
+            (ui::input(&request, "Account", "account", InputKind::Optional, "Its alias"))
+            (ui::input(&request, "Metadata or id", "match", InputKind::Optional, "key=value"))
+            (ui::select(&request, "Status", "status", &STATUSES))
+            (ui::input(&request, "At least", "min_amount", InputKind::Optional, "Amount"))
+            (ui::input(&request, "At most", "max_amount", InputKind::Optional, "Amount"))
+            (ui::input(&request, "From", "start_date", InputKind::Date, ""))
+            (ui::input(&request, "To", "end_date", InputKind::Date, ""))
+            (ui::secondary_button("Search"))
         }
-        (ui::or_failure(results))
+        (ui::or_error(results))
     };
-    layout::page(&visit, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
+    layout::page(&request, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
 }
 
-async fn found(visit: &mut Visit) -> Result<Markup> {
-    visit.date("start_date")?;
-    visit.date("end_date")?;
-    let account_id = match visit.field("account") {
+async fn search_results(request: &mut PageRequest) -> Result<Markup> {
+    request.date_field("start_date")?;
+    request.date_field("end_date")?;
+    let account_id = match request.field("account") {
         "" => String::new(),
-        alias => accounts::by_alias(visit, alias).await?.id.to_string(),
+        alias => accounts::by_alias(request, alias).await?.id.to_string(),
     };
     let metadata_parameter;
-    let mut query = visit.fields(&["status", "min_amount", "max_amount", "cursor"]);
+    let mut query = request.field_pairs(&["status", "min_amount", "max_amount", "cursor"]);
     query.push(("account_id", &account_id));
 
-    match visit.field("match").split_once('=') {
+    match request.field("match").split_once('=') {
         Some((key, value)) if !key.is_empty() && !value.is_empty() => {
             metadata_parameter = format!("metadata.{}", key.trim());
             query.push((&metadata_parameter, value.trim()));
         }
-        None if visit.field("match").is_empty() => {}
+        None if request.field("match").is_empty() => {}
         _ => {
             let advice = "Write metadata as key=value, such as order=1042.";
-            return Ok(ui::empty("That is neither metadata nor an id", advice));
+            return Ok(ui::empty_state("That is neither metadata nor an id", advice));
         }
     }
 
     // The API takes both dates or neither, so a missing one becomes the earliest or the latest date there is.
-    let start = visit.field("start_date");
-    let end = visit.field("end_date");
+    let start = request.field("start_date");
+    let end = request.field("end_date");
     if !start.is_empty() || !end.is_empty() {
         query.push(("start_date", if start.is_empty() { "0001-01-01" } else { start }));
         query.push(("end_date", if end.is_empty() { "9999-12-31" } else { end }));
     }
 
     let is_filtered = query.iter().any(|(_, value)| !value.is_empty());
-    query.extend([("sort_order", "desc"), LIMIT]);
+    query.extend([("sort_order", "desc"), PAGE_LIMIT]);
 
-    let page: Page<Transaction> = visit.get("transactions", &query).await?;
+    let page: ListPage<Transaction> = request.get("transactions", &query).await?;
     Ok(html! {
         @if !page.items.is_empty() {
-            (table(visit, &page.items))
+            (table(request, &page.items))
         } @else if is_filtered {
-            (ui::empty("No transaction matches", "Widen the search, or clear a filter."))
+            (ui::empty_state("No transaction matches", "Widen the search, or clear a filter."))
         } @else {
-            (ui::empty("No transactions yet", "Post the first one under Transfer, from an external account."))
+            (ui::empty_state("No transactions yet", "Post the first one under Transfer, from an external account."))
         }
-        (ui::cursor_pager(visit, &page))
+        (ui::cursor_pager(request, &page))
     })
 }
 
-pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
+pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Markup {
     let rows = transactions.iter().map(|transaction| {
+        let source = summarize_aliases(&transaction.source);
+        let destination = summarize_aliases(&transaction.destination);
         [
-            ui::moment(transaction.created_at),
-            dated_link(visit, transaction.id, &title(transaction), transaction.created_at),
-            html! { span.muted { (side(&transaction.source)) " → " (side(&transaction.destination)) } },
-            ui::state(&transaction.status.code),
+            ui::timestamp(transaction.created_at),
+            link_with_date(request, transaction.id, &title(transaction), transaction.created_at),
+            html! { span.muted { (source) " → " (destination) } },
+            ui::status_badge(&transaction.status.code),
             ui::money(transaction.amount, &transaction.asset_code),
         ]
     });
@@ -104,15 +106,15 @@ pub fn table(visit: &Visit, transactions: &[Transaction]) -> Markup {
 }
 
 /// Links to a transaction. On a narrow screen, where tables hide their date column, the date is shown below the link.
-pub fn dated_link(visit: &Visit, id: Uuid, title: &str, date: Time) -> Markup {
+pub fn link_with_date(request: &PageRequest, id: Uuid, title: &str, date: Time) -> Markup {
     html! {
-        (ui::link(title, &visit.link(&format!("transactions/{id}"), &[])))
-        small.for-narrow { (ui::moment(date)) }
+        (ui::link(title, &request.url(&format!("transactions/{id}"), &[])))
+        small.for-narrow { (ui::timestamp(date)) }
     }
 }
 
 /// Shortens a list of aliases to the first one and a count of the others, such as `@alice +2`.
-pub fn side(aliases: &[String]) -> String {
+pub fn summarize_aliases(aliases: &[String]) -> String {
     match aliases {
         [] => String::new(),
         [only] => only.clone(),

@@ -5,17 +5,17 @@ use poem::Response;
 use uuid::Uuid;
 
 use super::accounts;
-use super::download::{self, Download};
-use super::failure::Result;
+use super::download::{self, CsvDownload};
+use super::error::Result;
 use super::layout::{self, Heading};
-use super::model::{Named, TrialBalance, TrialLine};
+use super::model::{NamedEntity, TrialBalance, TrialBalanceLine};
+use super::request::PageRequest;
 use super::ui::Column::{Number, Text};
-use super::ui::{self, Input, SelectOption};
-use super::visit::Visit;
+use super::ui::{self, InputKind, SelectOption};
 use crate::posting::DEFAULT_KEY;
 use crate::values::Total;
 
-const REPORT: &str = "reports/trial-balance";
+const REPORT_PATH: &str = "reports/trial-balance";
 /// The first grouping is the default, because its report stays short however many accounts there are.
 const GROUPINGS: [SelectOption; 5] = [
     SelectOption { value: "type", label: "Account type" },
@@ -27,78 +27,78 @@ const GROUPINGS: [SelectOption; 5] = [
 /// The page shows at most this many lines for each asset.
 const LINES_SHOWN_MAX: usize = 200;
 
-pub async fn show(mut visit: Visit) -> Result<Response> {
-    let starts_download = Download::take_start(&mut visit);
-    let figures = match choose(&mut visit) {
-        Ok(()) => report(&visit).await,
-        Err(failure) => Err(failure),
+pub async fn show(mut request: PageRequest) -> Result<Response> {
+    let starts_download = CsvDownload::take_start_flag(&mut request);
+    let tables = match normalize_filters(&mut request) {
+        Ok(()) => report(&request).await,
+        Err(error) => Err(error),
     };
     let content = html! {
-        form.filters id=(download::FORM) autocomplete="off" {
-            (ui::input(&visit, "At the end of", "date", Input::Date, ""))
-            (ui::select(&visit, "By", "by", &GROUPINGS))
-            (ui::quiet_button("Show"))
-            (file().button(&visit))
+        form.filters id=(download::FORM_ID) autocomplete="off" {
+            (ui::input(&request, "At the end of", "date", InputKind::Date, ""))
+            (ui::select(&request, "By", "by", &GROUPINGS))
+            (ui::secondary_button("Show"))
+            (csv_download().button(&request))
         }
-        (ui::or_failure(figures))
+        (ui::or_error(tables))
     };
-    let subtitle = match visit.field("date") {
+    let subtitle = match request.field("date") {
         "" => "As the books stand now.".into(),
         date => format!("As the books stood at the end of {date}, UTC."),
     };
-    let page = layout::page(&visit, Heading::new("Trial balance", &subtitle), ui::card("", content))?;
-    Ok(if starts_download { file().start_from(&visit, page) } else { page })
+    let page = layout::page(&request, Heading::new("Trial balance", &subtitle), ui::card("", content))?;
+    Ok(if starts_download { csv_download().start_after_load(&request, page) } else { page })
 }
 
-pub async fn download(mut visit: Visit) -> Result<Response> {
-    choose(&mut visit)?;
-    if file().is_page_behind(&visit) {
-        return file().by_way_of_page(&visit);
+pub async fn download(mut request: PageRequest) -> Result<Response> {
+    normalize_filters(&mut request)?;
+    if csv_download().is_page_stale(&request) {
+        return csv_download().redirect_via_page(&request);
     }
-    visit.download(REPORT, &query(&visit), "trial-balance").await
+    request.download_csv(REPORT_PATH, &query(&request), "trial-balance").await
 }
 
-fn file() -> Download {
-    Download { page: "trial-balance".into(), file: "trial-balance.csv".into(), fields: &["date", "by"] }
+fn csv_download() -> CsvDownload {
+    CsvDownload { page: "trial-balance".into(), file: "trial-balance.csv".into(), fields: &["date", "by"] }
 }
 
 /// Validates the request's fields and fills in the default grouping, so that the form, the page and the CSV file all
 /// use the same values.
-fn choose(visit: &mut Visit) -> Result<()> {
-    visit.set("by", grouping(visit).value);
-    visit.date("date")?;
+fn normalize_filters(request: &mut PageRequest) -> Result<()> {
+    request.set_field("by", grouping(request).value);
+    request.date_field("date")?;
     Ok(())
 }
 
-fn grouping(visit: &Visit) -> SelectOption<'static> {
-    GROUPINGS.into_iter().find(|option| option.value == visit.field("by")).unwrap_or(GROUPINGS[0])
+fn grouping(request: &PageRequest) -> SelectOption<'static> {
+    GROUPINGS.into_iter().find(|option| option.value == request.field("by")).unwrap_or(GROUPINGS[0])
 }
 
-fn query(visit: &Visit) -> [(&str, &str); 2] {
-    let group_by = match grouping(visit).value {
+fn query(request: &PageRequest) -> [(&str, &str); 2] {
+    let group_by = match grouping(request).value {
         // The API lists each account if it is given no grouping.
         "account" => "",
         other => other,
     };
-    [("date", visit.field("date")), ("group_by", group_by)]
+    [("date", request.field("date")), ("group_by", group_by)]
 }
 
-async fn report(visit: &Visit) -> Result<Markup> {
-    let TrialBalance { lines, totals } = visit.get(REPORT, &query(visit)).await?;
+async fn report(request: &PageRequest) -> Result<Markup> {
+    let TrialBalance { lines, totals } = request.get(REPORT_PATH, &query(request)).await?;
     if lines.is_empty() {
-        return Ok(ui::empty("Every balance is zero", "Choose a later date, or post a transfer."));
+        return Ok(ui::empty_state("Every balance is zero", "Choose a later date, or post a transfer."));
     }
     let mut tables = Vec::new();
     for total in &totals {
         let asset = &total.asset_code;
         let lines: Vec<_> = lines.iter().filter(|line| line.asset_code == *asset).collect();
-        let figure = |amount: &Total| html! { @if *amount != Total::ZERO { (ui::number(amount, asset)) } };
+        let number_or_blank = |amount: &Total| html! { @if *amount != Total::ZERO { (ui::number(amount, asset)) } };
         let mut rows = Vec::new();
         for line in lines.iter().take(LINES_SHOWN_MAX) {
-            rows.push([label(visit, line).await, figure(&line.debit), figure(&line.credit)]);
+            rows.push([label(request, line).await, number_or_blank(&line.debit), number_or_blank(&line.credit)]);
         }
         let totals = ["Total".render(), ui::money(&total.debit, asset), ui::money(&total.credit, asset)];
-        let columns = [Text(grouping(visit).label), Number("Debit"), Number("Credit")];
+        let columns = [Text(grouping(request).label), Number("Debit"), Number("Credit")];
         tables.push(html! {
             section.report {
                 h2 { (asset) }
@@ -112,17 +112,17 @@ async fn report(visit: &Visit) -> Result<Markup> {
     Ok(html! { @for table in tables { (table) } })
 }
 
-async fn label(visit: &Visit, line: &TrialLine) -> Markup {
+async fn label(request: &PageRequest, line: &TrialBalanceLine) -> Markup {
     if let (Some(id), Some(alias)) = (line.account_id, &line.account_alias) {
         let key = line.balance_key.as_deref().unwrap_or(DEFAULT_KEY);
-        return accounts::link(visit, id, alias, key, &[("end_date", visit.field("date"))]);
+        return accounts::link(request, id, alias, key, &[("end_date", request.field("date"))]);
     }
     let group = line.group.as_deref().filter(|group| !group.is_empty()).unwrap_or("None");
     // The report gives only the id of a portfolio or a segment. If its name cannot be read, the id is shown.
-    let grouped_by = grouping(visit).value;
+    let grouped_by = grouping(request).value;
     if matches!(grouped_by, "portfolio" | "segment")
         && let Ok(id) = group.parse::<Uuid>()
-        && let Ok(entity) = visit.get::<Named>(&format!("{grouped_by}s/{id}"), &[]).await
+        && let Ok(entity) = request.get::<NamedEntity>(&format!("{grouped_by}s/{id}"), &[]).await
     {
         return entity.name.render();
     }

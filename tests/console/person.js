@@ -7,7 +7,7 @@ import { setTimeout } from "node:timers/promises";
 
 /** @typedef {import("playwright-core").Page} Page */
 
-export const PATIENCE_MS = 30_000;
+export const TIMEOUT_MS = 30_000;
 export const SCREENS = { wide: { width: 1280, height: 800 }, narrow: { width: 320, height: 720 } };
 
 /** @param {Page} page @param {string} name */
@@ -70,7 +70,7 @@ export async function says(page, words) {
 
 /** @param {string} what @param {() => Promise<boolean>} condition */
 export async function until(what, condition) {
-  for (const deadline = Date.now() + PATIENCE_MS; !(await condition()); await setTimeout(50)) {
+  for (const deadline = Date.now() + TIMEOUT_MS; !(await condition()); await setTimeout(50)) {
     assert.ok(Date.now() < deadline, `timed out waiting until ${what}`);
   }
 }

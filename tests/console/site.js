@@ -10,7 +10,7 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
 import { chromium } from "playwright-core";
-import { PATIENCE_MS, SCREENS } from "./person.js";
+import { SCREENS, TIMEOUT_MS } from "./person.js";
 
 /** @typedef {import("playwright-core").Page} Page */
 /** @typedef {{tenantId: string, clientId: string, clientSecret: string}} Credentials */
@@ -68,7 +68,7 @@ export async function start(hasAuthentication, settings = {}) {
   const tab = async ({ hasScript = true, within = browser } = {}) => {
     const context = await within.newContext({ viewport: SCREENS.wide, javaScriptEnabled: hasScript });
     const page = await context.newPage();
-    page.setDefaultTimeout(PATIENCE_MS);
+    page.setDefaultTimeout(TIMEOUT_MS);
     page.on("pageerror", (error) => complaints.push(error.message));
     page.on("console", (message) => message.text().includes("Security Policy") && complaints.push(message.text()));
     page.on("request", (request) => /^http:\/\/127\.0\.0\.1:/.test(request.url()) || complaints.push(request.url()));

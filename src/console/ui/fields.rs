@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
-use crate::console::visit::Visit;
+use crate::console::request::PageRequest;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Input {
+pub enum InputKind {
     Optional,
     Required,
     Date,
@@ -26,26 +26,26 @@ impl<'a> SelectOption<'a> {
 }
 
 /// Renders a text, date or password field. Except for a password, it is filled with the request's value for `name`.
-pub fn input(visit: &Visit, label: &str, name: &str, input: Input, hint: &str) -> Markup {
-    let input_type = match input {
-        Input::Optional | Input::Required => "text",
-        Input::Date => "date",
-        Input::Secret => "password",
+pub fn input(request: &PageRequest, label: &str, name: &str, kind: InputKind, placeholder: &str) -> Markup {
+    let input_type = match kind {
+        InputKind::Optional | InputKind::Required => "text",
+        InputKind::Date => "date",
+        InputKind::Secret => "password",
     };
-    let value = if input == Input::Secret { "" } else { visit.field(name) };
-    let is_required = matches!(input, Input::Required | Input::Secret);
+    let value = if kind == InputKind::Secret { "" } else { request.field(name) };
+    let is_required = matches!(kind, InputKind::Required | InputKind::Secret);
     let control = html! {
-        input id=(name) name=(name) type=(input_type) value=(value) placeholder=(hint) required[is_required]
+        input id=(name) name=(name) type=(input_type) value=(value) placeholder=(placeholder) required[is_required]
             autocapitalize="off" spellcheck="false";
     };
     labelled(label, name, control)
 }
 
-pub fn select(visit: &Visit, label: &str, name: &str, options: &[SelectOption]) -> Markup {
+pub fn select(request: &PageRequest, label: &str, name: &str, options: &[SelectOption]) -> Markup {
     let control = html! {
         select id=(name) name=(name) {
             @for option in options {
-                option value=(option.value) selected[option.value == visit.field(name)] { (option.label) }
+                option value=(option.value) selected[option.value == request.field(name)] { (option.label) }
             }
         }
     };
@@ -56,6 +56,6 @@ fn labelled(label: &str, id: &str, control: Markup) -> Markup {
     html! { div.field { label for=(id) { (label) } (control) } }
 }
 
-pub fn hidden(name: &str, value: impl std::fmt::Display) -> Markup {
+pub fn hidden_input(name: &str, value: impl std::fmt::Display) -> Markup {
     html! { input type="hidden" name=(name) value=(value); }
 }

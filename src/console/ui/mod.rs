@@ -6,10 +6,10 @@ mod table;
 
 use maud::{Markup, Render, html};
 
-pub use self::fields::{Input, SelectOption, hidden, input, select};
+pub use self::fields::{InputKind, SelectOption, hidden_input, input, select};
 pub use self::paging::{PagerLink, cursor_pager, numbered_pager, page_number, pager};
 pub use self::table::{Column, table, table_with_totals};
-use super::failure::Result;
+use super::error::Result;
 use super::model::Metadata;
 use crate::values::{Time, Total, currency};
 
@@ -38,10 +38,10 @@ impl Tone {
 
 /// With an empty `title`, the card has no heading.
 pub fn card(title: &str, content: Markup) -> Markup {
-    card_with(title, html! {}, content)
+    card_with_action(title, html! {}, content)
 }
 
-pub fn card_with(title: &str, action: Markup, content: Markup) -> Markup {
+pub fn card_with_action(title: &str, action: Markup, content: Markup) -> Markup {
     html! {
         div.card {
             @if !title.is_empty() { header.heading { h2 { (title) } div.actions { (action) } } }
@@ -52,19 +52,19 @@ pub fn card_with(title: &str, action: Markup, content: Markup) -> Markup {
 
 /// Renders one section of a page, or its error in its place. A missing scope or an invalid filter then affects only
 /// that section, and the rest of the page still shows.
-pub fn or_failure(part: Result<Markup>) -> Markup {
-    part.unwrap_or_else(|failure| failure.render())
+pub fn or_error(part: Result<Markup>) -> Markup {
+    part.unwrap_or_else(|error| error.render())
 }
 
 pub fn alert(tone: Tone, title: &str, text: &str) -> Markup {
     html! { div.alert.(tone.class()) role="alert" { strong { (title) } p { (text) } } }
 }
 
-pub fn created(noun: &str, name: &str) -> Markup {
+pub fn created_alert(noun: &str, name: &str) -> Markup {
     alert(Tone::Success, "Created", &format!("The {noun} “{name}” was created."))
 }
 
-pub fn empty(title: &str, advice: &str) -> Markup {
+pub fn empty_state(title: &str, advice: &str) -> Markup {
     html! { div.empty-state { h2 { (title) } p { (advice) } } }
 }
 
@@ -80,9 +80,9 @@ impl<'a> Detail<'a> {
     }
 }
 
-pub fn facts<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Markup {
+pub fn description_list<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Markup {
     html! {
-        dl.facts {
+        dl.description-list {
             @for detail in details {
                 div { dt { (detail.label) } dd { (detail.value) } }
             }
@@ -91,18 +91,18 @@ pub fn facts<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Markup {
 }
 
 /// Renders nothing if there is no metadata.
-pub fn metadata(metadata: &Metadata) -> Markup {
+pub fn metadata_card(metadata: &Metadata) -> Markup {
     let entries = metadata.as_ref().and_then(|metadata| metadata.0.as_object());
     let Some(entries) = entries.filter(|entries| !entries.is_empty()) else { return html! {} };
     let details = entries.iter().map(|(key, value)| match value.as_str() {
         Some(text) => Detail::new(key, text),
         None => Detail::new(key, value.to_string()),
     });
-    card("Metadata", facts(details))
+    card("Metadata", description_list(details))
 }
 
 /// Renders the API's code for the status of a transaction, an account or a delivery, or for an operation's type.
-pub fn state(code: &str) -> Markup {
+pub fn status_badge(code: &str) -> Markup {
     use Tone::{Danger, Info, Success, Warning};
     match code {
         "APPROVED" | "CREATED" => badge(Success, "Posted"),
@@ -128,7 +128,7 @@ fn badge(tone: Tone, label: &str) -> Markup {
 }
 
 /// Formats an amount with thousands separators and at least its currency's number of decimals. It never rounds.
-pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
+pub fn format_amount(amount: impl Into<Total>, asset: &str) -> String {
     let amount = amount.into();
     let sign = if amount < Total::ZERO { "−" } else { "" };
     let text = amount.abs().to_string();
@@ -142,8 +142,8 @@ pub fn figure(amount: impl Into<Total>, asset: &str) -> String {
 
 /// Renders an amount without its asset code, on one line unless it is very long.
 pub fn number(amount: impl Into<Total>, asset: &str) -> Markup {
-    let figure = figure(amount, asset);
-    html! { span.number.long[figure.chars().count() > UNBROKEN_CHARACTERS_MAX] { (figure) } }
+    let text = format_amount(amount, asset);
+    html! { span.number.long[text.chars().count() > UNBROKEN_CHARACTERS_MAX] { (text) } }
 }
 
 /// Renders an amount followed by its asset code.
@@ -151,12 +151,12 @@ pub fn money(amount: impl Into<Total>, asset: &str) -> Markup {
     html! { span.money { (number(amount, asset)) " " small { (asset) } } }
 }
 
-pub fn day(time: Time) -> String {
+pub fn format_date(time: Time) -> String {
     time.0.format("%-d %b %Y").to_string()
 }
 
-pub fn moment(time: Time) -> Markup {
-    html! { time datetime=(time) title=(time) { (day(time)) " " small { (time.0.format("%H:%M")) } } }
+pub fn timestamp(time: Time) -> Markup {
+    html! { time datetime=(time) title=(time) { (format_date(time)) " " small { (time.0.format("%H:%M")) } } }
 }
 
 pub fn link(text: impl Render, href: &str) -> Markup {
@@ -167,17 +167,17 @@ pub fn link_button(label: &str, href: &str) -> Markup {
     html! { a.button href=(href) { (label) } }
 }
 
-pub fn button(label: &str) -> Markup {
+pub fn primary_button(label: &str) -> Markup {
     html! { button.button.primary type="submit" { (label) } }
 }
 
-pub fn quiet_button(label: &str) -> Markup {
+pub fn secondary_button(label: &str) -> Markup {
     html! { button.button type="submit" { (label) } }
 }
 
 #[cfg(test)]
 #[test]
-fn figures_keep_every_digit() {
+fn amounts_keep_every_digit() {
     for (amount, asset, shown) in [
         ("0", "USD", "0.00"),
         ("-1234.5", "USD", "−1,234.50"),
@@ -185,6 +185,6 @@ fn figures_keep_every_digit() {
         ("0.00000001", "BTC", "0.00000001"),
         ("9007199254740993.001", "USD", "9,007,199,254,740,993.001"),
     ] {
-        assert_eq!(figure(amount.parse::<Total>().unwrap(), asset), shown);
+        assert_eq!(format_amount(amount.parse::<Total>().unwrap(), asset), shown);
     }
 }

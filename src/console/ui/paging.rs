@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::link_button;
-use crate::console::model::Page;
-use crate::console::visit::Visit;
+use crate::console::model::ListPage;
+use crate::console::request::PageRequest;
 
 pub struct PagerLink {
     pub label: &'static str,
@@ -12,31 +12,31 @@ pub struct PagerLink {
     pub value: Option<String>,
 }
 
-pub fn page_number(visit: &Visit) -> usize {
-    visit.field("page").parse::<u32>().unwrap_or(1).max(1) as usize
+pub fn page_number(request: &PageRequest) -> usize {
+    request.field("page").parse::<u32>().unwrap_or(1).max(1) as usize
 }
 
-pub fn numbered_pager(visit: &Visit, has_more: bool) -> Markup {
-    let page = page_number(visit);
+pub fn numbered_pager(request: &PageRequest, has_more: bool) -> Markup {
+    let page = page_number(request);
     let previous = PagerLink { label: "Previous", value: (page > 1).then(|| (page - 1).to_string()) };
     let next = PagerLink { label: "Next", value: has_more.then(|| (page + 1).to_string()) };
-    pager(visit, "page", [previous, next])
+    pager(request, "page", [previous, next])
 }
 
-pub fn cursor_pager<T>(visit: &Visit, page: &Page<T>) -> Markup {
+pub fn cursor_pager<T>(request: &PageRequest, page: &ListPage<T>) -> Markup {
     let previous = PagerLink { label: "Previous", value: page.prev_cursor.clone() };
     let next = PagerLink { label: "Next", value: page.next_cursor.clone() };
-    pager(visit, "cursor", [previous, next])
+    pager(request, "cursor", [previous, next])
 }
 
 /// Each link leads to the current page with another value in the query parameter `field`.
-pub fn pager(visit: &Visit, field: &str, links: [PagerLink; 2]) -> Markup {
+pub fn pager(request: &PageRequest, field: &str, links: [PagerLink; 2]) -> Markup {
     html! {
         @if links.iter().any(|link| link.value.is_some()) {
             nav.actions aria-label="Pages" {
                 @for link in &links {
                     @if let Some(value) = &link.value {
-                        (link_button(link.label, &visit.link_with(field, value)))
+                        (link_button(link.label, &request.current_url_with(field, value)))
                     }
                 }
             }

@@ -8,10 +8,10 @@ use poem::web::Redirect;
 use poem::{IntoResponse, Request, Response};
 use uuid::Uuid;
 
-use super::calls::Api;
-use super::failure::{Failure, Result};
-use super::model::Named;
-use super::query::{self, Pairs};
+use super::api_client::ApiEndpoint;
+use super::error::{PageError, Result};
+use super::model::NamedEntity;
+use super::query::{self, QueryPairs};
 use super::{PATH, session};
 use crate::api::upload;
 use crate::error::Code;
@@ -24,69 +24,69 @@ const FORM_BYTES_MAX: usize = 64 << 10;
 /// Methods that take a `path` treat it as relative to the request's ledger or, outside a ledger, to its organization. A
 /// path that starts with a slash is relative to the root of the console or of the API.
 #[derive(Clone)]
-pub struct Visit {
-    pub api: Api,
+pub struct PageRequest {
+    pub api: ApiEndpoint,
     pub headers: HeaderMap,
     pub uri: Uri,
     pub token: Option<String>,
     /// The query parameters and the form's fields. If both have a name, the form's value wins.
     fields: BTreeMap<String, String>,
     /// The id of the account or the transaction in the URL's path. It is nil on other pages.
-    pub id: Uuid,
-    pub organization: Option<Named>,
-    pub ledger: Option<Named>,
+    pub entity_id: Uuid,
+    pub organization: Option<NamedEntity>,
+    pub ledger: Option<NamedEntity>,
     /// The error to show at the top of the page, if the page is shown again because its form failed.
-    pub failure: Option<Failure>,
+    pub error: Option<PageError>,
 }
 
-impl Visit {
-    pub async fn of(mut request: Request) -> Result<Self> {
-        let form = request.take_body();
-        let form = upload::read(&request, form, FORM_BYTES_MAX).await.map_err(poem::Error::from)?;
-        let query = request.uri().query().unwrap_or_default().as_bytes();
+impl PageRequest {
+    pub async fn parse(mut http_request: Request) -> Result<Self> {
+        let form = http_request.take_body();
+        let form = upload::read(&http_request, form, FORM_BYTES_MAX).await.map_err(poem::Error::from)?;
+        let query = http_request.uri().query().unwrap_or_default().as_bytes();
         let fields = [query, &form].into_iter().flat_map(url::form_urlencoded::parse);
-        let path_id = |name| match request.raw_path_param(name).map(Uuid::parse_str) {
+        let path_id = |name| match http_request.raw_path_param(name).map(Uuid::parse_str) {
             None => Ok(None),
             Some(Ok(id)) => Ok(Some(id)),
-            Some(Err(_)) => Err(Failure::from(poem::Error::from_status(StatusCode::NOT_FOUND))),
+            Some(Err(_)) => Err(PageError::from(poem::Error::from_status(StatusCode::NOT_FOUND))),
         };
         Ok(Self {
-            api: request.data::<Api>().expect("the console's routes have the API").clone(),
-            token: session::token(request.headers()),
-            headers: request.headers().clone(),
-            uri: request.uri().clone(),
+            api: http_request.data::<ApiEndpoint>().expect("the console's routes have the API").clone(),
+            token: session::token(http_request.headers()),
+            headers: http_request.headers().clone(),
+            uri: http_request.uri().clone(),
             fields: fields.map(|(name, value)| (name.into(), value.trim().into())).collect(),
-            id: path_id("id")?.unwrap_or_default(),
-            organization: path_id("organization")?.map(|id| Named { id, name: "Organization".into() }),
-            ledger: path_id("ledger")?.map(|id| Named { id, name: "Ledger".into() }),
-            failure: None,
+            entity_id: path_id("id")?.unwrap_or_default(),
+            organization: path_id("organization")?.map(|id| NamedEntity { id, name: "Organization".into() }),
+            ledger: path_id("ledger")?.map(|id| NamedEntity { id, name: "Ledger".into() }),
+            error: None,
         })
     }
 
     /// Reads the names of the organization and the ledger, for the breadcrumbs. If the token may not read them, the
     /// placeholders "Organization" and "Ledger" remain.
-    pub async fn enter(mut self) -> Result<Self> {
+    pub async fn load_names(mut self) -> Result<Self> {
         let Some(organization) = &self.organization else { return Ok(self) };
-        if let Some(organization) = self.named(&format!("/organizations/{}", organization.id)).await? {
+        if let Some(organization) = self.read_if_allowed(&format!("/organizations/{}", organization.id)).await? {
             self.organization = Some(organization);
         }
         if self.ledger.is_some()
-            && let Some(ledger) = self.named("").await?
+            && let Some(ledger) = self.read_if_allowed("").await?
         {
             self.ledger = Some(ledger);
         }
         Ok(self)
     }
 
-    async fn named(&self, path: &str) -> Result<Option<Named>> {
+    async fn read_if_allowed(&self, path: &str) -> Result<Option<NamedEntity>> {
         match self.get(path, &[]).await {
-            Err(failure) if failure.is(Code::TooLittleScope) => Ok(None),
-            named => named.map(Some),
+            Err(error) if error.is(Code::TooLittleScope) => Ok(None),
+            result => result.map(Some),
         }
     }
 
-    pub fn after(self, failure: Failure) -> Self {
-        Self { failure: Some(failure), ..self }
+    pub fn with_error(self, error: PageError) -> Self {
+        Self { error: Some(error), ..self }
     }
 
     /// Returns a field's value, or an empty string if the request has no such field.
@@ -94,48 +94,48 @@ impl Visit {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    /// Returns a field that must not be empty. The browser's own check is not enough, since it accepts only spaces.
-    pub fn required(&self, name: &str, label: &str) -> Result<&str> {
+    /// Returns a field that must not be empty. The browser's own check is not enough, since it lets spaces pass.
+    pub fn required_field(&self, name: &str, label: &str) -> Result<&str> {
         match self.field(name) {
-            "" => Err(Failure::missing(label)),
+            "" => Err(PageError::missing(label)),
             text => Ok(text),
         }
     }
 
-    pub fn set(&mut self, name: &str, value: impl ToString) {
+    pub fn set_field(&mut self, name: &str, value: impl ToString) {
         self.fields.insert(name.into(), value.to_string());
     }
 
     /// Parses a date field, and rewrites it in the format that a date input needs. A value with a time of day is
     /// rejected: the input could not show it, and would be empty above a report that is filtered by it.
-    pub fn date(&mut self, name: &str) -> Result<Option<NaiveDate>> {
+    pub fn date_field(&mut self, name: &str) -> Result<Option<NaiveDate>> {
         let text = self.field(name);
         if text.is_empty() {
             return Ok(None);
         }
-        let invalid = || Failure::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again.");
+        let invalid = || PageError::new(StatusCode::BAD_REQUEST, "A date must be like 2024-05-06. Choose it again.");
         let date: NaiveDate = text.parse().map_err(|_| invalid())?;
         // The API reads it as a `Time`, which accepts fewer dates.
         text.parse::<Time>().map_err(|_| invalid())?;
-        self.set(name, date);
+        self.set_field(name, date);
         Ok(Some(date))
     }
 
-    pub fn fields<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    pub fn field_pairs<'a>(&'a self, names: &[&'a str]) -> Vec<(&'a str, &'a str)> {
         names.iter().map(|&name| (name, self.field(name))).collect()
     }
 
-    pub fn link(&self, path: &str, query: &Pairs) -> String {
-        query::append(&format!("{PATH}{}", self.resolve(path)), query)
+    pub fn url(&self, path: &str, query: &QueryPairs) -> String {
+        query::append(&format!("{PATH}{}", self.absolute_path(path)), query)
     }
 
     /// Returns this page's URL with all fields in its query, including those of a form that was posted.
-    pub fn link_here(&self) -> String {
+    pub fn current_url(&self) -> String {
         query::append(self.uri.path(), &self.all_fields())
     }
 
     /// Returns this page's URL with one field changed.
-    pub fn link_with(&self, name: &str, value: &str) -> String {
+    pub fn current_url_with(&self, name: &str, value: &str) -> String {
         let mut fields = self.all_fields();
         fields.push((name, value));
         query::append(self.uri.path(), &fields)
@@ -146,11 +146,11 @@ impl Visit {
     }
 
     /// Redirects with 303 See Other, so that reloading the next page does not submit a form again.
-    pub fn redirect(&self, path: &str, query: &Pairs) -> Result<Response> {
-        Ok(Redirect::see_other(self.link(path, query)).into_response())
+    pub fn redirect(&self, path: &str, query: &QueryPairs) -> Result<Response> {
+        Ok(Redirect::see_other(self.url(path, query)).into_response())
     }
 
-    pub fn resolve(&self, path: &str) -> String {
+    pub fn absolute_path(&self, path: &str) -> String {
         if path.starts_with('/') {
             return path.into();
         }

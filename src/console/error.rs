@@ -8,12 +8,12 @@ use uuid::Uuid;
 use super::ui::{self, Tone};
 use crate::error::Code;
 
-pub type Result<T> = std::result::Result<T, Failure>;
+pub type Result<T> = std::result::Result<T, PageError>;
 
 /// An error to show to the viewer. It is either deserialized from the API's error body or made by the console.
 #[derive(Clone, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Failure {
+pub struct PageError {
     #[serde(skip)]
     pub status: StatusCode,
     code: String,
@@ -23,7 +23,7 @@ pub struct Failure {
     pub transaction_id: Option<Uuid>,
 }
 
-impl Failure {
+impl PageError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         let title = status.canonical_reason().unwrap_or_default().into();
         Self { status, code: String::new(), title, message: message.to_string(), transaction_id: None }
@@ -67,7 +67,7 @@ impl Failure {
     }
 }
 
-impl Render for Failure {
+impl Render for PageError {
     fn render(&self) -> Markup {
         let message = backticks_to_quotes(&self.message);
         ui::alert(Tone::Danger, &self.title, &format!("{message} {}", self.advice()))
@@ -88,7 +88,7 @@ fn backticks_to_quotes(message: &str) -> String {
     quoted
 }
 
-impl From<poem::Error> for Failure {
+impl From<poem::Error> for PageError {
     fn from(error: poem::Error) -> Self {
         match error.status() {
             StatusCode::NOT_FOUND => Self::new(error.status(), "There is no such page."),
