@@ -19,6 +19,7 @@ const UNBROKEN_CHARACTERS_MAX: usize = 14;
 /// What the colour of an alert or a badge conveys.
 #[derive(Clone, Copy)]
 pub enum Tone {
+    Neutral,
     Info,
     Success,
     Warning,
@@ -28,6 +29,7 @@ pub enum Tone {
 impl Tone {
     fn class(self) -> &'static str {
         match self {
+            Self::Neutral => "neutral",
             Self::Info => "info",
             Self::Success => "success",
             Self::Warning => "warning",
@@ -103,23 +105,23 @@ pub fn metadata_card(metadata: &Metadata) -> Markup {
 
 /// Renders the API's code for the status of a transaction, an account or a delivery, or for an operation's type.
 pub fn status_badge(code: &str) -> Markup {
-    use Tone::{Danger, Info, Success, Warning};
+    use Tone::{Danger, Neutral, Success, Warning};
     match code {
         "APPROVED" | "CREATED" => badge(Success, "Posted"),
         "PENDING" => badge(Warning, "On hold"),
-        "CANCELED" => badge(Info, "Cancelled"),
-        "NOTED" => badge(Info, "Noted"),
-        "DEBIT" => badge(Info, "Debit"),
-        "CREDIT" => badge(Info, "Credit"),
+        "CANCELED" => badge(Neutral, "Cancelled"),
+        "NOTED" => badge(Neutral, "Noted"),
+        "DEBIT" => badge(Neutral, "Debit"),
+        "CREDIT" => badge(Neutral, "Credit"),
         "ON_HOLD" => badge(Warning, "Hold"),
-        "RELEASE" => badge(Info, "Release"),
+        "RELEASE" => badge(Neutral, "Release"),
         "BLOCKED" => badge(Danger, "Blocked"),
         "OVERDRAWN" => badge(Danger, "Overdrawn"),
         "idle" => badge(Success, "Up to date"),
         "pending" => badge(Warning, "Sending"),
         "failing" => badge(Danger, "Failing"),
         "disabled" => badge(Danger, "Disabled"),
-        other => badge(Info, other),
+        other => badge(Neutral, other),
     }
 }
 
