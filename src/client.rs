@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::terminal::printable;
 
-const REQUEST_PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// About six seconds in all, which outlasts a quota's second or a restart.
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6);
@@ -30,7 +30,7 @@ impl Api {
     }
 
     pub fn at(url: &Url, token: Option<&str>) -> anyhow::Result<Self> {
-        let client = Client::builder().timeout(REQUEST_PATIENCE).build()?;
+        let client = Client::builder().timeout(REQUEST_TIMEOUT).build()?;
         Ok(Self { client, url: url.as_str().trim_end_matches('/').into(), token: token.map(String::from) })
     }
 

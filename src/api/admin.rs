@@ -6,7 +6,7 @@ use poem_openapi::{Object, OpenApi};
 use uuid::Uuid;
 
 use super::reply::Confidential;
-use super::{Body, Candidates, Created, Gone, Listed, Listing, Page, Reply, Service, Tag};
+use super::{Body, Candidates, Created, Listed, Listing, NoContent, Page, Reply, Service, Tag};
 use crate::error::Result;
 use crate::store::Database;
 use crate::tenancy::Platform;
@@ -104,8 +104,8 @@ impl Routes {
     ///
     /// Ends its access for good. Its books stay in the database.
     #[oai(path = "/v1/admin/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
-    async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Gone> {
-        set_tenant(service, &tenant, Deleted).await.map(|_| Gone::Done)
+    async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<NoContent> {
+        set_tenant(service, &tenant, Deleted).await.map(|_| NoContent::Done)
     }
 
     /// Create a client
@@ -180,8 +180,8 @@ impl Routes {
     ///
     /// Its tokens stop working, and its webhooks are disabled.
     #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
-    async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<Gone> {
-        set_client(service, &tenant, *client_id, Deleted).await.map(|_| Gone::Done)
+    async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<NoContent> {
+        set_client(service, &tenant, *client_id, Deleted).await.map(|_| NoContent::Done)
     }
 }
 

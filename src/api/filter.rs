@@ -13,9 +13,9 @@ use super::query::METADATA_PREFIX;
 use super::{Candidates, Listed};
 use crate::error::{Code, Result};
 use crate::posting::ids_at;
-use crate::store::search::{Lead, Source};
+use crate::store::search::{AccessPath, IdSource};
 use crate::store::sql::Folded;
-use crate::store::{in_time, tags};
+use crate::store::{tags, with_timeout};
 use crate::values::{Amount, Time};
 
 /// With more matches than these, a prefix is common enough to be found by reading the list in order.
@@ -162,32 +162,32 @@ impl Filters {
         db: &DatabaseConnection,
         rows: Candidates<E>,
     ) -> Result<Candidates<E>> {
-        let Candidates { mut select, shelf, mut leads } = rows;
+        let Candidates { mut select, tag_scope, mut access_paths } = rows;
         let mut conditions = self.conditions.clone();
         for (filter, value) in &self.sent {
             let Kind::Prefix(column) = filter.kind else { continue };
             let (text, prefix) = (column.expr(db.get_database_backend()), search_form(value));
             let has_prefix = text.clone().between(prefix.clone(), format!("{prefix}{}", char::MAX));
             let ids = select.clone().select_only().expr(Expr::col("id")).filter(has_prefix.clone()).order_by_asc(text);
-            let ids = in_time(ids.limit(PREFIX_MATCHES_MAX as u64 + 1).into_tuple().all(db)).await?;
+            let ids = with_timeout(ids.limit(PREFIX_MATCHES_MAX as u64 + 1).into_tuple().all(db)).await?;
             if ids.len() <= PREFIX_MATCHES_MAX {
-                leads.push(Lead(vec![Source::Known(ids)]));
+                access_paths.push(AccessPath(vec![IdSource::Known(ids)]));
             }
             // In a form that no index serves, so that a page is never made by sorting all of a common prefix.
             conditions = conditions.add(Expr::Case(Box::new(Expr::case(has_prefix, true).finally(false))));
         }
-        if let Some(shelf) = &shelf {
+        if let Some(tag_scope) = &tag_scope {
             for (key, text) in &self.metadata {
-                select = tagged(select, &shelf.matching(key, text), &mut leads);
+                select = tagged(select, &tag_scope.matching(key, text), &mut access_paths);
             }
         }
-        Ok(Candidates { select: select.filter(conditions), shelf, leads })
+        Ok(Candidates { select: select.filter(conditions), tag_scope, access_paths })
     }
 }
 
 /// Keeps the rows that have any of the tags.
-pub fn tagged<E: EntityTrait>(select: Select<E>, digests: &[i64], leads: &mut Vec<Lead>) -> Select<E> {
-    leads.push(Lead(digests.iter().copied().map(Source::tag).collect()));
+pub fn tagged<E: EntityTrait>(select: Select<E>, digests: &[i64], access_paths: &mut Vec<AccessPath>) -> Select<E> {
+    access_paths.push(AccessPath(digests.iter().copied().map(IdSource::tag).collect()));
     let probes = digests.iter().map(|&digest| tags::has(digest, (E::default(), "id")));
     select.filter(probes.fold(Condition::any(), Condition::add))
 }

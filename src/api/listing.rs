@@ -18,11 +18,11 @@ use super::query::ANY_METADATA;
 use super::window::{Cursor, Heading, Paging, Window};
 use super::{Count, Service, schema};
 use crate::error::Result;
-use crate::store::in_time;
-use crate::store::search::{self, Lead, Span, id_of};
+use crate::store::search::{self, AccessPath, IdRange, id_of};
 use crate::store::sql::Folded;
-use crate::store::tags::Shelf;
-use crate::tenancy::{InFlight, Tenant};
+use crate::store::tags::TagScope;
+use crate::store::with_timeout;
+use crate::tenancy::{Permit, Tenant};
 use crate::values::Time;
 
 /// Rows that are read at a time only to be skipped.
@@ -61,21 +61,21 @@ enum SortOrder {
 pub struct Candidates<E: EntityTrait> {
     pub select: Select<E>,
     /// Where their metadata is tagged.
-    pub shelf: Option<Shelf>,
+    pub tag_scope: Option<TagScope>,
     /// For filters that the caller has applied.
-    pub leads: Vec<Lead>,
+    pub access_paths: Vec<AccessPath>,
 }
 
 impl<E: EntityTrait> Candidates<E> {
-    pub fn new(select: Select<E>, shelf: Option<Shelf>) -> Self {
-        Self { select, shelf, leads: Vec::new() }
+    pub fn new(select: Select<E>, tag_scope: Option<TagScope>) -> Self {
+        Self { select, tag_scope, access_paths: Vec::new() }
     }
 
-    async fn read(&self, db: &DatabaseConnection, span: Span, skip: u64, limit: u64) -> Result<Vec<E::Model>> {
-        if self.leads.is_empty() {
-            return in_time(bound(self.select.clone(), span, skip, limit).all(db)).await;
+    async fn read(&self, db: &DatabaseConnection, span: IdRange, skip: u64, limit: u64) -> Result<Vec<E::Model>> {
+        if self.access_paths.is_empty() {
+            return with_timeout(bound(self.select.clone(), span, skip, limit).all(db)).await;
         }
-        in_time(search::page(db, &self.select, &self.leads, span, (skip, limit))).await
+        with_timeout(search::page(db, &self.select, &self.access_paths, span, (skip, limit))).await
     }
 }
 
@@ -83,7 +83,7 @@ impl<E: EntityTrait> Candidates<E> {
 pub struct Listing<L> {
     window: Window,
     pub filters: Filters,
-    _turn: InFlight,
+    _slot: Permit,
     listed: PhantomData<fn() -> L>,
 }
 
@@ -94,7 +94,7 @@ impl<L: Listed> Listing<L> {
         if let Some(name) = self.window.by_name {
             rows.select = rows.select.order_by(name.expr(db.get_database_backend()), self.window.span().order());
             // They yield rows in the order of their ids.
-            rows.leads.clear();
+            rows.access_paths.clear();
         }
         rows.read(db, self.window.span(), self.window.skip, self.rows_wanted()).await
     }
@@ -129,11 +129,11 @@ impl<L: Listed> Listing<L> {
         db: &DatabaseConnection,
         rows: Candidates<E>,
     ) -> Result<Count> {
-        let Candidates { select, leads, .. } = self.filters.apply(db, rows).await?;
-        if leads.is_empty() {
-            return Ok(Count::Is(in_time(select.count(db)).await?));
+        let Candidates { select, access_paths, .. } = self.filters.apply(db, rows).await?;
+        if access_paths.is_empty() {
+            return Ok(Count::Is(with_timeout(select.count(db)).await?));
         }
-        search::count(db, &select, &leads).await.map(Count::Is)
+        search::count(db, &select, &access_paths).await.map(Count::Is)
     }
 
     /// For a list whose filters are all plain conditions.
@@ -183,7 +183,7 @@ impl<L: Listed> Listing<L> {
     }
 }
 
-fn bound<E: EntityTrait>(select: Select<E>, span: Span, skip: u64, limit: u64) -> Select<E> {
+fn bound<E: EntityTrait>(select: Select<E>, span: IdRange, skip: u64, limit: u64) -> Select<E> {
     let id = || Expr::col((E::default(), "id"));
     let select = span.bound(id()).into_iter().fold(select, Select::filter);
     select.order_by(id(), span.order()).offset(skip).limit(limit)
@@ -237,9 +237,9 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
         let window = Window::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
         let filters = Filters::parse::<L>(&parameters)?;
         let turn = match request.data::<Arc<Tenant>>() {
-            Some(tenant) if L::PAGING != Paging::Optional => tenant.await_turn().await,
+            Some(tenant) if L::PAGING != Paging::Optional => tenant.slow_query_slot().await,
             _ => None,
         };
-        Ok(Self { window, filters, _turn: turn, listed: PhantomData })
+        Ok(Self { window, filters, _slot: turn, listed: PhantomData })
     }
 }

@@ -1,8 +1,6 @@
 //! HTTP: what all routes share, and the routes of transactions. The other routes are with their [`entities`].
 
 mod admin;
-mod at;
-mod beside;
 mod body;
 mod contract;
 mod cors;
@@ -15,6 +13,8 @@ mod login;
 mod operations;
 mod page;
 mod parameters;
+mod path;
+mod path_split;
 mod probes;
 mod query;
 mod reply;
@@ -32,14 +32,14 @@ use poem::{Endpoint, EndpointExt, FromRequest, IntoEndpoint, IntoResponse, Reque
 use poem_openapi::{OpenApiService, Tags};
 use tokio_util::sync::CancellationToken;
 
-pub use at::At;
-pub use beside::Beside;
 pub use body::Body;
 pub use cors::AllowedOrigins;
 pub use filter::Filter;
 pub use listing::{Candidates, Counted, Listed, Listing};
 pub use page::Page;
-pub use reply::{Confidential, Count, Created, Gone, Reply};
+pub use path::RequestPath;
+pub use path_split::PathSplit;
+pub use reply::{Confidential, Count, Created, NoContent, Reply};
 pub use window::Paging;
 
 use self::contract::Contract;
@@ -137,7 +137,7 @@ pub fn endpoint(shared: Service) -> impl Endpoint {
         make_sync(move |_| poem::Response::builder().content_type(kind).body(bytes.clone()))
     };
     let (docs, spec) = (file(docs, "text/html; charset=utf-8"), file(spec, "application/json"));
-    let routes = Beside {
+    let routes = PathSplit {
         is_apart: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
         apart: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
         main: service.into_endpoint(),

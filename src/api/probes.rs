@@ -13,7 +13,7 @@ use crate::values::Time;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Under the second that Kubernetes gives a probe by default.
-const PATIENCE: Duration = Duration::from_millis(900);
+const CHECK_TIMEOUT: Duration = Duration::from_millis(900);
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -103,14 +103,14 @@ impl Routes {
 
 /// This is public, so a service's own words go to the log only.
 async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
-    let (status, reason) = match timeout(PATIENCE, ping).await {
+    let (status, reason) = match timeout(CHECK_TIMEOUT, ping).await {
         Ok(None) => (CheckStatus::Skipped, None),
         Ok(Some(Ok(()))) => (CheckStatus::Up, None),
         Ok(Some(Err(error))) => {
             tracing::warn!(%error, "not ready for postings");
             (CheckStatus::Down, Some(error.message))
         }
-        Err(_) => (CheckStatus::Down, Some(format!("No answer in {PATIENCE:?}."))),
+        Err(_) => (CheckStatus::Down, Some(format!("No answer in {CHECK_TIMEOUT:?}."))),
     };
     Check { status, reason, breaker_state: None }
 }

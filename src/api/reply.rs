@@ -69,7 +69,7 @@ impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
 }
 
 #[derive(ApiResponse)]
-pub enum Gone {
+pub enum NoContent {
     /// It is done.
     #[oai(status = 204)]
     Done,

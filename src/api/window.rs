@@ -7,7 +7,7 @@ use super::Listed;
 use super::page::{LIMIT_DEFAULT, read_cursor};
 use super::parameters::{Parameter, Parameters, SDK_SORT_FIELD, SDK_SORT_ORDER};
 use crate::error::{Code, Result};
-use crate::store::search::Span;
+use crate::store::search::IdRange;
 use crate::store::sql::Folded;
 
 /// The most rows that a database can be asked to skip.
@@ -68,8 +68,8 @@ impl Window {
         })
     }
 
-    pub fn span(&self) -> Span {
-        Span { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.goes_back() }
+    pub fn span(&self) -> IdRange {
+        IdRange { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.goes_back() }
     }
 
     pub fn goes_back(&self) -> bool {

@@ -15,11 +15,11 @@ use super::with_tables;
 use crate::entities::{self, balance, ledger, organization};
 use crate::journal::{Entry, Head, Journals};
 use crate::outbox::stream;
-use crate::posting::{BalanceNumber, Identity, Posting, posting_id_of};
-use crate::recording::Run;
+use crate::posting::{BalanceIdentity, BalanceNumber, Posting, posting_id_of};
+use crate::recording::EntryRun;
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{amendment, entry, tag};
-use crate::store::tags::Shelf;
+use crate::store::tags::TagScope;
 use crate::store::{self, amendments, postings};
 use crate::values::Time;
 
@@ -61,14 +61,14 @@ impl<'a> Target<'a> {
     pub fn renumber(&self, posting: &mut Posting) -> anyhow::Result<()> {
         for leg in &mut posting.legs {
             let number = *self.numbers.get(&leg.balance.id).context("a posting names a balance that the file lacks")?;
-            leg.balance = Arc::new(Identity { number, ..Identity::clone(&leg.balance) });
+            leg.balance = Arc::new(BalanceIdentity { number, ..BalanceIdentity::clone(&leg.balance) });
         }
         Ok(())
     }
 
     pub async fn store_entries(&self, entries: Vec<Arc<Entry>>) -> anyhow::Result<()> {
         if !entries.is_empty() {
-            self.journals.recorder.record(Run::of(&self.journal().await?, entries)).await?.require()?;
+            self.journals.recorder.record(EntryRun::of(&self.journal().await?, entries)).await?.require()?;
         }
         Ok(())
     }
@@ -187,11 +187,11 @@ impl<'a> Target<'a> {
     async fn insert<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
         let db = store::begin(&self.journals.db.writer).await?;
         db.execute(&rows::insert::<E>(rows)?).await?;
-        let shelf = Shelf(E::default().table_name(), owner.into());
+        let tag_scope = TagScope(E::default().table_name(), owner.into());
         let mut tags = Vec::new();
         for row in rows {
             let id = id(row, "id")?;
-            let digests = shelf.metadata(&from_value(row.get("metadata").cloned().unwrap_or_default())?);
+            let digests = tag_scope.metadata(&from_value(row.get("metadata").cloned().unwrap_or_default())?);
             tags.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model()));
         }
         for tags in tags.chunks(STEP) {

@@ -18,7 +18,7 @@ const FRESH_FOR: Duration = Duration::from_secs(60);
 const USABLE_FOR: Duration = Duration::from_secs(6 * 3600);
 /// Tokens with made-up key ids cannot make us fetch more often.
 const FETCH_INTERVAL_MIN: Duration = Duration::from_secs(1);
-const FETCH_PATIENCE: Duration = Duration::from_secs(3);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(3);
 const KEYS_BYTES_MAX: usize = 1 << 20;
 
 pub struct ProviderSettings {
@@ -39,7 +39,7 @@ pub struct Provider {
 impl Provider {
     pub fn new(settings: ProviderSettings) -> anyhow::Result<Self> {
         let http =
-            reqwest::Client::builder().timeout(FETCH_PATIENCE).redirect(reqwest::redirect::Policy::none()).build()?;
+            reqwest::Client::builder().timeout(FETCH_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
         Ok(Self { settings, http, keys: watch::Sender::default(), tried: Mutex::default() })
     }
 

@@ -19,7 +19,7 @@ use crate::error::Result;
 const IDLE: Duration = Duration::from_millis(100);
 /// Messages that were left go back to the queue after this, so that a newer server can have them.
 const LEFT_FOR: Duration = Duration::from_secs(60);
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRIES: ExponentialBuilder = crate::backoff(50, 1000);
 
 pub trait Handler: Send + Sync {
@@ -79,7 +79,7 @@ impl Broker {
         handler: &impl Handler,
     ) -> anyhow::Result<std::convert::Infallible> {
         // Apart from the publisher's: a blocked connection could not acknowledge.
-        let link = timeout(CONNECT_PATIENCE, Link::open(&self.settings.consumer, "consumer")).await??;
+        let link = timeout(CONNECT_TIMEOUT, Link::open(&self.settings.consumer, "consumer")).await??;
         loop {
             self.rest_while_drained(queue).await?;
             let mut subscription = link.subscribe(queue, self.settings.prefetch).await?;
@@ -103,7 +103,7 @@ impl Broker {
     /// A drain ends only when the queue has no consumer, so during one there is none unless messages wait.
     async fn rest_while_drained(&self, queue: &str) -> anyhow::Result<()> {
         if self.is_draining(queue) {
-            let counter = timeout(CONNECT_PATIENCE, Link::open(&self.settings.producer, "drain")).await??;
+            let counter = timeout(CONNECT_TIMEOUT, Link::open(&self.settings.producer, "drain")).await??;
             while self.is_draining(queue) && counter.count(queue).await?.is_none_or(|count| count.ready == 0) {
                 sleep(IDLE).await;
             }

@@ -17,8 +17,8 @@ use crate::error::{Error, Result};
 use crate::recording::message;
 
 /// After this the waiting clients are told 503. The consumers go on.
-const PATIENCE: Duration = Duration::from_secs(3);
-const MARKER_PATIENCE: Duration = Duration::from_millis(500);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+const MARKER_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Drained {
@@ -44,7 +44,8 @@ impl Broker {
             }
             anyhow::Ok(())
         };
-        let result = timeout(PATIENCE, drain).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it is not empty yet")));
+        let result =
+            timeout(DRAIN_TIMEOUT, drain).await.unwrap_or_else(|_| Err(anyhow::anyhow!("it is not empty yet")));
         result.map_err(|cause| {
             Error::unavailable("The ledger", format!("it is waiting for the queue `{queue}` to drain: {cause}"))
         })
@@ -80,7 +81,7 @@ impl Broker {
             return Ok(false);
         }
         let mut subscription = consumer.subscribe(queue, 1).await?;
-        let received = timeout(MARKER_PATIENCE, subscription.deliveries.try_next()).await.unwrap_or(Ok(None))?;
+        let received = timeout(MARKER_TIMEOUT, subscription.deliveries.try_next()).await.unwrap_or(Ok(None))?;
         let mine = received.filter(|delivery| delivery.data == body);
         if let Some(delivery) = &mine {
             delivery.ack(Default::default()).await?;

@@ -14,7 +14,7 @@ use lapin::{
 
 pub const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
-const CLOSE_PATIENCE: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Outgoing {
     pub body: Vec<u8>,
@@ -124,7 +124,7 @@ impl Drop for Link {
         let connection = self.connection.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
-                tokio::time::timeout(CLOSE_PATIENCE, connection.close(REPLY_SUCCESS, "".into())).await
+                tokio::time::timeout(CLOSE_TIMEOUT, connection.close(REPLY_SUCCESS, "".into())).await
             });
         }
     }

@@ -5,7 +5,7 @@ use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 
 use super::{BreakerSettings, Link, Topology};
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 
 /// The default names of the queue and of its key start with this, in Midaz too.
 const DEFAULT_NAMES: &str = "transaction.transaction_balance_operation.";
@@ -34,11 +34,11 @@ pub struct BrokerSettings {
 impl BrokerSettings {
     /// The same with a queue and a key that nobody else has. Names that an operator chose stay as they are, except in
     /// a copy of an installation, which may have copied them too.
-    pub fn of_installation(&self, identity: &Identity) -> anyhow::Result<Self> {
+    pub fn of_installation(&self, installation: &Installation) -> anyhow::Result<Self> {
         let mut settings = self.clone();
         for name in [&mut settings.topology.queue, &mut settings.topology.key] {
-            if identity.is_separated || name.as_str().starts_with(DEFAULT_NAMES) {
-                append(name, &identity.name)?;
+            if installation.is_separated || name.as_str().starts_with(DEFAULT_NAMES) {
+                append(name, &installation.name)?;
             }
         }
         Ok(settings)

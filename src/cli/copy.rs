@@ -6,7 +6,7 @@ use clap::Subcommand;
 use super::databases;
 use crate::outbox::disabling;
 use crate::settings::Settings;
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 
 #[derive(Clone, Copy, Subcommand)]
 pub enum Command {
@@ -20,15 +20,15 @@ pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
     let (wiring, mut is_any_copy) = (settings.wiring()?, false);
     for db in databases::all(settings).await? {
         let db = databases::migrated(db).await?;
-        let identity = Identity::of(&db).await?;
-        if wiring.is_in_doubt(&db, &identity).await? {
+        let installation = Installation::of(&db).await?;
+        if wiring.is_in_doubt(&db, &installation).await? {
             is_any_copy = true;
             match command {
-                Command::Resume => identity.resume(&db).await?,
+                Command::Resume => installation.resume(&db).await?,
                 Command::Separate => {
                     disabling::disable_all(&db, "it is the webhook of the installation that this one was copied from")
                         .await?;
-                    identity.separate(&db).await?;
+                    installation.separate(&db).await?;
                 }
             }
         }

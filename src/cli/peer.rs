@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::memory::{self, CONNECTIONS, Lease};
+use crate::memory::{self, CONNECTIONS, Reservation};
 
 /// Of a connection's buffers, each way. A request's line and headers must fit.
 pub const BUFFER_BYTES_MAX: usize = 96 << 10;
@@ -20,7 +20,7 @@ const STRANGER_GRACE: Duration = Duration::from_secs(2);
 pub struct Peer {
     has_asked: AtomicBool,
     /// On the share of the first tenant that has used the connection.
-    lease: Mutex<Option<Lease>>,
+    reservation: Mutex<Option<Reservation>>,
     /// Answers that have something to send.
     ready_answers: AtomicUsize,
     pieces_taken: AtomicUsize,
@@ -32,7 +32,7 @@ impl Peer {
     }
 
     pub fn note_tenant(&self, tenant_id: &str) {
-        self.lease().get_or_insert_with(|| CONNECTIONS.lease(tenant_id));
+        self.reservation().get_or_insert_with(|| CONNECTIONS.reservation(tenant_id));
     }
 
     pub fn note_readiness(&self, has_become_ready: bool) {
@@ -50,7 +50,9 @@ impl Peer {
     /// After a request, whether its tenant's share has room to keep the connection open.
     pub fn may_stay(&self, has_grown: bool) -> bool {
         let bytes = if has_grown { GROWN_BYTES } else { SMALL_BYTES };
-        self.lease().as_mut().is_none_or(|lease| bytes <= lease.bytes() || lease.resize(bytes).is_ok())
+        self.reservation()
+            .as_mut()
+            .is_none_or(|reservation| bytes <= reservation.bytes() || reservation.resize(bytes).is_ok())
     }
 
     /// Ends when the connection should be cut off.
@@ -63,15 +65,15 @@ impl Peer {
 
     /// Ends if a stranger asks nothing in time, or if the strangers' share has no room for it.
     async fn outstays_as_stranger(&self, timeout: Duration) {
-        let (deadline, mut lease) = (Instant::now() + timeout, memory::stranger_lease());
+        let (deadline, mut reservation) = (Instant::now() + timeout, memory::stranger_lease());
         loop {
             sleep(STRANGER_GRACE).await;
-            if self.lease().is_some() {
-                drop(lease);
+            if self.reservation().is_some() {
+                drop(reservation);
                 return std::future::pending().await;
             }
-            lease.force(GROWN_BYTES);
-            if lease.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
+            reservation.force(GROWN_BYTES);
+            if reservation.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
                 return;
             }
         }
@@ -90,7 +92,7 @@ impl Peer {
         }
     }
 
-    fn lease(&self) -> MutexGuard<'_, Option<Lease>> {
-        self.lease.lock().unwrap_or_else(PoisonError::into_inner)
+    fn reservation(&self) -> MutexGuard<'_, Option<Reservation>> {
+        self.reservation.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -21,7 +21,7 @@ use crate::terminal::printable;
 use crate::{memory, telemetry};
 
 /// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
-const STOP_PATIENCE: Duration = Duration::from_secs(12);
+const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (address, location) = (settings.address()?, settings.database.location()?);
@@ -43,7 +43,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     };
     let allowed_origins = settings.access.allowed_origins()?;
     let service = Service { platform: platform.clone(), auth, allowed_origins, leaving: leaving.clone() };
-    let endpoint = crate::console::beside(api::endpoint(service));
+    let endpoint = crate::console::with_console(api::endpoint(service));
     // These are written at once, since a script may stop reading after the first line.
     let greeting = [
         format!("Partida is listening on http://{address}"),
@@ -53,7 +53,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     ];
     println!("{}", greeting.join("\n"));
     tokio::select! {
-        () = listener.serve(endpoint, settings.client_timeout(), stop, STOP_PATIENCE) => {}
+        () = listener.serve(endpoint, settings.client_timeout(), stop, STOP_TIMEOUT) => {}
         ended = &mut background => return ended?,
     }
     platform.stop().await;

@@ -41,7 +41,7 @@ use poem::{Endpoint, EndpointExt, IntoResponse, Request, Response, Route, RouteM
 use self::api_client::ApiEndpoint;
 use self::error::{PageError, Result};
 use self::request::PageRequest;
-use crate::api::Beside;
+use crate::api::PathSplit;
 
 pub const PATH: &str = "/console";
 
@@ -61,10 +61,10 @@ const STATIC_FILES: [StaticFile; 2] = [
 ];
 
 /// Serves the console below [`PATH`], and the API everywhere else.
-pub fn beside(api: impl Endpoint + 'static) -> impl Endpoint {
+pub fn with_console(api: impl Endpoint + 'static) -> impl Endpoint {
     let api: ApiEndpoint = Arc::new(api.map_to_response().boxed());
     let console = routes().around(security::middleware).data(api.clone()).boxed();
-    Beside { is_apart: is_console_path, apart: console, main: api }
+    PathSplit { is_apart: is_console_path, apart: console, main: api }
 }
 
 fn is_console_path(path: &str) -> bool {

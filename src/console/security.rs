@@ -11,7 +11,7 @@ use super::error::PageError;
 use super::{PATH, layout};
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
-                                       font-src 'self'; img-src data:; form-action 'self'; \
+                                       img-src data:; form-action 'self'; \
                                        frame-ancestors 'none'; base-uri 'none'";
 /// Each of these is added to a response unless the response has set that header itself.
 const DEFAULT_HEADERS: [(HeaderName, &str); 4] = [

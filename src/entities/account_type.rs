@@ -20,7 +20,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -80,8 +80,8 @@ impl Resource for Model {
 
 impl Patch<Model> for AccountTypePatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
-        reword(&mut row.name, self.name);
-        reword(&mut row.description, self.description);
+        patch_text(&mut row.name, self.name);
+        patch_text(&mut row.description, self.description);
         Metadata::merge(&mut row.metadata, self.metadata)
     }
 }
@@ -96,8 +96,8 @@ impl Routes {
         method = "post",
         operation_id = "createAccountType"
     )]
-    async fn create(&self, at: At, body: Body<NewAccountType>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewAccountType>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List account types
@@ -106,8 +106,8 @@ impl Routes {
         method = "get",
         operation_id = "listAccountTypes"
     )]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get an account type
@@ -116,8 +116,8 @@ impl Routes {
         method = "get",
         operation_id = "getAccountType"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change an account type
@@ -126,8 +126,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateAccountType"
     )]
-    async fn update(&self, at: At, body: Body<AccountTypePatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<AccountTypePatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete an account type
@@ -136,7 +136,7 @@ impl Routes {
         method = "delete",
         operation_id = "deleteAccountType"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

@@ -29,7 +29,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -107,10 +107,10 @@ pub struct Routes;
 impl Routes {
     /// Set the rate of a pair of assets
     #[oai(path = "/:organization_id/ledgers/:ledger_id/asset-rates", method = "put", operation_id = "setAssetRate")]
-    async fn put(&self, at: At, body: Body<NewAssetRate>) -> Result<Created<Model>> {
+    async fn put(&self, path: RequestPath, body: Body<NewAssetRate>) -> Result<Created<Model>> {
         let Body(new) = body;
-        let ledger = InLedger::of(&at, InLedger::UNKNOWN).await?;
-        let mut change = Change::begin(&ledger, Company::Alone).await?;
+        let ledger = InLedger::of(&path, InLedger::UNKNOWN).await?;
+        let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
         let (external_id, sent) = (new.external_id, new.metadata.clone());
         let mut row = Model::build(&change, &ledger, new, Uuid::now_v7(), Time::now()).await?;
         match crud::find::<Model>(&change.db, &ledger, Column::From.eq(&row.from).and(Column::To.eq(&row.to))).await? {
@@ -131,8 +131,8 @@ impl Routes {
         method = "get",
         operation_id = "getAssetRate"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        let (id, ledger) = (at.id(2)?, at.ledger().await?);
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        let (id, ledger) = (path.id(2)?, path.ledger().await?);
         let found = crud::find(ledger.reader(), &ledger, Column::ExternalId.eq(id)).await?;
         Ok(Reply::of(&found.ok_or_else(|| Code::NotFound.because(format!("There is no asset rate {id} here.")))?))
     }
@@ -143,7 +143,7 @@ impl Routes {
         method = "get",
         operation_id = "listAssetRates"
     )]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list_where(&at.ledger().await?, listing, Column::From.eq(at.text(2))).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list_where(&path.ledger().await?, listing, Column::From.eq(path.text(2))).await
     }
 }

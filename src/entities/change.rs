@@ -10,8 +10,8 @@ use super::scope::Scope;
 use crate::error::Result;
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
-use crate::store::{self, in_time};
-use crate::tenancy::{InFlight, LedgerIds, Tenant};
+use crate::store::{self, with_timeout};
+use crate::tenancy::{LedgerIds, Permit, Tenant};
 
 /// The first half of the key of a stream's advisory lock.
 const STREAM_LOCKS: i32 = i32::from_be_bytes(*b"part");
@@ -26,42 +26,42 @@ pub struct Change {
     stream: Uuid,
     events: Vec<Event>,
     /// Among the tenant's work, and among the stream's.
-    _turns: [InFlight; 2],
+    _turns: [Permit; 2],
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Company {
+pub enum LockMode {
     /// For a create: other creates in the ledger go on meanwhile, and unique indexes keep them apart.
     Shared,
     /// Nothing else changes in the ledger, or among the tenant's organizations and ledgers. So any check holds.
-    Alone,
+    Exclusive,
 }
 
 impl Change {
-    pub async fn begin(scope: &impl Scope, company: Company) -> Result<Self> {
+    pub async fn begin(scope: &impl Scope, mode: LockMode) -> Result<Self> {
         let (tenant, ledger) = (scope.tenant().clone(), scope.ledger());
-        let company = if ledger.is_some() { company } else { Company::Alone };
-        let turn = if company == Company::Alone { tenant.await_turn().await } else { None };
-        if let Some(ledger) = ledger.filter(|_| company == Company::Alone) {
+        let mode = if ledger.is_some() { mode } else { LockMode::Exclusive };
+        let turn = if mode == LockMode::Exclusive { tenant.slow_query_slot().await } else { None };
+        if let Some(ledger) = ledger.filter(|_| mode == LockMode::Exclusive) {
             // What is left to record under a hold is then little.
             tenant.journals.record_all(ledger.ledger_id).await?;
         }
         let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id);
-        let turns = [turn, tenant.db().turns.wait(stream).await];
-        let db = in_time(store::begin(&tenant.db().writer)).await?;
-        lock(&db, stream, company).await?;
+        let change_slots = [turn, tenant.db().change_slots.wait(stream).await];
+        let db = with_timeout(store::begin(&tenant.db().writer)).await?;
+        lock(&db, stream, mode).await?;
         scope.confirm(&db).await?;
         if ledger.is_none() {
             outbox::stream::open(&db, stream, &tenant.id, None).await?;
         }
-        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), _turns: turns })
+        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), _turns: change_slots })
     }
 
     /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's
     /// postings, and the next are decided by what it commits.
-    pub async fn hold(&self, ledger_id: Uuid) -> Result<Stamp> {
-        lock(&self.db, ledger_id, Company::Alone).await?;
-        self.tenant.journals.hold(&self.db, ledger_id).await
+    pub async fn barrier(&self, ledger_id: Uuid) -> Result<Stamp> {
+        lock(&self.db, ledger_id, LockMode::Exclusive).await?;
+        self.tenant.journals.barrier(&self.db, ledger_id).await
     }
 
     /// `noun` may have spaces.
@@ -72,20 +72,20 @@ impl Change {
     pub async fn commit(self) -> Result<()> {
         outbox::stream::append(&self.db, self.stream, &self.events).await?;
         self.db.commit().await?;
-        self.tenant.db().bell.ring(self.stream);
+        self.tenant.db().commits.notify(self.stream);
         Ok(())
     }
 }
 
 /// Unlike a row's lock, an advisory one is granted in order, so creates cannot starve an edit. SQLite has one writer.
-async fn lock(db: &DatabaseTransaction, stream: Uuid, company: Company) -> Result<()> {
+async fn lock(db: &DatabaseTransaction, stream: Uuid, mode: LockMode) -> Result<()> {
     if db.get_database_backend() == DbBackend::Postgres {
-        let sql = match company {
-            Company::Shared => LOCK_SHARED,
-            Company::Alone => "SELECT pg_advisory_xact_lock($1, $2)",
+        let sql = match mode {
+            LockMode::Shared => LOCK_SHARED,
+            LockMode::Exclusive => "SELECT pg_advisory_xact_lock($1, $2)",
         };
         let key = [STREAM_LOCKS.into(), (stream.as_u128() as i32).into()];
-        in_time(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key))).await?;
+        with_timeout(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key))).await?;
     }
     Ok(())
 }

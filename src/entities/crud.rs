@@ -7,13 +7,13 @@ use sea_orm::{
 };
 use uuid::Uuid;
 
-use super::change::{Change, Company};
+use super::change::{Change, LockMode};
 use super::scope::Scope;
-use crate::api::{At, Body, Candidates, Count, Counted, Created, Gone, Listed, Listing, Page, Reply};
+use crate::api::{Body, Candidates, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
 use crate::error::{Code, Error, Result};
 use crate::store::search::id_of;
-use crate::store::tags::Shelf;
-use crate::store::{in_time, sql};
+use crate::store::tags::TagScope;
+use crate::store::{sql, with_timeout};
 use crate::values::{Metadata, Time};
 
 /// A row that is also its own response. Its table has the columns `id`, `created_at`, `updated_at` and `deleted_at`.
@@ -28,7 +28,7 @@ pub trait Resource:
     const MISSING: Code = Code::NotFound;
     /// The refusal for a row that a unique index does not admit, and the fields that must be unique.
     const TAKEN: Option<(Code, &str)> = None;
-    const COMPANY: Company = Company::Shared;
+    const CREATE_LOCK: LockMode = LockMode::Shared;
     const IS_ANNOUNCED: bool = true;
 
     /// Checks a body and makes a row of it.
@@ -41,7 +41,7 @@ pub trait Resource:
     ) -> impl Future<Output = Result<Self>> + Send;
 
     /// Inserts what comes with a new row.
-    fn accompany(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
+    fn after_insert(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
@@ -51,7 +51,7 @@ pub trait Resource:
     }
 
     /// Refuses a delete, or removes what goes with the row.
-    fn vacate(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
+    fn before_delete(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
@@ -61,47 +61,47 @@ pub trait Patch<R: Resource>: Send {
     fn apply(self, row: &mut R, change: &Change, scope: &R::Scope) -> impl Future<Output = Result<()>> + Send;
 }
 
-pub async fn create<R: Resource>(at: At, Body(new): Body<R::New>) -> Result<Created<R>> {
-    Ok(Reply::of(&create_row(at, new).await?))
+pub async fn create<R: Resource>(path: RequestPath, Body(new): Body<R::New>) -> Result<Created<R>> {
+    Ok(Reply::of(&create_row(path, new).await?))
 }
 
-pub async fn create_row<R: Resource>(at: At, new: R::New) -> Result<R> {
-    let scope = R::Scope::of(&at, R::Scope::UNKNOWN).await?;
-    let mut change = Change::begin(&scope, R::COMPANY).await?;
+pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
+    let scope = R::Scope::of(&path, R::Scope::UNKNOWN).await?;
+    let mut change = Change::begin(&scope, R::CREATE_LOCK).await?;
     let row = R::build(&change, &scope, new, Uuid::now_v7(), Time::now()).await?;
     insert(&mut change, &scope, &row).await?;
     change.commit().await.map(|()| row)
 }
 
-pub async fn get<R: Resource>(at: At) -> Result<Reply<R>> {
-    let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
-    Ok(Reply::of(&by_id(&at.tenant.db().reader, &scope, id).await?))
+pub async fn get<R: Resource>(path: RequestPath) -> Result<Reply<R>> {
+    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
 }
 
-pub async fn list<R: Resource>(at: At, listing: Listing<R>) -> Result<Reply<Page<R>>> {
-    list_where(&R::Scope::of(&at, Code::NotFound).await?, listing, Expr::value(true)).await
+pub async fn list<R: Resource>(path: RequestPath, listing: Listing<R>) -> Result<Reply<Page<R>>> {
+    list_where(&R::Scope::of(&path, Code::NotFound).await?, listing, Expr::value(true)).await
 }
 
 pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, condition: Expr) -> Result<Reply<Page<R>>> {
     let db = &scope.tenant().db().reader;
-    let candidates = Candidates::new(all::<R>(scope).filter(condition), Some(shelf::<R>(scope)));
+    let candidates = Candidates::new(all::<R>(scope).filter(condition), Some(tag_scope::<R>(scope)));
     let mut rows = listing.rows(db, candidates).await?;
     R::complete(db, &mut rows).await?;
     Ok(Reply::of(&listing.wrap(rows, id_of)))
 }
 
-pub async fn count<R: Resource>(at: At, listing: Listing<Counted<R>>) -> Result<Count> {
-    let scope = R::Scope::of(&at, Code::NotFound).await?;
-    listing.count(&at.tenant.db().reader, Candidates::new(all::<R>(&scope), Some(shelf::<R>(&scope)))).await
+pub async fn count<R: Resource>(path: RequestPath, listing: Listing<Counted<R>>) -> Result<Count> {
+    let scope = R::Scope::of(&path, Code::NotFound).await?;
+    listing.count(&path.tenant.db().reader, Candidates::new(all::<R>(&scope), Some(tag_scope::<R>(&scope)))).await
 }
 
-pub async fn update<R: Resource>(at: At, Body(patch): Body<impl Patch<R>>) -> Result<Reply<R>> {
-    Ok(Reply::of(&update_row(at, patch).await?))
+pub async fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch<R>>) -> Result<Reply<R>> {
+    Ok(Reply::of(&update_row(path, patch).await?))
 }
 
-pub async fn update_row<R: Resource>(at: At, patch: impl Patch<R>) -> Result<R> {
-    let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
-    let mut change = Change::begin(&scope, Company::Alone).await?;
+pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) -> Result<R> {
+    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let old: R = by_id(&change.db, &scope, id).await?;
     let mut row = old.clone();
     patch.apply(&mut row, &change, &scope).await?;
@@ -109,37 +109,37 @@ pub async fn update_row<R: Resource>(at: At, patch: impl Patch<R>) -> Result<R> 
     change.commit().await.map(|()| row)
 }
 
-pub async fn delete<R: Resource>(at: At) -> Result<Gone> {
-    let (id, scope) = (at.id(R::Scope::IDS)?, R::Scope::of(&at, Code::NotFound).await?);
-    let mut change = Change::begin(&scope, Company::Alone).await?;
+pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
+    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let row: R = by_id(&change.db, &scope, id).await?;
     remove(&mut change, &scope, row).await?;
-    change.commit().await.map(|()| Gone::Done)
+    change.commit().await.map(|()| NoContent::Done)
 }
 
 /// The database decides what is unique, so concurrent creates cannot both succeed.
 pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R) -> Result<()> {
     let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
     R::Table::insert(active).exec_without_returning(&change.db).await.map_err(taken::<R>)?;
-    shelf::<R>(scope).retag(&change.db, id_of(row), [&None, &metadata(row)]).await?;
+    tag_scope::<R>(scope).retag(&change.db, id_of(row), [&None, &metadata(row)]).await?;
     announce(change, "created", row);
-    row.accompany(change, scope).await
+    row.after_insert(change, scope).await
 }
 
 /// Does nothing if nothing differs.
 pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R, row: &mut R) -> Result<()> {
     if row != old {
         save(change, row, "updated_at").await?;
-        shelf::<R>(scope).retag(&change.db, id_of(row), [&metadata(old), &metadata(row)]).await?;
+        tag_scope::<R>(scope).retag(&change.db, id_of(row), [&metadata(old), &metadata(row)]).await?;
         announce(change, "updated", row);
     }
     Ok(())
 }
 
 pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row: R) -> Result<()> {
-    row.vacate(change, scope).await?;
+    row.before_delete(change, scope).await?;
     save(change, &mut row, "deleted_at").await?;
-    shelf::<R>(scope).retag(&change.db, id_of(&row), [&metadata(&row), &None]).await?;
+    tag_scope::<R>(scope).retag(&change.db, id_of(&row), [&metadata(&row), &None]).await?;
     announce(change, "deleted", &row);
     Ok(())
 }
@@ -164,7 +164,7 @@ pub async fn unused_by<R: Resource>(change: &Change, scope: &R::Scope, condition
 }
 
 pub async fn find<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, condition: Expr) -> Result<Option<R>> {
-    let mut found = in_time(all::<R>(scope).filter(condition).one(db)).await?;
+    let mut found = with_timeout(all::<R>(scope).filter(condition).one(db)).await?;
     R::complete(db, found.as_mut_slice()).await.map(|()| found)
 }
 
@@ -187,8 +187,8 @@ fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
     }
 }
 
-fn shelf<R: Resource>(scope: &R::Scope) -> Shelf {
-    Shelf(R::Table::default().table_name(), scope.owner())
+fn tag_scope<R: Resource>(scope: &R::Scope) -> TagScope {
+    TagScope(R::Table::default().table_name(), scope.owner())
 }
 
 pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {

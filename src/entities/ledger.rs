@@ -33,7 +33,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
 pub struct LedgerSettings {
@@ -115,13 +115,13 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
+    async fn after_insert(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
         let journal = journal::Model::empty(change.tenant.id.clone(), self.id);
         journal::Entity::insert(journal).exec_without_returning(&change.db).await?;
         stream::open(&change.db, self.id, &change.tenant.id, Some(self.organization_id)).await
     }
 
-    async fn vacate(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
         // Looking at every balance takes long, so it is done under the hold only if something was posted meanwhile.
         let has_money = || balances::has_money(&change.db, balance::of_ledger(self.id));
         let journal = journal::Model::of(&change.db, self.id).await?;
@@ -130,7 +130,7 @@ impl Resource for Model {
             .filter(posting::Column::Id.gt(journal.last_id))
             .filter(posting::Column::Kind.ne(Kind::Barrier));
         let was_empty = !has_money().await?;
-        change.hold(self.id).await?;
+        change.barrier(self.id).await?;
         let is_empty = if since.one(&change.db).await?.is_some() { !has_money().await? } else { was_empty };
         if !is_empty {
             let message = format!("Ledger {} cannot be deleted while there is money in it.", self.id);
@@ -143,7 +143,7 @@ impl Resource for Model {
 
 impl Patch<Model> for LedgerPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
-        reword(&mut row.name, self.name);
+        patch_text(&mut row.name, self.name);
         row.folded_name = row.name.to_lowercase();
         row.search_name = search_form(&row.name);
         row.status.replace(self.status);
@@ -154,7 +154,7 @@ impl Patch<Model> for LedgerPatch {
 impl Patch<Model> for LedgerSettingsPatch {
     async fn apply(self, row: &mut Model, change: &Change, _: &InOrganization) -> Result<()> {
         row.settings = self.merged_with(&row.settings);
-        change.hold(row.id).await.map(drop)
+        change.barrier(row.id).await.map(drop)
     }
 }
 
@@ -176,7 +176,7 @@ impl LedgerSettingsPatch {
 
 impl Model {
     pub async fn of(db: &impl ConnectionTrait, id: Uuid) -> Result<Self> {
-        in_time(Entity::find_by_id(id).one(db))
+        with_timeout(Entity::find_by_id(id).one(db))
             .await?
             .ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))
     }
@@ -197,46 +197,46 @@ pub struct Routes;
 impl Routes {
     /// Create a ledger
     #[oai(path = "/:organization_id/ledgers", method = "post", operation_id = "createLedger")]
-    async fn create(&self, at: At, body: Body<NewLedger>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewLedger>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List an organization's ledgers
     #[oai(path = "/:organization_id/ledgers", method = "get", operation_id = "listLedgers")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get a ledger
     #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "get", operation_id = "getLedger")]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Count ledgers
     #[oai(path = "/:organization_id/ledgers/metrics/count", method = "head", operation_id = "countLedgers")]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Change a ledger
     #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "patch", operation_id = "updateLedger")]
-    async fn update(&self, at: At, body: Body<LedgerPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<LedgerPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete a ledger
     ///
     /// It must hold no money.
     #[oai(path = "/:organization_id/ledgers/:ledger_id", method = "delete", operation_id = "deleteLedger")]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 
     /// Get a ledger's settings
     #[oai(path = "/:organization_id/ledgers/:ledger_id/settings", method = "get", operation_id = "getLedgerSettings")]
-    async fn settings(&self, at: At) -> Result<Reply<LedgerSettings>> {
-        let ledger = at.ledger().await?;
+    async fn settings(&self, path: RequestPath) -> Result<Reply<LedgerSettings>> {
+        let ledger = path.ledger().await?;
         Ok(Reply::of(&Model::of(ledger.reader(), ledger.id).await?.settings))
     }
 
@@ -246,7 +246,11 @@ impl Routes {
         method = "patch",
         operation_id = "updateLedgerSettings"
     )]
-    async fn update_settings(&self, at: At, body: Body<LedgerSettingsPatch>) -> Result<Reply<LedgerSettings>> {
-        Ok(Reply::of(&crud::update_row(at, body.0).await?.settings))
+    async fn update_settings(
+        &self,
+        path: RequestPath,
+        body: Body<LedgerSettingsPatch>,
+    ) -> Result<Reply<LedgerSettings>> {
+        Ok(Reply::of(&crud::update_row(path, body.0).await?.settings))
     }
 }

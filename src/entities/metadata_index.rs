@@ -44,7 +44,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -109,18 +109,20 @@ pub struct Routes;
 impl Routes {
     /// Record a metadata index
     #[oai(path = "/metadata-indexes/entities/:entity_name", method = "post", operation_id = "createMetadataIndex")]
-    async fn create(&self, at: At, body: Body<NewMetadataIndex>) -> Result<Created<Model>> {
-        let new = (entity(at.text(0))?, body.0);
-        crud::create(at, Body(new)).await
+    async fn create(&self, path: RequestPath, body: Body<NewMetadataIndex>) -> Result<Created<Model>> {
+        let new = (entity(path.text(0))?, body.0);
+        crud::create(path, Body(new)).await
     }
 
     /// List metadata indexes
     #[oai(path = "/metadata-indexes", method = "get", operation_id = "listMetadataIndexes")]
-    async fn list(&self, at: At, entity_name: Query<Option<String>>) -> Result<Reply<Vec<Model>>> {
+    async fn list(&self, path: RequestPath, entity_name: Query<Option<String>>) -> Result<Reply<Vec<Model>>> {
         let name = entity_name.as_deref().map(entity).transpose()?;
         let select =
-            crud::all::<Model>(&at.tenant).apply_if(name, |select, name| select.filter(Column::EntityName.eq(name)));
-        Ok(Reply::of(&in_time(select.order_by_asc(Column::Id).limit(INDEXES_MAX).all(&at.tenant.db().reader)).await?))
+            crud::all::<Model>(&path.tenant).apply_if(name, |select, name| select.filter(Column::EntityName.eq(name)));
+        Ok(Reply::of(
+            &with_timeout(select.order_by_asc(Column::Id).limit(INDEXES_MAX).all(&path.tenant.db().reader)).await?,
+        ))
     }
 
     /// Delete a metadata index
@@ -129,12 +131,12 @@ impl Routes {
         method = "delete",
         operation_id = "deleteMetadataIndex"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        let named = Column::EntityName.eq(entity(at.text(0))?).and(Column::MetadataKey.eq(at.text(1)));
-        let mut change = Change::begin(&at.tenant, Company::Alone).await?;
-        let found: Option<Model> = crud::find(&change.db, &at.tenant, named).await?;
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        let named = Column::EntityName.eq(entity(path.text(0))?).and(Column::MetadataKey.eq(path.text(1)));
+        let mut change = Change::begin(&path.tenant, LockMode::Exclusive).await?;
+        let found: Option<Model> = crud::find(&change.db, &path.tenant, named).await?;
         let index = found.ok_or_else(|| Code::NotFound.because("There is no such index."))?;
-        crud::remove(&mut change, &at.tenant, index).await?;
-        change.commit().await.map(|()| Gone::Done)
+        crud::remove(&mut change, &path.tenant, index).await?;
+        change.commit().await.map(|()| NoContent::Done)
     }
 }

@@ -51,7 +51,7 @@ impl Status {
 }
 
 /// Applies a text of a PATCH, if it has one. An empty text never gets here.
-pub fn reword(text: &mut String, sent: Option<String>) {
+pub fn patch_text(text: &mut String, sent: Option<String>) {
     if let Some(sent) = sent {
         *text = sent;
     }

@@ -29,7 +29,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -114,7 +114,7 @@ impl Resource for Model {
         })
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         let links =
             Expr::col(transaction_route::Column::OperationRouteIds).cast_as("text").like(format!("%{}%", self.id));
         crud::unused_by::<transaction_route::Model>(change, ledger, links, Code::RouteLinked).await
@@ -123,9 +123,9 @@ impl Resource for Model {
 
 impl Patch<Model> for OperationRoutePatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
-        reword(&mut row.title, self.title);
-        reword(&mut row.description, self.description);
-        reword(&mut row.code, self.code);
+        patch_text(&mut row.title, self.title);
+        patch_text(&mut row.description, self.description);
+        patch_text(&mut row.code, self.code);
         let (old_account, old_entries) = (row.account.clone(), row.accounting_entries.clone());
         self.account.update_to(&mut row.account);
         let merged =
@@ -133,7 +133,7 @@ impl Patch<Model> for OperationRoutePatch {
         merged.update_to(&mut row.accounting_entries);
         check(row.operation_type, &row.account, &row.accounting_entries)?;
         if row.account != old_account || row.accounting_entries != old_entries {
-            change.hold(ledger.id).await?;
+            change.barrier(ledger.id).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
@@ -217,8 +217,8 @@ impl Routes {
         method = "post",
         operation_id = "createOperationRoute"
     )]
-    async fn create(&self, at: At, body: Body<NewOperationRoute>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewOperationRoute>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List operation routes
@@ -227,8 +227,8 @@ impl Routes {
         method = "get",
         operation_id = "listOperationRoutes"
     )]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get an operation route
@@ -237,8 +237,8 @@ impl Routes {
         method = "get",
         operation_id = "getOperationRoute"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change an operation route
@@ -247,8 +247,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateOperationRoute"
     )]
-    async fn update(&self, at: At, body: Body<OperationRoutePatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<OperationRoutePatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete an operation route
@@ -259,7 +259,7 @@ impl Routes {
         method = "delete",
         operation_id = "deleteOperationRoute"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

@@ -39,7 +39,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
 #[oai(rename_all = "camelCase")]
@@ -129,7 +129,7 @@ impl Resource for Model {
         })
     }
 
-    async fn vacate(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
         crud::unused_by::<Self>(change, tenant, Column::ParentOrganizationId.eq(self.id), Code::InUse).await?;
         let organization = InOrganization { tenant: tenant.clone(), id: self.id };
         let ledgers = crud::all::<ledger::Model>(&organization).order_by_asc(ledger::Column::Id);
@@ -142,7 +142,7 @@ impl Resource for Model {
 
 impl Patch<Model> for OrganizationPatch {
     async fn apply(self, row: &mut Model, change: &Change, tenant: &Arc<Tenant>) -> Result<()> {
-        reword(&mut row.legal_name, self.legal_name);
+        patch_text(&mut row.legal_name, self.legal_name);
         row.doing_business_as = self.doing_business_as.or(row.doing_business_as.take());
         row.search_legal_name = search_form(&row.legal_name);
         row.search_doing_business_as = row.doing_business_as.as_deref().map(search_form);
@@ -185,39 +185,39 @@ pub struct Routes;
 impl Routes {
     /// Create an organization
     #[oai(path = "/organizations", method = "post", operation_id = "createOrganization")]
-    async fn create(&self, at: At, body: Body<NewOrganization>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewOrganization>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List organizations
     #[oai(path = "/organizations", method = "get", operation_id = "listOrganizations")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get an organization
     #[oai(path = "/organizations/:organization_id", method = "get", operation_id = "getOrganization")]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Count organizations
     #[oai(path = "/organizations/metrics/count", method = "head", operation_id = "countOrganizations")]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Change an organization
     #[oai(path = "/organizations/:organization_id", method = "patch", operation_id = "updateOrganization")]
-    async fn update(&self, at: At, body: Body<OrganizationPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<OrganizationPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete an organization
     ///
     /// Its ledgers go with it, so none of them may hold money.
     #[oai(path = "/organizations/:organization_id", method = "delete", operation_id = "deleteOrganization")]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

@@ -24,7 +24,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -47,7 +47,7 @@ impl Resource for Model {
     type New = NewPeriod;
 
     const NOUN: &str = "period";
-    const COMPANY: Company = Company::Alone;
+    const CREATE_LOCK: LockMode = LockMode::Exclusive;
 
     async fn build(change: &Change, ledger: &InLedger, new: NewPeriod, id: Uuid, now: Time) -> Result<Self> {
         let refuse = |problem: &dyn std::fmt::Display| Code::InvalidField.field("closedThrough", problem);
@@ -58,7 +58,7 @@ impl Resource for Model {
         if let Some(last) = last_closed(&change.db, ledger.id).await?.filter(|&last| last >= closed_through) {
             return Err(refuse(&format_args!("must be after {last}, where the books are closed already")));
         }
-        let barrier = change.hold(ledger.id).await?.id;
+        let barrier = change.barrier(ledger.id).await?.id;
         Ok(Self {
             id,
             organization_id: ledger.organization_id,
@@ -76,7 +76,7 @@ impl Resource for Model {
 
 pub async fn last_closed(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Option<Time>> {
     let last = Entity::find().filter(Column::LedgerId.eq(ledger_id)).order_by_desc(Column::ClosedThrough).one(db);
-    Ok(in_time(last).await?.map(|period| period.closed_through))
+    Ok(with_timeout(last).await?.map(|period| period.closed_through))
 }
 
 pub struct Routes;
@@ -87,19 +87,19 @@ impl Routes {
     ///
     /// It cannot be opened again.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/periods", method = "post", operation_id = "closePeriod")]
-    async fn create(&self, at: At, body: Body<NewPeriod>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewPeriod>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List closed periods
     #[oai(path = "/:organization_id/ledgers/:ledger_id/periods", method = "get", operation_id = "listPeriods")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get a period
     #[oai(path = "/:organization_id/ledgers/:ledger_id/periods/:period_id", method = "get", operation_id = "getPeriod")]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 }

@@ -22,7 +22,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -74,14 +74,14 @@ impl Resource for Model {
         })
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         crud::unused_by::<account::Model>(change, ledger, account::Column::PortfolioId.eq(self.id), Code::InUse).await
     }
 }
 
 impl Patch<Model> for PortfolioPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
-        reword(&mut row.name, self.name);
+        patch_text(&mut row.name, self.name);
         row.entity_id = self.entity_id.or(row.entity_id.take());
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
@@ -94,14 +94,14 @@ pub struct Routes;
 impl Routes {
     /// Create a portfolio
     #[oai(path = "/:organization_id/ledgers/:ledger_id/portfolios", method = "post", operation_id = "createPortfolio")]
-    async fn create(&self, at: At, body: Body<NewPortfolio>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewPortfolio>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List portfolios
     #[oai(path = "/:organization_id/ledgers/:ledger_id/portfolios", method = "get", operation_id = "listPortfolios")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Count portfolios
@@ -110,8 +110,8 @@ impl Routes {
         method = "head",
         operation_id = "countPortfolios"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Get a portfolio
@@ -120,8 +120,8 @@ impl Routes {
         method = "get",
         operation_id = "getPortfolio"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change a portfolio
@@ -130,8 +130,8 @@ impl Routes {
         method = "patch",
         operation_id = "updatePortfolio"
     )]
-    async fn update(&self, at: At, body: Body<PortfolioPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<PortfolioPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete a portfolio
@@ -142,7 +142,7 @@ impl Routes {
         method = "delete",
         operation_id = "deletePortfolio"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

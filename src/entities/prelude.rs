@@ -6,13 +6,15 @@ pub use poem_openapi::{Object, OpenApi};
 pub use sea_orm::ExprTrait;
 pub use sea_orm::entity::prelude::*;
 
-pub use super::change::{Change, Company};
+pub use super::change::{Change, LockMode};
 pub use super::crud::{self, Patch, Resource};
 pub use super::scope::Scope;
-pub use super::{Status, reword};
-pub use crate::api::{At, Body, Count, Counted, Created, Filter, Gone, Listed, Listing, Page, Paging, Reply, Tag};
+pub use super::{Status, patch_text};
+pub use crate::api::{
+    Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, Paging, Reply, RequestPath, Tag,
+};
 pub use crate::error::{Code, Result};
-pub use crate::store::in_time;
 pub use crate::store::sql::Folded;
+pub use crate::store::with_timeout;
 pub use crate::tenancy::InLedger;
 pub use crate::values::{Metadata, Time};

@@ -7,7 +7,7 @@ use sea_orm::{DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect, Select
 use uuid::Uuid;
 
 use super::{ledger, organization};
-use crate::api::At;
+use crate::api::RequestPath;
 use crate::error::{Code, Result};
 use crate::tenancy::{InLedger, InOrganization, LedgerIds, Tenant};
 
@@ -16,7 +16,7 @@ pub trait Scope: Sized + Sync + Send {
     /// The refusal to create something in a scope that does not exist.
     const UNKNOWN: Code;
 
-    fn of(at: &At, missing: Code) -> impl Future<Output = Result<Self>> + Send;
+    fn of(path: &RequestPath, missing: Code) -> impl Future<Output = Result<Self>> + Send;
     fn tenant(&self) -> &Arc<Tenant>;
     fn owns(&self) -> Expr;
     /// The id that [`Scope::owns`] compares with, for the digests of tags.
@@ -36,8 +36,8 @@ impl Scope for Arc<Tenant> {
     const IDS: usize = 0;
     const UNKNOWN: Code = Code::NotFound;
 
-    async fn of(at: &At, _: Code) -> Result<Self> {
-        Ok(at.tenant.clone())
+    async fn of(path: &RequestPath, _: Code) -> Result<Self> {
+        Ok(path.tenant.clone())
     }
 
     fn tenant(&self) -> &Arc<Tenant> {
@@ -57,8 +57,8 @@ impl Scope for InOrganization {
     const IDS: usize = 1;
     const UNKNOWN: Code = Code::UnknownOrganization;
 
-    async fn of(at: &At, missing: Code) -> Result<Self> {
-        at.tenant.organization(at.id(0)?, missing).await
+    async fn of(path: &RequestPath, missing: Code) -> Result<Self> {
+        path.tenant.organization(path.id(0)?, missing).await
     }
 
     fn tenant(&self) -> &Arc<Tenant> {
@@ -82,8 +82,8 @@ impl Scope for InLedger {
     const IDS: usize = 2;
     const UNKNOWN: Code = Code::UnknownLedger;
 
-    async fn of(at: &At, missing: Code) -> Result<Self> {
-        at.tenant.ledger(at.id(0)?, at.id(1)?, missing).await
+    async fn of(path: &RequestPath, missing: Code) -> Result<Self> {
+        path.tenant.ledger(path.id(0)?, path.id(1)?, missing).await
     }
 
     fn tenant(&self) -> &Arc<Tenant> {

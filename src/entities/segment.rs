@@ -20,7 +20,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -68,14 +68,14 @@ impl Resource for Model {
         })
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         crud::unused_by::<account::Model>(change, ledger, account::Column::SegmentId.eq(self.id), Code::InUse).await
     }
 }
 
 impl Patch<Model> for SegmentPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
-        reword(&mut row.name, self.name);
+        patch_text(&mut row.name, self.name);
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
     }
@@ -87,14 +87,14 @@ pub struct Routes;
 impl Routes {
     /// Create a segment
     #[oai(path = "/:organization_id/ledgers/:ledger_id/segments", method = "post", operation_id = "createSegment")]
-    async fn create(&self, at: At, body: Body<NewSegment>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewSegment>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List segments
     #[oai(path = "/:organization_id/ledgers/:ledger_id/segments", method = "get", operation_id = "listSegments")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Count segments
@@ -103,8 +103,8 @@ impl Routes {
         method = "head",
         operation_id = "countSegments"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Get a segment
@@ -113,8 +113,8 @@ impl Routes {
         method = "get",
         operation_id = "getSegment"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change a segment
@@ -123,8 +123,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateSegment"
     )]
-    async fn update(&self, at: At, body: Body<SegmentPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<SegmentPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete a segment
@@ -135,7 +135,7 @@ impl Routes {
         method = "delete",
         operation_id = "deleteSegment"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

@@ -33,7 +33,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
 pub struct Ids(Vec<Uuid>);
@@ -99,21 +99,21 @@ impl Resource for Model {
         Ok(())
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        change.hold(ledger.id).await.map(drop)
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+        change.barrier(ledger.id).await.map(drop)
     }
 }
 
 impl Patch<Model> for TransactionRoutePatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
-        reword(&mut row.title, self.title);
-        reword(&mut row.description, self.description);
+        patch_text(&mut row.title, self.title);
+        patch_text(&mut row.description, self.description);
         if let Some(ids) = self.operation_routes {
             if ids.len() < 2 {
                 return Err(Code::TooFewRoutes.field("operationRoutes", "must have at least 2 ids"));
             }
             (row.operation_route_ids, row.operation_routes) = link(change, ledger, ids).await?;
-            change.hold(ledger.id).await?;
+            change.barrier(ledger.id).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
@@ -172,8 +172,8 @@ impl Routes {
         method = "post",
         operation_id = "createTransactionRoute"
     )]
-    async fn create(&self, at: At, body: Body<NewTransactionRoute>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewTransactionRoute>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List transaction routes
@@ -182,8 +182,8 @@ impl Routes {
         method = "get",
         operation_id = "listTransactionRoutes"
     )]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get a transaction route
@@ -192,8 +192,8 @@ impl Routes {
         method = "get",
         operation_id = "getTransactionRoute"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change a transaction route
@@ -202,8 +202,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateTransactionRoute"
     )]
-    async fn update(&self, at: At, body: Body<TransactionRoutePatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<TransactionRoutePatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete a transaction route
@@ -212,7 +212,7 @@ impl Routes {
         method = "delete",
         operation_id = "deleteTransactionRoute"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

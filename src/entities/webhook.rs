@@ -46,7 +46,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 struct WebhookWithSecret {
@@ -139,13 +139,13 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
+    async fn after_insert(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
         let streams = stream::Head::of_tenant(&change.db, &tenant.id).await?;
         let starts = streams.iter().map(|head| (head.id, Some(self.id), head.end())).collect();
         delivery::start(&change.db, &tenant.id, starts).await
     }
 
-    async fn vacate(&self, change: &mut Change, _: &Arc<Tenant>) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, _: &Arc<Tenant>) -> Result<()> {
         delivery::Entity::delete_many().filter(Delivery::WebhookId.eq(self.id)).exec(&change.db).await?;
         Ok(())
     }
@@ -160,8 +160,8 @@ impl Patch<Model> for WebhookPatch {
             row.disabled_at = is_disabled.then(Time::now);
             row.disabled_reason = is_disabled.then(|| "a request disabled it".into());
         }
-        reword(&mut row.url, self.url);
-        reword(&mut row.description, self.description);
+        patch_text(&mut row.url, self.url);
+        patch_text(&mut row.description, self.description);
         row.event_types =
             self.event_types.unwrap_or(row.event_types.clone()).checked("eventTypes", Code::InvalidField)?;
         delivery::restart(&change.db, Delivery::WebhookId.eq(row.id), None).await?;
@@ -179,61 +179,61 @@ impl Routes {
     #[oai(path = "/webhooks", method = "post", operation_id = "createWebhook")]
     async fn create(
         &self,
-        at: At,
+        path: RequestPath,
         caller: Caller,
         body: Body<NewWebhook>,
     ) -> Result<Confidential<Created<WebhookWithSecret>>> {
-        at.tenant.targets().admit(&body.0.url).await?;
-        let bell = at.tenant.db().bell.clone();
-        let webhook: Model = crud::create_row(at, NewWebhook { caller, ..body.0 }).await?;
-        bell.mute(false);
+        path.tenant.targets().admit(&body.0.url).await?;
+        let commits = path.tenant.db().commits.clone();
+        let webhook: Model = crud::create_row(path, NewWebhook { caller, ..body.0 }).await?;
+        commits.mute(false);
         Ok(Confidential(Reply::of(&WebhookWithSecret { secret: webhook.secret.clone(), webhook })))
     }
 
     /// List webhooks
     #[oai(path = "/webhooks", method = "get", operation_id = "listWebhooks")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get a webhook
     #[oai(path = "/webhooks/:webhook_id", method = "get", operation_id = "getWebhook")]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Change a webhook
     #[oai(path = "/webhooks/:webhook_id", method = "patch", operation_id = "updateWebhook")]
-    async fn update(&self, at: At, caller: Caller, body: Body<WebhookPatch>) -> Result<Reply<Model>> {
+    async fn update(&self, path: RequestPath, caller: Caller, body: Body<WebhookPatch>) -> Result<Reply<Model>> {
         if let Some(url) = body.0.url.as_ref().filter(|url| !url.is_empty()) {
-            at.tenant.targets().admit(url).await?;
+            path.tenant.targets().admit(url).await?;
         }
-        crud::update(at, Body(WebhookPatch { caller, ..body.0 })).await
+        crud::update(path, Body(WebhookPatch { caller, ..body.0 })).await
     }
 
     /// Delete a webhook
     #[oai(path = "/webhooks/:webhook_id", method = "delete", operation_id = "deleteWebhook")]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 
     /// Send a webhook its events again
     #[oai(path = "/webhooks/:webhook_id/replay", method = "post", operation_id = "replayWebhook")]
-    async fn replay(&self, at: At, body: Body<WebhookReplay>) -> Result<Gone> {
-        let db = at.tenant.db();
-        let webhook: Model = crud::by_id(&db.reader, &at.tenant, at.id(0)?).await?;
+    async fn replay(&self, path: RequestPath, body: Body<WebhookReplay>) -> Result<NoContent> {
+        let db = path.tenant.db();
+        let webhook: Model = crud::by_id(&db.reader, &path.tenant, path.id(0)?).await?;
         if webhook.disabled_at.is_some() {
             return Err(Code::BadRequest.because("The webhook is disabled. Patch it with `disabled: false` first."));
         }
-        for head in stream::Head::of_tenant(&db.reader, &at.tenant.id).await? {
+        for head in stream::Head::of_tenant(&db.reader, &path.tenant.id).await? {
             let from = match body.0.since {
-                Some(time) => Some(head.position_at(&db.reader, time).await?),
+                Some(time) => Some(head.offset_at(&db.reader, time).await?),
                 None => None,
             };
             let which = Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(head.id));
             delivery::restart(&db.writer, which, from).await?;
-            db.bell.ring(head.id);
+            db.commits.notify(head.id);
         }
-        Ok(Gone::Done)
+        Ok(NoContent::Done)
     }
 }

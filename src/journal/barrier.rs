@@ -11,36 +11,36 @@ use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QueryS
 use uuid::Uuid;
 
 use super::live::{Appended, Marks, Offer};
-use super::view::View;
+use super::working_set::WorkingSet;
 use super::{Entry, Journals};
 use crate::error::{Error, Result};
 use crate::posting::{Kind, Posting, Stamp};
-use crate::recording::{self, Run};
-use crate::store::in_time;
+use crate::recording::{self, EntryRun};
 use crate::store::tables::journal::{self, State};
+use crate::store::with_timeout;
 use crate::values::Time;
 
 const TURN: Duration = Duration::from_millis(20);
 
 impl Journals {
     /// From here to its end, `transaction` sees all of the ledger's postings, and no more are decided.
-    pub async fn hold(&self, transaction: &DatabaseTransaction, ledger_id: Uuid) -> Result<Stamp> {
+    pub async fn barrier(&self, transaction: &DatabaseTransaction, ledger_id: Uuid) -> Result<Stamp> {
         let select = journal::Entity::find().filter(journal::Column::LedgerId.eq(ledger_id)).lock_exclusive();
         let journal =
-            in_time(select.one(transaction)).await?.ok_or_else(|| Error::internal("a ledger has no journal"))?;
+            with_timeout(select.one(transaction)).await?.ok_or_else(|| Error::internal("a ledger has no journal"))?;
         let state = journal.state;
-        let mut view = View::new(journal)?;
+        let mut view = WorkingSet::new(journal)?;
         let stamp = match state {
             // Nobody can open an epoch without the lock.
             State::Idle => Stamp { time: Time::now(), ..view.head.stamp },
-            State::Open => in_time(self.append_barrier(&mut view)).await?,
+            State::Open => with_timeout(self.append_barrier(&mut view)).await?,
             _ => return Err(recovering()),
         };
-        recording::write_within(transaction, Run::of(&view.epoch.journal, view.unrecorded().0.to_vec())).await?;
+        recording::write_within(transaction, EntryRun::of(&view.epoch.journal, view.unrecorded().0.to_vec())).await?;
         Ok(stamp)
     }
 
-    async fn append_barrier(&self, view: &mut View) -> Result<Stamp> {
+    async fn append_barrier(&self, view: &mut WorkingSet) -> Result<Stamp> {
         loop {
             let stamp = view.head.stamp.next(Time::now(), fastrand::u128(..));
             let entry = Arc::new(Entry::after(view.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
@@ -62,7 +62,7 @@ impl Journals {
         let marks = Marks { durable: journal.head, recorded: journal.head };
         if let Appended::Behind { missed, .. } = self.live.append(journal, journal.head, None, marks).await? {
             let entries = missed.len();
-            let outcome = self.recorder.record(Run::of(journal, missed)).await?;
+            let outcome = self.recorder.record(EntryRun::of(journal, missed)).await?;
             tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
         }
         Ok(())
@@ -74,7 +74,7 @@ impl Journals {
         let journal = journal::Model::of(&self.db.reader, ledger_id).await?;
         match unrecorded.after(journal.head) {
             [] => return Ok(journal),
-            entries => self.recorder.record(Run::of(&journal, entries.to_vec())).await?.require()?,
+            entries => self.recorder.record(EntryRun::of(&journal, entries.to_vec())).await?.require()?,
         }
         journal::Model::of(&self.db.reader, ledger_id).await
     }

@@ -6,11 +6,11 @@ use uuid::Uuid;
 
 use super::Entry;
 use super::lookup::Facts;
-use super::request::{Command, Decision, Key, Order, Receipt, Receipts, Request};
-use super::view::{Index, View};
+use super::request::{Command, Decision, Item, Key, Receipt, Receipts, Request};
+use super::working_set::{PostingIndex, WorkingSet};
 use crate::error::{Code, Error, Result};
 use crate::posting::{
-    self, Address, Balance, Books, Claim, Extra, Kind, LedgerRules, LegRoute, Position, Posting, Precision, Stamp,
+    self, Address, Balance, Books, Extra, KeyClaim, Kind, LedgerRules, LegRoute, Position, Posting, Precision, Stamp,
     Transaction,
 };
 use crate::values::Time;
@@ -25,10 +25,10 @@ pub struct Decided {
 }
 
 /// With `is_full`, repeats are still answered but nothing new is posted.
-pub fn decide(view: &View, facts: &Facts, requests: &[Request], is_full: bool) -> Decided {
+pub fn decide(view: &WorkingSet, facts: &Facts, requests: &[Request], is_full: bool) -> Decided {
     let (now, stamp) = (Time::now(), view.head.stamp);
     let mut draft =
-        Draft { view, facts, is_full, now, stamp, index: Index::default(), postings: Vec::new(), weight: 0 };
+        Draft { view, facts, is_full, now, stamp, index: PostingIndex::default(), postings: Vec::new(), weight: 0 };
     let mut decisions = Vec::with_capacity(requests.len());
     for request in requests {
         decisions.push(request.command().map(|command| draft.carry_out(command)));
@@ -42,12 +42,12 @@ pub fn decide(view: &View, facts: &Facts, requests: &[Request], is_full: bool) -
 
 /// The books in three layers: this batch, the tail, the database.
 struct Draft<'a> {
-    view: &'a View,
+    view: &'a WorkingSet,
     facts: &'a Facts,
     is_full: bool,
     now: Time,
     stamp: Stamp,
-    index: Index,
+    index: PostingIndex,
     postings: Vec<Arc<Posting>>,
     weight: usize,
 }
@@ -70,7 +70,7 @@ impl Draft<'_> {
 
     fn post_all(&mut self, command: &Command) -> Result<Receipts> {
         let posts =
-            (0..).zip(&command.orders).map(|(position, order)| match (self.post(order, command), &command.batch) {
+            (0..).zip(&command.items).map(|(position, order)| match (self.post(order, command), &command.batch) {
                 (Err(error), None) => Err(error),
                 // Only a refusal is the item's own. Anything else is for the client to try again.
                 (Err(error), Some(_)) if error.code == Code::Busy || error.cause.is_some() => Err(error),
@@ -80,7 +80,7 @@ impl Draft<'_> {
         posts.collect()
     }
 
-    fn post(&mut self, Order { action, key }: &Order, command: &Command) -> Result<Receipt> {
+    fn post(&mut self, Item { action, key }: &Item, command: &Command) -> Result<Receipt> {
         let key = key.as_ref();
         if let Some(first) = self.repeat_of(key)? {
             return self.receipt(first, true);
@@ -113,21 +113,21 @@ impl Draft<'_> {
     }
 
     fn add(&mut self, mut posting: Posting, key: Option<&Key>) -> Arc<Posting> {
-        posting.claim = key.map(|key| Claim {
+        posting.claim = key.map(|key| KeyClaim {
             key: key.digest,
             fingerprint: key.digest_of_request,
             expires_at: key.lifetime.and_then(|lifetime| posting.recorded_at.checked_add(lifetime)),
         });
         let posting = Arc::new(posting);
-        self.weight += posting.weight();
+        self.weight += posting.estimated_bytes();
         self.index.add(&posting);
         self.postings.push(posting.clone());
         posting
     }
 
     fn take_back(&mut self, kept: usize) {
-        self.weight -= self.postings.drain(kept..).map(|posting| posting.weight()).sum::<usize>();
-        self.index = Index::default();
+        self.weight -= self.postings.drain(kept..).map(|posting| posting.estimated_bytes()).sum::<usize>();
+        self.index = PostingIndex::default();
         self.postings.iter().for_each(|posting| self.index.add(posting));
     }
 
@@ -163,7 +163,7 @@ impl Draft<'_> {
         Ok(self.transaction(id).ok_or_else(|| Error::internal(format!("transaction {id} is missing")))?.opening)
     }
 
-    fn layers(&self) -> impl Iterator<Item = &Index> {
+    fn layers(&self) -> impl Iterator<Item = &PostingIndex> {
         [&self.index, &self.view.tail, &self.facts.postings].into_iter()
     }
 }

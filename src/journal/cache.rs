@@ -10,9 +10,9 @@ use uuid::Uuid;
 use super::Journals;
 use crate::entities::{asset, ledger, transaction_route};
 use crate::error::Result;
-use crate::memory::Lease;
+use crate::memory::Reservation;
 use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
-use crate::store::balances::Wanted;
+use crate::store::balances::BalanceFilter;
 
 /// Of one ledger, so that it leaves some of its tenant's share to the others.
 const BALANCES_MAX: usize = 50_000;
@@ -21,7 +21,7 @@ const BALANCE_BYTES: usize = 500;
 const LEG_ROUTE_BYTES: usize = 2000;
 const ASSET_BYTES: usize = 100;
 
-pub struct Rules {
+pub struct RuleCache {
     pub ledger: Option<LedgerRules>,
     pub routes: HashMap<Uuid, Vec<LegRoute>>,
     /// By the asset's code.
@@ -30,7 +30,7 @@ pub struct Rules {
     balances: LruCache<Address, Balance, RandomState>,
 }
 
-impl Default for Rules {
+impl Default for RuleCache {
     fn default() -> Self {
         Self {
             ledger: None,
@@ -41,13 +41,13 @@ impl Default for Rules {
     }
 }
 
-impl Rules {
+impl RuleCache {
     pub fn balance(&self, address: &Address) -> Option<&Balance> {
         self.balances.peek(address)
     }
 
     /// Makes sure of what it takes to decide on these balances, and on transactions with these labels, each with
-    /// whether it is a hold to be settled. It all stays until the next [`Rules::shrink`].
+    /// whether it is a hold to be settled. It all stays until the next [`RuleCache::shrink`].
     pub async fn load(
         &mut self,
         journals: &Journals,
@@ -92,7 +92,7 @@ impl Rules {
                 None => _ = cold.insert(address),
             }
         }
-        let cold = cold.into_iter().map(|address| Wanted::Address(address.clone()));
+        let cold = cold.into_iter().map(|address| BalanceFilter::Address(address.clone()));
         for (_, balance) in journals.recorded_balances(ledger_id, cold.collect()).await? {
             mirrors.extend(mirror(&balance));
             self.balances.put(balance.identity.address.clone(), balance);
@@ -102,7 +102,7 @@ impl Rules {
 
     /// Takes in a posting that leaves the tail.
     pub fn absorb(&mut self, posting: &Posting) {
-        for (_, leg, operation) in posting.moves() {
+        for (_, leg, operation) in posting.operations_with_legs() {
             let cached = self.balances.peek_mut(&leg.balance.address);
             if let Some(cached) = cached.filter(|cached| cached.identity.number == leg.balance.number) {
                 cached.position = cached.position.latest(operation.after);
@@ -111,7 +111,7 @@ impl Rules {
     }
 
     /// Forgets as much as it must for `memory` to cover the rest.
-    pub fn shrink(&mut self, memory: &mut Lease) {
+    pub fn shrink(&mut self, memory: &mut Reservation) {
         self.keep_balances(BALANCES_MAX);
         while memory.resize(self.bytes()).is_err() {
             self.keep_balances(self.balances.len() / 2);

@@ -7,30 +7,30 @@ use sea_orm::{ColumnTrait, ExprTrait, QueryFilter, Set};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
-use super::pace::Pace;
 use super::request::{Decision, Request};
-use super::view::{Epoch, Unrecorded};
+use super::sizer::BatchSizer;
+use super::working_set::{Epoch, Tail};
 use super::{Journals, lookup};
 use crate::error::Result;
-use crate::recording::{Run, message};
-use crate::store::in_time;
+use crate::recording::{EntryRun, message};
 use crate::store::tables::journal;
+use crate::store::with_timeout;
 use crate::telemetry::{self, Incident};
 
 /// A batch that has its place in the journal.
 pub struct Sealed {
     pub epoch: Arc<Epoch>,
     /// Ends with the last entry that the answers rest on, whichever replica appended it.
-    pub tail: Unrecorded,
+    pub tail: Tail,
     pub answers: Vec<(Request, Decision)>,
 }
 
 pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
-    let (mut waiting, mut pace) = (Vec::<Sealed>::new(), Pace::default());
+    let (mut waiting, mut sizer) = (Vec::<Sealed>::new(), BatchSizer::default());
     while !waiting.is_empty() || sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
         let room = sealed.max_capacity() - waiting.len();
         waiting.extend(std::iter::from_fn(|| sealed.try_recv().ok()).take(room));
-        let count = pace.take(waiting.iter().map(|batch| batch.answers.len()), usize::MAX);
+        let count = sizer.take(waiting.iter().map(|batch| batch.answers.len()), usize::MAX);
         for batches in waiting[..count].chunk_by_mut(|a, b| Arc::ptr_eq(&a.epoch, &b.epoch)) {
             let last = &batches[batches.len() - 1];
             let commands = batches.iter().flat_map(|batch| &batch.answers).filter_map(|(request, _)| request.command());
@@ -50,7 +50,7 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
     }
 }
 
-async fn make_durable(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
+async fn make_durable(journals: &Journals, epoch: &Epoch, tail: &Tail) -> Result<()> {
     let pending = tail.after(epoch.marks().durable);
     let Some(head) = pending.last().map(|entry| entry.number) else { return Ok(()) };
     if let Some(broker) = journals.brokers.as_ref().and_then(|brokers| brokers.for_posting(&epoch.journal.tenant_id))
@@ -74,10 +74,10 @@ fn step(name: &'static str) -> Span {
 }
 
 /// Writes the tail directly.
-pub async fn record(journals: &Journals, epoch: &Epoch, tail: &Unrecorded) -> Result<()> {
+pub async fn record(journals: &Journals, epoch: &Epoch, tail: &Tail) -> Result<()> {
     let entries = tail.after(epoch.marks().recorded);
     if let Some(last) = entries.last() {
-        journals.recorder.record(Run::of(&epoch.journal, entries.to_vec())).await?.require()?;
+        journals.recorder.record(EntryRun::of(&epoch.journal, entries.to_vec())).await?.require()?;
         epoch.mark_recorded(last.number);
     }
     Ok(())
@@ -89,7 +89,8 @@ async fn declare_queue_use(journals: &Journals, epoch: &Epoch, queue: &str) -> R
         let column = journal::Column::Queue;
         let update =
             epoch.journal.update(journal::ActiveModel { queue: Set(Some(queue.into())), ..Default::default() });
-        let updated = in_time(update.filter(column.is_null().or(column.eq(queue))).exec(&journals.db.writer)).await?;
+        let updated =
+            with_timeout(update.filter(column.is_null().or(column.eq(queue))).exec(&journals.db.writer)).await?;
         epoch.is_queued.store(updated.rows_affected == 1, Relaxed);
     }
     Ok(epoch.is_queued.load(Relaxed))

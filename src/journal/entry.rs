@@ -60,8 +60,8 @@ impl Entry {
         self.number - 1 == head.number && self.previous == head.hash
     }
 
-    pub fn weight(&self) -> usize {
-        *self.weight.get_or_init(|| self.postings.iter().map(|posting| posting.weight()).sum())
+    pub fn estimated_bytes(&self) -> usize {
+        *self.weight.get_or_init(|| self.postings.iter().map(|posting| posting.estimated_bytes()).sum())
     }
 
     pub fn encoded(&self) -> &[u8] {

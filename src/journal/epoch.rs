@@ -15,12 +15,12 @@ use super::live::Inspection;
 use crate::error::{Code, Error, Result};
 use crate::recording::{parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
-use crate::store::{self, in_time};
+use crate::store::{self, with_timeout};
 use crate::values::Time;
 
 const CHANGE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-pub enum Standing {
+pub enum EpochStatus {
     /// The live state has the row's epoch and can be trusted.
     Open(journal::Model),
     Closed(Closed),
@@ -39,16 +39,16 @@ pub struct Closed {
 pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model> {
     let read = || journal::Model::of(&journals.db.reader, ledger_id);
     match assess(journals, read().await?).await? {
-        Standing::Open(journal) => return Ok(journal),
-        Standing::Closed(closed) => reopen(journals, closed).await?,
+        EpochStatus::Open(journal) => return Ok(journal),
+        EpochStatus::Closed(closed) => reopen(journals, closed).await?,
     }
     let journal = read().await?;
     if journal.state == State::Open { Ok(journal) } else { Err(changed()) }
 }
 
 /// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
-pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Standing> {
-    let closed = |journal, durable| Ok(Standing::Closed(Closed { journal, since: Instant::now(), durable }));
+pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<EpochStatus> {
+    let closed = |journal, durable| Ok(EpochStatus::Closed(Closed { journal, since: Instant::now(), durable }));
     match journal.state {
         State::Halted => return Err(halted(&journal, journal.halt_reason.as_deref().unwrap_or_default())),
         State::Reopened => return closed(journal, 0),
@@ -68,10 +68,11 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Stan
             journals.record_tail(&journal).await?;
             closed(journal, marks.durable)
         }
-        (State::Open, Some(_)) => Ok(Standing::Open(journal)),
+        (State::Open, Some(_)) => Ok(EpochStatus::Open(journal)),
         (State::Open, None) => {
             let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
-            let journal = in_time(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
+            let journal =
+                with_timeout(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
             crate::telemetry::Incident::Recovery.count();
             tracing::warn!(ledger = %journal.ledger_id, "the live state is lost; recovering from the database");
             closed(journal, marks.durable)
@@ -108,7 +109,7 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
         }
     }
     hear_witness(journals, &journal).await?;
-    in_time(install(journals, &journal)).await
+    with_timeout(install(journals, &journal)).await
 }
 
 /// Halts the ledger, and fails, if this server has answered for an entry that the database does not have.
@@ -159,7 +160,7 @@ pub async fn retire(journals: &Journals, journal: &journal::Model, idle: Duratio
     if journals.live.retire(journal, idle).await? {
         let idle =
             ActiveModel { epoch: Set(Uuid::new_v4()), state: Set(State::Idle), queue: Set(None), ..Default::default() };
-        in_time(journal.update(idle).exec(&journals.db.writer)).await?;
+        with_timeout(journal.update(idle).exec(&journals.db.writer)).await?;
     }
     Ok(())
 }
@@ -181,7 +182,7 @@ async fn halt(
 ) -> Result<Option<Error>> {
     let halt = ActiveModel { state: Set(State::Halted), halt_reason: Set(Some(reason.into())), ..Default::default() };
     let update = journal.update(halt).apply_if(excusing_head, |update, head| update.filter(Column::Head.lt(head)));
-    let has_halted = in_time(update.exec(&journals.db.writer)).await?.rows_affected == 1;
+    let has_halted = with_timeout(update.exec(&journals.db.writer)).await?.rows_affected == 1;
     Ok(has_halted.then(|| halted(journal, reason)).inspect(|error| tracing::error!("{error}")))
 }
 

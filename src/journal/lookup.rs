@@ -12,19 +12,19 @@ use sea_orm::{ConnectionTrait, DbBackend};
 use uuid::Uuid;
 
 use super::request::{Command, Request};
-use super::view::{Epoch, Index, View};
+use super::working_set::{Epoch, PostingIndex, WorkingSet};
 use super::{Journals, epoch};
 use crate::error::{Error, Result};
 use crate::posting::{Action, Kind, Posting, Transaction};
 use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{LedgerNumber, posting};
-use crate::store::{Session, Work, in_time, postings};
+use crate::store::{BatchQuery, Session, postings, with_timeout};
 
 pub struct Facts {
     /// The database had this head when it last answered, with the view's epoch still open.
     pub recorded: i64,
-    pub postings: Index,
+    pub postings: PostingIndex,
     /// Subjects that nobody knew.
     unknown: Vec<Uuid>,
     /// The batches whose postings have been looked up.
@@ -33,16 +33,16 @@ pub struct Facts {
 
 impl Facts {
     /// Whether another replica's entry has brought a subject or a batch since, for which there is more to look up.
-    pub fn are_outdated(&self, view: &View, requests: &[Request]) -> bool {
+    pub fn are_outdated(&self, view: &WorkingSet, requests: &[Request]) -> bool {
         self.unknown.iter().any(|&id| Transaction::assemble(id, view.tail.about(id)).is_some())
             || batches(&view.tail, requests).any(|batch| !self.batches.contains(&batch.id))
     }
 }
 
-pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request]) -> Result<Facts> {
-    let (db, ledger) = (&journals.db.prober, view.epoch.journal.number);
+pub async fn look_up(journals: &Journals, view: &mut WorkingSet, requests: &[Request]) -> Result<Facts> {
+    let (db, ledger) = (&journals.db.point_reads, view.epoch.journal.number);
     let commands = || requests.iter().filter_map(Request::command);
-    let (mut found, mut subjects, mut unknown) = (Index::default(), Vec::new(), Vec::new());
+    let (mut found, mut subjects, mut unknown) = (PostingIndex::default(), Vec::new(), Vec::new());
 
     let ids: Vec<_> = commands().flat_map(Command::actions).filter_map(Action::subject).collect();
     postings::about(db, ledger, &ids).await?.iter().for_each(|posting| found.add(posting));
@@ -56,7 +56,7 @@ pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request])
     if !(transfers.is_empty() && subjects.is_empty()) {
         let mut addresses: Vec<_> =
             transfers.iter().flat_map(|new| &new.legs).map(|leg| &leg.balance.address).collect();
-        addresses.extend(subjects.iter().flat_map(|old| old.parts()).map(|leg| &leg.balance.address));
+        addresses.extend(subjects.iter().flat_map(|old| old.client_legs()).map(|leg| &leg.balance.address));
         let mut labels: Vec<_> = transfers.iter().map(|new| (&new.labels, false)).collect();
         labels.extend(subjects.iter().map(|old| (&old.labels, old.kind == Kind::Hold)));
         view.rules.load(journals, view.epoch.journal.ledger_id, &addresses, &labels).await?;
@@ -75,14 +75,14 @@ pub async fn look_up(journals: &Journals, view: &mut View, requests: &[Request])
 }
 
 /// The postings that hold the keys of the batches among the requests.
-fn batches<'a>(index: &'a Index, requests: &'a [Request]) -> impl Iterator<Item = &'a Arc<Posting>> {
+fn batches<'a>(index: &'a PostingIndex, requests: &'a [Request]) -> impl Iterator<Item = &'a Arc<Posting>> {
     requests.iter().filter_map(|request| index.claims.get(&request.command()?.batch_key()?.digest))
 }
 
 /// Fails unless the epoch is still open. Returns the recorded head, and the latest posting to claim each key.
 pub async fn fence(journals: &Journals, epoch: &Epoch, keys: Vec<Uuid>) -> Result<(i64, Vec<Uuid>)> {
     let known = epoch.marks().recorded;
-    let answer = journals.lookups.ask(Question { ledger: epoch.journal.number, keys }).await?;
+    let answer = journals.lookups.ask(Input { ledger: epoch.journal.number, keys }).await?;
     match answer.open {
         Some((id, recorded)) if id == epoch.journal.epoch && recorded < known => {
             let journal = journal::Model { state: State::Open, ..epoch.journal.clone() };
@@ -102,32 +102,32 @@ fn closed() -> Error {
 
 pub struct Lookup(pub Session);
 
-pub struct Question {
+pub struct Input {
     ledger: LedgerNumber,
     keys: Vec<Uuid>,
 }
 
 #[derive(Clone, Default)]
-pub struct Answer {
+pub struct Output {
     /// The epoch and the recorded head, if the journal is open.
     open: Option<(Uuid, i64)>,
     claimants: HashMap<Uuid, Uuid>,
 }
 
-impl Work for Lookup {
-    type Question = Question;
-    type Answer = Answer;
+impl BatchQuery for Lookup {
+    type Input = Input;
+    type Output = Output;
 
-    async fn answer(&mut self, questions: &[Question]) -> Result<Vec<Answer>> {
+    async fn run(&mut self, questions: &[Input]) -> Result<Vec<Output>> {
         let ledgers = Vec::from_iter(questions.iter().map(|question| question.ledger));
         let keys = Vec::from_iter(questions.iter().flat_map(|question| question.keys.iter().copied()));
         let mut rows = Vec::new();
         // The chunk that is read last has the last word on the journals.
         for keys in keys.chunks(LIST_MAX).chain(keys.is_empty().then_some(&keys[..])) {
             let select = heads_and_claims(self.0.get_database_backend(), &ledgers, keys);
-            rows.extend(in_time(self.0.query_all(&select)).await?);
+            rows.extend(with_timeout(self.0.query_all(&select)).await?);
         }
-        let mut answers = HashMap::<LedgerNumber, Answer>::default();
+        let mut answers = HashMap::<LedgerNumber, Output>::default();
         for row in rows {
             let (ledger, id, head, key): (_, Uuid, Option<i64>, Option<Uuid>) = row.try_get_many_by_index()?;
             let answer = answers.entry(ledger).or_default();

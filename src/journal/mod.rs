@@ -18,11 +18,11 @@ mod entry;
 pub mod epoch;
 pub mod live;
 mod lookup;
-mod pace;
 mod request;
 mod sequencer;
-mod view;
+mod sizer;
 mod witness;
+mod working_set;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,8 +33,8 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
-pub use request::{Batch, Command, Key, Order, Receipt, Receipts, digest};
-pub use view::Unrecorded;
+pub use request::{BatchOptions, Command, Item, Key, Receipt, Receipts, digest};
+pub use working_set::Tail;
 
 use self::live::Live;
 use self::lookup::Lookup;
@@ -42,9 +42,9 @@ use self::request::Request;
 use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
-use crate::recording::{Bulk, Direct};
-use crate::store::balances::{Finder, Found, Wanted};
-use crate::store::{Database, Gatherer};
+use crate::recording::{BulkWriter, DirectRecorder};
+use crate::store::balances::{BalanceFilter, Finder, Found};
+use crate::store::{Batcher, Database};
 
 /// Requests that wait for one ledger's sequencer.
 const WAITING_MAX: usize = 8192;
@@ -66,13 +66,13 @@ pub struct Journals {
     pub db: Database,
     pub live: Arc<dyn Live>,
     pub brokers: Option<Brokers>,
-    pub recorder: Direct,
+    pub recorder: DirectRecorder,
     /// Shared by the consumers of all queues.
-    pub bulk_recorder: Gatherer<Bulk>,
+    pub bulk_recorder: Batcher<BulkWriter>,
     pub limits: Limits,
     pub witness: Witness,
-    lookups: Gatherer<Lookup>,
-    balances: Gatherer<Finder>,
+    lookups: Batcher<Lookup>,
+    balances: Batcher<Finder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
     sequencers: Cache<Uuid, mpsc::Sender<Request>>,
     tasks: TaskTracker,
@@ -82,10 +82,10 @@ impl Journals {
     pub fn start(db: Database, live: Arc<dyn Live>, brokers: Option<Brokers>, limits: Limits) -> Arc<Self> {
         let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
         Arc::new(Self {
-            recorder: Direct::start(&db, writers),
-            bulk_recorder: Gatherer::start([Bulk::new(&db, limits.bulk_statement_rows)]),
-            lookups: Gatherer::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
-            balances: Gatherer::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),
+            recorder: DirectRecorder::start(&db, writers),
+            bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]),
+            lookups: Batcher::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
+            balances: Batcher::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
             witness: Witness::default(),
@@ -103,19 +103,19 @@ impl Journals {
 
     /// What is durable but perhaps not recorded. With a read of the database *after* this call, it covers every
     /// posting that was acknowledged before it.
-    pub async fn unrecorded(self: &Arc<Self>, ledger_id: Uuid) -> Result<Unrecorded> {
+    pub async fn unrecorded(self: &Arc<Self>, ledger_id: Uuid) -> Result<Tail> {
         self.ask(ledger_id, Request::Read).await
     }
 
     /// With every posting that was acknowledged before the call.
-    pub async fn balances(self: &Arc<Self>, ledger_id: Uuid, wanted: Wanted) -> Result<Found> {
+    pub async fn balances(self: &Arc<Self>, ledger_id: Uuid, wanted: BalanceFilter) -> Result<Found> {
         let unrecorded = self.unrecorded(ledger_id).await?;
         let mut found = self.recorded_balances(ledger_id, vec![wanted]).await?;
         unrecorded.advance(&mut found);
         Ok(found)
     }
 
-    async fn recorded_balances(&self, ledger_id: Uuid, wanted: Vec<Wanted>) -> Result<Found> {
+    async fn recorded_balances(&self, ledger_id: Uuid, wanted: Vec<BalanceFilter>) -> Result<Found> {
         if wanted.is_empty() { Ok(Found::new()) } else { self.balances.ask((ledger_id, wanted)).await }
     }
 

@@ -7,15 +7,15 @@ use tokio::sync::oneshot;
 use tracing::Span;
 use uuid::Uuid;
 
-use super::view::Unrecorded;
+use super::working_set::Tail;
 use crate::error::{Error, Result};
 use crate::memory::usage;
 use crate::posting::{Action, Posting};
 
 /// One order, or a batch of them that goes into one entry.
 pub struct Command {
-    pub orders: Vec<Order>,
-    pub batch: Option<Batch>,
+    pub items: Vec<Item>,
+    pub batch: Option<BatchOptions>,
     /// Decides the orders and posts none.
     pub is_dry: bool,
     /// Deciding it would hold up a thread that serves other requests.
@@ -24,32 +24,32 @@ pub struct Command {
     pub span: Span,
 }
 
-pub struct Order {
+pub struct Item {
     /// An item of a batch may have been refused before it got here.
     pub action: Result<Action>,
     pub key: Option<Key>,
 }
 
-pub struct Batch {
+pub struct BatchOptions {
     pub is_atomic: bool,
     pub key: Option<Key>,
 }
 
 impl Command {
     pub fn single(action: Action, key: Option<Key>) -> Self {
-        Self::new(vec![Order { action: Ok(action), key }], None)
+        Self::new(vec![Item { action: Ok(action), key }], None)
     }
 
-    pub fn batch(orders: Vec<Order>, batch: Batch) -> Self {
-        Self::new(orders, Some(batch))
+    pub fn batch(items: Vec<Item>, batch: BatchOptions) -> Self {
+        Self::new(items, Some(batch))
     }
 
-    fn new(orders: Vec<Order>, batch: Option<Batch>) -> Self {
-        Self { orders, batch, is_dry: false, is_large: usage::is_large(), request_id: None, span: Span::current() }
+    fn new(items: Vec<Item>, batch: Option<BatchOptions>) -> Self {
+        Self { items, batch, is_dry: false, is_large: usage::is_large(), request_id: None, span: Span::current() }
     }
 
     pub(super) fn actions(&self) -> impl Iterator<Item = &Action> {
-        self.orders.iter().flat_map(|order| &order.action)
+        self.items.iter().flat_map(|order| &order.action)
     }
 
     pub(super) fn batch_key(&self) -> Option<&Key> {
@@ -57,7 +57,7 @@ impl Command {
     }
 
     pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
-        self.orders.iter().flat_map(|order| &order.key).chain(self.batch_key())
+        self.items.iter().flat_map(|order| &order.key).chain(self.batch_key())
     }
 }
 
@@ -106,7 +106,7 @@ pub type Receipts = Vec<Result<Receipt>>;
 
 pub enum Request {
     Post(Box<Command>, oneshot::Sender<Result<Receipts>>),
-    Read(oneshot::Sender<Result<Unrecorded>>),
+    Read(oneshot::Sender<Result<Tail>>),
 }
 
 /// `None` for a read, which is answered with the tail.
@@ -121,8 +121,8 @@ impl Request {
     }
 
     /// A read counts as one.
-    pub fn orders(&self) -> usize {
-        self.command().map_or(1, |command| command.orders.len())
+    pub fn items(&self) -> usize {
+        self.command().map_or(1, |command| command.items.len())
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -132,7 +132,7 @@ impl Request {
         }
     }
 
-    pub fn answer(self, decision: Decision, tail: &Unrecorded) {
+    pub fn answer(self, decision: Decision, tail: &Tail) {
         match (self, decision) {
             (Self::Post(_, reply), Some(decision)) => drop(reply.send(decision)),
             (Self::Read(reply), _) => drop(reply.send(Ok(tail.clone()))),

@@ -11,26 +11,26 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::batch::{self, Decided};
-use super::cache::Rules;
+use super::cache::RuleCache;
 use super::durability::{self, Sealed};
 use super::live::{Appended, Offer};
-use super::pace::Pace;
 use super::request::Request;
-use super::view::View;
+use super::sizer::BatchSizer;
+use super::working_set::WorkingSet;
 use super::{Entry, Journals, epoch, lookup};
 use crate::error::{Error, Result};
 use crate::memory::processors;
-use crate::store::in_time;
 use crate::store::tables::entry;
+use crate::store::with_timeout;
 
 /// A batch takes no more requests once it has this many orders.
 const BATCH_MAX: usize = 512;
 /// Batches that wait to be made durable.
 const SEALED_MAX: usize = 1024;
 /// How long a batch keeps trying while a service fails, before its clients are told 503.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a batch waits for room in a full tail, before its clients are told 429.
-const ROOM_PATIENCE: Duration = Duration::from_millis(500);
+const ROOM_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a replica that lost a race asks to have the next append to itself. It grows with the time that deciding takes.
 const TURN_MIN: Duration = Duration::from_millis(5);
 const TURN_MAX: Duration = Duration::from_millis(500);
@@ -42,12 +42,12 @@ pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::R
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
     let mut sequencer = Sequencer { journals, ledger_id, view: None };
-    let (mut waiting, mut pace) = (Vec::new(), Pace::default());
+    let (mut waiting, mut sizer) = (Vec::new(), BatchSizer::default());
     while !waiting.is_empty() || sequencer.receive(&mut requests, &mut waiting).await {
         let room = BATCH_MAX - waiting.len();
         waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()).take(room));
         waiting.retain(|request| !request.is_abandoned());
-        let count = pace.take(waiting.iter().map(Request::orders), BATCH_MAX);
+        let count = sizer.take(waiting.iter().map(Request::items), BATCH_MAX);
         let is_large = waiting[..count].iter().filter_map(Request::command).any(|command| command.is_large);
         let sequence = pin!(sequencer.sequence(&mut waiting, count));
         if let Some(batch) = if is_large { processors::apart(sequence).await } else { sequence.await }
@@ -62,17 +62,17 @@ struct Sequencer {
     journals: Arc<Journals>,
     ledger_id: Uuid,
     /// Dropped after any failure, and built again from the database and the live state.
-    view: Option<View>,
+    view: Option<WorkingSet>,
 }
 
-enum Setback {
+enum AttemptError {
     /// Nothing was appended.
     Clean(Error),
     /// The entry may have been appended.
     Doubtful(Decided, Error),
 }
 
-impl From<Error> for Setback {
+impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
         Self::Clean(error)
     }
@@ -105,7 +105,7 @@ impl Sequencer {
 
     /// Deals with up to `count` requests, and takes them out of `waiting`. If it fails, it answers all itself.
     async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<Sealed> {
-        let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
+        let (deadline, mut pauses) = (Instant::now() + RETRY_TIMEOUT, RETRIES.build());
         let (decisions, error) = loop {
             match self.attempt(&waiting[..count], deadline).await {
                 Ok((view, Decided { decisions, entry })) => {
@@ -118,12 +118,12 @@ impl Sequencer {
                         answers: waiting.drain(..decisions.len()).zip(decisions).collect(),
                     });
                 }
-                Err(Setback::Clean(error)) if error.is_transient() && Instant::now() < deadline => {
+                Err(AttemptError::Clean(error)) if error.is_transient() && Instant::now() < deadline => {
                     tracing::debug!(ledger = %self.ledger_id, %error, "trying a batch again");
                     sleep(pauses.next().unwrap_or_default()).await;
                 }
-                Err(Setback::Clean(error)) => break (Vec::new(), error),
-                Err(Setback::Doubtful(decided, error)) => break (decided.decisions, error),
+                Err(AttemptError::Clean(error)) => break (Vec::new(), error),
+                Err(AttemptError::Doubtful(decided, error)) => break (decided.decisions, error),
             }
         };
         let mut decisions = decisions.into_iter();
@@ -131,7 +131,11 @@ impl Sequencer {
         None
     }
 
-    async fn attempt(&mut self, requests: &[Request], deadline: Instant) -> Result<(View, Decided), Setback> {
+    async fn attempt(
+        &mut self,
+        requests: &[Request],
+        deadline: Instant,
+    ) -> Result<(WorkingSet, Decided), AttemptError> {
         let mut view = match self.view.take() {
             Some(view) => view,
             None => self.open().await?,
@@ -164,11 +168,11 @@ impl Sequencer {
             };
             match stands {
                 Ok(true) => break decided,
-                Ok(false) if decided.entry.is_some() && Instant::now() > deadline + PATIENCE => {
+                Ok(false) if decided.entry.is_some() && Instant::now() > deadline + RETRY_TIMEOUT => {
                     return Err(crowded().into());
                 }
                 Ok(false) => (is_current, turn) = (true, TURN_MAX.min(2 * turn)),
-                Err(error) if decided.entry.is_some() => return Err(Setback::Doubtful(decided, error)),
+                Err(error) if decided.entry.is_some() => return Err(AttemptError::Doubtful(decided, error)),
                 Err(error) => return Err(error.into()),
             }
         };
@@ -176,30 +180,30 @@ impl Sequencer {
         Ok((view, decided))
     }
 
-    async fn open(&self) -> Result<View> {
-        let mut view = View::new(epoch::open(&self.journals, self.ledger_id).await?)?;
+    async fn open(&self) -> Result<WorkingSet> {
+        let mut view = WorkingSet::new(epoch::open(&self.journals, self.ledger_id).await?)?;
         self.catch_up(&mut view, 0).await?;
         Ok(view)
     }
 
     /// Waits for the change that a barrier stands for to end, by recording it. Returns whether there was one.
-    async fn pass_barrier(&self, view: &mut View) -> Result<bool> {
+    async fn pass_barrier(&self, view: &mut WorkingSet) -> Result<bool> {
         if view.has_barrier {
             durability::record(&self.journals, &view.epoch, &view.unrecorded()).await?;
-            view.rules = Rules::default();
+            view.rules = RuleCache::default();
         }
         Ok(std::mem::take(&mut view.has_barrier))
     }
 
     /// Learns the current head, which must be `recorded` or later.
-    async fn catch_up(&self, view: &mut View, recorded: i64) -> Result<()> {
+    async fn catch_up(&self, view: &mut WorkingSet, recorded: i64) -> Result<()> {
         absorb(view, self.append(view, None, Instant::now()).await?, None)?;
         if view.head.number < recorded { Err(lost()) } else { Ok(()) }
     }
 
     /// Waits briefly for room in the tail.
-    async fn await_room(&self, view: &mut View, requests: &[Request]) -> Result<()> {
-        let deadline = Instant::now() + ROOM_PATIENCE;
+    async fn await_room(&self, view: &mut WorkingSet, requests: &[Request]) -> Result<()> {
+        let deadline = Instant::now() + ROOM_TIMEOUT;
         let posts = || requests.iter().any(|request| request.command().is_some());
         while view.weighs(self.journals.limits.tail_bytes, view.base) && posts() && Instant::now() < deadline {
             sleep(Duration::from_millis(10)).await;
@@ -210,7 +214,7 @@ impl Sequencer {
 
     /// Sends the same entry until its place is taken, by itself or by another. So one that lands late is still known:
     /// it comes back as an entry that was missed.
-    async fn append(&self, view: &View, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
+    async fn append(&self, view: &WorkingSet, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
         let append = || self.journals.live.append(&view.epoch.journal, view.head.number, offer, view.epoch.marks());
         loop {
             match append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await? {
@@ -221,26 +225,27 @@ impl Sequencer {
     }
 
     /// An earlier try may have landed the entry before the live state was lost. The recovered ledger knows.
-    async fn after_loss(&self, decided: Decided) -> Result<(View, Decided), Setback> {
+    async fn after_loss(&self, decided: Decided) -> Result<(WorkingSet, Decided), AttemptError> {
         let Some(mine) = &decided.entry else { return Err(lost().into()) };
         let search = async {
             let view = self.open().await?;
             let recorded = entry::Entity::find_by_id((view.epoch.journal.number, mine.number));
-            let has_landed =
-                in_time(recorded.one(&self.journals.db.reader)).await?.is_some_and(|row| row.hash == mine.hash[..])
-                    || view.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
+            let has_landed = with_timeout(recorded.one(&self.journals.db.reader))
+                .await?
+                .is_some_and(|row| row.hash == mine.hash[..])
+                || view.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
             Ok(has_landed.then_some(view))
         };
         match search.await {
             Ok(Some(view)) => Ok((view, decided)),
             Ok(None) => Err(lost().into()),
-            Err(error) => Err(Setback::Doubtful(decided, error)),
+            Err(error) => Err(AttemptError::Doubtful(decided, error)),
         }
     }
 }
 
 /// Brings the view up to what the live state answered. Returns whether the decisions stand.
-fn absorb(view: &mut View, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
+fn absorb(view: &mut WorkingSet, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
     let (entries, stands, durable) = match appended {
         Appended::Lost => return Err(lost()),
         Appended::Current { durable } => (Vec::from_iter(mine.cloned()), true, durable),

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{Entry, Hash};
 use crate::error::Result;
 use crate::store::tables::{entry, journal};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const LEDGERS_MAX: u64 = 100_000;
@@ -43,7 +43,7 @@ impl Witness {
     /// The number of the entry, if the database does not have it. Ask only when its epoch has nothing left to record.
     pub async fn missing_entry(&self, db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
         let Some(seen) = self.testimony(journal) else { return Ok(None) };
-        let row = in_time(entry::Entity::find_by_id((journal.number, seen.number)).one(&db.reader)).await?;
+        let row = with_timeout(entry::Entity::find_by_id((journal.number, seen.number)).one(&db.reader)).await?;
         // After a loss, other postings may have taken its number.
         if row.is_none_or(|row| row.hash != seen.hash[..]) {
             return Ok(Some(seen.number));

@@ -1,14 +1,14 @@
 //! The process's one memory budget.
 //!
 //! It is divided into five [`Pool`]s, so that what waits in one cannot crowd out another. A pool is shared among tenants,
-//! and whatever keeps memory holds a [`Lease`] on its tenant's share. A request gathers its needs in a [`usage`].
+//! and whatever keeps memory holds a [`Reservation`] on its tenant's share. A request gathers its needs in a [`usage`].
 //! Sizes are estimates, made before the memory is taken where that is possible.
 
 mod pool;
 pub mod processors;
 pub mod usage;
 
-pub use pool::{Lease, Pool};
+pub use pool::{Pool, Reservation};
 
 /// Bodies, answers and whatever lies between them, and the tails of journals.
 pub static REQUESTS: Pool = Pool::new();
@@ -33,7 +33,7 @@ pub fn set_budget(bytes: usize) {
 }
 
 /// A lease on the one share that all strangers have together.
-pub fn stranger_lease() -> Lease {
-    static SHARE: std::sync::LazyLock<Lease> = std::sync::LazyLock::new(|| STRANGERS.lease(""));
+pub fn stranger_lease() -> Reservation {
+    static SHARE: std::sync::LazyLock<Reservation> = std::sync::LazyLock::new(|| STRANGERS.reservation(""));
     SHARE.sibling()
 }

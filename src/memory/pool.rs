@@ -31,7 +31,7 @@ struct Share {
 }
 
 /// Bytes of one tenant's share. They are given back when it is dropped.
-pub struct Lease {
+pub struct Reservation {
     share: &'static Share,
     bytes: usize,
 }
@@ -47,9 +47,9 @@ impl Pool {
     }
 
     /// It has no bytes yet.
-    pub fn lease(&'static self, tenant_id: &str) -> Lease {
+    pub fn reservation(&'static self, tenant_id: &str) -> Reservation {
         let known = self.shares.read().unwrap_or_else(PoisonError::into_inner).get(tenant_id).copied();
-        Lease { share: known.unwrap_or_else(|| self.add_share(tenant_id)), bytes: 0 }
+        Reservation { share: known.unwrap_or_else(|| self.add_share(tenant_id)), bytes: 0 }
     }
 
     fn add_share(&'static self, tenant_id: &str) -> &'static Share {
@@ -75,7 +75,7 @@ impl Pool {
     }
 }
 
-impl Lease {
+impl Reservation {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -126,7 +126,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.force(0);
     }
@@ -138,16 +138,16 @@ fn greedy_tenants_leave_room_for_a_modest_one() {
     static POOL: Pool = Pool::new();
     POOL.set_size(1280);
     let take_all = |tenant_id: &str| {
-        let mut lease = POOL.lease(tenant_id);
+        let mut lease = POOL.reservation(tenant_id);
         while lease.resize(lease.bytes() + 1).is_ok() {}
         lease
     };
     let leases = ["a", "b", "c", "d", "e", "f"].map(take_all);
-    assert_eq!(leases.each_ref().map(Lease::bytes), [746, 249, 83, 28, 10, 10]);
-    assert!(POOL.lease("g").resize_for_work(usize::MAX).is_err());
-    let mut forced = POOL.lease("a");
+    assert_eq!(leases.each_ref().map(Reservation::bytes), [746, 249, 83, 28, 10, 10]);
+    assert!(POOL.reservation("g").resize_for_work(usize::MAX).is_err());
+    let mut forced = POOL.reservation("a");
     forced.force(5000);
-    assert!(POOL.lease("g").resize(10).is_ok());
+    assert!(POOL.reservation("g").resize(10).is_ok());
     drop((leases, forced));
-    assert!(POOL.lease("g").resize_for_work(usize::MAX).is_ok());
+    assert!(POOL.reservation("g").resize_for_work(usize::MAX).is_ok());
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
 use super::processors::Line;
-use super::{Lease, REQUESTS, stranger_lease};
+use super::{REQUESTS, Reservation, stranger_lease};
 use crate::error::Result;
 
 /// What a request holds from its admission on. An ordinary posting needs no more, and so touches its pool only twice.
@@ -29,7 +29,7 @@ pub struct Usage(Arc<Mutex<State>>);
 type OnAdmission = Box<dyn Fn(&str) + Send>;
 
 struct State {
-    lease: Lease,
+    lease: Reservation,
     /// The sum of what has been reserved.
     needed: usize,
     /// Called when a stranger turns out to be a tenant. `None` for a tenant's work.
@@ -37,7 +37,7 @@ struct State {
 }
 
 impl Usage {
-    pub fn new(lease: Lease) -> Self {
+    pub fn new(lease: Reservation) -> Self {
         Self(Arc::new(Mutex::new(State { lease, needed: 0, on_admission: None })))
     }
 
@@ -105,7 +105,7 @@ pub fn admit(tenant_id: &str) -> Result<()> {
         // The console makes several calls for one request.
         let Some(on_admission) = &state.on_admission else { return Ok(()) };
         on_admission(tenant_id);
-        let mut lease = REQUESTS.lease(tenant_id);
+        let mut lease = REQUESTS.reservation(tenant_id);
         lease.resize_for_work(state.needed.max(ADMISSION_BYTES))?;
         (state.lease, state.on_admission) = (lease, None);
         Ok(())

@@ -10,7 +10,7 @@ use super::delivery::Model as Delivery;
 use super::reader::Page;
 use crate::error::{Code, Result};
 use crate::memory::usage::{self, Usage};
-use crate::memory::{DELIVERIES, Lease};
+use crate::memory::{DELIVERIES, Reservation};
 
 /// Lanes of one tenant to one destination, running or waiting for a slot.
 const LANES_MAX: usize = 128;
@@ -43,9 +43,9 @@ struct Queue {
 
 impl Places {
     /// The memory for a lane, if the delivery may have one now.
-    pub fn take(&mut self, delivery: &Delivery) -> Option<Lease> {
+    pub fn take(&mut self, delivery: &Delivery) -> Option<Reservation> {
         let (queue, mut lease) =
-            (self.0.entry(destination_of(delivery)).or_default(), DELIVERIES.lease(&delivery.tenant_id));
+            (self.0.entry(destination_of(delivery)).or_default(), DELIVERIES.reservation(&delivery.tenant_id));
         if queue.lanes < LANES_MAX && lease.resize(LANE_BYTES).is_ok() {
             queue.lanes += 1;
             return Some(lease);
@@ -89,7 +89,7 @@ pub async fn read_fitting<F: Future<Output = Result<Page>>>(
     read: impl Fn(u64) -> F,
 ) -> Result<Option<Page>> {
     loop {
-        let usage = Usage::new(DELIVERIES.lease(tenant_id));
+        let usage = Usage::new(DELIVERIES.reservation(tenant_id));
         let reading = read(limit);
         let attempt = async {
             let page = reading.await?;

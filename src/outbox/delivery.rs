@@ -4,10 +4,10 @@ use sea_orm::entity::prelude::*;
 use sea_orm::{ExprTrait, IntoActiveModel, Set};
 
 use super::expected;
-use super::stream::Position;
+use super::stream::Offset;
 use super::unrouted::Unrouted;
 use crate::error::Result;
-use crate::store::in_time;
+use crate::store::with_timeout;
 use crate::values::Time;
 
 /// Rows in one statement.
@@ -38,11 +38,11 @@ pub struct Model {
     pub created_at: Time,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 impl Model {
-    pub fn position(&self) -> Position {
-        Position { change: self.change, posting: self.posting, part: self.part }
+    pub fn offset(&self) -> Offset {
+        Offset { change: self.change, posting: self.posting, part: self.part }
     }
 
     /// The label of its metrics.
@@ -52,7 +52,7 @@ impl Model {
 }
 
 impl ActiveModel {
-    pub fn at(Position { change, posting, part }: Position) -> Self {
+    pub fn at(Offset { change, posting, part }: Offset) -> Self {
         Self { change: Set(change), posting: Set(posting), part: Set(part), ..Default::default() }
     }
 }
@@ -67,10 +67,10 @@ pub fn all(has_broker: bool) -> Select<Entity> {
 }
 
 /// Each is a stream, a webhook and where to start.
-pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Position)>) -> Result<()> {
+pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Offset)>) -> Result<()> {
     let now = Time::now();
     for new in new.chunks(INSERT_MAX) {
-        let rows = new.iter().map(|&(stream, webhook_id, Position { change, posting, part })| {
+        let rows = new.iter().map(|&(stream, webhook_id, Offset { change, posting, part })| {
             Model {
                 id: Uuid::now_v7(),
                 tenant_id: tenant_id.into(),
@@ -96,20 +96,20 @@ pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, O
 }
 
 /// Has deliveries tried at once, from another position if one is given. A lane that is at work stops.
-pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Position>) -> Result<()> {
-    let replayed = |position| ActiveModel { unrouted: Set(Unrouted::default()), ..ActiveModel::at(position) };
+pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Offset>) -> Result<()> {
+    let replayed = |offset| ActiveModel { unrouted: Set(Unrouted::default()), ..ActiveModel::at(offset) };
     let restarted = ActiveModel {
         lease: Set(None),
         due_at: Set(Time::default()),
         failing_since: Set(None),
         ..from.map_or_else(Default::default, replayed)
     };
-    in_time(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
+    with_timeout(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
 }
 
 /// Keeps a webhook's deliveries that are not at work from starting before a time.
 pub async fn postpone(db: &impl ConnectionTrait, webhook_id: Uuid, until: Time) -> Result<()> {
     let sooner = Column::WebhookId.eq(webhook_id).and(Column::Lease.is_null()).and(Column::DueAt.lt(until));
     let postponed = ActiveModel { due_at: Set(until), ..Default::default() };
-    in_time(Entity::update_many().set(postponed).filter(sooner).exec(db)).await.map(drop)
+    with_timeout(Entity::update_many().set(postponed).filter(sooner).exec(db)).await.map(drop)
 }

@@ -10,7 +10,7 @@ use super::delivery;
 use super::webhook::Refusal;
 use crate::entities::webhook::{ActiveModel, Column, Entity};
 use crate::error::Result;
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::tenancy::Directory;
 use crate::tenancy::registry::Standing;
 use crate::values::Time;
@@ -26,14 +26,14 @@ pub async fn disable(db: &Database, id: Uuid, reason: String) -> Result<()> {
         ..Default::default()
     };
     let update = Entity::update_many().set(disabled).filter(Column::Id.eq(id)).filter(Column::DisabledAt.is_null());
-    for webhook in in_time(update.exec_with_returning(&db.writer)).await? {
+    for webhook in with_timeout(update.exec_with_returning(&db.writer)).await? {
         tracing::warn!(tenant = webhook.tenant_id, webhook = %id, "a webhook is disabled: {reason:?}");
     }
     Ok(())
 }
 
 pub async fn disable_all(db: &Database, reason: &str) -> Result<()> {
-    for id in in_time(ids().filter(Column::DeletedAt.is_null()).into_tuple().all(&db.reader)).await? {
+    for id in with_timeout(ids().filter(Column::DeletedAt.is_null()).into_tuple().all(&db.reader)).await? {
         disable(db, id, reason.into()).await?;
     }
     Ok(())
@@ -63,7 +63,7 @@ pub async fn follow_revocations(db: &Database, directory: &Directory) {
 async fn disable_revoked(db: &Database, directory: &Directory) -> Result<()> {
     let enabled = ids().filter(Column::DisabledAt.is_null()).filter(Column::DeletedAt.is_null());
     let with_clients = enabled.column(Column::ClientId).filter(Column::ClientId.is_not_null());
-    for (id, client_id) in in_time(with_clients.into_tuple::<(Uuid, Uuid)>().all(&db.reader)).await? {
+    for (id, client_id) in with_timeout(with_clients.into_tuple::<(Uuid, Uuid)>().all(&db.reader)).await? {
         if directory.client_status(client_id) == Some(Standing::Deleted) {
             disable(db, id, Refusal::Revoked.to_string()).await?;
         }

@@ -6,7 +6,7 @@ use poem_openapi::Object;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::api::transactions::View;
+use crate::api::transactions::TransactionView;
 use crate::error::{Error, Result};
 use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
 use crate::tenancy::LedgerIds;
@@ -101,11 +101,12 @@ impl Event {
         messages: Vec<Message>,
     ) -> Result<Vec<Self>> {
         let Some(kind) = type_of(posting.kind) else { return Ok(Vec::new()) };
-        let view = View::of_step(ledger, opening, posting, true);
+        let view = TransactionView::of_step(ledger, opening, posting, true);
         let time = posting.recorded_at;
         let action = format!("{:?}", view.status()).to_uppercase();
         let mut events = vec![Self { action, ..Self::new(Some(ledger), kind, time, &view) }];
-        let on_mirrors = posting.moves().filter(|(.., operation)| operation.kind == OperationType::Overdraft);
+        let on_mirrors =
+            posting.operations_with_legs().filter(|(.., operation)| operation.kind == OperationType::Overdraft);
         for (_, leg, operation) in on_mirrors {
             let [drawn, repaid, cleared] = OVERDRAFT_TYPES;
             let debt = operation.after.available;
@@ -155,7 +156,7 @@ impl Event {
 
     /// Roughly, in memory and as JSON.
     pub fn bytes(&self) -> usize {
-        ENVELOPE_BYTES + self.payload.as_str().len() + self.metadata.as_ref().map_or(0, Metadata::weight)
+        ENVELOPE_BYTES + self.payload.as_str().len() + self.metadata.as_ref().map_or(0, Metadata::estimated_bytes)
     }
 
     pub fn json(&self) -> Vec<u8> {

@@ -5,7 +5,7 @@ use sea_orm::entity::prelude::*;
 use sea_orm::sea_query::Query;
 
 use crate::error::Result;
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 
 const BROKER: &str = "rabbitmq";
 
@@ -16,16 +16,16 @@ pub struct Model {
     pub name: String,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 pub async fn remember_broker(db: &Database) -> Result<()> {
     let insert = Entity::insert(ActiveModel { name: Set(BROKER.into()) }).on_conflict_do_nothing();
-    in_time(insert.exec_without_returning(&db.writer)).await.map(drop)
+    with_timeout(insert.exec_without_returning(&db.writer)).await.map(drop)
 }
 
 /// It lasts until a process that has a broker starts.
 pub async fn forget_broker(db: &Database) -> Result<()> {
-    in_time(Entity::delete_by_id(BROKER).exec(&db.writer)).await.map(drop)
+    with_timeout(Entity::delete_by_id(BROKER).exec(&db.writer)).await.map(drop)
 }
 
 pub(super) fn has_broker() -> Expr {

@@ -24,7 +24,7 @@ use crate::entities;
 use crate::error::Result;
 use crate::store::sql::any_of;
 use crate::store::tables::{journal, stream};
-use crate::store::{Bell, Database, in_time};
+use crate::store::{CommitNotifier, Database, with_timeout};
 use crate::telemetry;
 use crate::tenancy::Directory;
 use crate::values::Time;
@@ -108,11 +108,11 @@ impl Forwarder {
                     // A commit may have rung while the lane was ending.
                     let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
                     for (_, (_, stream, destination)) in running.extract_if(|_, (id, ..)| *id == task) {
-                        places.give_back(&destination).into_iter().chain([stream]).for_each(|id| self.db.bell.ring(id));
+                        places.give_back(&destination).into_iter().chain([stream]).for_each(|id| self.db.commits.notify(id));
                     }
                     continue;
                 }
-                rung = self.db.bell.rung() => Some(rung).filter(|rung| !rung.contains(&Bell::EVERYTHING)),
+                rung = self.db.commits.notified() => Some(rung).filter(|rung| !rung.contains(&CommitNotifier::EVERYTHING)),
             };
             let began = Instant::now();
             let behind = self.behind(rung.as_ref()).await.unwrap_or_else(|error| {
@@ -123,7 +123,7 @@ impl Forwarder {
                 report(&behind);
                 places.forget_postponed();
                 poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
-                self.db.bell.mute(self.rabbit.is_none() && !self.has_webhooks().await);
+                self.db.commits.mute(self.rabbit.is_none() && !self.has_webhooks().await);
             }
             for Behind { delivery, .. } in behind.into_iter().filter(|behind| self.can_start(&behind.delivery)) {
                 let (id, stream, destination) = (delivery.id, delivery.stream, backlog::destination_of(&delivery));
@@ -184,12 +184,12 @@ impl Forwarder {
                     select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
                 })
                 .apply_if(after, |select, id| select.filter(Column::Id.gt(id)));
-        in_time(select.order_by_asc(Column::Id).limit(BEHIND_PAGE as u64).into_model().all(db)).await
+        with_timeout(select.order_by_asc(Column::Id).limit(BEHIND_PAGE as u64).into_model().all(db)).await
     }
 
     async fn has_webhooks(&self) -> bool {
         let live = entities::webhook::Entity::find().filter(entities::webhook::Column::DeletedAt.is_null());
-        in_time(live.limit(1).count(&self.db.reader)).await != Ok(0)
+        with_timeout(live.limit(1).count(&self.db.reader)).await != Ok(0)
     }
 }
 

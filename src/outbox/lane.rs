@@ -15,14 +15,14 @@ use super::delivery::{self, ActiveModel, Column, Entity, Model as Delivery};
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
-use super::stream::{Head, Position};
+use super::stream::{Head, Offset};
 use super::unrouted::Unrouted;
 use super::webhook::Refusal;
 use super::{backlog, disabling};
 use crate::entities::webhook;
 use crate::error::Result;
-use crate::memory::Lease;
-use crate::store::in_time;
+use crate::memory::Reservation;
+use crate::store::with_timeout;
 use crate::telemetry;
 use crate::tenancy::registry::Standing;
 use crate::values::Time;
@@ -49,11 +49,11 @@ struct Lane<'a> {
     /// As it was when the lease began.
     delivery: Delivery,
     /// The position, and when an event was last delivered.
-    progress: Mutex<(Position, Option<Time>)>,
+    progress: Mutex<(Offset, Option<Time>)>,
     unrouted: Mutex<Unrouted>,
 }
 
-pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Lease) {
+pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reservation) {
     let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
     let slot = forwarder.slots(delivery.webhook_id.or_else(connection).unwrap_or_default()).acquire_owned().await;
     // Boxed, so that a lane is small while it waits.
@@ -69,10 +69,10 @@ pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Lease) 
 async fn work(forwarder: &Forwarder, id: Uuid) -> Result<Duration> {
     let claim = ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(after(LEASE)), ..Default::default() };
     let claim = Entity::update_many().set(claim).filter(Column::Id.eq(id)).filter(Column::DueAt.lte(Time::now()));
-    let Some(delivery) = in_time(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {
+    let Some(delivery) = with_timeout(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {
         return Ok(Duration::ZERO);
     };
-    let (progress, unrouted) = (Mutex::new((delivery.position(), None)), Mutex::new(delivery.unrouted.clone()));
+    let (progress, unrouted) = (Mutex::new((delivery.offset(), None)), Mutex::new(delivery.unrouted.clone()));
     let lane = Lane { forwarder, delivery, progress, unrouted };
     let outcome = tokio::select! {
         outcome = lane.deliver() => outcome,
@@ -98,7 +98,7 @@ impl Lane<'_> {
     }
 
     async fn fail(&self, error: &anyhow::Error) -> Result<()> {
-        let (failures, failing_since) = match self.progress().0 == self.delivery.position() {
+        let (failures, failing_since) = match self.progress().0 == self.delivery.offset() {
             true => (self.delivery.failures.saturating_add(1), self.delivery.failing_since.unwrap_or_else(Time::now)),
             false => (1, Time::now()),
         };
@@ -124,7 +124,7 @@ impl Lane<'_> {
         let Forwarder { db, settings, .. } = self.forwarder;
         let is_dead = failing_since.checked_add(settings.webhook_disable_after).is_some_and(|end| end <= Time::now());
         match error.downcast_ref() {
-            Some(Refusal::Gone | Refusal::Revoked) => disabling::disable(db, webhook_id, reason).await,
+            Some(Refusal::NoContent | Refusal::Revoked) => disabling::disable(db, webhook_id, reason).await,
             _ if is_dead => {
                 disabling::disable(db, webhook_id, format!("it has failed since {failing_since}: {reason}")).await
             }
@@ -136,9 +136,9 @@ impl Lane<'_> {
     async fn deliver(&self) -> anyhow::Result<Duration> {
         let (began, db) = (Instant::now(), &self.forwarder.db.reader);
         let head = Head::of(db, self.delivery.stream).await?;
-        self.advance(self.delivery.position().latest(head.start()), 0);
+        self.advance(self.delivery.offset().latest(head.start()), 0);
         let passed = match self.delivery.webhook_id {
-            Some(id) => match in_time(webhook::Entity::find_by_id(id).one(db)).await? {
+            Some(id) => match with_timeout(webhook::Entity::find_by_id(id).one(db)).await? {
                 Some(webhook) if webhook.disabled_at.is_none() => self.to_webhook(&head, &webhook, began).await?,
                 _ => 0,
             },
@@ -217,7 +217,7 @@ impl Lane<'_> {
     async fn read(
         &self,
         head: &Head,
-        from: Position,
+        from: Offset,
         limit: u64,
         wants: &(impl Fn(&str) -> bool + Sync),
     ) -> Result<Option<Page>> {
@@ -243,15 +243,15 @@ impl Lane<'_> {
 
     async fn save(&self, changes: ActiveModel) -> Result<bool> {
         let update = Entity::update_many().set(changes).filter(Column::Id.eq(self.delivery.id));
-        Ok(in_time(update.filter(Column::Lease.eq(self.delivery.lease)).exec(&self.forwarder.db.writer))
+        Ok(with_timeout(update.filter(Column::Lease.eq(self.delivery.lease)).exec(&self.forwarder.db.writer))
             .await?
             .rows_affected
             == 1)
     }
 
-    fn advance(&self, position: Position, delivered: usize) {
+    fn advance(&self, offset: Offset, delivered: usize) {
         let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        *progress = (position, (delivered > 0).then(Time::now).or(progress.1));
+        *progress = (offset, (delivered > 0).then(Time::now).or(progress.1));
         telemetry::delivered(self.delivery.destination(), delivered);
     }
 
@@ -264,16 +264,16 @@ impl Lane<'_> {
         self.unrouted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn progress(&self) -> (Position, Option<Time>) {
+    fn progress(&self) -> (Offset, Option<Time>) {
         *self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn progressed(&self) -> ActiveModel {
-        let (position, delivered_at) = self.progress();
+        let (offset, delivered_at) = self.progress();
         ActiveModel {
             delivered_at: Set(delivered_at.or(self.delivery.delivered_at)),
             unrouted: Set(self.unrouted().clone()),
-            ..ActiveModel::at(position)
+            ..ActiveModel::at(offset)
         }
     }
 

@@ -38,7 +38,7 @@ impl NewMessage {
             return refuse("payload", &format!("must be at most {PAYLOAD_BYTES_MAX} bytes"));
         }
         if let Some(metadata) = &metadata {
-            if metadata.strings().count() < metadata.count() || metadata.weight() > METADATA_BYTES_MAX {
+            if metadata.strings().count() < metadata.count() || metadata.estimated_bytes() > METADATA_BYTES_MAX {
                 return refuse("metadata", "must have only strings, and at most 16 KiB of them");
             }
             let is_reserved = |key: &String| {

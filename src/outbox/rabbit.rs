@@ -18,8 +18,8 @@ use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
 use crate::broker::{BrokerSettings, Link, PERSISTENT, Plan};
 
-const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
-const CONFIRM_PATIENCE: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE: Duration = Duration::from_secs(60);
 /// RabbitMQ 4 refuses a larger message.
 const BODY_BYTES_MAX: usize = 16 << 20;
@@ -88,7 +88,7 @@ impl Rabbit {
         let Exchanges { transactions, overdrafts, entities, messages } = &self.exchanges;
         let outlet = self.outlet(tenant_id).await?;
         for name in [transactions, overdrafts, entities, messages].into_iter().flatten() {
-            timeout(CONNECT_PATIENCE, outlet.exchange(name)).await.context("RabbitMQ does not answer")??;
+            timeout(CONNECT_TIMEOUT, outlet.exchange(name)).await.context("RabbitMQ does not answer")??;
         }
         Ok(())
     }
@@ -100,7 +100,7 @@ impl Rabbit {
             self.connections.invalidate(&id).await;
         }
         let connect = async {
-            let link = timeout(CONNECT_PATIENCE, Link::open(&settings.producer, "forwarder")).await;
+            let link = timeout(CONNECT_TIMEOUT, Link::open(&settings.producer, "forwarder")).await;
             let link = link.context("RabbitMQ does not answer")?.context("cannot connect to RabbitMQ")?;
             anyhow::Ok(Arc::new(Connection { link, idle_channels: Mutex::default(), declared: Mutex::default() }))
         };
@@ -131,7 +131,7 @@ impl Outlet<'_> {
 
     /// Returns, once all are confirmed, the events that the broker had no queue for.
     pub async fn publish<'e>(&self, mut events: Vec<&'e Event>) -> anyhow::Result<Vec<&'e Event>> {
-        let published = timeout(CONFIRM_PATIENCE, self.publish_in_order(&events)).await;
+        let published = timeout(CONFIRM_TIMEOUT, self.publish_in_order(&events)).await;
         let published = published.context("RabbitMQ does not confirm")?;
         if published.is_err() {
             // An exchange may have been deleted.

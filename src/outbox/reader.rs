@@ -9,12 +9,12 @@ use uuid::Uuid;
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
-use super::stream::{Head, Position};
+use super::stream::{Head, Offset};
 use crate::error::{Error, Result};
 use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
-use crate::store::{self, in_time, postings};
+use crate::store::{self, postings, with_timeout};
 use crate::tenancy::LedgerIds;
 
 /// Postings with messages in one page. Each may have a megabyte of them.
@@ -22,11 +22,11 @@ const MESSAGES_MAX: usize = 32;
 
 pub struct Page {
     /// Each with the position just after it.
-    pub events: Vec<(Event, Position)>,
+    pub events: Vec<(Event, Offset)>,
     /// The types of the events that were not wanted. A posting that was not read at all has only its own event here.
     pub unwanted: Vec<String>,
     /// It may be past events that were not wanted.
-    pub end: Position,
+    pub end: Offset,
     /// Of a page that waits to be delivered.
     pub(super) _usage: Option<Usage>,
 }
@@ -41,7 +41,7 @@ impl Page {
 pub async fn read(
     db: &DatabaseConnection,
     head: &Head,
-    from: Position,
+    from: Offset,
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
@@ -67,7 +67,7 @@ pub async fn read(
             page.unwanted.extend(type_of(kind).filter(|_| events.is_empty() && page.end.part == 0).map(String::from));
             let (done, last) = (page.end.part, events.len() as i32);
             let after = |part| {
-                if part == last { Position { posting: id, part: 0, ..page.end } } else { Position { part, ..page.end } }
+                if part == last { Offset { posting: id, part: 0, ..page.end } } else { Offset { part, ..page.end } }
             };
             let left: Vec<_> =
                 (1..).zip(events).filter(|(part, _)| *part > done).map(|(part, event)| (event, after(part))).collect();
@@ -83,14 +83,14 @@ pub async fn read(
     Ok(page)
 }
 
-async fn changes(db: &DatabaseConnection, head: &Head, from: Position, limit: u64) -> Result<Vec<change::Model>> {
+async fn changes(db: &DatabaseConnection, head: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
     let numbers = change::Column::Number.between(from.change + 1, head.end().change.min(from.change + limit as i64));
     let select = change::Entity::find().filter(change::Column::Stream.eq(head.id)).filter(numbers);
     let select = select.order_by_asc(change::Column::Number);
     let sizes =
-        in_time(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
+        with_timeout(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
             .await?;
-    in_time(select.limit(store::fitting(sizes.into_iter().map(i64::from))).all(db)).await
+    with_timeout(select.limit(store::fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
 /// Each posting's id and kind, with all of its events if any is wanted. Only then are its operations read.
@@ -147,7 +147,7 @@ async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting:
         .select_only()
         .column(message::Column::Id)
         .filter(message::Column::Id.between(first.id, last.id));
-    let mut senders = in_time(within.into_tuple().all(db)).await?;
+    let mut senders = with_timeout(within.into_tuple().all(db)).await?;
     let holds = Vec::from_iter(rows.iter().filter_map(sender).filter(|&id| id < first.id));
     senders.extend(store::by_ids(db, of_ledger(ledger), message::Column::Id, &holds).await?.iter().map(|row| row.id));
     Ok(senders)

@@ -5,11 +5,11 @@ use std::time::Duration;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
 
-use super::stream::{Head, Position};
+use super::stream::{Head, Offset};
 use super::{delivery, disabling};
 use crate::error::Result;
 use crate::store::tables::{change, message, stream};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const INTERVAL_MIN: Duration = Duration::from_millis(500);
@@ -40,15 +40,15 @@ async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
     for head in Head::all(&db.reader, has_old).await? {
         let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(head.id));
         let deliveries = deliveries.filter(disabling::not_disabled_before(cutoff));
-        let had = in_time(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.position());
-        let start = had.fold(head.position_at(&db.reader, cutoff).await?, Position::earliest).latest(head.start());
+        let had = with_timeout(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.offset());
+        let start = had.fold(head.offset_at(&db.reader, cutoff).await?, Offset::earliest).latest(head.start());
         remove_before(db, &head, start).await?;
     }
     Ok(())
 }
 
 /// The stream's start moves first, so that a reader can tell that it has missed something.
-async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()> {
+async fn remove_before(db: &Database, head: &Head, start: Offset) -> Result<()> {
     use stream::Column::{Id, KeptAfterChange, KeptAfterPosting};
     let moved = stream::ActiveModel {
         kept_after_change: Set(start.change),
@@ -56,7 +56,7 @@ async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()
         ..Default::default()
     };
     let forward = Id.eq(head.id).and(KeptAfterChange.lte(start.change)).and(KeptAfterPosting.lte(start.posting));
-    in_time(stream::Entity::update_many().set(moved).filter(forward).exec(&db.writer)).await?;
+    with_timeout(stream::Entity::update_many().set(moved).filter(forward).exec(&db.writer)).await?;
 
     let old = change::Column::Stream.eq(head.id).and(change::Column::Number.lte(start.change));
     remove_in_steps::<change::Entity>(db, old, change::Column::Number).await?;
@@ -72,6 +72,6 @@ async fn remove_before(db: &Database, head: &Head, start: Position) -> Result<()
 async fn remove_in_steps<E: EntityTrait>(db: &Database, old: Expr, key: E::Column) -> Result<()> {
     let step = E::find().select_only().column(key).filter(old.clone()).order_by_asc(key).limit(STEP).into_query();
     let delete = E::delete_many().filter(old).filter(key.in_subquery(step));
-    while in_time(delete.clone().exec(&db.writer)).await?.rows_affected == STEP {}
+    while with_timeout(delete.clone().exec(&db.writer)).await?.rows_affected == STEP {}
     Ok(())
 }

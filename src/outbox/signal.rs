@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 
 const CHANNEL: &str = "partida_events";
 /// A notice holds under 8,000 bytes.
@@ -23,14 +23,14 @@ const SQLITE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// Never returns. A notice that is lost leaves its events to the forwarder's poll.
 pub async fn send(db: Database) {
     while db.is_postgres() {
-        for ids in Vec::from_iter(db.bell.rung().await).chunks(IDS_MAX) {
+        for ids in Vec::from_iter(db.commits.notified().await).chunks(IDS_MAX) {
             let ids = Vec::from_iter(ids.iter().map(Uuid::to_string)).join(" ");
             let notify = Statement::from_sql_and_values(
                 DbBackend::Postgres,
                 "SELECT pg_notify($1, $2)",
                 [CHANNEL.into(), ids.into()],
             );
-            in_time(db.writer.execute_raw(notify)).await.ok();
+            with_timeout(db.writer.execute_raw(notify)).await.ok();
         }
         sleep(PAUSE).await;
     }
@@ -47,20 +47,20 @@ pub async fn receive(db: Database) {
 }
 
 async fn listen(db: &Database) -> Result<std::convert::Infallible> {
-    let mut listener = in_time(PgListener::connect_with(db.prober.get_postgres_connection_pool())).await?;
-    in_time(listener.listen(CHANNEL)).await?;
+    let mut listener = with_timeout(PgListener::connect_with(db.point_reads.get_postgres_connection_pool())).await?;
+    with_timeout(listener.listen(CHANNEL)).await?;
     loop {
-        listener.recv().await?.payload().split(' ').flat_map(str::parse).for_each(|stream| db.bell.ring(stream));
+        listener.recv().await?.payload().split(' ').flat_map(str::parse).for_each(|stream| db.commits.notify(stream));
     }
 }
 
 async fn watch(db: &Database) -> Result<std::convert::Infallible> {
-    let mut connection = db.prober.get_sqlite_connection_pool().acquire().await?.detach();
+    let mut connection = db.point_reads.get_sqlite_connection_pool().acquire().await?.detach();
     let mut seen = 0;
     loop {
         let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;
         if std::mem::replace(&mut seen, version) != version {
-            db.bell.ring(crate::store::Bell::EVERYTHING);
+            db.commits.notify(crate::store::CommitNotifier::EVERYTHING);
         }
         sleep(SQLITE_POLL_INTERVAL).await;
     }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::journal::digest;
 use crate::posting::ids_at;
 use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
-use crate::store::{self, in_time};
+use crate::store::{self, with_timeout};
 use crate::tenancy::LedgerIds;
 use crate::values::Time;
 
@@ -23,13 +23,13 @@ const INSERT_MAX: usize = 1000;
 
 /// Just after a change and a posting, and `part` events into the next posting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Position {
+pub struct Offset {
     pub change: i64,
     pub posting: Uuid,
     pub part: i32,
 }
 
-impl Position {
+impl Offset {
     pub fn latest(self, other: Self) -> Self {
         let (posting, part) = Ord::max((self.posting, self.part), (other.posting, other.part));
         Self { change: Ord::max(self.change, other.change), posting, part }
@@ -74,7 +74,7 @@ impl Head {
 
     pub async fn all(db: &impl ConnectionTrait, condition: Expr) -> Result<Vec<Self>> {
         let select = with_journal(stream::Entity::find()).columns([journal::Column::Number, journal::Column::LastId]);
-        in_time(select.filter(condition).into_model().all(db)).await
+        with_timeout(select.filter(condition).into_model().all(db)).await
     }
 
     pub async fn of_tenant(db: &impl ConnectionTrait, tenant_id: &str) -> Result<Vec<Self>> {
@@ -86,25 +86,25 @@ impl Head {
     }
 
     /// What is before this has been removed.
-    pub fn start(&self) -> Position {
-        Position { change: self.kept_after_change, posting: self.kept_after_posting, part: 0 }
+    pub fn start(&self) -> Offset {
+        Offset { change: self.kept_after_change, posting: self.kept_after_posting, part: 0 }
     }
 
-    pub fn end(&self) -> Position {
-        Position { change: self.changes, posting: self.last_id.unwrap_or_default(), part: 0 }
+    pub fn end(&self) -> Offset {
+        Offset { change: self.changes, posting: self.last_id.unwrap_or_default(), part: 0 }
     }
 
     /// Just before the first event from `time` on.
-    pub async fn position_at(&self, db: &impl ConnectionTrait, time: Time) -> Result<Position> {
+    pub async fn offset_at(&self, db: &impl ConnectionTrait, time: Time) -> Result<Offset> {
         let later = change::Entity::find().select_only().column(change::Column::Number);
         let later = later.filter(change::Column::Stream.eq(self.id)).filter(change::Column::CreatedAt.gte(time));
-        let later: Option<i64> = in_time(later.order_by_asc(change::Column::Number).into_tuple().one(db)).await?;
+        let later: Option<i64> = with_timeout(later.order_by_asc(change::Column::Number).into_tuple().one(db)).await?;
         let earlier = posting::Entity::find().select_only().column(posting::Column::Id);
         let earlier = earlier.filter(posting::Column::Ledger.eq(self.number.unwrap_or_default()));
         let earlier =
             earlier.filter(posting::Column::Id.lte(ids_at(time)[1])).filter(posting::Column::RecordedAt.lt(time));
-        let earlier = in_time(earlier.order_by_desc(posting::Column::Id).into_tuple().one(db)).await?;
-        let found = Position {
+        let earlier = with_timeout(earlier.order_by_desc(posting::Column::Id).into_tuple().one(db)).await?;
+        let found = Offset {
             change: later.map_or(self.changes, |first| first - 1),
             posting: earlier.unwrap_or_default(),
             part: 0,
@@ -129,7 +129,7 @@ pub async fn open(db: &impl ConnectionTrait, id: Uuid, tenant_id: &str, organiza
     if stream::Entity::find_by_id(id).count(db).await? > 0 {
         return Ok(());
     }
-    let start = Position { posting: last_posting(db, id).await?, ..Position::default() };
+    let start = Offset { posting: last_posting(db, id).await?, ..Offset::default() };
     let row = stream::Model {
         id,
         tenant_id: tenant_id.into(),
@@ -153,8 +153,10 @@ pub async fn append(db: &impl ConnectionTrait, id: Uuid, events: &[Event]) -> Re
     let (after_posting, created_at) = (last_posting(db, id).await?, Time::now());
     let count = stream::Entity::update_many().filter(stream::Column::Id.eq(id));
     let count = count.col_expr(stream::Column::Changes, Expr::col(stream::Column::Changes).add(events.len() as i64));
-    let counted =
-        in_time(count.exec_with_returning(db)).await?.pop().ok_or_else(|| Error::internal("a stream has no row"))?;
+    let counted = with_timeout(count.exec_with_returning(db))
+        .await?
+        .pop()
+        .ok_or_else(|| Error::internal("a stream has no row"))?;
     let rows = (counted.changes - events.len() as i64 + 1..).zip(events).map(|(number, event)| {
         change::Model { stream: id, number, after_posting, created_at, event: store::json(event) }.into_active_model()
     });

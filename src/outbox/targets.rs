@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use crate::error::{Code, Result};
 
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Of IPv6, only global unicast is public. That leaves out the forms that carry an IPv4 address, but for two below.
 static CANDIDATES: LazyLock<Vec<IpNet>> = LazyLock::new(|| networks("0.0.0.0/0 2000::/3"));
@@ -34,7 +34,7 @@ impl Targets {
     pub async fn admit(&self, url: &str) -> Result<()> {
         let url = self.parse(url)?;
         let Some(name) = url.domain() else { return Ok(()) };
-        match tokio::time::timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((name, 0))).await {
+        match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
             Ok(Ok(found)) => self.permitted(found).map(drop),
             _ => Ok(()),
         }

@@ -20,7 +20,7 @@ pub enum Refusal {
     #[error("the answer was {0}, with Retry-After")]
     RetryAfter(StatusCode, Duration),
     #[error("the answer was 410 Gone")]
-    Gone,
+    NoContent,
     #[error("its client was revoked")]
     Revoked,
 }
@@ -57,7 +57,7 @@ impl Sender {
         })?;
         match (response.status(), retry_after(&response)) {
             (status, _) if status.is_success() => Ok(()),
-            (StatusCode::GONE, _) => bail!(Refusal::Gone),
+            (StatusCode::GONE, _) => bail!(Refusal::NoContent),
             (status, Some(pause)) => bail!(Refusal::RetryAfter(status, pause.min(RETRY_AFTER_MAX))),
             (status, None) => bail!("the answer was {status}"),
         }

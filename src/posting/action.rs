@@ -43,13 +43,13 @@ pub struct Transfer {
     pub effective_at: Option<Time>,
     pub expires_at: Option<Time>,
     pub labels: Labels,
-    pub legs: Vec<Leg<Wanted>>,
+    pub legs: Vec<Leg<LegRequest>>,
     pub messages: Vec<Message>,
 }
 
 /// What a client says of a leg, apart from its labels.
 #[derive(Clone, Debug)]
-pub struct Wanted {
+pub struct LegRequest {
     pub address: Address,
     pub portion: Portion,
     pub conditions: Option<Box<Conditions>>,
@@ -78,7 +78,7 @@ pub enum Portion {
 
 impl Portion {
     /// Turns both sides into legs with amounts. A leg that comes to zero is left out, unless it has conditions.
-    pub fn split(total: Amount, sides: [Vec<(Wanted, Labels)>; 2]) -> Result<Vec<Leg<Wanted>>> {
+    pub fn split(total: Amount, sides: [Vec<(LegRequest, Labels)>; 2]) -> Result<Vec<Leg<LegRequest>>> {
         let [sources, destinations] = &sides;
         if total <= Amount::ZERO {
             return Err(Code::NotPositive.field("send.value", "must be above zero"));

@@ -68,7 +68,7 @@ impl Display for Address {
 
 /// The part of a balance that never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Identity {
+pub struct BalanceIdentity {
     pub number: BalanceNumber,
     pub id: Uuid,
     pub account_id: Uuid,
@@ -80,7 +80,7 @@ pub struct Identity {
 
 #[derive(Clone, Debug)]
 pub struct Balance {
-    pub identity: Arc<Identity>,
+    pub identity: Arc<BalanceIdentity>,
     pub asset: String,
     pub account_type: String,
     pub overdraft: Overdraft,

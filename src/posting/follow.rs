@@ -69,7 +69,7 @@ fn about(transaction: &Transaction, kind: Kind, stamp: Stamp) -> Posting {
         subject: Some(transaction.opening.id),
         asset: payment.asset.clone(),
         amount: payment.amount,
-        legs: payment.parts().map(|leg| Leg { released: Amount::ZERO, ..leg.clone() }).collect(),
+        legs: payment.client_legs().map(|leg| Leg { released: Amount::ZERO, ..leg.clone() }).collect(),
         ..Posting::blank(kind, stamp)
     }
 }
@@ -77,7 +77,7 @@ fn about(transaction: &Transaction, kind: Kind, stamp: Stamp) -> Posting {
 /// Takes earlier refunds off each leg, so that no balance gives or gets back more than it got or gave.
 fn deduct(reversal: &mut Posting, paid: &Transaction) {
     let mut refunded = HashMap::<_, Amount>::default();
-    for leg in paid.refunds.iter().flat_map(|refund| refund.parts()) {
+    for leg in paid.refunds.iter().flat_map(|refund| refund.client_legs()) {
         let sum = refunded.entry((leg.balance.number, leg.side)).or_default();
         *sum = less(*sum, -leg.amount);
     }

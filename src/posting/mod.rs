@@ -16,11 +16,13 @@ mod stamp;
 pub mod tests;
 mod transaction;
 
-pub use action::{Action, Conditions, Portion, Transfer, Wanted};
-pub use balance::{Address, Balance, BalanceNumber, DEFAULT_KEY, Direction, Identity, MIRROR_KEY, Overdraft, Position};
+pub use action::{Action, Conditions, LegRequest, Portion, Transfer};
+pub use balance::{
+    Address, Balance, BalanceIdentity, BalanceNumber, DEFAULT_KEY, Direction, MIRROR_KEY, Overdraft, Position,
+};
 pub use operate::audit;
 pub use precision::Precision;
-pub use record::{Claim, Extra, Kind, Labels, Leg, Message, Operation, OperationType, Posting};
+pub use record::{Extra, KeyClaim, Kind, Labels, Leg, Message, Operation, OperationType, Posting};
 pub use route::{AccountRule, AccountingEntries, AccountingEntry, LegRoute, RouteType, Rubric, route_id};
 pub use rules::{Books, LedgerRules, decide};
 pub use stamp::{Stamp, event_id, ids_at, last_operation_id, posting_id_of};

@@ -1,7 +1,7 @@
 //! The arithmetic: which operations a leg makes, and what they do to its balance. It allows and refuses nothing.
 
 use super::Direction::{Credit, Debit};
-use super::{Direction, Identity, Kind, Leg, Operation, OperationType as Type, Position, Posting};
+use super::{BalanceIdentity, Direction, Kind, Leg, Operation, OperationType as Type, Position, Posting};
 use crate::error::{Code, Error, Result};
 use crate::values::Amount;
 
@@ -81,7 +81,7 @@ fn steps(kind: Kind, leg: &Leg, is_double_entry: bool) -> impl Iterator<Item = S
 fn apply(
     &Step(_, _, amount, funds, on_hold): &Step,
     before: Position,
-    balance: &Identity,
+    balance: &BalanceIdentity,
 ) -> Option<(Amount, Position)> {
     let net = before.net().checked_add(funds)?;
     let owes = balance.direction == Credit && !balance.is_external && net < ZERO;
@@ -97,13 +97,13 @@ fn apply(
     Some((amount.checked_sub(debt_change.abs())?, after))
 }
 
-pub fn too_large(balance: &Identity) -> Error {
+pub fn too_large(balance: &BalanceIdentity) -> Error {
     Code::OutOfRange.because(format!("{} would pass the largest balance there is.", balance.address))
 }
 
 /// Each change to a debt: its leg, and the side and the amount that mirror it.
 pub fn debts(posting: &Posting) -> impl Iterator<Item = (&Leg, Direction, Amount)> {
-    posting.moves().filter_map(|(_, leg, Operation { before, after, .. })| {
+    posting.operations_with_legs().filter_map(|(_, leg, Operation { before, after, .. })| {
         let drawn = after.overdraft_used.checked_sub(before.overdraft_used).filter(|&drawn| drawn != ZERO)?;
         Some((leg, if drawn > ZERO { Debit } else { Credit }, drawn.abs()))
     })
@@ -121,7 +121,7 @@ pub fn is_double_entry(posting: &Posting) -> bool {
 
 /// Checks a posting against itself: debits equal credits, the operations follow from the legs, and debts are mirrored.
 pub fn audit(posting: &Posting) -> Result<(), &'static str> {
-    let side = |side| Amount::checked_sum(posting.parts().filter(|leg| leg.side == side).map(|leg| leg.amount));
+    let side = |side| Amount::checked_sum(posting.client_legs().filter(|leg| leg.side == side).map(|leg| leg.amount));
     if side(Debit) != Some(posting.amount) || side(Credit) != Some(posting.amount) {
         return Err("its debits and credits do not both equal its amount");
     }

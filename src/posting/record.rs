@@ -7,7 +7,7 @@ use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Direction, Identity, Position, Rubric, Stamp, stamp};
+use super::{BalanceIdentity, Direction, Position, Rubric, Stamp, stamp};
 use crate::error::Result;
 use crate::values::{Amount, Metadata, Time};
 
@@ -26,7 +26,7 @@ pub struct Posting {
     pub legs: Vec<Leg>,
     pub operations: Vec<Operation>,
     pub labels: Labels,
-    pub claim: Option<Claim>,
+    pub claim: Option<KeyClaim>,
     #[serde(default)]
     pub extra: Option<Box<Extra>>,
     /// The database keeps these apart, and only for a time. A posting that is read from it has none.
@@ -91,7 +91,7 @@ impl Kind {
 
 /// A balance's part in a transaction. A debit leg is a source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Leg<B = Arc<Identity>> {
+pub struct Leg<B = Arc<BalanceIdentity>> {
     pub balance: B,
     pub side: Direction,
     pub amount: Amount,
@@ -146,7 +146,7 @@ pub struct Labels {
 
 /// A posting's hold on an idempotency key.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Claim {
+pub struct KeyClaim {
     /// A digest of the ledger's id and the key.
     pub key: Uuid,
     /// A digest of the route and the body.
@@ -175,7 +175,7 @@ impl Posting {
     }
 
     /// The legs that the client named, which are all but those on mirrors.
-    pub fn parts(&self) -> impl Iterator<Item = &Leg> + Clone {
+    pub fn client_legs(&self) -> impl Iterator<Item = &Leg> + Clone {
         self.legs.iter().filter(|leg| !leg.balance.address.is_mirror())
     }
 
@@ -197,29 +197,33 @@ impl Posting {
     }
 
     /// Each operation with its id and its leg.
-    pub fn moves(&self) -> impl Iterator<Item = (Uuid, &Leg, &Operation)> {
+    pub fn operations_with_legs(&self) -> impl Iterator<Item = (Uuid, &Leg, &Operation)> {
         self.operations.iter().enumerate().map(|(index, operation)| {
             (stamp::operation_id(self.id, index), &self.legs[operation.leg as usize], operation)
         })
     }
 
     /// Roughly the bytes that it takes in memory, which is more than it takes encoded.
-    pub fn weight(&self) -> usize {
+    pub fn estimated_bytes(&self) -> usize {
         let legs = self.legs.iter().map(|leg| {
             let address = &leg.balance.address;
-            size_of::<Leg>() + size_of::<Operation>() + address.alias.len() + address.key.len() + leg.labels.weight()
+            size_of::<Leg>()
+                + size_of::<Operation>()
+                + address.alias.len()
+                + address.key.len()
+                + leg.labels.estimated_bytes()
         });
         let rubrics =
             self.operations.iter().flat_map(|operation| &operation.rubric).map(|rubric| rubric.description.len());
         let messages = self
             .messages
             .iter()
-            .map(|message| message.payload.len() + message.metadata.as_ref().map_or(0, Metadata::weight));
+            .map(|message| message.payload.len() + message.metadata.as_ref().map_or(0, Metadata::estimated_bytes));
         let refusals = self.outcomes().iter().filter_map(|outcome| outcome.as_ref().err());
         let refusals = refusals.map(|refusal| refusal.message.len() + refusal.field.as_ref().map_or(0, String::len));
         size_of::<Self>()
             + self.asset.len()
-            + self.labels.weight()
+            + self.labels.estimated_bytes()
             + size_of_val(self.outcomes())
             + legs.chain(rubrics).chain(messages).chain(refusals).sum::<usize>()
     }
@@ -230,10 +234,10 @@ impl Labels {
         self.metadata.as_ref().map_or(0, Metadata::count)
     }
 
-    pub fn weight(&self) -> usize {
+    pub fn estimated_bytes(&self) -> usize {
         self.description.len()
             + self.chart.len()
             + self.route.len()
-            + self.metadata.as_ref().map_or(0, Metadata::weight)
+            + self.metadata.as_ref().map_or(0, Metadata::estimated_bytes)
     }
 }

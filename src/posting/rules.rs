@@ -5,8 +5,8 @@ use uuid::Uuid;
 use super::Direction::{Credit, Debit};
 use super::operate::{self, audit};
 use super::{
-    Action, Address, Balance, Conditions, Extra, Identity, Kind, Labels, Leg, LegRoute, Operation, Overdraft, Portion,
-    Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
+    Action, Address, Balance, BalanceIdentity, Conditions, Extra, Kind, Labels, Leg, LegRoute, Operation, Overdraft,
+    Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
 };
 use crate::error::{Code, Error, Result};
 use crate::values::{Amount, Time};
@@ -132,7 +132,7 @@ fn round(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
 }
 
 /// The result is what all legs on the balance make of it. For a hold, that is as if it were committed at once.
-fn meet(conditions: &Conditions, identity: &Identity, legs: &[Leg], books: &impl Books) -> Result<()> {
+fn meet(conditions: &Conditions, identity: &BalanceIdentity, legs: &[Leg], books: &impl Books) -> Result<()> {
     let before = books.position(current(identity, books)?);
     let changes = legs.iter().filter(|leg| leg.balance.number == identity.number).map(operate::change);
     let after = Amount::checked_sum(changes.chain([before.net()])).ok_or_else(|| operate::too_large(identity))?;
@@ -174,7 +174,7 @@ fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
 fn move_money(posting: &mut Posting, is_double_entry: bool, books: &impl Books) -> Result<()> {
     let position = |_, leg: &Leg| Ok(books.position(current(&leg.balance, books)?));
     posting.operations = operate::operate(posting, 0, is_double_entry, position)?;
-    posting.moves().try_for_each(|(_, leg, operation)| afford(leg, operation, &posting.asset, books))?;
+    posting.operations_with_legs().try_for_each(|(_, leg, operation)| afford(leg, operation, &posting.asset, books))?;
 
     let mirrors = operate::debts(posting).map(|(leg, side, amount)| {
         let mirror =
@@ -211,7 +211,7 @@ fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, b
 }
 
 /// The balance that a leg names, unless it was deleted or another has taken its address since.
-pub(super) fn current<'a>(identity: &Identity, books: &'a impl Books) -> Result<&'a Balance> {
+pub(super) fn current<'a>(identity: &BalanceIdentity, books: &'a impl Books) -> Result<&'a Balance> {
     let found = books.balance(&identity.address).filter(|found| found.identity.number == identity.number);
     found.ok_or_else(|| unknown(&identity.address))
 }

@@ -8,13 +8,13 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tracing::Instrument;
 
 use super::message::{Label, Message};
-use super::{Outcome, Run, parking, quarantine};
+use super::{EntryRun, Outcome, parking, quarantine};
 use crate::broker::{Handler, Verdict};
 use crate::error::{Error, Result};
 use crate::journal::{Entry, Journals, Undecodable};
-use crate::store::in_time;
 use crate::store::sql::any_of;
 use crate::store::tables::journal;
+use crate::store::with_timeout;
 use crate::telemetry;
 
 /// Records one tenant's queue, which can reach no other tenant's ledger.
@@ -31,7 +31,7 @@ impl BulkRecorder {
         let ledger_ids = messages.iter().map(|message| message.ledger_id);
         let named = any_of(db.get_database_backend(), journal::Column::LedgerId, ledger_ids);
         let own = journal::Entity::find().filter(named).filter(journal::Column::TenantId.eq(&self.tenant_id));
-        let journals = in_time(own.all(db)).await?;
+        let journals = with_timeout(own.all(db)).await?;
 
         let mut arrived = vec![BTreeMap::new(); journals.len()];
         for message in messages {
@@ -45,7 +45,7 @@ impl BulkRecorder {
         let mut runs = Vec::new();
         for (journal, entries) in journals.iter().zip(arrived) {
             let entries = Vec::from_iter(entries.into_values());
-            runs.extend(entries.chunk_by(|a, b| b.follows(a.head())).map(|run| Run::of(journal, run.to_vec())));
+            runs.extend(entries.chunk_by(|a, b| b.follows(a.head())).map(|run| EntryRun::of(journal, run.to_vec())));
         }
         let mut locked = Vec::new();
         for (outcome, run) in self.journals.bulk_recorder.ask(runs.clone()).await?.into_iter().zip(&runs) {

@@ -6,10 +6,10 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-use super::{Outcome, Recorder, Run};
+use super::{EntryRun, Outcome, Recorder};
 use crate::error::Result;
 use crate::memory::processors;
-use crate::store::{Database, Gatherer, PATIENCE, Work};
+use crate::store::{BatchQuery, Batcher, Database, STATEMENT_TIMEOUT};
 
 /// A run of more rows would be felt by the ledgers that share its statement.
 const SHARED_ROWS_MAX: usize = 10_000;
@@ -17,27 +17,27 @@ const SHARED_ROWS_MAX: usize = 10_000;
 const STATEMENT_ROWS_MAX: usize = 20_000;
 const RETRIES: ExponentialBuilder = crate::backoff(1, 50);
 
-pub struct Direct {
-    shared: Gatherer<Recorder>,
-    alone: Gatherer<Alone>,
+pub struct DirectRecorder {
+    shared: Batcher<Recorder>,
+    large: Batcher<LargeRunRecorder>,
 }
 
-impl Direct {
+impl DirectRecorder {
     pub fn start(db: &Database, connections: usize) -> Self {
         let recorders = || {
             let may_wait = Arc::new(Semaphore::new(connections - 1));
             (0..connections).map(move |_| Recorder::new(db, STATEMENT_ROWS_MAX, may_wait.clone()))
         };
-        Self { shared: Gatherer::start(recorders()), alone: Gatherer::start(recorders().map(Alone)) }
+        Self { shared: Batcher::start(recorders()), large: Batcher::start(recorders().map(LargeRunRecorder)) }
     }
 
     /// Tries for some seconds while the ledger's journal is locked.
-    pub async fn record(&self, run: Run) -> Result<Outcome> {
-        let (deadline, mut pauses) = (Instant::now() + PATIENCE, RETRIES.build());
+    pub async fn record(&self, run: EntryRun) -> Result<Outcome> {
+        let (deadline, mut pauses) = (Instant::now() + STATEMENT_TIMEOUT, RETRIES.build());
         let is_large = run.rows() > SHARED_ROWS_MAX;
         loop {
             let outcome =
-                if is_large { self.alone.ask(run.clone()).await } else { self.shared.ask(run.clone()).await }?;
+                if is_large { self.large.ask(run.clone()).await } else { self.shared.ask(run.clone()).await }?;
             if outcome != Outcome::Locked || Instant::now() > deadline {
                 return Ok(outcome);
             }
@@ -47,14 +47,14 @@ impl Direct {
 }
 
 /// A [`Recorder`] that takes one large run at a time.
-struct Alone(Recorder);
+struct LargeRunRecorder(Recorder);
 
-impl Work for Alone {
-    type Question = Run;
-    type Answer = Outcome;
+impl BatchQuery for LargeRunRecorder {
+    type Input = EntryRun;
+    type Output = Outcome;
     const BATCH_MAX: usize = 1;
 
-    async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
-        processors::apart(self.0.answer(runs)).await
+    async fn run(&mut self, runs: &[EntryRun]) -> Result<Vec<Outcome>> {
+        processors::apart(self.0.run(runs)).await
     }
 }

@@ -15,7 +15,7 @@ use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-pub use direct::Direct;
+pub use direct::DirectRecorder;
 
 use self::postgres::IfLocked;
 use self::rows::Rows;
@@ -23,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::journal::{Entry, Head};
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{self, Bell, Database, Readiness, Session, Work, in_time};
+use crate::store::{self, BatchQuery, CommitNotifier, Database, Readiness, Session, with_timeout};
 use crate::telemetry;
 
 /// Each try fails only if another writer has recorded part of the run, so a few are enough.
@@ -31,14 +31,14 @@ const TRIES_MAX: usize = 64;
 
 /// Consecutive entries of one epoch. There is at least one.
 #[derive(Clone)]
-pub struct Run {
+pub struct EntryRun {
     ledger: LedgerNumber,
     ledger_id: Uuid,
     epoch: Uuid,
     entries: Vec<Arc<Entry>>,
 }
 
-impl Run {
+impl EntryRun {
     pub fn of(journal: &journal::Model, entries: Vec<Arc<Entry>>) -> Self {
         Self { ledger: journal.number, ledger_id: journal.ledger_id, epoch: journal.epoch, entries }
     }
@@ -89,13 +89,13 @@ impl Outcome {
 }
 
 /// For a transaction that has locked the run's journal, and has found the run to follow its head.
-pub async fn write_within(transaction: &DatabaseTransaction, run: Run) -> Result<()> {
-    in_time(plain::write(transaction, Rows::of([&run].into_iter(), usize::MAX))).await.map(drop)
+pub async fn write_within(transaction: &DatabaseTransaction, run: EntryRun) -> Result<()> {
+    with_timeout(plain::write(transaction, Rows::of([&run].into_iter(), usize::MAX))).await.map(drop)
 }
 
 struct Recorder {
     /// Is told of every ledger whose head has moved.
-    bell: Bell,
+    commits: CommitNotifier,
     readiness: Arc<Readiness>,
     session: Session,
     statement_rows_max: usize,
@@ -106,7 +106,7 @@ struct Recorder {
 impl Recorder {
     fn new(db: &Database, statement_rows_max: usize, may_wait: Arc<Semaphore>) -> Self {
         Self {
-            bell: db.bell.clone(),
+            commits: db.commits.clone(),
             readiness: db.readiness.clone(),
             session: db.write_session(),
             statement_rows_max,
@@ -115,17 +115,17 @@ impl Recorder {
     }
 }
 
-impl Work for Recorder {
-    type Question = Run;
-    type Answer = Outcome;
+impl BatchQuery for Recorder {
+    type Input = EntryRun;
+    type Output = Outcome;
 
-    async fn answer(&mut self, runs: &[Run]) -> Result<Vec<Outcome>> {
+    async fn run(&mut self, runs: &[EntryRun]) -> Result<Vec<Outcome>> {
         let is_one_ledger = runs.iter().all(|run| run.ledger == runs[0].ledger);
         let permit = self.may_wait.try_acquire().ok().filter(|_| is_one_ledger);
         let if_locked = if permit.is_some() { IfLocked::Wait } else { IfLocked::Skip };
         let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max, if_locked).await)?;
         for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
-            self.bell.ring(run.ledger_id);
+            self.commits.notify(run.ledger_id);
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
         }
         Ok(outcomes)
@@ -133,29 +133,29 @@ impl Work for Recorder {
 }
 
 /// A recorder for the queue, to which the runs of one question are one database transaction.
-pub struct Bulk(Recorder);
+pub struct BulkWriter(Recorder);
 
-impl Bulk {
+impl BulkWriter {
     pub fn new(db: &Database, statement_rows_max: usize) -> Self {
         Self(Recorder::new(db, statement_rows_max, Arc::new(Semaphore::new(0))))
     }
 }
 
-impl Work for Bulk {
-    type Question = Vec<Run>;
-    type Answer = Vec<Outcome>;
+impl BatchQuery for BulkWriter {
+    type Input = Vec<EntryRun>;
+    type Output = Vec<Outcome>;
 
-    async fn answer(&mut self, bulks: &[Vec<Run>]) -> Result<Vec<Vec<Outcome>>> {
-        let mut outcomes = self.0.answer(&bulks.concat()).await?.into_iter();
+    async fn run(&mut self, bulks: &[Vec<EntryRun>]) -> Result<Vec<Vec<Outcome>>> {
+        let mut outcomes = self.0.run(&bulks.concat()).await?.into_iter();
         Ok(bulks.iter().map(|runs| outcomes.by_ref().take(runs.len()).collect()).collect())
     }
 }
 
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
 /// A run that does not is fitted to the head and written again, and does not hold back the others.
-async fn record(db: &Session, runs: &[Run], rows_max: usize, if_locked: IfLocked) -> Result<Vec<Outcome>> {
+async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfLocked) -> Result<Vec<Outcome>> {
     let mut outcomes = vec![Outcome::Recorded; runs.len()];
-    let mut left: Vec<(usize, Run)> =
+    let mut left: Vec<(usize, EntryRun)> =
         runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()).collect();
     // Every writer locks journals in the same order.
     left.sort_by_key(|(_, run)| (run.ledger, run.entries[0].number));
@@ -163,7 +163,7 @@ async fn record(db: &Session, runs: &[Run], rows_max: usize, if_locked: IfLocked
         let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
         let heads = match db {
             Session::Postgres(own) => {
-                let mut connection = in_time(own.take()).await?;
+                let mut connection = with_timeout(own.take()).await?;
                 let heads = postgres::write(&mut connection, statements, if_locked).await?;
                 own.keep(connection).await;
                 heads
@@ -174,13 +174,14 @@ async fn record(db: &Session, runs: &[Run], rows_max: usize, if_locked: IfLocked
                 transaction.commit().await.map(|()| heads)?
             }
         };
-        let is_written =
-            |run: &Run| run.entries.last().is_some_and(|last| heads.contains(&(run.ledger, run.epoch, last.number)));
+        let is_written = |run: &EntryRun| {
+            run.entries.last().is_some_and(|last| heads.contains(&(run.ledger, run.epoch, last.number)))
+        };
         left.retain(|(_, run)| !is_written(run));
         if !left.is_empty() {
             let ledgers =
                 any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
-            let journals = in_time(journal::Entity::find().filter(ledgers).all(db)).await?;
+            let journals = with_timeout(journal::Entity::find().filter(ledgers).all(db)).await?;
             for (index, mut run) in std::mem::take(&mut left) {
                 match run.fit(journals.iter().find(|journal| journal.number == run.ledger))? {
                     Some(outcome) => outcomes[index] = outcome,

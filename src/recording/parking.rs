@@ -7,24 +7,25 @@ use sea_orm::{
 };
 
 use super::message::Label;
-use super::{Outcome, Run, quarantine};
+use super::{EntryRun, Outcome, quarantine};
 use crate::error::{Error, Result};
 use crate::journal::{Entry, Journals, Undecodable};
 use crate::store::sql::any_of;
 use crate::store::tables::parked::{self, Column};
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 
 /// Entries in one statement.
 const PAGE: usize = 64;
 
-pub(super) async fn park(db: &Database, run: &Run) -> Result<()> {
+pub(super) async fn park(db: &Database, run: &EntryRun) -> Result<()> {
     for entries in run.entries.chunks(PAGE) {
         let rows = entries.iter().map(|entry| {
             parked::Model { ledger: run.ledger, epoch: run.epoch, number: entry.number, body: entry.encoded().into() }
                 .into_active_model()
         });
-        in_time(parked::Entity::insert_many(rows).on_conflict_do_nothing().exec_without_returning(&db.writer)).await?;
+        with_timeout(parked::Entity::insert_many(rows).on_conflict_do_nothing().exec_without_returning(&db.writer))
+            .await?;
     }
     Ok(())
 }
@@ -33,7 +34,7 @@ pub(super) async fn having_any<'a>(db: &Database, journals: &'a [journal::Model]
     let ledgers =
         any_of(db.reader.get_database_backend(), Column::Ledger, journals.iter().map(|journal| journal.number));
     let select = parked::Entity::find().select_only().column(Column::Ledger).distinct().filter(ledgers);
-    let waiting: Vec<LedgerNumber> = in_time(select.into_tuple().all(&db.reader)).await?;
+    let waiting: Vec<LedgerNumber> = with_timeout(select.into_tuple().all(&db.reader)).await?;
     Ok(journals.iter().filter(|journal| waiting.contains(&journal.number)).collect())
 }
 
@@ -44,11 +45,11 @@ pub async fn release(journals: &Journals, journal: &journal::Model) -> Result<Op
     // One entry first: behind a gap that stays open, nothing more is read.
     for size in std::iter::once(1).chain(std::iter::repeat(PAGE)) {
         let next = parked::Entity::find().filter(of_epoch()).order_by_asc(Column::Number).limit(size as u64);
-        let mut rows = in_time(next.all(&db.reader)).await?;
+        let mut rows = with_timeout(next.all(&db.reader)).await?;
         let entries = rows.iter().map(|row| Entry::decode(&row.body)).collect::<Result<Vec<_>, Undecodable>>()?;
         let Some(run) = entries.chunk_by(|a, b| b.follows(a.head())).next() else { break };
         let last_entry = run[run.len() - 1].number;
-        let reason = match journals.recorder.record(Run::of(journal, run.to_vec())).await {
+        let reason = match journals.recorder.record(EntryRun::of(journal, run.to_vec())).await {
             Ok(Outcome::Recorded | Outcome::Closed) => None,
             Ok(Outcome::Early) => return Ok(Some(last_entry)),
             Ok(locked @ Outcome::Locked) => return Err(Error::unavailable("The ledger", locked)),
@@ -64,7 +65,7 @@ pub async fn release(journals: &Journals, journal: &journal::Model) -> Result<Op
         }
         let done =
             parked::Entity::delete_many().filter(of_epoch()).filter(Column::Number.between(run[0].number, last_entry));
-        in_time(done.exec(&db.writer)).await?;
+        with_timeout(done.exec(&db.writer)).await?;
     }
     Ok(None)
 }

@@ -5,7 +5,7 @@ use sea_orm::{
     QueryFilter, Set, Statement,
 };
 
-use super::rows::{Moved, Rows, Step};
+use super::rows::{HeadMove, Moved, Rows};
 use crate::error::Result;
 use crate::store::sql;
 use crate::store::tables::journal::{self, Column};
@@ -18,10 +18,10 @@ pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> 
     let mut moved = Vec::new();
     for rows in statements {
         let mut ledgers = Vec::new();
-        for step in &rows.steps {
-            if move_head(transaction, step).await? {
-                moved.push((step.ledger, step.epoch, step.to.number));
-                ledgers.push(step.ledger);
+        for head_move in &rows.head_moves {
+            if move_head(transaction, head_move).await? {
+                moved.push((head_move.ledger, head_move.epoch, head_move.to.number));
+                ledgers.push(head_move.ledger);
             }
         }
         insert(transaction, rows.entries, &ledgers).await?;
@@ -35,7 +35,7 @@ pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> 
     Ok(moved)
 }
 
-async fn move_head(transaction: &DatabaseTransaction, Step { ledger, epoch, from, to }: &Step) -> Result<bool> {
+async fn move_head(transaction: &DatabaseTransaction, HeadMove { ledger, epoch, from, to }: &HeadMove) -> Result<bool> {
     let head = journal::ActiveModel {
         head: Set(to.number),
         hash: Set(to.hash.to_vec()),

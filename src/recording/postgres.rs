@@ -7,10 +7,10 @@ use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Connection, Encode, PgConnec
 use sea_orm::{ColumnTrait, ColumnType, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
 use uuid::Uuid;
 
-use super::rows::{Moved, Rows, Step};
+use super::rows::{HeadMove, Moved, Rows};
 use crate::error::{Error, Result};
-use crate::store::in_time;
 use crate::store::tables::tag;
+use crate::store::with_timeout;
 
 const MOVE_HEADS: &str = "UPDATE journals \
     SET head = step.head, hash = step.hash, last_id = step.last_id, recorded_at = step.recorded_at \
@@ -38,11 +38,11 @@ pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_lock
     {
         return execute(connection, rows, if_locked).await;
     }
-    let (mut transaction, mut moved) = (in_time(connection.begin()).await?, Vec::new());
+    let (mut transaction, mut moved) = (with_timeout(connection.begin()).await?, Vec::new());
     for rows in statements {
         moved.extend(execute(&mut transaction, &rows, if_locked).await?);
     }
-    in_time(transaction.commit()).await?;
+    with_timeout(transaction.commit()).await?;
     Ok(moved)
 }
 
@@ -55,7 +55,7 @@ async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked
         "{MOVE_HEADS} {condition} RETURNING journals.number, journals.epoch, journals.head"
     ));
     let mut tags = rows.tags.chunks(STATEMENT_TAGS_MAX);
-    statement.add_steps(&rows.steps)?;
+    statement.add_head_moves(&rows.head_moves)?;
     statement.insert(&rows.entries)?;
     statement.insert(&rows.postings)?;
     statement.insert(&rows.operations)?;
@@ -87,7 +87,7 @@ impl Statement {
 
     async fn run(self, connection: &mut PgConnection) -> Result<Vec<Moved>> {
         let query = sqlx::query_as_with(AssertSqlSafe(self.sql + " TABLE moved"), self.arguments);
-        in_time(query.fetch_all(connection)).await
+        with_timeout(query.fetch_all(connection)).await
     }
 
     fn insert<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<()> {
@@ -107,14 +107,14 @@ impl Statement {
         Ok(())
     }
 
-    fn add_steps(&mut self, steps: &[Step]) -> Result<()> {
-        self.add(steps.iter().map(|step| step.ledger))?;
-        self.add(steps.iter().map(|step| step.epoch))?;
-        self.add(steps.iter().map(|step| step.from.to_vec()))?;
-        self.add(steps.iter().map(|step| step.to.number))?;
-        self.add(steps.iter().map(|step| step.to.hash.to_vec()))?;
-        self.add(steps.iter().map(|step| step.to.stamp.id))?;
-        self.add(steps.iter().map(|step| step.to.stamp.time.0))
+    fn add_head_moves(&mut self, head_moves: &[HeadMove]) -> Result<()> {
+        self.add(head_moves.iter().map(|head_move| head_move.ledger))?;
+        self.add(head_moves.iter().map(|head_move| head_move.epoch))?;
+        self.add(head_moves.iter().map(|head_move| head_move.from.to_vec()))?;
+        self.add(head_moves.iter().map(|head_move| head_move.to.number))?;
+        self.add(head_moves.iter().map(|head_move| head_move.to.hash.to_vec()))?;
+        self.add(head_moves.iter().map(|head_move| head_move.to.stamp.id))?;
+        self.add(head_moves.iter().map(|head_move| head_move.to.stamp.time.0))
     }
 
     /// Returns the names of the columns, and a query for the rows whose ledger's head has moved.

@@ -7,7 +7,7 @@ use super::message::Label;
 use crate::error::{Error, Result};
 use crate::store::tables::journal;
 use crate::store::tables::quarantine::{self, Column};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const REASON_CHARS_MAX: usize = 500;
@@ -37,7 +37,7 @@ pub(super) async fn put(
         body,
     };
     let insert = quarantine::Entity::insert(row.into_active_model()).on_conflict_do_nothing();
-    in_time(insert.exec_without_returning(&db.writer)).await.map(drop)
+    with_timeout(insert.exec_without_returning(&db.writer)).await.map(drop)
 }
 
 /// The highest entry of the journal's epoch that a quarantined message claims to hold.
@@ -47,5 +47,5 @@ pub async fn last_entry(db: &Database, journal: &journal::Model) -> Result<Optio
         .expr(Column::LastEntry.max())
         .filter(Column::Epoch.eq(journal.epoch))
         .filter(Column::TenantId.eq(&journal.tenant_id));
-    Ok(in_time(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
+    Ok(with_timeout(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
 }

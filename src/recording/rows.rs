@@ -2,7 +2,7 @@
 
 use uuid::Uuid;
 
-use super::Run;
+use super::EntryRun;
 use crate::journal::{Entry, Hash, Head};
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, entry, expiry, message, operation, posting, tag};
@@ -12,7 +12,7 @@ use crate::store::{self, postings, tags};
 #[derive(Default)]
 pub struct Rows {
     /// At most one for each ledger.
-    pub steps: Vec<Step>,
+    pub head_moves: Vec<HeadMove>,
     pub entries: Vec<entry::Model>,
     pub postings: Vec<posting::Model>,
     pub operations: Vec<operation::Model>,
@@ -24,7 +24,7 @@ pub struct Rows {
 }
 
 /// Moves a journal's head, if the journal still has this epoch and this hash.
-pub struct Step {
+pub struct HeadMove {
     pub ledger: LedgerNumber,
     pub epoch: Uuid,
     pub from: Hash,
@@ -42,13 +42,14 @@ pub fn count(posting: &Posting) -> usize {
 
 impl Rows {
     /// Splits runs, which are sorted by ledger, into statements. An entry is never split, however large.
-    pub fn of<'a>(runs: impl Iterator<Item = &'a Run>, rows_max: usize) -> Vec<Self> {
+    pub fn of<'a>(runs: impl Iterator<Item = &'a EntryRun>, rows_max: usize) -> Vec<Self> {
         let mut statements: Vec<Self> = Vec::new();
         for run in runs {
             for (index, entry) in run.entries.iter().enumerate() {
                 let operations: usize = entry.postings.iter().map(|posting| posting.operations.len()).sum();
                 let fits = |rows: &Self| {
-                    let has_another_run = index == 0 && rows.steps.last().is_some_and(|step| step.ledger == run.ledger);
+                    let has_another_run =
+                        index == 0 && rows.head_moves.last().is_some_and(|head_move| head_move.ledger == run.ledger);
                     !has_another_run && rows.operations.len() + operations <= rows_max
                 };
                 if !statements.last().is_some_and(fits) {
@@ -61,10 +62,10 @@ impl Rows {
         statements
     }
 
-    fn add(&mut self, &Run { ledger, epoch, .. }: &Run, entry: &Entry) {
-        match self.steps.last_mut().filter(|step| step.ledger == ledger) {
-            Some(step) => step.to = entry.head(),
-            None => self.steps.push(Step { ledger, epoch, from: entry.previous, to: entry.head() }),
+    fn add(&mut self, &EntryRun { ledger, epoch, .. }: &EntryRun, entry: &Entry) {
+        match self.head_moves.last_mut().filter(|head_move| head_move.ledger == ledger) {
+            Some(head_move) => head_move.to = entry.head(),
+            None => self.head_moves.push(HeadMove { ledger, epoch, from: entry.previous, to: entry.head() }),
         }
         self.entries.push(entry::Model { ledger, number: entry.number, hash: entry.hash.to_vec() });
         for posting in &entry.postings {

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::by_ids;
 use super::tables::LedgerNumber;
 use super::tables::amendment::{Column, Entity, Model};
-use super::tags::Shelf;
+use super::tags::TagScope;
 use crate::error::{Error, Result};
 use crate::posting::{Labels, Posting};
 
@@ -21,13 +21,14 @@ pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid])
 
 /// Stores the words of a recorded posting, or of one of its operations, and makes the tags follow.
 pub async fn put(db: &impl ConnectionTrait, posting: &Posting, new: Model) -> Result<()> {
-    let (shelf, Labels { metadata: first, .. }) = match posting.moves().find(|(id, ..)| *id == new.id) {
-        Some((_, leg, _)) => (Shelf::of_operations(leg.balance.number), &leg.labels),
-        None if posting.id == new.id => (Shelf::of_postings(new.ledger), &posting.labels),
-        None => return Err(Error::internal(format!("{} is not part of posting {}", new.id, posting.id))),
-    };
+    let (tag_scope, Labels { metadata: first, .. }) =
+        match posting.operations_with_legs().find(|(id, ..)| *id == new.id) {
+            Some((_, leg, _)) => (TagScope::of_operations(leg.balance.number), &leg.labels),
+            None if posting.id == new.id => (TagScope::of_postings(new.ledger), &posting.labels),
+            None => return Err(Error::internal(format!("{} is not part of posting {}", new.id, posting.id))),
+        };
     let old = read(db, new.ledger, &[new.id]).await?.remove(&new.id);
-    shelf.retag(db, new.id, [old.as_ref().map_or(first, |old| &old.metadata), &new.metadata]).await?;
+    tag_scope.retag(db, new.id, [old.as_ref().map_or(first, |old| &old.metadata), &new.metadata]).await?;
     let mut replace = OnConflict::columns([Column::Ledger, Column::Id]);
     replace.update_columns([Column::Description, Column::Metadata, Column::UpdatedAt]);
     Entity::insert(new.into_active_model()).on_conflict(replace).exec_without_returning(db).await?;

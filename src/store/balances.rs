@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::sql::{LIST_MAX, probe_for_each};
 use super::tables::operation;
-use super::{Session, Work, in_time};
+use super::{BatchQuery, Session, with_timeout};
 use crate::entities::balance::{self, Column};
 use crate::error::Result;
 use crate::posting::{Address, Balance, Position};
@@ -21,14 +21,14 @@ const IS_STOPPED: &str = "(SELECT blocked OR upper(status ->> 'code') IN ('INACT
 /// Rows, each with the balance as the rules see it.
 pub type Found = Vec<(balance::Model, Balance)>;
 
-pub enum Wanted {
+pub enum BalanceFilter {
     Id(Uuid),
     Account(Uuid),
     Alias(String),
     Address(Address),
 }
 
-impl Wanted {
+impl BalanceFilter {
     /// The first columns of the one index that should serve it, and their values.
     fn key(&self, ledger_id: Uuid) -> (&'static [&'static str], Vec<Value>) {
         match self {
@@ -45,11 +45,11 @@ impl Wanted {
 /// Finds what many requests want, of any ledgers, with one statement for each index.
 pub struct Finder(pub Session);
 
-impl Work for Finder {
-    type Question = (Uuid, Vec<Wanted>);
-    type Answer = Found;
+impl BatchQuery for Finder {
+    type Input = (Uuid, Vec<BalanceFilter>);
+    type Output = Found;
 
-    async fn answer(&mut self, questions: &[Self::Question]) -> Result<Vec<Found>> {
+    async fn run(&mut self, questions: &[Self::Input]) -> Result<Vec<Found>> {
         let mut by_index = BTreeMap::<_, Vec<_>>::new();
         for (asker, (ledger_id, wanted)) in (0i64..).zip(questions) {
             for (columns, mut values) in wanted.iter().map(|wanted| wanted.key(*ledger_id)) {
@@ -60,7 +60,7 @@ impl Work for Finder {
         let mut answers = vec![Found::new(); questions.len()];
         for (columns, keys) in by_index {
             for keys in keys.chunks(LIST_MAX) {
-                for row in in_time(self.0.query_all(&self.probes(columns, keys))).await? {
+                for row in with_timeout(self.0.query_all(&self.probes(columns, keys))).await? {
                     let asker = row.try_get::<i64>("", "column1")? as usize;
                     let found = Figured::from_query_result(&row, "")?.into_balance()?;
                     answers[asker].extend((found.0.ledger_id == questions[asker].0).then_some(found));
@@ -87,7 +87,7 @@ impl Finder {
 /// The selected balances, all of one moment.
 pub async fn read(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<Found> {
     let statement = db.get_database_backend().build(&Figured::select(select.into_query()));
-    in_time(Figured::find_by_statement(statement).all(db)).await?.into_iter().map(Figured::into_balance).collect()
+    with_timeout(Figured::find_by_statement(statement).all(db)).await?.into_iter().map(Figured::into_balance).collect()
 }
 
 #[derive(FromQueryResult)]
@@ -124,7 +124,7 @@ impl Figured {
 /// Whether any of the selected balances has funds, a hold or a debt.
 pub async fn has_money(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<bool> {
     let funded = select.filter(last_position(None).not_like("% 0 0 0"));
-    Ok(in_time(funded.one(db)).await?.is_some())
+    Ok(with_timeout(funded.one(db)).await?.is_some())
 }
 
 /// For a row of `balances`: the text of a [`Position`] after its last operation, of those up to an id.

@@ -14,7 +14,7 @@ use url::Url;
 
 use super::session::TRUSTED_FOR;
 use super::setup::{self, Setup};
-use super::{Location, PATIENCE, SQLITE_FILE, files, fitness};
+use super::{Location, SQLITE_FILE, STATEMENT_TIMEOUT, files, fitness};
 
 pub type Tuning = &'static [(&'static str, &'static str)];
 
@@ -72,7 +72,7 @@ pub async fn sqlite_writer(folder: &Path) -> anyhow::Result<DatabaseConnection> 
 pub fn limit_sqlite_statements(options: &mut ConnectOptions) {
     async fn start_clock(connection: &mut SqliteConnection) -> sqlx::Result<()> {
         let began = Instant::now();
-        connection.lock_handle().await?.set_progress_handler(SQLITE_STEPS, move || began.elapsed() < PATIENCE);
+        connection.lock_handle().await?.set_progress_handler(SQLITE_STEPS, move || began.elapsed() < STATEMENT_TIMEOUT);
         Ok(())
     }
     options.map_sqlx_sqlite_pool_opts(|pool| {
@@ -106,7 +106,7 @@ pub fn postgres_options(url: &Url, connections_max: u32, setup: Setup) -> Connec
 
 fn options(url: &str, connections_max: u32) -> ConnectOptions {
     let mut options = ConnectOptions::new(url);
-    options.max_connections(connections_max).acquire_timeout(PATIENCE).sqlx_logging(false);
+    options.max_connections(connections_max).acquire_timeout(STATEMENT_TIMEOUT).sqlx_logging(false);
     options.test_before_acquire(false);
     options
 }

@@ -10,7 +10,7 @@ use sea_orm::sqlx::{self, Connection, PgConnection, Row};
 use url::Url;
 
 use super::setup::{self, Setup};
-use super::{PATIENCE, Purpose};
+use super::{Purpose, STATEMENT_TIMEOUT};
 
 pub async fn check(url: &Url, setup: Setup) -> anyhow::Result<()> {
     let check = async {
@@ -33,7 +33,7 @@ pub async fn check(url: &Url, setup: Setup) -> anyhow::Result<()> {
         }
         Ok(connection.close().await?)
     };
-    tokio::time::timeout(PATIENCE * 2, check).await.context("it does not answer")?
+    tokio::time::timeout(STATEMENT_TIMEOUT * 2, check).await.context("it does not answer")?
 }
 
 /// A command waits a little for a database that is starting. A server is restarted by whatever runs it.
@@ -44,7 +44,8 @@ async fn connect(url: &Url, purpose: Purpose) -> sqlx::Result<PgConnection> {
         sqlx::Error::Database(error) => error.is_transient_in_connect_phase(),
         _ => false,
     };
-    let should_wait = |error: &_| purpose == Purpose::Command && is_starting(error) && began.elapsed() < PATIENCE;
+    let should_wait =
+        |error: &_| purpose == Purpose::Command && is_starting(error) && began.elapsed() < STATEMENT_TIMEOUT;
     (|| setup::connect_bare(url)).retry(crate::backoff(10, 1000)).when(should_wait).await
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::tables::{journal, operation, posting};
-use super::{balances, in_time, sql};
+use super::{balances, sql, with_timeout};
 use crate::entities::balance;
 use crate::error::Result;
 use crate::memory::usage;
@@ -96,7 +96,7 @@ impl Moment {
         use posting::Column::{Id, Ledger, RecordedAt};
         let before = posting::Entity::find().select_only().column(Id).filter(Ledger.eq(journal.number));
         let before = before.filter(Id.lte(Ord::min(ids_at(time)[1], journal.last_id))).filter(RecordedAt.lte(time));
-        let last = in_time(before.order_by_desc(Id).into_tuple().one(db)).await?;
+        let last = with_timeout(before.order_by_desc(Id).into_tuple().one(db)).await?;
         Ok(Self { time, cut: last_operation_id(last.unwrap_or_default()), head: last_operation_id(journal.last_id) })
     }
 
@@ -108,7 +108,7 @@ impl Moment {
         let select = select.expr(balances::last_position(Some(self.cut)));
         let select = select.filter(sql::any_of(backend, balance::Column::Number, numbers.iter().copied()));
         let mut positions = HashMap::<_, DatedPosition>::default();
-        for (number, last) in in_time(select.into_tuple::<(BalanceNumber, Option<String>)>().all(db)).await? {
+        for (number, last) in with_timeout(select.into_tuple::<(BalanceNumber, Option<String>)>().all(db)).await? {
             positions.insert(number, last.map_or(Ok(Position::default()), |text| text.parse())?.into());
         }
         let later = operation::Entity::find()
@@ -124,7 +124,8 @@ impl Moment {
         let mut next = (self.cut < self.head).then(|| later.clone());
         let mut is_first_page = true;
         while let Some(select) = next {
-            let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> = in_time(select.into_tuple().all(db)).await?;
+            let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> =
+                with_timeout(select.into_tuple().all(db)).await?;
             // No later page is larger.
             if std::mem::take(&mut is_first_page) {
                 usage::reserve(ROW_BYTES * rows.len()).await?;

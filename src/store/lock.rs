@@ -12,7 +12,7 @@ use url::Url;
 
 use super::connect::Tuning;
 use super::setup::Setup;
-use super::{Location, PATIENCE, Purpose, files, in_time};
+use super::{Location, Purpose, STATEMENT_TIMEOUT, files, with_timeout};
 
 const KEY: i64 = i64::from_be_bytes(*b"partidaS");
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ impl Lock {
                 }
             }
             Location::Postgres { url, .. } => {
-                let locked = tokio::time::timeout(PATIENCE * 2, advisory(url, is_shared)).await;
+                let locked = tokio::time::timeout(STATEMENT_TIMEOUT * 2, advisory(url, is_shared)).await;
                 let locked = locked.context("PostgreSQL does not answer")?.context("cannot connect to PostgreSQL")?;
                 Ok(Self::Advisory { connection: locked.context(TAKEN)?, url: url.clone(), is_shared })
             }
@@ -50,7 +50,7 @@ impl Lock {
             tokio::time::sleep(CHECK_INTERVAL).await;
             // No timeout: a paused database still holds the lock for this connection.
             if connection.ping().await.is_err() {
-                match in_time(advisory(url, *is_shared)).await {
+                match with_timeout(advisory(url, *is_shared)).await {
                     Ok(Some(locked)) => *connection = locked,
                     Ok(None) => return anyhow::anyhow!(TAKEN),
                     Err(error) => tracing::debug!(%error, "cannot take the server's lock again yet"),

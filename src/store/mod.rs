@@ -2,14 +2,15 @@
 
 pub mod amendments;
 pub mod balances;
-mod bell;
+mod batcher;
+mod change_slots;
+mod commits;
 mod connect;
 pub mod entries;
 mod files;
 mod fitness;
-mod gatherer;
 pub mod history;
-pub mod identity;
+pub mod installation;
 mod lock;
 pub mod postings;
 mod readiness;
@@ -21,7 +22,6 @@ mod setup;
 pub mod sql;
 pub mod tables;
 pub mod tags;
-mod turns;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,23 +32,23 @@ use sea_orm::{
 };
 use url::Url;
 
-pub use bell::Bell;
-pub use gatherer::{Gatherer, Work};
+pub use batcher::{BatchQuery, Batcher};
+pub use commits::CommitNotifier;
 pub use lock::Lock;
 pub use readiness::Readiness;
 pub use rows::{by_ids, fitting, json};
 pub use session::Session;
 
-use self::session::Own;
+use self::change_slots::ChangeSlots;
+use self::session::DedicatedConnection;
 use self::setup::Setup;
-use self::turns::Turns;
 use crate::error::{Error, Result};
 
 /// How long a posting waits for one answer from the database before its client is told 503.
-pub const PATIENCE: Duration = Duration::from_secs(5);
+pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 pub const SQLITE_FILE: &str = "partida.db";
 const SQLITE_READERS: u32 = 4;
-const PROBERS: u32 = 4;
+const POINT_READ_CONNECTIONS: u32 = 4;
 
 #[derive(Clone)]
 pub enum Location {
@@ -68,12 +68,12 @@ pub enum Purpose {
 pub struct Database {
     pub reader: DatabaseConnection,
     /// For statements that only probe indexes. On PostgreSQL it plans each once.
-    pub prober: DatabaseConnection,
+    pub point_reads: DatabaseConnection,
     /// On SQLite a single connection, so that writers queue here and not on the file's lock.
     pub writer: DatabaseConnection,
-    pub bell: Bell,
+    pub commits: CommitNotifier,
     pub readiness: Arc<Readiness>,
-    pub turns: Turns,
+    pub change_slots: ChangeSlots,
     location: Location,
     purpose: Purpose,
 }
@@ -85,30 +85,39 @@ impl Database {
     }
 
     pub async fn connect_for(purpose: Purpose, location: Location) -> anyhow::Result<Self> {
-        let (writer, reader, mut probers) = match &location {
+        let (writer, reader, mut point_reads) = match &location {
             Location::Embedded { folder } => {
                 let writer = connect::sqlite_writer(folder).await?;
-                let probers = connect::sqlite_options(folder, PROBERS, connect::SQLITE_READER);
+                let point_reads = connect::sqlite_options(folder, POINT_READ_CONNECTIONS, connect::SQLITE_READER);
                 let mut readers = connect::sqlite_options(folder, SQLITE_READERS, connect::SQLITE_READER);
                 if purpose == Purpose::Serving {
                     connect::limit_sqlite_statements(&mut readers);
                 }
-                (writer, sea_orm::Database::connect(readers).await?, probers)
+                (writer, sea_orm::Database::connect(readers).await?, point_reads)
             }
             Location::Postgres { url, connections_max } => {
                 let setup = |tuning| Setup { purpose, tuning };
                 let pool = connect::postgres(url, *connections_max, setup(connect::PLAN_EACH_TIME)).await?;
-                (pool.clone(), pool, connect::postgres_options(url, PROBERS, setup(connect::PLAN_ONCE)))
+                (pool.clone(), pool, connect::postgres_options(url, POINT_READ_CONNECTIONS, setup(connect::PLAN_ONCE)))
             }
         };
-        probers.connect_lazy(true);
-        let prober = sea_orm::Database::connect(probers).await?;
+        point_reads.connect_lazy(true);
+        let point_reads = sea_orm::Database::connect(point_reads).await?;
         let readiness = Arc::new(Readiness::start(session(&location, purpose, &writer)));
-        let turns = Turns::new(match location {
+        let change_slots = ChangeSlots::new(match location {
             Location::Embedded { .. } => 1,
             Location::Postgres { connections_max, .. } => connections_max,
         });
-        Ok(Self { reader, prober, writer, bell: Bell::default(), readiness, turns, location, purpose })
+        Ok(Self {
+            reader,
+            point_reads,
+            writer,
+            commits: CommitNotifier::default(),
+            readiness,
+            change_slots,
+            location,
+            purpose,
+        })
     }
 
     pub fn is_postgres(&self) -> bool {
@@ -116,7 +125,7 @@ impl Database {
     }
 
     pub fn read_session(&self) -> Session {
-        session(&self.location, self.purpose, &self.prober)
+        session(&self.location, self.purpose, &self.point_reads)
     }
 
     pub fn write_session(&self) -> Session {
@@ -128,7 +137,7 @@ fn session(location: &Location, purpose: Purpose, on_sqlite: &DatabaseConnection
     match location {
         Location::Postgres { url, .. } => {
             let setup = Setup { purpose, tuning: connect::PLAN_ONCE };
-            Session::Postgres(Own::new(connect::postgres_options(url, 1, setup)))
+            Session::Postgres(DedicatedConnection::new(connect::postgres_options(url, 1, setup)))
         }
         Location::Embedded { .. } => Session::Sqlite(on_sqlite.clone()),
     }
@@ -142,9 +151,9 @@ pub async fn begin(writer: &DatabaseConnection) -> Result<DatabaseTransaction> {
 }
 
 /// Gives up on a database that does not answer. A server's statement has a time limit of its own, which then ends it.
-pub async fn in_time<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
-    match tokio::time::timeout(PATIENCE, call).await {
+pub async fn with_timeout<T, E: Into<Error>>(call: impl Future<Output = Result<T, E>>) -> Result<T> {
+    match tokio::time::timeout(STATEMENT_TIMEOUT, call).await {
         Ok(result) => result.map_err(Into::into),
-        Err(_) => Err(Error::unavailable("The database", format!("no answer in {PATIENCE:?}"))),
+        Err(_) => Err(Error::unavailable("The database", format!("no answer in {STATEMENT_TIMEOUT:?}"))),
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use sea_orm::ConnectionTrait;
 
-use super::{Gatherer, Session, Work, in_time};
+use super::{BatchQuery, Batcher, Session, with_timeout};
 use crate::error::{Error, Result};
 
 /// Anyone may ask, so one commit answers all who do within this time.
@@ -14,14 +14,14 @@ const ANSWER_LIFETIME: Duration = Duration::from_millis(250);
 const FULL_DISK_LIFETIME: Duration = Duration::from_secs(10);
 
 pub struct Readiness {
-    trial: Gatherer<TrialWrite>,
+    trial: Batcher<TrialWrite>,
     /// Why the last write of postings found no room, and when. The trial's one row still fits on a full disk.
     full_disk: Mutex<Option<(Error, Instant)>>,
 }
 
 impl Readiness {
     pub(super) fn start(session: Session) -> Self {
-        Self { trial: Gatherer::start([TrialWrite { session, last: None }]), full_disk: Mutex::default() }
+        Self { trial: Batcher::start([TrialWrite { session, last: None }]), full_disk: Mutex::default() }
     }
 
     pub async fn check(&self) -> Result<()> {
@@ -53,16 +53,16 @@ struct TrialWrite {
     last: Option<(Result<()>, Instant)>,
 }
 
-impl Work for TrialWrite {
-    type Question = ();
-    type Answer = ();
+impl BatchQuery for TrialWrite {
+    type Input = ();
+    type Output = ();
 
-    async fn answer(&mut self, askers: &[()]) -> Result<Vec<()>> {
+    async fn run(&mut self, askers: &[()]) -> Result<Vec<()>> {
         let (result, _) = match &self.last {
             Some(last) if last.1.elapsed() < ANSWER_LIFETIME => last,
             _ => {
                 let write = self.session.execute_unprepared("UPDATE readiness SET trials = trials + 1 WHERE id = 1");
-                let result = in_time(write).await.map(drop);
+                let result = with_timeout(write).await.map(drop);
                 self.last.insert((result, Instant::now()))
             }
         };

@@ -28,7 +28,7 @@ pub async fn by_ids<E: EntityTrait>(
     let (backend, mut rows) = (db.get_database_backend(), Vec::new());
     for ids in ids.chunks(LIST_MAX) {
         let found = backend.build(&with_ids(backend, select.clone(), column.as_str(), ids.to_vec()));
-        rows.extend(super::in_time(E::Model::find_by_statement(found).all(db)).await?);
+        rows.extend(super::with_timeout(E::Model::find_by_statement(found).all(db)).await?);
     }
     Ok(rows)
 }

@@ -1,6 +1,6 @@
 //! Filtered lists that take the same way through the indexes whatever the planner believes about the data.
 //!
-//! A [`Lead`] yields, in order, ids among which are all that match one filter. Each round follows whichever lead gets
+//! A [`AccessPath`] yields, in order, ids among which are all that match one filter. Each round follows whichever lead gets
 //! furthest with the same number of ids, and fetches the rows with those ids that meet all conditions.
 
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use sea_orm::{
 use uuid::Uuid;
 
 use super::tables::tag;
-use super::{in_time, sql};
+use super::{sql, with_timeout};
 use crate::error::Result;
 use crate::posting::{ids_at, last_operation_id, posting_id_of};
 use crate::values::Time;
@@ -21,18 +21,18 @@ use crate::values::Time;
 const ROUND_MAX: u64 = 4000;
 
 /// The union of some sources.
-pub struct Lead(pub Vec<Source>);
+pub struct AccessPath(pub Vec<IdSource>);
 
-impl Lead {
+impl AccessPath {
     /// Of postings or operations. A backdated one has an index of its own, and any other has its date in its id.
     pub fn of_dates(mut rows: SelectStatement, is_backdated: &'static str, [start, end]: [Time; 2]) -> Self {
         let recorded = rows.clone().and_where(Expr::col("id").between(ids_at(start)[0], ids_at(end)[1])).take();
         rows.and_where(Expr::cust(is_backdated)).and_where(Expr::col("effective_at").between(start, end));
-        Self(vec![Source::Rows(recorded), Source::unordered(rows)])
+        Self(vec![IdSource::Rows(recorded), IdSource::unordered(rows)])
     }
 }
 
-pub enum Source {
+pub enum IdSource {
     /// A `FROM` and a `WHERE` that an index serves in the order of `id`.
     Rows(SelectStatement),
     /// The same of operations, which stand for their postings.
@@ -40,7 +40,7 @@ pub enum Source {
     Known(Vec<Uuid>),
 }
 
-impl Source {
+impl IdSource {
     pub fn tag(digest: i64) -> Self {
         Self::Rows(Query::select().from(tag::Entity).and_where(tag::Column::Digest.eq(digest)).take())
     }
@@ -50,16 +50,16 @@ impl Source {
         Self::Rows(Query::select().from_subquery(select.column("id").limit(i64::MAX as u64).take(), "found").take())
     }
 
-    async fn next(&self, db: &DatabaseConnection, span: Span, count: u64) -> Result<Vec<Uuid>> {
+    async fn next(&self, db: &DatabaseConnection, span: IdRange, count: u64) -> Result<Vec<Uuid>> {
         let (select, span) = match self {
             Self::Known(ids) => return Ok(span.sorted(ids.iter().copied().filter(|&id| span.has(id)), |&id| id)),
             Self::Rows(select) => (select, span),
             Self::Operations(select) if span.goes_down => (select, span),
-            Self::Operations(select) => (select, Span { after: span.after.map(last_operation_id), ..span }),
+            Self::Operations(select) => (select, IdRange { after: span.after.map(last_operation_id), ..span }),
         };
         let mut select = select.clone();
         select.column("id").and_where_option(span.bound(Expr::col("id"))).order_by("id", span.order()).limit(count);
-        let ids = in_time(db.query_all(&select)).await?.into_iter().map(|row| row.try_get_by_index(0));
+        let ids = with_timeout(db.query_all(&select)).await?.into_iter().map(|row| row.try_get_by_index(0));
         let id = |id| if matches!(self, Self::Operations(_)) { posting_id_of(id) } else { id };
         Ok(ids.map(|found| found.map(id)).collect::<Result<_, _>>()?)
     }
@@ -67,12 +67,12 @@ impl Source {
 
 /// The ids beyond one, in one direction.
 #[derive(Clone, Copy, Default)]
-pub struct Span {
+pub struct IdRange {
     pub after: Option<Uuid>,
     pub goes_down: bool,
 }
 
-impl Span {
+impl IdRange {
     pub fn order(self) -> Order {
         if self.goes_down { Order::Desc } else { Order::Asc }
     }
@@ -100,11 +100,12 @@ impl Span {
 pub async fn page<E: EntityTrait>(
     db: &DatabaseConnection,
     select: &Select<E>,
-    leads: &[Lead],
-    span: Span,
+    access_paths: &[AccessPath],
+    span: IdRange,
     (mut skip, limit): (u64, u64),
 ) -> Result<Vec<E::Model>> {
-    let (mut walk, mut rows) = (Walk { db, leads, span: Some(span), count: skip.saturating_add(limit) }, Vec::new());
+    let (mut walk, mut rows) =
+        (Walk { db, access_paths, span: Some(span), count: skip.saturating_add(limit) }, Vec::new());
     while (rows.len() as u64) < limit
         && let Some(ids) = walk.next().await?
     {
@@ -114,15 +115,19 @@ pub async fn page<E: EntityTrait>(
             skip -= skipped;
             continue;
         }
-        let found = in_time(E::Model::find_by_statement(db.get_database_backend().build(&found)).all(db)).await?;
+        let found = with_timeout(E::Model::find_by_statement(db.get_database_backend().build(&found)).all(db)).await?;
         rows.extend(span.sorted(found, id_of).into_iter().skip(std::mem::take(&mut skip) as usize));
     }
     rows.truncate(limit as usize);
     Ok(rows)
 }
 
-pub async fn count<E: EntityTrait>(db: &DatabaseConnection, select: &Select<E>, leads: &[Lead]) -> Result<u64> {
-    let (mut walk, mut count) = (Walk { db, leads, span: Some(Span::default()), count: ROUND_MAX }, 0);
+pub async fn count<E: EntityTrait>(
+    db: &DatabaseConnection,
+    select: &Select<E>,
+    access_paths: &[AccessPath],
+) -> Result<u64> {
+    let (mut walk, mut count) = (Walk { db, access_paths, span: Some(IdRange::default()), count: ROUND_MAX }, 0);
     while let Some(ids) = walk.next().await? {
         count += count_of(db, sql::with_ids(db.get_database_backend(), select.clone(), "id", ids)).await?;
     }
@@ -131,7 +136,8 @@ pub async fn count<E: EntityTrait>(db: &DatabaseConnection, select: &Select<E>, 
 
 async fn count_of(db: &DatabaseConnection, rows: SelectStatement) -> Result<u64> {
     let count = Query::select().expr(Expr::col(Asterisk).count()).from_subquery(rows, "counted").take();
-    let count: Option<i64> = in_time(db.query_one(&count)).await?.map(|row| row.try_get_by_index(0)).transpose()?;
+    let count: Option<i64> =
+        with_timeout(db.query_one(&count)).await?.map(|row| row.try_get_by_index(0)).transpose()?;
     Ok(count.unwrap_or_default().unsigned_abs())
 }
 
@@ -141,9 +147,9 @@ pub fn id_of<M: ModelTrait>(row: &M) -> Uuid {
 
 struct Walk<'a> {
     db: &'a DatabaseConnection,
-    leads: &'a [Lead],
+    access_paths: &'a [AccessPath],
     /// `None` once a lead has run out.
-    span: Option<Span>,
+    span: Option<IdRange>,
     count: u64,
 }
 
@@ -151,10 +157,10 @@ impl Walk<'_> {
     async fn next(&mut self) -> Result<Option<Vec<Uuid>>> {
         let Some(span) = self.span else { return Ok(None) };
         let (count, mut best) = (Ord::min(self.count, ROUND_MAX), (0, BTreeSet::new()));
-        for lead in self.leads {
+        for access_path in self.access_paths {
             // Beyond the nearest end of a source that has more, the union may lack ids.
             let (mut reach, mut ids) = (u128::MAX, BTreeSet::new());
-            for source in &lead.0 {
+            for source in &access_path.0 {
                 let found = source.next(self.db, span, count).await?;
                 reach = found.get(count as usize - 1).map_or(reach, |&last| Ord::min(span.rank(last), reach));
                 ids.extend(found);
@@ -170,7 +176,7 @@ impl Walk<'_> {
         let mut ids = span.sorted(best.1, |&id| id);
         let has_more = best.0 != u128::MAX || ids.len() as u64 > ROUND_MAX;
         ids.truncate(ROUND_MAX as usize);
-        self.span = has_more.then(|| Span { after: ids.last().copied(), ..span });
+        self.span = has_more.then(|| IdRange { after: ids.last().copied(), ..span });
         self.count = count * 8;
         Ok(Some(ids).filter(|ids| !ids.is_empty()))
     }

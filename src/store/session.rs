@@ -21,22 +21,22 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub enum Session {
     /// Apart from the pools, so that slow lists cannot starve postings, and since a pool pings after every use.
-    Postgres(Box<Own>),
+    Postgres(Box<DedicatedConnection>),
     Sqlite(DatabaseConnection),
 }
 
-pub struct Own {
+pub struct DedicatedConnection {
     options: ConnectOptions,
     resting: Mutex<Option<(PgConnection, Instant)>>,
     checked_at: Mutex<Instant>,
 }
 
-impl Own {
+impl DedicatedConnection {
     pub(super) fn new(options: ConnectOptions) -> Box<Self> {
         Box::new(Self { options, resting: Mutex::default(), checked_at: Mutex::new(Instant::now()) })
     }
 
-    /// A connection that is not handed to [`Own::keep`] is replaced: it may be waiting on a server that is gone.
+    /// A connection that is not handed to [`DedicatedConnection::keep`] is replaced: it may be waiting on a server that is gone.
     pub async fn take(&self) -> Result<PgConnection, DbErr> {
         let resting = self.resting.lock().await.take();
         if let Some((mut connection, since)) = resting

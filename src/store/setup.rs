@@ -46,7 +46,7 @@ impl Setup {
 
     pub async fn apply(self, connection: &mut PgConnection) -> sqlx::Result<()> {
         let statement_timeout = match self.purpose {
-            Purpose::Serving => format!("{}ms", super::PATIENCE.as_millis()),
+            Purpose::Serving => format!("{}ms", super::STATEMENT_TIMEOUT.as_millis()),
             Purpose::Command => "0".into(),
         };
         let mut settings = BTreeMap::from([("statement_timeout", statement_timeout.as_str())]);

@@ -8,17 +8,17 @@ use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryF
 use serde_json::{Number, Value};
 use uuid::Uuid;
 
-use super::in_time;
 use super::tables::LedgerNumber;
 use super::tables::tag::{self, Column};
+use super::with_timeout;
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Direction, Kind, Posting};
 use crate::values::Metadata;
 
 /// The rows that a list is of: a table, and whose they are.
-pub struct Shelf(pub &'static str, pub Vec<u8>);
+pub struct TagScope(pub &'static str, pub Vec<u8>);
 
-impl Shelf {
+impl TagScope {
     pub fn of_postings(ledger: LedgerNumber) -> Self {
         Self("postings", ledger.to_be_bytes().into())
     }
@@ -67,32 +67,33 @@ impl Shelf {
 
 /// The tags that a posting adds, and the one that it takes away.
 pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, Option<tag::Model>) {
-    let (shelf, id) = (Shelf::of_postings(ledger), posting.transaction_id());
-    let mut digests = shelf.metadata(&posting.labels.metadata);
-    digests.extend((!posting.labels.route.is_empty()).then(|| shelf.tag("route", &posting.labels.route)));
+    let (tag_scope, id) = (TagScope::of_postings(ledger), posting.transaction_id());
+    let mut digests = tag_scope.metadata(&posting.labels.metadata);
+    digests.extend((!posting.labels.route.is_empty()).then(|| tag_scope.tag("route", &posting.labels.route)));
     match posting.kind {
-        Kind::Note => _ = digests.insert(shelf.tag("status", "NOTED")),
-        Kind::Cancel => _ = digests.insert(shelf.tag("status", "CANCELED")),
+        Kind::Note => _ = digests.insert(tag_scope.tag("status", "NOTED")),
+        Kind::Cancel => _ = digests.insert(tag_scope.tag("status", "CANCELED")),
         // Its payees have no operation by which a search could find it.
         Kind::Hold => {
-            let payees = posting.parts().filter(|leg| leg.side == Direction::Credit);
-            digests.extend(payees.map(|leg| shelf.tag("payee", &leg.balance.number.to_string())));
-            digests.insert(shelf.tag("status", "PENDING"));
+            let payees = posting.client_legs().filter(|leg| leg.side == Direction::Credit);
+            digests.extend(payees.map(|leg| tag_scope.tag("payee", &leg.balance.number.to_string())));
+            digests.insert(tag_scope.tag("status", "PENDING"));
         }
         _ => {}
     }
     let mut added: Vec<_> = digests.into_iter().map(|digest| tag::Model { digest, id, ledger }).collect();
-    for (id, leg, _) in posting.moves().filter(|(_, leg, _)| leg.labels.metadata.is_some()) {
-        let digests = Shelf::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
+    for (id, leg, _) in posting.operations_with_legs().filter(|(_, leg, _)| leg.labels.metadata.is_some()) {
+        let digests = TagScope::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
         added.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger }));
     }
-    (added, posting.kind.settles().then(|| tag::Model { digest: shelf.tag("status", "PENDING"), id, ledger }))
+    (added, posting.kind.settles().then(|| tag::Model { digest: tag_scope.tag("status", "PENDING"), id, ledger }))
 }
 
 /// The next ids that have a tag, in order.
 pub async fn ids_after(db: &impl ConnectionTrait, digest: i64, after: Uuid, limit: u64) -> Result<Vec<Uuid>> {
     let tagged = tag::Entity::find().filter(Column::Digest.eq(digest)).filter(Column::Id.gt(after));
-    in_time(tagged.select_only().column(Column::Id).order_by_asc(Column::Id).limit(limit).into_tuple().all(db)).await
+    with_timeout(tagged.select_only().column(Column::Id).order_by_asc(Column::Id).limit(limit).into_tuple().all(db))
+        .await
 }
 
 /// A subquery of one value, which no planner turns into a join: it is always one probe.

@@ -6,9 +6,9 @@ use anyhow::{bail, ensure};
 use tokio::time::sleep;
 
 use crate::error::Result;
-use crate::journal::live::{Claim, Redis};
+use crate::journal::live::{Redis, RedisClaim};
 use crate::store::Database;
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 
 pub const REPLACED: &str = "a copy of this database has taken its place in Redis";
 
@@ -19,15 +19,15 @@ const IN_USE_FOR: Duration = Duration::from_secs(3);
 const TRIES_MAX: usize = 8;
 
 /// Fails if a copy has taken over, or if the database's other servers use another Redis.
-pub async fn renew(redis: &Redis, db: &Database, identity: &Identity) -> anyhow::Result<()> {
+pub async fn renew(redis: &Redis, db: &Database, installation: &Installation) -> anyhow::Result<()> {
     let mut first_mark = None;
     for _ in 0..TRIES_MAX {
         // A service that fails proves nothing, and `/readyz` reports it.
-        let renewal = async { redis.renew_claim(identity, Identity::current_renewals(db).await?).await };
-        let Ok(Some(Claim { settled_at, mark, .. })) = renewal.await else { return Ok(()) };
-        ensure!(settled_at <= identity.settled_at.micros(), REPLACED);
+        let renewal = async { redis.renew_claim(installation, Installation::current_renewals(db).await?).await };
+        let Ok(Some(RedisClaim { settled_at, mark, .. })) = renewal.await else { return Ok(()) };
+        ensure!(settled_at <= installation.settled_at.micros(), REPLACED);
         let was_emptied = *first_mark.get_or_insert_with(|| mark.clone()) != mark;
-        if was_emptied || !db.is_postgres() || Identity::name_redis(db, &mark, IN_USE_FOR).await.unwrap_or(true) {
+        if was_emptied || !db.is_postgres() || Installation::name_redis(db, &mark, IN_USE_FOR).await.unwrap_or(true) {
             return Ok(());
         }
         sleep(INTERVAL).await;
@@ -36,10 +36,11 @@ pub async fn renew(redis: &Redis, db: &Database, identity: &Identity) -> anyhow:
 }
 
 /// Whether servers are at work on another database that passes for this one, as a copy of its files does.
-pub async fn has_running_twin(redis: &Redis, db: &Database, identity: &Identity) -> Result<bool> {
+pub async fn has_running_twin(redis: &Redis, db: &Database, installation: &Installation) -> Result<bool> {
     let renewals_ahead = async || -> Result<_> {
-        let claim = redis.read_claim(identity).await?.filter(|claim| claim.settled_at == identity.settled_at.micros());
-        let own = Identity::current_renewals(db).await?;
+        let claim =
+            redis.read_claim(installation).await?.filter(|claim| claim.settled_at == installation.settled_at.micros());
+        let own = Installation::current_renewals(db).await?;
         Ok(claim.map(|claim| claim.renewals).filter(|renewals| *renewals > own))
     };
     // A database that was restored in place is behind too, but then nobody renews the claim.
@@ -48,10 +49,10 @@ pub async fn has_running_twin(redis: &Redis, db: &Database, identity: &Identity)
     Ok(renewals_ahead().await?.is_some_and(|later| later > first))
 }
 
-pub async fn keep(redis: &Redis, db: &Database, identity: &Identity) -> anyhow::Error {
+pub async fn keep(redis: &Redis, db: &Database, installation: &Installation) -> anyhow::Error {
     loop {
         sleep(INTERVAL).await;
-        if let Err(error) = renew(redis, db, identity).await {
+        if let Err(error) = renew(redis, db, installation).await {
             return error;
         }
     }

@@ -13,7 +13,7 @@ use super::claim::{REPLACED, has_running_twin};
 use super::{DEFAULT_TENANT, Wiring};
 use crate::broker::Plan;
 use crate::store::Database;
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 use crate::store::tables::journal;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -25,22 +25,22 @@ impl Wiring {
     pub(super) async fn settle(
         &self,
         db: &Database,
-        plan: impl Fn(&Identity) -> Option<Plan>,
-    ) -> anyhow::Result<Identity> {
+        plan: impl Fn(&Installation) -> Option<Plan>,
+    ) -> anyhow::Result<Installation> {
         let mut last_complaint = String::new();
         loop {
-            let identity = Identity::of(db).await?;
-            let is_copy = identity.is_copy(db).await?;
+            let installation = Installation::of(db).await?;
+            let is_copy = installation.is_copy(db).await?;
             let checked = async {
-                self.check_redis(db, &identity, is_copy).await?;
-                if is_copy && let Some(plan) = plan(&identity) { check_brokers(db, &plan).await } else { Ok(()) }
+                self.check_redis(db, &installation, is_copy).await?;
+                if is_copy && let Some(plan) = plan(&installation) { check_brokers(db, &plan).await } else { Ok(()) }
             };
             match checked.await {
                 Ok(()) if is_copy => {
-                    identity.separate(db).await?;
+                    installation.separate(db).await?;
                     tracing::warn!("this database is a copy, and goes on as an installation of its own");
                 }
-                Ok(()) => return Ok(identity),
+                Ok(()) => return Ok(installation),
                 Err(doubt) => {
                     if std::mem::replace(&mut last_complaint, format!("{doubt:#}")) != last_complaint {
                         tracing::error!("waiting for an operator: {doubt:#}. {CHOICE}");
@@ -52,26 +52,26 @@ impl Wiring {
     }
 
     /// The identity for a command. It decides nothing, since it may have been given fewer services than the servers.
-    pub(super) async fn identify(&self, db: &Database) -> anyhow::Result<Identity> {
-        let identity = Identity::of(db).await?;
-        match self.check_redis(db, &identity, identity.is_copy(db).await?).await {
-            Ok(()) => Ok(identity),
+    pub(super) async fn identify(&self, db: &Database) -> anyhow::Result<Installation> {
+        let installation = Installation::of(db).await?;
+        match self.check_redis(db, &installation, installation.is_copy(db).await?).await {
+            Ok(()) => Ok(installation),
             Err(doubt) => bail!("{doubt:#}. {CHOICE}"),
         }
     }
 
     /// Whether there is anything for an operator to decide.
-    pub async fn is_in_doubt(&self, db: &Database, identity: &Identity) -> anyhow::Result<bool> {
-        Ok(identity.is_copy(db).await? || self.check_redis(db, identity, false).await.is_err())
+    pub async fn is_in_doubt(&self, db: &Database, installation: &Installation) -> anyhow::Result<bool> {
+        Ok(installation.is_copy(db).await? || self.check_redis(db, installation, false).await.is_err())
     }
 
-    async fn check_redis(&self, db: &Database, identity: &Identity, is_copy: bool) -> anyhow::Result<()> {
+    async fn check_redis(&self, db: &Database, installation: &Installation, is_copy: bool) -> anyhow::Result<()> {
         let Some(redis) = &self.redis else { return Ok(()) };
-        match (is_copy, redis.read_claim(identity).await) {
+        match (is_copy, redis.read_claim(installation).await) {
             (true, Ok(Some(_))) => bail!("this database is a copy of one that has used the same Redis"),
             (true, Err(error)) => bail!("this database is a copy, and may share Redis with the original: {error}"),
-            (false, Ok(Some(claim))) if claim.settled_at > identity.settled_at.micros() => bail!(REPLACED),
-            (false, Ok(Some(_))) if has_running_twin(redis, db, identity).await.unwrap_or(false) => {
+            (false, Ok(Some(claim))) if claim.settled_at > installation.settled_at.micros() => bail!(REPLACED),
+            (false, Ok(Some(_))) if has_running_twin(redis, db, installation).await.unwrap_or(false) => {
                 bail!("this database is a copy of one that is being served with the same Redis")
             }
             _ => Ok(()),

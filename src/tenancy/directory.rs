@@ -12,7 +12,7 @@ use uuid::Uuid;
 use super::quota::{Allowance, Meter};
 use super::registry::{self, Standing, client, tenant, token_key};
 use crate::error::Result;
-use crate::store::{Database, Session, in_time};
+use crate::store::{Database, Session, with_timeout};
 use crate::values::Time;
 
 /// An older copy is not believed, so that a suspension holds on a replica that cannot read the registry too.
@@ -51,7 +51,7 @@ impl Directory {
     /// Catches up with every change made before the call. Callers who wait together share one read.
     pub async fn refresh(&self) -> Result<()> {
         let asked = Instant::now();
-        in_time(async {
+        with_timeout(async {
             let session = self.session.lock().await;
             let refreshed = self.known().refreshed;
             match refreshed {
@@ -77,9 +77,10 @@ impl Directory {
 
     async fn read_after(&self, db: &Session, seen: Option<i64>) -> Result<()> {
         let after = seen.unwrap_or(-1);
-        let clients = in_time(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
-        let tenants = in_time(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
-        let keys = in_time(token_key::Entity::find().filter(token_key::Column::Revision.gt(after)).all(db)).await?;
+        let clients = with_timeout(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
+        let tenants = with_timeout(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
+        let keys =
+            with_timeout(token_key::Entity::find().filter(token_key::Column::Revision.gt(after)).all(db)).await?;
         let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
         if seen.is_none() {
             *known = Known::default();

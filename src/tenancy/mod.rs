@@ -13,7 +13,7 @@ mod shard;
 
 pub use directory::Directory;
 pub use platform::{Platform, Policy};
-pub use quota::{Allowance, InFlight};
+pub use quota::{Allowance, Permit};
 pub use scope::{InLedger, InOrganization, LedgerIds, Tenant};
 pub use secrets::Secrets;
 pub use shard::Wiring;

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::quota::InFlight;
+use super::quota::Permit;
 use super::registry::Standing;
 use super::{Allowance, DEFAULT_TENANT, Directory, Tenant, Wiring};
 use crate::error::{Code, Error, Result};
@@ -24,7 +24,7 @@ use crate::store::tables::LedgerNumber;
 /// A change to the registry holds on every replica after about this long.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a request waits for its tenant's own database to be opened.
-const OPEN_PATIENCE: Duration = Duration::from_secs(5);
+const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
 const LEDGERS_CACHED_MAX: u64 = 100_000;
 const LEDGERS_CACHED_FOR: Duration = Duration::from_secs(10);
 
@@ -88,7 +88,7 @@ impl Platform {
     }
 
     /// Lets one request of a tenant in, if the tenant is active and within its quota.
-    pub async fn admit(self: &Arc<Self>, id: &str) -> Result<(Arc<Tenant>, InFlight)> {
+    pub async fn admit(self: &Arc<Self>, id: &str) -> Result<(Arc<Tenant>, Permit)> {
         let known = match self.policy.has_many_tenants || id == DEFAULT_TENANT {
             true => self.directory.find(|directory| directory.tenant(id)).await?,
             false => None,
@@ -108,7 +108,7 @@ impl Platform {
 
     async fn await_own_database(self: &Arc<Self>, name: &str) -> Result<Arc<Journals>> {
         let opened = async { self.own_database(name).wait_for(Option::is_some).await.ok()?.clone() };
-        let journals = timeout(OPEN_PATIENCE, opened).await.unwrap_or_default();
+        let journals = timeout(OPEN_TIMEOUT, opened).await.unwrap_or_default();
         journals.ok_or_else(|| Error::unavailable("The database", format!("{name} is not open")))
     }
 

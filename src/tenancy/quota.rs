@@ -37,7 +37,7 @@ pub struct Meter {
 }
 
 /// A request is in flight until this is dropped.
-pub type InFlight = Option<OwnedSemaphorePermit>;
+pub type Permit = Option<OwnedSemaphorePermit>;
 
 impl Meter {
     pub(super) fn new(allowance: Allowance) -> Self {
@@ -49,11 +49,11 @@ impl Meter {
         }
     }
 
-    pub(super) async fn await_turn(&self) -> InFlight {
+    pub(super) async fn slow_query_slot(&self) -> Permit {
         self.lists.clone()?.acquire_owned().await.ok()
     }
 
-    pub(super) fn admit(&self) -> Result<InFlight> {
+    pub(super) fn admit(&self) -> Result<Permit> {
         let over = |limit: Option<NonZeroU32>, unit| {
             let limit = limit.map_or(0, NonZeroU32::get);
             Code::OverQuota.because(format!("This tenant may have {limit} requests {unit}."))

@@ -6,13 +6,13 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect
 use uuid::Uuid;
 
 use super::Platform;
-use super::quota::{InFlight, Meter};
+use super::quota::{Meter, Permit};
 use crate::entities::{ledger, organization};
 use crate::error::{Code, Result};
 use crate::journal::Journals;
 use crate::outbox::Targets;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 
 /// Only [`Platform`] makes one, for a request that it has admitted.
 pub struct Tenant {
@@ -49,8 +49,8 @@ impl Tenant {
     }
 
     /// For work that may keep a connection of the pool for long.
-    pub async fn await_turn(&self) -> InFlight {
-        self.meter.await_turn().await
+    pub async fn slow_query_slot(&self) -> Permit {
+        self.meter.slow_query_slot().await
     }
 
     pub fn targets(&self) -> &Targets {
@@ -72,7 +72,7 @@ impl Tenant {
     }
 
     pub async fn organization(self: &Arc<Self>, id: Uuid, missing: Code) -> Result<InOrganization> {
-        match in_time(self.own_organization(id).count(&self.db().reader)).await? {
+        match with_timeout(self.own_organization(id).count(&self.db().reader)).await? {
             0 => Err(missing.because(format!("There is no organization {id}."))),
             _ => Ok(InOrganization { tenant: self.clone(), id }),
         }
@@ -102,7 +102,7 @@ impl Tenant {
             .filter(ledger::Column::OrganizationId.in_subquery(organization.into_query()));
         let number = journal::Entity::find().select_only().column(journal::Column::Number);
         let number = number.filter(journal::Column::LedgerId.in_subquery(ledger.into_query()));
-        in_time(number.into_tuple().one(&self.db().reader)).await
+        with_timeout(number.into_tuple().one(&self.db().reader)).await
     }
 
     fn own_organization(&self, id: Uuid) -> Select<organization::Entity> {
@@ -121,7 +121,7 @@ impl InLedger {
         &self.tenant.db().reader
     }
 
-    pub fn prober(&self) -> &sea_orm::DatabaseConnection {
-        &self.tenant.db().prober
+    pub fn point_reads(&self) -> &sea_orm::DatabaseConnection {
+        &self.tenant.db().point_reads
     }
 }

@@ -16,13 +16,13 @@ use crate::journal::{Journals, Limits};
 use crate::outbox::forwarder::Forwarder;
 use crate::outbox::{OutboxSettings, expected, signal};
 use crate::recording::bulk::BulkRecorder;
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 use crate::store::tables::journal;
-use crate::store::{Database, Location, Lock, Purpose, in_time};
+use crate::store::{Database, Location, Lock, Purpose, with_timeout};
 use crate::upkeep::{self, SyncSettings};
 
 /// For recording what is left at a stop. The next start recovers anything more.
-const STOP_PATIENCE: Duration = Duration::from_secs(12);
+const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// What every database of an installation is served with.
 pub struct Wiring {
@@ -57,8 +57,8 @@ impl Wiring {
 
     /// The journals of a database, for a command.
     pub async fn journals(&self, db: Database) -> anyhow::Result<Arc<Journals>> {
-        let identity = self.identify(&db).await?;
-        Ok(self.start_journals(db, &identity, None))
+        let installation = self.identify(&db).await?;
+        Ok(self.start_journals(db, &installation, None))
     }
 
     /// The journals of a database that is to be served.
@@ -71,34 +71,36 @@ impl Wiring {
         if self.only_forwards {
             return self.journals(db.clone()).await;
         }
-        let plan = |identity: &Identity| self.broker_plan(directory, Some(identity.clone()));
-        let identity = self.settle(db, plan).await?;
+        let plan = |installation: &Installation| self.broker_plan(directory, Some(installation.clone()));
+        let installation = self.settle(db, plan).await?;
         if let Some(redis) = &self.redis {
-            claim::renew(redis, db, &identity).await?;
+            claim::renew(redis, db, &installation).await?;
         }
         let mut brokers = None;
-        if let (Some(shared), Some(plan)) = (&self.broker, plan(&identity)) {
+        if let (Some(shared), Some(plan)) = (&self.broker, plan(&installation)) {
             let is_pinned = is_main && self.broker_slots.is_none();
-            let pinned = is_pinned.then_some((DEFAULT_TENANT.into(), shared.of_installation(&identity)?));
+            let pinned = is_pinned.then_some((DEFAULT_TENANT.into(), shared.of_installation(&installation)?));
             let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
             brokers = Some(Brokers::new(pinned, plan, shared.is_async, slots, self.limits.idle));
         }
-        Ok(self.start_journals(db.clone(), &identity, brokers))
+        Ok(self.start_journals(db.clone(), &installation, brokers))
     }
 
-    fn start_journals(&self, db: Database, identity: &Identity, brokers: Option<Brokers>) -> Arc<Journals> {
+    fn start_journals(&self, db: Database, installation: &Installation, brokers: Option<Brokers>) -> Arc<Journals> {
         let live = match &self.redis {
-            Some(redis) => redis.live_state(identity),
+            Some(redis) => redis.live_state(installation),
             None => Arc::new(live::Memory::default()),
         };
         Journals::start(db, live, brokers, self.limits)
     }
 
     /// Only the queue depends on the `identity`, so events need none.
-    pub(super) fn broker_plan(&self, directory: &Arc<Directory>, identity: Option<Identity>) -> Option<Plan> {
+    pub(super) fn broker_plan(&self, directory: &Arc<Directory>, installation: Option<Installation>) -> Option<Plan> {
         let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
         Some(Box::new(move |id: &str| {
-            let shared = identity.as_ref().map_or(Ok(shared.clone()), |identity| shared.of_installation(identity))?;
+            let shared = installation
+                .as_ref()
+                .map_or(Ok(shared.clone()), |installation| shared.of_installation(installation))?;
             let tenant =
                 directory.tenant(id).ok_or_else(|| anyhow::anyhow!("this replica does not know the tenant yet"))?;
             let own = tenant.row.broker_secret.as_ref().map(|name| secrets.broker(name)).transpose()?;
@@ -111,7 +113,7 @@ impl Shard {
     /// A copy of another database has that one's journals. Serving them would take their queues and their live state.
     pub(super) async fn check_owners(&self, tenant_ids: impl Iterator<Item = String>) -> anyhow::Result<()> {
         let foreign = journal::Entity::find().filter(journal::Column::TenantId.is_not_in(tenant_ids));
-        match in_time(foreign.one(&self.db.reader)).await? {
+        match with_timeout(foreign.one(&self.db.reader)).await? {
             Some(row) => anyhow::bail!("it has ledgers of the tenant `{}`, whose database it is not", row.tenant_id),
             None => Ok(()),
         }
@@ -138,8 +140,8 @@ impl Shard {
         } else {
             background.spawn(signal::send(self.db.clone()));
         }
-        let identity = Identity::of(&self.db).await?;
-        let claim = wiring.redis.as_ref().map(|redis| claim::keep(redis, &self.db, &identity));
+        let installation = Installation::of(&self.db).await?;
+        let claim = wiring.redis.as_ref().map(|redis| claim::keep(redis, &self.db, &installation));
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
             Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),
@@ -155,7 +157,7 @@ impl Shard {
                 Ok(())
             }
         };
-        if !matches!(tokio::time::timeout(STOP_PATIENCE, finish).await, Ok(Ok(()))) {
+        if !matches!(tokio::time::timeout(STOP_TIMEOUT, finish).await, Ok(Ok(()))) {
             tracing::warn!("stopping before everything is recorded; the next start will recover it");
         }
         result

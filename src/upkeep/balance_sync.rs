@@ -11,14 +11,14 @@ use sea_orm::{
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use super::{CONCURRENCY, Roster};
+use super::{ActiveJournals, CONCURRENCY};
 use crate::entities::balance::{self, Column};
 use crate::error::Result;
 use crate::journal::Journals;
 use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
 use crate::store::tables::journal::{self, Model as Journal, State};
-use crate::store::{self, Database, in_time};
+use crate::store::{self, Database, with_timeout};
 use crate::telemetry::{Level, Share};
 use crate::values::Time;
 
@@ -41,11 +41,11 @@ pub struct SyncSettings {
     pub poll_interval: Duration,
 }
 
-pub async fn run(journals: &Journals, roster: Roster, settings: SyncSettings) {
+pub async fn run(journals: &Journals, active: ActiveJournals, settings: SyncSettings) {
     let mut resting = HashMap::<Uuid, Instant>::new();
     let (mut lag, mut caught_up_at) = (Share::of(Level::BalanceSyncLag), Instant::now());
     loop {
-        let (rows, now) = (roster.borrow().clone(), Instant::now());
+        let (rows, now) = (active.borrow().clone(), Instant::now());
         resting.retain(|_, until| *until > now);
         let due: Vec<_> =
             rows.iter().filter(|row| row.state == State::Open && !resting.contains_key(&row.epoch)).collect();
@@ -94,9 +94,9 @@ pub async fn sync(journals: &Journals, ledgers: &[&Journal], settings: SyncSetti
 }
 
 /// Goes over every balance of the ledgers whose list of changed balances was lost.
-pub async fn resync(journals: &Journals, mut roster: Roster) {
-    while roster.changed().await.is_ok() {
-        let rows = roster.borrow_and_update().clone();
+pub async fn resync(journals: &Journals, mut active: ActiveJournals) {
+    while active.changed().await.is_ok() {
+        let rows = active.borrow_and_update().clone();
         for journal in rows.iter().filter(|row| row.needs_resync && matches!(row.state, State::Open | State::Idle)) {
             if let Err(error) = resync_ledger(&journals.db, journal).await {
                 tracing::warn!(%error, ledger = %journal.ledger_id, "cannot resync balances just now");
@@ -113,13 +113,13 @@ async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
             .filter(Column::LedgerId.eq(journal.ledger_id))
             .apply_if(after, |page, id| page.filter(Column::Id.gt(id)));
         let page: Vec<(Uuid, BalanceNumber)> =
-            in_time(page.order_by_asc(Column::Id).limit(CLAIM_MAX as u64).into_tuple().all(&db.reader)).await?;
+            with_timeout(page.order_by_asc(Column::Id).limit(CLAIM_MAX as u64).into_tuple().all(&db.reader)).await?;
         let Some(last) = page.last() else { break };
         after = Some(last.0);
         bring_up(db, &Vec::from_iter(page.iter().map(|row| row.1))).await?;
     }
     let done = journal.update(journal::ActiveModel { needs_resync: Set(false), ..Default::default() });
-    in_time(done.exec(&db.writer)).await.map(drop)
+    with_timeout(done.exec(&db.writer)).await.map(drop)
 }
 
 /// Returns the version that each row then has.
@@ -128,7 +128,7 @@ async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(Balan
     const FIGURES: &str = "version, available, on_hold, overdraft_used";
     let backend = db.writer.get_database_backend();
     let (writer, these, list) = match backend {
-        DbBackend::Postgres => (&db.prober, "number = ANY ($1)", numbers.to_vec().into()),
+        DbBackend::Postgres => (&db.point_reads, "number = ANY ($1)", numbers.to_vec().into()),
         _ => (&db.writer, "number IN (SELECT value FROM json_each($1))", store::json(&numbers).into()),
     };
     // sea-query cannot set several columns from one subquery.
@@ -137,12 +137,12 @@ async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(Balan
          (SELECT {FIGURES}, CASE WHEN backdated THEN updated_at ELSE effective_at END {LAST}) \
          WHERE {these} AND version < (SELECT version {LAST}) RETURNING number, version"
     );
-    let updated = in_time(writer.query_all_raw(Statement::from_sql_and_values(backend, update, [list]))).await?;
+    let updated = with_timeout(writer.query_all_raw(Statement::from_sql_and_values(backend, update, [list]))).await?;
     let mut versions: Vec<_> = updated.iter().map(QueryResult::try_get_many_by_index).collect::<Result<_, _>>()?;
     if versions.len() < numbers.len() {
         let all = balance::Entity::find().select_only().columns([Column::Number, Column::Version]);
         let all = all.filter(any_of(backend, Column::Number, numbers.iter().copied()));
-        versions = in_time(all.into_tuple().all(&db.prober)).await?;
+        versions = with_timeout(all.into_tuple().all(&db.point_reads)).await?;
     }
     Ok(versions)
 }

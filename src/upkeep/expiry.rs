@@ -12,13 +12,13 @@ use tokio::task::{AbortHandle, JoinSet};
 use uuid::Uuid;
 
 use crate::error::{Code, Result};
-use crate::journal::{Batch, Command, Journals, Order};
+use crate::journal::{BatchOptions, Command, Item, Journals};
 use crate::posting::Action;
 use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::expiry::{Column, Entity};
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::tags::{self, Shelf};
-use crate::store::{Database, fitting, in_time};
+use crate::store::tags::{self, TagScope};
+use crate::store::{Database, fitting, with_timeout};
 use crate::values::Time;
 
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -50,7 +50,7 @@ pub async fn run(journals: &Arc<Journals>) {
         while tasks.try_join_next().is_some() {}
         running.retain(|_, task| !task.is_finished());
         let due = Entity::find().select_only().column(Column::Ledger).distinct().filter(Column::DueAt.lte(Time::now()));
-        let due: Vec<LedgerNumber> = in_time(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
+        let due: Vec<LedgerNumber> = with_timeout(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
         for ledger in due {
             let (journals, turns) = (journals.clone(), turns.clone());
             let expire = async move {
@@ -76,17 +76,18 @@ async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semap
     if let Err(error) = cancel_all(journals, ledger, &open).await {
         // They go to the back, so that a hold that always fails does not keep those after it open.
         let retry_at = Time::now().checked_add(RETRY_PAUSE).unwrap_or_default();
-        in_time(Entity::update_many().col_expr(Column::DueAt, retry_at.into()).filter(these).exec(&db.writer)).await?;
+        with_timeout(Entity::update_many().col_expr(Column::DueAt, retry_at.into()).filter(these).exec(&db.writer))
+            .await?;
         return Err(error);
     }
-    in_time(Entity::delete_many().filter(these).exec(&db.writer)).await?;
+    with_timeout(Entity::delete_many().filter(these).exec(&db.writer)).await?;
     Ok(true)
 }
 
 /// The holds of one turn. A cancel reads its hold whole, so they are bounded by their size as well as their number.
 async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
     const KILOBYTES: &str = "(SELECT kilobytes FROM postings WHERE ledger = expiries.ledger AND id = expiries.id)";
-    let is_open = tags::has(Shelf::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
+    let is_open = tags::has(TagScope::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
     let select = Entity::find()
         .select_only()
         .column(Column::Id)
@@ -96,14 +97,14 @@ async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
         .filter(Column::DueAt.lte(Time::now()))
         .order_by_asc(Column::DueAt)
         .limit(TURN_MAX);
-    let mut due = in_time(select.into_model::<Due>().all(&db.reader)).await?;
+    let mut due = with_timeout(select.into_model::<Due>().all(&db.reader)).await?;
     let sizes = due.iter().map(|hold| if hold.is_open { hold.kilobytes.into() } else { 0 });
     due.truncate(fitting(sizes) as usize);
     Ok(due)
 }
 
 async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[Uuid]) -> Result<()> {
-    let journal = in_time(journal::Entity::find_by_id(ledger).one(&journals.db.reader)).await?;
+    let journal = with_timeout(journal::Entity::find_by_id(ledger).one(&journals.db.reader)).await?;
     let Some(journal) = journal else { return Ok(()) };
     let batches = Vec::from_iter(holds.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds)));
     stream::iter(batches).buffered(BATCHES_AT_ONCE).try_collect().await
@@ -111,9 +112,9 @@ async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[Uui
 
 /// Succeeds if none of the holds is open afterwards.
 async fn cancel(journals: &Arc<Journals>, ledger_id: Uuid, holds: &[Uuid]) -> Result<()> {
-    let orders = holds.iter().map(|&id| Order { action: Ok(Action::Cancel(id)), key: None });
+    let items = holds.iter().map(|&id| Item { action: Ok(Action::Cancel(id)), key: None });
     let receipts =
-        journals.post(ledger_id, Command::batch(orders.collect(), Batch { is_atomic: false, key: None })).await?;
+        journals.post(ledger_id, Command::batch(items.collect(), BatchOptions { is_atomic: false, key: None })).await?;
     let mut refusals = receipts.into_iter().filter_map(Result::err);
     refusals.find(|refusal| refusal.code != Code::WrongStatus).map_or(Ok(()), Err)
 }

@@ -2,7 +2,7 @@
 
 mod balance_sync;
 mod expiry;
-mod keeper;
+mod supervisor;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,20 +17,20 @@ pub use balance_sync::SyncSettings;
 use crate::broker::Usage;
 use crate::error::Result;
 use crate::journal::{Journals, epoch};
-use crate::store::in_time;
 use crate::store::tables::journal::{self, State};
+use crate::store::with_timeout;
 use crate::telemetry::{Level, Share};
 
-const ROSTER_INTERVAL: Duration = Duration::from_millis(400);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// Ledgers that are visited at once.
 const CONCURRENCY: usize = 16;
 
 /// The journals in use. It comes from the database, so that it survives the loss of Redis.
-type Roster = watch::Receiver<Arc<[journal::Model]>>;
+type ActiveJournals = watch::Receiver<Arc<[journal::Model]>>;
 
 /// Never returns.
 pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
-    let (journals, (sender, roster), mut halted) =
+    let (journals, (sender, active), mut halted) =
         (&journals, watch::channel(Arc::default()), Share::of(Level::HaltedLedgers));
     let refresh = async {
         loop {
@@ -43,15 +43,15 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
                 Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
             }
             journals.release_idle();
-            tokio::time::sleep(ROSTER_INTERVAL).await;
+            tokio::time::sleep(REFRESH_INTERVAL).await;
         }
     };
     tokio::join!(
         refresh,
         expiry::run(journals),
-        keeper::run(journals, roster.clone()),
-        balance_sync::run(journals, roster.clone(), sync),
-        balance_sync::resync(journals, roster),
+        supervisor::run(journals, active.clone()),
+        balance_sync::run(journals, active.clone(), sync),
+        balance_sync::resync(journals, active),
     );
 }
 
@@ -72,7 +72,7 @@ pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
 async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
     // Spelled as in the partial index.
     let select = journal::Entity::find().filter(Expr::cust("state <> 'idle' OR needs_resync"));
-    Ok(in_time(select.all(&journals.db.reader)).await?.into())
+    Ok(with_timeout(select.all(&journals.db.reader)).await?.into())
 }
 
 /// By tenant.

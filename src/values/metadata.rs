@@ -85,7 +85,7 @@ impl Metadata {
     }
 
     /// Roughly the bytes that it takes in memory, also once it is read back from PostgreSQL.
-    pub fn weight(&self) -> usize {
+    pub fn estimated_bytes(&self) -> usize {
         self.0.iter().map(|(key, value)| 64 + key.len() + size(value) + zeros(value)).sum()
     }
 }

@@ -10,7 +10,7 @@ use super::sum::Sum;
 use super::{Report, terms};
 use crate::entities::{asset, balance, period};
 use crate::journal::{Entry, Hash, Head};
-use crate::posting::{BalanceNumber, Direction, Identity, Kind, Position, Posting, audit};
+use crate::posting::{BalanceIdentity, BalanceNumber, Direction, Kind, Position, Posting, audit};
 use crate::values::Amount;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub struct Replay {
 }
 
 struct Played {
-    identity: Arc<Identity>,
+    identity: Arc<BalanceIdentity>,
     asset: String,
     position: Position,
     /// Copies that have not yet been found equal to the balance at some moment.
@@ -118,7 +118,7 @@ impl Replay {
 
     fn apply(&mut self, entry: i64, posting: &Posting) -> Result<(), &'static str> {
         let (mut fault, must_be_live) = (None, entry <= self.live_since);
-        for (_, leg, operation) in posting.moves() {
+        for (_, leg, operation) in posting.operations_with_legs() {
             let (played, after) = (self.played(&leg.balance, &posting.asset), operation.after);
             if operation.before != played.position {
                 fault = Some("an operation does not start where the one before it on that balance ended");
@@ -147,7 +147,9 @@ impl Replay {
     /// Each copy of a balance was true at some moment, and what is on hold is what its open holds took.
     fn check_balances(&mut self) {
         let mut held = HashMap::<_, Sum>::default();
-        for leg in self.open_holds.values().flat_map(|hold| hold.parts()).filter(|leg| leg.side == Direction::Debit) {
+        for leg in
+            self.open_holds.values().flat_map(|hold| hold.client_legs()).filter(|leg| leg.side == Direction::Debit)
+        {
             held.entry(leg.balance.number).or_default().add(leg.amount);
         }
         for Played { identity, position, row, live, .. } in self.balances.values() {
@@ -193,7 +195,7 @@ impl Replay {
     }
 
     /// A balance may be newer than the rows that were read.
-    fn played(&mut self, identity: &Arc<Identity>, asset: &str) -> &mut Played {
+    fn played(&mut self, identity: &Arc<BalanceIdentity>, asset: &str) -> &mut Played {
         self.balances.entry(identity.number).or_insert_with(|| Played {
             identity: identity.clone(),
             asset: asset.into(),

@@ -9,10 +9,10 @@ use crate::values::Amount;
 /// Each source gets all of its hold back or pays it, no payee gets more than was held for it, and a commit is in time.
 pub fn settles(hold: &Posting, settlement: &Posting) -> Result<(), &'static str> {
     let sources = |posting: &Posting| {
-        let legs = posting.parts().filter(|leg| leg.side == Direction::Debit);
+        let legs = posting.client_legs().filter(|leg| leg.side == Direction::Debit);
         Vec::from_iter(legs.map(|leg| (leg.balance.number, leg.amount.checked_add(leg.released))))
     };
-    if sources(hold) != sources(settlement) || !is_within(settlement.parts().map(|leg| (leg, leg.side)), hold) {
+    if sources(hold) != sources(settlement) || !is_within(settlement.client_legs().map(|leg| (leg, leg.side)), hold) {
         return Err("its legs are not those of its hold");
     }
     match hold.expires_at() {
@@ -27,7 +27,7 @@ pub fn settles(hold: &Posting, settlement: &Posting) -> Result<(), &'static str>
 pub fn refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
     let paid = paid.filter(|paid| paid.status() == Status::Approved && paid.opening.kind != Kind::Revert);
     let paid = paid.ok_or("it reverts a transaction that was not paid")?;
-    let legs = paid.refunds.iter().flat_map(|refund| refund.parts()).map(|leg| (leg, leg.side.opposite()));
+    let legs = paid.refunds.iter().flat_map(|refund| refund.client_legs()).map(|leg| (leg, leg.side.opposite()));
     if is_within(legs, paid.payment()) { Ok(()) } else { Err("the refunds of its transaction pass what was paid") }
 }
 
@@ -35,7 +35,7 @@ pub fn refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
 fn is_within<'a>(legs: impl Iterator<Item = (&'a Leg, Direction)>, whole: &Posting) -> bool {
     let mut left = HashMap::<_, Sum>::default();
     let mut add = |leg: &Leg, side, amount: Amount| left.entry((leg.balance.number, side)).or_default().add(amount);
-    whole.parts().for_each(|leg| add(leg, leg.side, leg.amount));
+    whole.client_legs().for_each(|leg| add(leg, leg.side, leg.amount));
     legs.for_each(|(leg, side)| add(leg, side, -leg.amount));
     left.values().all(|sum| sum.0.is_some_and(|left| left >= Amount::ZERO))
 }

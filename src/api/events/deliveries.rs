@@ -12,7 +12,7 @@ use crate::error::{Code, Result};
 use crate::outbox::UnroutedEvents;
 use crate::outbox::delivery::{self, Column};
 use crate::outbox::stream::Head;
-use crate::store::{in_time, tables};
+use crate::store::{tables, with_timeout};
 use crate::tenancy::Tenant;
 use crate::values::Time;
 
@@ -83,16 +83,16 @@ pub async fn list(tenant: &Tenant, listing: Listing<Delivery>) -> Result<Reply<P
 pub async fn replay(tenant: &Tenant, id: Uuid, replay: DeliveryReplay) -> Result<Reply<Delivery>> {
     let db = tenant.db();
     let missing = || Code::NotFound.because(format!("There is no delivery {id}."));
-    let row = in_time(all(tenant).filter(Column::Id.eq(id)).one(&db.reader)).await?.ok_or_else(missing)?;
+    let row = with_timeout(all(tenant).filter(Column::Id.eq(id)).one(&db.reader)).await?.ok_or_else(missing)?;
     let head = Head::of(&db.reader, row.stream).await?;
     let from = match (replay.cursor, replay.since) {
         (Some(_), Some(_)) => return Err(Code::InvalidField.field("since", "cannot go with `cursor`")),
         (Some(text), None) => Some(cursor::read(&db.reader, &head, &text).await?),
-        (None, Some(time)) => Some(head.position_at(&db.reader, time).await?),
+        (None, Some(time)) => Some(head.offset_at(&db.reader, time).await?),
         (None, None) => None,
     };
     delivery::restart(&db.writer, Column::Id.eq(id), from).await?;
-    db.bell.ring(row.stream);
+    db.commits.notify(row.stream);
     Ok(Reply::of(&views(tenant, delivery::Entity::find_by_id(id)).await?.pop().ok_or_else(missing)?))
 }
 
@@ -102,13 +102,13 @@ fn all(tenant: &Tenant) -> Select<delivery::Entity> {
 
 async fn views(tenant: &Tenant, select: Select<delivery::Entity>) -> Result<Vec<Delivery>> {
     let db = &tenant.db().reader;
-    let rows = in_time(select.all(db)).await?;
+    let rows = with_timeout(select.all(db)).await?;
     let heads = Head::all(db, tables::stream::Column::Id.is_in(rows.iter().map(|row| row.stream))).await?;
     let disabled = disabled_webhooks(tenant).await?;
     let view = |row: delivery::Model| {
         let head = heads.iter().find(|head| head.id == row.stream)?;
-        let position = row.position().latest(head.start());
-        let state = match position.is_before(head.end()) {
+        let offset = row.offset().latest(head.start());
+        let state = match offset.is_before(head.end()) {
             _ if row.webhook_id.is_some_and(|id| disabled.contains(&id)) => DeliveryState::Disabled,
             false => DeliveryState::Idle,
             true if row.failures > 0 => DeliveryState::Failing,
@@ -119,7 +119,7 @@ async fn views(tenant: &Tenant, select: Select<delivery::Entity>) -> Result<Vec<
             destination: row.webhook_id.map_or(Destination::Rabbitmq, |_| Destination::Webhook),
             webhook_id: row.webhook_id,
             ledger_id: head.ledger().map(|_| head.id),
-            cursor: write_cursor(&(row.stream, position)),
+            cursor: write_cursor(&(row.stream, offset)),
             failures: row.failures,
             last_error: row.last_error,
             next_attempt_at: matches!(state, DeliveryState::Failing).then(|| row.due_at.max(Time::now())),
@@ -134,5 +134,6 @@ async fn views(tenant: &Tenant, select: Select<delivery::Entity>) -> Result<Vec<
 async fn disabled_webhooks(tenant: &Tenant) -> Result<Vec<Uuid>> {
     use webhook::Column::{DeletedAt, DisabledAt, Id, TenantId};
     let own = webhook::Entity::find().filter(TenantId.eq(&tenant.id)).filter(DeletedAt.is_null());
-    in_time(own.filter(DisabledAt.is_not_null()).select_only().column(Id).into_tuple().all(&tenant.db().reader)).await
+    with_timeout(own.filter(DisabledAt.is_not_null()).select_only().column(Id).into_tuple().all(&tenant.db().reader))
+        .await
 }

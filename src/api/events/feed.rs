@@ -40,7 +40,7 @@ pub async fn page(
     let is_filtered = !types.0.is_empty();
     let read_at_once = if is_filtered { limit.max(LIMIT_DEFAULT) } else { limit };
 
-    let _turn = tenant.await_turn().await;
+    let _slot = tenant.slow_query_slot().await;
     let db = &tenant.db().reader;
     let head = Head::of(db, stream).await?;
     let sent = match cursor.filter(|cursor| !cursor.is_empty()) {
@@ -61,8 +61,8 @@ pub async fn page(
         items.extend(read.events.into_iter().take(room).map(|(event, _)| event));
     }
     // The start may have moved on while the pages were read.
-    if let Some(position) = sent {
-        cursor::check_kept(&Head::of(db, stream).await?, position)?;
+    if let Some(offset) = sent {
+        cursor::check_kept(&Head::of(db, stream).await?, offset)?;
     }
     let next_cursor = cursor::write(db, &head, end).await?;
     Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(head.end()) }))

@@ -9,7 +9,7 @@ use poem_openapi::param::Query;
 
 use self::deliveries::{Delivery, DeliveryReplay};
 use self::feed::EventPage;
-use super::{At, Body, Listing, Page, Reply, Tag};
+use super::{Body, Listing, Page, Reply, RequestPath, Tag};
 use crate::error::Result;
 use crate::outbox::stream;
 
@@ -27,35 +27,35 @@ impl Routes {
     )]
     async fn of_ledger(
         &self,
-        at: At,
+        path: RequestPath,
         cursor: Query<Option<String>>,
         limit: Query<Option<u64>>,
         #[oai(name = "type")] types: Query<Option<String>>,
     ) -> Result<Reply<EventPage>> {
-        feed::page(&at.tenant, at.ledger().await?.id, cursor.0, limit.0, types.0).await
+        feed::page(&path.tenant, path.ledger().await?.id, cursor.0, limit.0, types.0).await
     }
 
     /// Follow the events of organizations and ledgers
     #[oai(path = "/events", method = "get", operation_id = "listTenantEvents")]
     async fn of_tenant(
         &self,
-        at: At,
+        path: RequestPath,
         cursor: Query<Option<String>>,
         limit: Query<Option<u64>>,
         #[oai(name = "type")] types: Query<Option<String>>,
     ) -> Result<Reply<EventPage>> {
-        feed::page(&at.tenant, stream::of_tenant(&at.tenant.id), cursor.0, limit.0, types.0).await
+        feed::page(&path.tenant, stream::of_tenant(&path.tenant.id), cursor.0, limit.0, types.0).await
     }
 
     /// List how far each destination is
     #[oai(path = "/deliveries", method = "get", operation_id = "listDeliveries")]
-    async fn deliveries(&self, at: At, listing: Listing<Delivery>) -> Result<Reply<Page<Delivery>>> {
-        deliveries::list(&at.tenant, listing).await
+    async fn deliveries(&self, path: RequestPath, listing: Listing<Delivery>) -> Result<Reply<Page<Delivery>>> {
+        deliveries::list(&path.tenant, listing).await
     }
 
     /// Deliver again from a point
     #[oai(path = "/deliveries/:delivery_id/replay", method = "post", operation_id = "replayDelivery")]
-    async fn replay(&self, at: At, body: Body<DeliveryReplay>) -> Result<Reply<Delivery>> {
-        deliveries::replay(&at.tenant, at.id(0)?, body.0).await
+    async fn replay(&self, path: RequestPath, body: Body<DeliveryReplay>) -> Result<Reply<Delivery>> {
+        deliveries::replay(&path.tenant, path.id(0)?, body.0).await
     }
 }

@@ -8,20 +8,20 @@ use sea_orm::sea_query::{Expr, ExprTrait, Func, Query};
 use sea_orm::{ColumnTrait, EntityTrait, Order, QueryFilter};
 use uuid::Uuid;
 
-pub use self::view::{View, of_rows, views};
+pub use self::view::{OperationView, of_rows, views};
 use super::filter::Filters;
 use super::transactions::amend::{self, WordsPatch};
-use super::{At, Body, Candidates, Filter, Listed, Listing, Page, Paging, Reply, Tag, transactions};
+use super::{Body, Candidates, Filter, Listed, Listing, Page, Paging, Reply, RequestPath, Tag, transactions};
 use crate::entities::{account, balance};
 use crate::error::{Code, Result};
 use crate::posting::{BalanceNumber, Direction, posting_id_of};
-use crate::store::search::{Lead, Source};
+use crate::store::search::{AccessPath, IdSource};
 use crate::store::tables::operation::{Column, Entity};
-use crate::store::tags::Shelf;
-use crate::store::{amendments, in_time};
+use crate::store::tags::TagScope;
+use crate::store::{amendments, with_timeout};
 use crate::tenancy::InLedger;
 
-impl Listed for View {
+impl Listed for OperationView {
     const PAGING: Paging = Paging::Cursor;
     const DATE_COLUMN: &str = "effective_at";
     // The words are in the order of the numbers that are stored for them.
@@ -43,13 +43,13 @@ impl Routes {
         method = "get",
         operation_id = "listOperations"
     )]
-    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        let (ledger, account) = account::Model::at(&at).await?;
+    async fn list(&self, path: RequestPath, listing: Listing<OperationView>) -> Result<Reply<Page<OperationView>>> {
+        let (ledger, account) = account::Model::path(&path).await?;
         let balances = balances_of(&ledger, account.id).await?;
         let ranges = balances.iter().map(|balance| Candidates {
             select: Entity::find().filter(Column::Balance.eq(balance.number)),
-            shelf: Some(Shelf::of_operations(balance.number)),
-            leads: leads(balance.number, &listing.filters),
+            tag_scope: Some(TagScope::of_operations(balance.number)),
+            access_paths: access_paths(balance.number, &listing.filters),
         });
         let rows = listing.merged_rows(ledger.reader(), ranges.collect()).await?;
         let views = amended(&ledger, of_rows(&ledger, &balances, rows).await?).await?;
@@ -62,8 +62,8 @@ impl Routes {
         method = "get",
         operation_id = "getOperation"
     )]
-    async fn get(&self, at: At) -> Result<Reply<View>> {
-        let (ledger, view) = find(&at).await?;
+    async fn get(&self, path: RequestPath) -> Result<Reply<OperationView>> {
+        let (ledger, view) = find(&path).await?;
         Ok(Reply::serialized(&amended(&ledger, vec![view]).await?[0]))
     }
 
@@ -73,8 +73,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateOperation"
     )]
-    async fn update(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
-        Ok(Reply::serialized(&amend::operation(&at.ledger().await?, at.id(2)?, at.id(3)?, body.0).await?))
+    async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+        Ok(Reply::serialized(&amend::operation(&path.ledger().await?, path.id(2)?, path.id(3)?, body.0).await?))
     }
 
     /// Change an account's operation
@@ -83,8 +83,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateAccountOperation"
     )]
-    async fn update_of_account(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
-        let (ledger, view) = find(&at).await?;
+    async fn update_of_account(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+        let (ledger, view) = find(&path).await?;
         Ok(Reply::serialized(&amend::operation(&ledger, view.transaction_id, view.id, body.0).await?))
     }
 }
@@ -95,7 +95,7 @@ fn has_type(number: usize, _: &str) -> Expr {
     Expr::col("kind").eq(number as i16).and(Expr::cust(is_indexed))
 }
 
-fn leads(balance: BalanceNumber, filters: &Filters) -> Vec<Lead> {
+fn access_paths(balance: BalanceNumber, filters: &Filters) -> Vec<AccessPath> {
     /// Spelled as in the partial index.
     const IS_LATE: &str = "version > 1000";
     let all = || Query::select().from(Entity).and_where(Column::Balance.eq(balance)).take();
@@ -108,22 +108,23 @@ fn leads(balance: BalanceNumber, filters: &Filters) -> Vec<Lead> {
         let first_late =
             all().column(Column::Id).and_where(Expr::cust(IS_LATE)).order_by(Column::Id, Order::Asc).limit(1).take();
         let early = Expr::col(Column::Id).lt(Func::coalesce([first_late.into(), Expr::value(Uuid::max())]));
-        let rows = |part: Expr| Source::Rows(all().and_where(Column::Direction.eq(direction)).and_where(part).take());
-        Lead(vec![rows(early), rows(Expr::cust(IS_LATE))])
+        let rows = |part: Expr| IdSource::Rows(all().and_where(Column::Direction.eq(direction)).and_where(part).take());
+        AccessPath(vec![rows(early), rows(Expr::cust(IS_LATE))])
     });
-    filters.dates.map(|dates| Lead::of_dates(all(), "backdated", dates)).into_iter().chain(by_direction).collect()
+    filters.dates.map(|dates| AccessPath::of_dates(all(), "backdated", dates)).into_iter().chain(by_direction).collect()
 }
 
 /// Deleted ones too: their operations remain.
 pub async fn balances_of(ledger: &InLedger, account_id: Uuid) -> Result<Vec<balance::Model>> {
     let mut rows =
-        in_time(balance::Entity::find().filter(balance::Column::AccountId.eq(account_id)).all(ledger.reader())).await?;
+        with_timeout(balance::Entity::find().filter(balance::Column::AccountId.eq(account_id)).all(ledger.reader()))
+            .await?;
     rows.retain(|row| row.ledger_id == ledger.id);
     Ok(rows)
 }
 
-async fn find(at: &At) -> Result<(InLedger, View)> {
-    let (account_id, id, ledger) = (at.id(2)?, at.id(3)?, at.ledger().await?);
+async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
+    let (account_id, id, ledger) = (path.id(2)?, path.id(3)?, path.ledger().await?);
     let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
     let about = transactions::About::read(&ledger, posting_id_of(id)).await?;
     let posting = about.all().find(|posting| posting.id == posting_id_of(id)).ok_or_else(missing)?;
@@ -135,9 +136,9 @@ async fn find(at: &At) -> Result<(InLedger, View)> {
     Ok((ledger, found.ok_or_else(missing)?))
 }
 
-async fn amended(ledger: &InLedger, mut views: Vec<View>) -> Result<Vec<View>> {
+async fn amended(ledger: &InLedger, mut views: Vec<OperationView>) -> Result<Vec<OperationView>> {
     let ids = Vec::from_iter(views.iter().map(|view| view.id));
-    let amendments = amendments::read(ledger.prober(), ledger.number, &ids).await?;
+    let amendments = amendments::read(ledger.point_reads(), ledger.number, &ids).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));
     Ok(views)
 }

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use crate::entities::balance;
 use crate::error::{Error, Result};
-use crate::posting::{Direction, Identity, Labels, Operation, OperationType, Position, Posting, posting_id_of};
+use crate::posting::{BalanceIdentity, Direction, Labels, Operation, OperationType, Position, Posting, posting_id_of};
 use crate::store::amendments::Amendments;
 use crate::store::tables::{operation, posting};
 use crate::store::{self, postings};
@@ -19,7 +19,7 @@ use crate::values::{Amount, Metadata, Time};
 #[derive(Object, Serialize)]
 #[oai(rename = "Operation", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
-pub struct View {
+pub struct OperationView {
     pub id: Uuid,
     pub transaction_id: Uuid,
     organization_id: Uuid,
@@ -84,7 +84,7 @@ struct OperationStatus {
     description: Option<String>,
 }
 
-impl View {
+impl OperationView {
     pub fn amend(&mut self, amendments: &Amendments) {
         if let Some(new) = amendments.get(&self.id) {
             self.description = new.description.clone();
@@ -104,11 +104,11 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn view(&self, id: Uuid, balance: &Identity, operation: &Operation, labels: Labels) -> View {
+    fn view(&self, id: Uuid, balance: &BalanceIdentity, operation: &Operation, labels: Labels) -> OperationView {
         // As in Midaz, an annotation shows zeros.
         let is_noted = operation.before.version == operation.after.version;
         let figures = |position| Figures::from(if is_noted { Position::default() } else { position });
-        View {
+        OperationView {
             id,
             transaction_id: self.transaction_id,
             organization_id: self.ledger.organization_id,
@@ -140,7 +140,11 @@ impl Context<'_> {
 }
 
 /// The operations of one posting of the transaction that `opening` began.
-pub fn views<'a>(ledger: LedgerIds, opening: &'a Posting, posting: &'a Posting) -> impl Iterator<Item = View> + 'a {
+pub fn views<'a>(
+    ledger: LedgerIds,
+    opening: &'a Posting,
+    posting: &'a Posting,
+) -> impl Iterator<Item = OperationView> + 'a {
     let context = Context {
         ledger,
         transaction_id: opening.id,
@@ -149,15 +153,21 @@ pub fn views<'a>(ledger: LedgerIds, opening: &'a Posting, posting: &'a Posting) 
         effective_at: posting.effective_at,
         recorded_at: posting.recorded_at,
     };
-    posting.moves().map(move |(id, leg, operation)| context.view(id, &leg.balance, operation, leg.labels.clone()))
+    posting
+        .operations_with_legs()
+        .map(move |(id, leg, operation)| context.view(id, &leg.balance, operation, leg.labels.clone()))
 }
 
 /// Reads the postings' own rows only, however many other legs they have.
-pub async fn of_rows(ledger: &InLedger, balances: &[balance::Model], rows: Vec<operation::Model>) -> Result<Vec<View>> {
+pub async fn of_rows(
+    ledger: &InLedger,
+    balances: &[balance::Model],
+    rows: Vec<operation::Model>,
+) -> Result<Vec<OperationView>> {
     use posting::Column::{Id, Ledger, Metadata};
     // A transaction's metadata can be large, and no operation shows it.
     let select = posting::Entity::find().select_except([Metadata]).filter(Ledger.eq(ledger.number));
-    let by_id = async |ids: Vec<Uuid>| store::by_ids(ledger.prober(), select.clone(), Id, &ids).await;
+    let by_id = async |ids: Vec<Uuid>| store::by_ids(ledger.point_reads(), select.clone(), Id, &ids).await;
     let mut found = by_id(rows.iter().map(|row| posting_id_of(row.id)).collect()).await?;
     found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();

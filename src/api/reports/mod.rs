@@ -12,7 +12,7 @@ use uuid::Uuid;
 use self::output::{Format, Report};
 use self::statement::{Period, Statement};
 use self::trial_balance::{Grouping, TrialBalance};
-use super::{At, Tag, filter, window};
+use super::{RequestPath, Tag, filter, window};
 use crate::error::{Code, Result};
 use crate::posting::DEFAULT_KEY;
 use crate::values::Time;
@@ -34,14 +34,14 @@ impl Routes {
     )]
     async fn trial_balance(
         &self,
-        at: At,
+        path: RequestPath,
         date: Query<Option<String>>,
         group_by: Query<Option<Grouping>>,
         format: Query<Option<Format>>,
     ) -> Result<Report<TrialBalance>> {
         let date = date.as_deref().map(Time::parse_end).transpose();
         let date = date.map_err(|error| Code::InvalidDate.field("date", error))?;
-        trial_balance::report(at.ledger().await?, date, group_by.0, format.unwrap_or_default()).await
+        trial_balance::report(path.ledger().await?, date, group_by.0, format.unwrap_or_default()).await
     }
 
     /// Get the statement of an account
@@ -55,7 +55,7 @@ impl Routes {
     #[allow(clippy::too_many_arguments, reason = "they are the query's parameters")]
     async fn statement(
         &self,
-        at: At,
+        path: RequestPath,
         account_id: Query<Uuid>,
         balance_key: Query<Option<String>>,
         start_date: Query<Option<String>>,
@@ -72,7 +72,7 @@ impl Routes {
         let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
         let dates = filter::period([start_date.as_deref(), end_date.as_deref()])?;
         let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
-        let period = Period::open(at.ledger().await?, *account_id, &key, dates, cursor).await?;
+        let period = Period::open(path.ledger().await?, *account_id, &key, dates, cursor).await?;
         match format.unwrap_or_default() {
             Format::Json => period.page(limit).await,
             Format::Csv => period.csv().await,

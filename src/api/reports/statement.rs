@@ -8,16 +8,16 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::output::{Report, csv_rows};
-use super::statement_line::{CSV_COLUMNS, Line, Standing};
+use super::statement_line::{CSV_COLUMNS, Line, StatementBalance};
 use crate::api::operations;
 use crate::api::page::{foreign_cursor, read_cursor, write_cursor};
 use crate::entities::balance;
 use crate::error::{Code, Error, Result};
 use crate::posting::{ids_at, last_operation_id};
 use crate::store::history::{DatedPosition, Moment};
-use crate::store::in_time;
 use crate::store::tables::operation::{self, Column};
-use crate::tenancy::{InFlight, InLedger};
+use crate::store::with_timeout;
+use crate::tenancy::{InLedger, Permit};
 use crate::values::Time;
 
 /// Lines read at a time.
@@ -35,8 +35,8 @@ pub struct Statement {
     start_date: Option<Time>,
     end_date: Time,
     /// Of the period, on every page.
-    opening: Standing,
-    closing: Standing,
+    opening: StatementBalance,
+    closing: StatementBalance,
     lines: Vec<Line>,
     /// Absent on the last page. Later pages have the period and the postings of the first.
     #[oai(rename = "next_cursor")]
@@ -62,7 +62,7 @@ pub struct Period {
     balance: balance::Model,
     place: Place,
     /// The one that it was opened in, which a page of JSON goes on to use.
-    turn: InFlight,
+    turn: Permit,
 }
 
 impl Period {
@@ -73,7 +73,7 @@ impl Period {
         dates: [Option<Time>; 2],
         cursor: Option<&str>,
     ) -> Result<Self> {
-        let turn = ledger.tenant.await_turn().await;
+        let turn = ledger.tenant.slow_query_slot().await;
         let balances = operations::balances_of(&ledger, account_id).await?.into_iter().filter(|row| row.key == key);
         let missing =
             || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
@@ -102,8 +102,8 @@ impl Period {
             asset_code: balance.asset_code,
             start_date: place.start,
             end_date: place.end,
-            opening: Standing::of(&place.opening),
-            closing: Standing::of(&place.closing),
+            opening: StatementBalance::of(&place.opening),
+            closing: StatementBalance::of(&place.closing),
             lines,
             next_cursor: has_more.then(|| write_cursor(&place)),
         };
@@ -112,8 +112,8 @@ impl Period {
 
     pub async fn csv(mut self) -> Result<Report<Statement>> {
         self.turn = None;
-        let opening = csv_rows([Standing::of(&self.place.opening).cells(self.place.start, "OPENING")]);
-        let closing = csv_rows([Standing::of(&self.place.closing).cells(Some(self.place.end), "CLOSING")]);
+        let opening = csv_rows([StatementBalance::of(&self.place.opening).cells(self.place.start, "OPENING")]);
+        let closing = csv_rows([StatementBalance::of(&self.place.closing).cells(Some(self.place.end), "CLOSING")]);
         let pages = stream::try_unfold(Some(self), async |period| {
             let Some(mut period) = period else { return Ok(None) };
             // Spawned, so that a client that stops reading keeps no connection and no turn.
@@ -128,7 +128,7 @@ impl Period {
 
     /// Moves on by up to `limit` lines. Returns them, and whether more follow.
     async fn next(&mut self, limit: u64) -> Result<(Vec<Line>, bool)> {
-        let _turn = if self.turn.is_some() { self.turn.take() } else { self.ledger.tenant.await_turn().await };
+        let _slot = if self.turn.is_some() { self.turn.take() } else { self.ledger.tenant.slow_query_slot().await };
         let mut rows = self.rows(limit + 1).await?;
         let has_more = rows.len() as u64 > limit;
         rows.truncate(limit as usize);
@@ -152,8 +152,8 @@ impl Period {
         let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
         let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
         let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
-        let mut rows = in_time(on_time.all(self.ledger.reader())).await?;
-        rows.extend(in_time(backdated.all(self.ledger.reader())).await?);
+        let mut rows = with_timeout(on_time.all(self.ledger.reader())).await?;
+        rows.extend(with_timeout(backdated.all(self.ledger.reader())).await?);
         rows.sort_by_key(|row| (row.effective_at, row.id));
         Ok(rows)
     }
@@ -184,7 +184,7 @@ impl Place {
     }
 
     /// Moves past an operation, and returns its line.
-    fn advance(&mut self, row: &operation::Model, view: operations::View) -> Line {
+    fn advance(&mut self, row: &operation::Model, view: operations::OperationView) -> Line {
         let [before, after] = row.positions();
         self.running.apply(before, after);
         self.after = (row.effective_at, row.id);

@@ -19,7 +19,7 @@ pub const CSV_COLUMNS: &str =
 #[derive(Object, Serialize)]
 #[oai(rename = "StatementBalance", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
-pub struct Standing {
+pub struct StatementBalance {
     /// What is available, less the overdraft used.
     balance: Total,
     on_hold: Total,
@@ -44,7 +44,7 @@ pub struct Line {
     on_hold: Total,
 }
 
-impl Standing {
+impl StatementBalance {
     pub fn of(position: &DatedPosition) -> Self {
         Self { balance: position.net(), on_hold: position.on_hold.clone() }
     }
@@ -67,11 +67,11 @@ impl Standing {
 
 impl Line {
     /// `running` is the balance just after the operation.
-    pub fn of(row: &operation::Model, view: operations::View, running: &DatedPosition) -> Self {
+    pub fn of(row: &operation::Model, view: operations::OperationView, running: &DatedPosition) -> Self {
         let [before, after] = row.positions();
         // An operation's own amount leaves out the part that drew on an overdraft or repaid one.
         let debt_change = (Total::from(after.overdraft_used) - before.overdraft_used).abs();
-        let Standing { balance, on_hold } = Standing::of(running);
+        let StatementBalance { balance, on_hold } = StatementBalance::of(running);
         Self {
             date: row.effective_at,
             transaction_id: view.transaction_id,

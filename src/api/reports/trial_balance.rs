@@ -15,7 +15,7 @@ use crate::entities::balance::{self, Column};
 use crate::error::{Error, Result};
 use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
 use crate::store::history::{DatedPosition, Moment};
-use crate::store::{self, in_time};
+use crate::store::{self, with_timeout};
 use crate::tenancy::InLedger;
 use crate::values::{Time, Total};
 
@@ -74,7 +74,7 @@ pub async fn report(
     grouping: Option<Grouping>,
     format: Format,
 ) -> Result<Report<TrialBalance>> {
-    let turn = ledger.tenant.await_turn().await;
+    let turn = ledger.tenant.slow_query_slot().await;
     let journal = ledger.tenant.journals.record_all(ledger.id).await?;
     let moment = Moment::of(ledger.reader(), &journal, date.unwrap_or(Time::now().max(journal.recorded_at))).await?;
     drop(turn);
@@ -123,7 +123,7 @@ fn lines(ledger: InLedger, moment: Moment, grouping: Option<Grouping>) -> BoxStr
         Ok(rows.last().map(|last| last.0).map(|last| ((ledger.clone(), rows), (ledger, Some(last)))))
     });
     let pages = pages.map_ok(move |(ledger, rows): (InLedger, Vec<Row>)| async move {
-        let _turn = ledger.tenant.await_turn().await;
+        let _slot = ledger.tenant.slow_query_slot().await;
         let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.1))).await?;
         Ok(rows.into_iter().zip(positions).filter_map(|(row, position)| Line::of(row, position, grouping)).collect())
     });
@@ -146,8 +146,8 @@ async fn rows(ledger: &InLedger, after: Option<Uuid>, grouping: Option<Grouping>
         .apply_if(after, |select, id| select.filter(Id.gt(id)));
     let (select, ledger) = (select.order_by_asc(Id).limit(PAGE), ledger.clone());
     let read = async move {
-        let _turn = ledger.tenant.await_turn().await;
-        in_time(select.into_tuple().all(ledger.reader())).await
+        let _slot = ledger.tenant.slow_query_slot().await;
+        with_timeout(select.into_tuple().all(ledger.reader())).await
     };
     tokio::spawn(read).await.map_err(Error::internal)?
 }

@@ -5,10 +5,10 @@ use poem_openapi::types::MaybeUndefined;
 use uuid::Uuid;
 
 use super::query;
-use super::view::View;
-use crate::api::{At, operations};
-use crate::entities::change::{Change, Company};
-use crate::entities::reword;
+use super::view::TransactionView;
+use crate::api::{RequestPath, operations};
+use crate::entities::change::{Change, LockMode};
+use crate::entities::patch_text;
 use crate::error::{Code, Result};
 use crate::posting::{Posting, Transaction};
 use crate::store::amendments;
@@ -23,10 +23,10 @@ pub struct WordsPatch {
     metadata: MaybeUndefined<Metadata>,
 }
 
-pub async fn transaction(at: At, patch: WordsPatch) -> Result<View> {
-    let (id, ledger) = (at.id(2)?, at.ledger().await?);
+pub async fn transaction(path: RequestPath, patch: WordsPatch) -> Result<TransactionView> {
+    let (id, ledger) = (path.id(2)?, path.ledger().await?);
     let (Transaction { opening, .. }, _) = &query::read(&ledger, id).await?;
-    let mut change = Change::begin(&ledger, Company::Alone).await?;
+    let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
     let mut view = query::recorded_view(&change.db, &ledger, id).await?;
     if let Some(new) = patch.save(&change, &ledger, opening, id, (&view.description, &view.metadata)).await? {
         view.amend(&[(id, new)].into_iter().collect());
@@ -40,12 +40,13 @@ pub async fn operation(
     transaction_id: Uuid,
     id: Uuid,
     patch: WordsPatch,
-) -> Result<operations::View> {
+) -> Result<operations::OperationView> {
     let missing = || Code::NotFound.because(format!("Transaction {transaction_id} has no operation {id}."));
     let (transaction, _) = query::read(ledger, transaction_id).await?;
     let mut steps = [&transaction.opening].into_iter().chain(&transaction.settlement);
-    let posting = steps.find(|posting| posting.moves().any(|(known, ..)| known == id)).ok_or_else(missing)?;
-    let mut change = Change::begin(ledger, Company::Alone).await?;
+    let posting =
+        steps.find(|posting| posting.operations_with_legs().any(|(known, ..)| known == id)).ok_or_else(missing)?;
+    let mut change = Change::begin(ledger, LockMode::Exclusive).await?;
     let views = query::recorded_view(&change.db, ledger, transaction_id).await?.operations;
     let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
     if let Some(new) = patch.save(&change, ledger, posting, id, (&view.description, &view.metadata)).await? {
@@ -66,7 +67,7 @@ impl WordsPatch {
         old: (&String, &Option<Metadata>),
     ) -> Result<Option<amendment::Model>> {
         let (mut description, mut metadata) = (old.0.clone(), old.1.clone());
-        reword(&mut description, self.description);
+        patch_text(&mut description, self.description);
         Metadata::merge(&mut metadata, self.metadata)?;
         if (&description, &metadata) == old {
             return Ok(None);

@@ -10,7 +10,7 @@ use crate::api::body;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
 use crate::outbox::NewMessage;
-use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, Portion, Wanted};
+use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, LegRequest, Portion};
 use crate::values::{Amount, Metadata, Time};
 
 #[derive(Object)]
@@ -182,7 +182,7 @@ impl<S: Sides> NewTransaction<S> {
             Some(legs) => legs.into_iter().map(|leg| leg.into_wanted(&asset)).collect(),
             None => {
                 let address = Address { alias: external_alias(&asset), key: DEFAULT_KEY.into() };
-                Ok(vec![(Wanted { address, portion: Portion::Remaining, conditions: None }, Labels::default())])
+                Ok(vec![(LegRequest { address, portion: Portion::Remaining, conditions: None }, Labels::default())])
             }
         });
         Ok(posting::Transfer {
@@ -209,7 +209,7 @@ impl<S: Sides> NewTransaction<S> {
 }
 
 impl Leg {
-    fn into_wanted(self, asset: &str) -> Result<(Wanted, Labels)> {
+    fn into_wanted(self, asset: &str) -> Result<(LegRequest, Labels)> {
         let key =
             self.balance_key.filter(|key| !key.is_empty()).map_or_else(|| DEFAULT_KEY.into(), |key| key.to_lowercase());
         let address = Address { alias: self.account_alias, key };
@@ -230,7 +230,7 @@ impl Leg {
             }
         };
         Ok((
-            Wanted { address, portion, conditions: self.conditions },
+            LegRequest { address, portion, conditions: self.conditions },
             labels([self.description, self.chart_of_accounts, self.route], self.route_id, self.metadata),
         ))
     }

@@ -181,9 +181,9 @@ mod tests {
         }
 
         #[test]
-        fn a_file_that_is_cut_short_is_refused(at: prop::sample::Index) {
+        fn a_file_that_is_cut_short_is_refused(path: prop::sample::Index) {
             let whole: Vec<_> = script("10|0").chars().collect();
-            let refusal = parse(&String::from_iter(&whole[..at.index(whole.len())])).unwrap_err();
+            let refusal = parse(&String::from_iter(&whole[..path.index(whole.len())])).unwrap_err();
             prop_assert!([Code::InvalidScript, Code::EmptyScript].contains(&refusal.code));
         }
     }

@@ -15,14 +15,14 @@ use poem_openapi::payload::Response;
 
 pub use self::bodies::example;
 pub use self::query::{About, read};
-pub use self::view::View;
+pub use self::view::TransactionView;
 
 use self::amend::WordsPatch;
 use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};
 use self::idempotency::{Idempotency, Posted};
 use self::posting::{BATCH_BYTES_MAX, BatchResults, NewBatch, PartOfTransaction, Trial};
 use super::body::{Optional, Raw, Unparsed};
-use super::{At, Body, Count, Counted, Listing, Page, Reply, Tag};
+use super::{Body, Count, Counted, Listing, Page, Reply, RequestPath, Tag};
 use crate::error::Result;
 use crate::posting::{Action, Kind};
 
@@ -38,8 +38,13 @@ impl Routes {
         method = "post",
         operation_id = "createTransaction"
     )]
-    async fn create(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
-        posting::create::<Transfer>(at, key, body.0, "json", Kind::Direct).await
+    async fn create(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Transfer>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Transfer>(path, key, body.0, "json", Kind::Direct).await
     }
 
     /// Bring money in
@@ -50,8 +55,13 @@ impl Routes {
         method = "post",
         operation_id = "createInflow"
     )]
-    async fn inflow(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Inflow>>) -> Result<Posted<View>> {
-        posting::create::<Inflow>(at, key, body.0, "inflow", Kind::Direct).await
+    async fn inflow(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Inflow>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Inflow>(path, key, body.0, "inflow", Kind::Direct).await
     }
 
     /// Send money out
@@ -62,8 +72,13 @@ impl Routes {
         method = "post",
         operation_id = "createOutflow"
     )]
-    async fn outflow(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Outflow>>) -> Result<Posted<View>> {
-        posting::create::<Outflow>(at, key, body.0, "outflow", Kind::Direct).await
+    async fn outflow(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Outflow>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Outflow>(path, key, body.0, "outflow", Kind::Direct).await
     }
 
     /// Note a transaction
@@ -74,8 +89,13 @@ impl Routes {
         method = "post",
         operation_id = "createAnnotation"
     )]
-    async fn annotation(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
-        posting::create::<Transfer>(at, key, body.0, "annotation", Kind::Note).await
+    async fn annotation(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Transfer>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Transfer>(path, key, body.0, "annotation", Kind::Note).await
     }
 
     /// Block funds
@@ -86,8 +106,13 @@ impl Routes {
         method = "post",
         operation_id = "createBlock"
     )]
-    async fn block(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
-        posting::create::<Transfer>(at, key, body.0, "block", Kind::Block).await
+    async fn block(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Transfer>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Transfer>(path, key, body.0, "block", Kind::Block).await
     }
 
     /// Unblock funds
@@ -98,8 +123,13 @@ impl Routes {
         method = "post",
         operation_id = "createUnblock"
     )]
-    async fn unblock(&self, at: At, key: Idempotency, body: Raw<NewTransaction<Transfer>>) -> Result<Posted<View>> {
-        posting::create::<Transfer>(at, key, body.0, "unblock", Kind::Unblock).await
+    async fn unblock(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Raw<NewTransaction<Transfer>>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::create::<Transfer>(path, key, body.0, "unblock", Kind::Unblock).await
     }
 
     /// Post up to 1,000 transactions
@@ -112,11 +142,11 @@ impl Routes {
     )]
     async fn batch(
         &self,
-        at: At,
+        path: RequestPath,
         key: Idempotency,
         body: Unparsed<NewBatch, BATCH_BYTES_MAX>,
     ) -> Result<Posted<BatchResults>> {
-        posting::batch(at, key, &body.0).await
+        posting::batch(path, key, &body.0).await
     }
 
     /// Post a transaction written in Midaz's DSL
@@ -126,8 +156,13 @@ impl Routes {
         operation_id = "createTransactionFromDsl",
         deprecated
     )]
-    async fn dsl(&self, at: At, key: Idempotency, script: dsl::Script) -> Result<Response<Posted<View>>> {
-        Ok(Response::new(posting::create::<Transfer>(at, key, script.0, "dsl", Kind::Direct).await?)
+    async fn dsl(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        script: dsl::Script,
+    ) -> Result<Response<Posted<TransactionView>>> {
+        Ok(Response::new(posting::create::<Transfer>(path, key, script.0, "dsl", Kind::Direct).await?)
             .header("Deprecation", "true"))
     }
 
@@ -139,8 +174,13 @@ impl Routes {
         method = "post",
         operation_id = "commitTransaction"
     )]
-    async fn commit(&self, at: At, key: Idempotency, body: Optional<PartOfTransaction>) -> Result<Posted<View>> {
-        posting::act(at, key, "commit", body.0, Action::Commit).await
+    async fn commit(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Optional<PartOfTransaction>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::act(path, key, "commit", body.0, Action::Commit).await
     }
 
     /// Cancel a pending transaction
@@ -149,8 +189,13 @@ impl Routes {
         method = "post",
         operation_id = "cancelTransaction"
     )]
-    async fn cancel(&self, at: At, key: Idempotency, body: Optional<Trial>) -> Result<Posted<View>> {
-        posting::act(at, key, "cancel", PartOfTransaction { amount: None, trial: body.0 }, |id, _| Action::Cancel(id))
+    async fn cancel(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Optional<Trial>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::act(path, key, "cancel", PartOfTransaction { amount: None, trial: body.0 }, |id, _| Action::Cancel(id))
             .await
     }
 
@@ -162,8 +207,13 @@ impl Routes {
         method = "post",
         operation_id = "revertTransaction"
     )]
-    async fn revert(&self, at: At, key: Idempotency, body: Optional<PartOfTransaction>) -> Result<Posted<View>> {
-        posting::act(at, key, "revert", body.0, Action::Revert).await
+    async fn revert(
+        &self,
+        path: RequestPath,
+        key: Idempotency,
+        body: Optional<PartOfTransaction>,
+    ) -> Result<Posted<TransactionView>> {
+        posting::act(path, key, "revert", body.0, Action::Revert).await
     }
 
     /// Get a transaction
@@ -172,11 +222,11 @@ impl Routes {
         method = "get",
         operation_id = "getTransaction"
     )]
-    async fn get(&self, at: At) -> Result<Reply<View>> {
-        let (id, ledger) = (at.id(2)?, at.ledger().await?);
+    async fn get(&self, path: RequestPath) -> Result<Reply<TransactionView>> {
+        let (id, ledger) = (path.id(2)?, path.ledger().await?);
         let (transaction, is_recorded) = read(&ledger, id).await?;
-        let mut views = [View::of(ledger.ids(), &transaction, is_recorded)];
-        view::amend(ledger.prober(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
+        let mut views = [TransactionView::of(ledger.ids(), &transaction, is_recorded)];
+        view::amend(ledger.point_reads(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
     }
 
     /// Change a transaction's description or metadata
@@ -185,8 +235,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateTransaction"
     )]
-    async fn update(&self, at: At, body: Body<WordsPatch>) -> Result<Reply<View>> {
-        Ok(Reply::serialized(&amend::transaction(at, body.0).await?))
+    async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<TransactionView>> {
+        Ok(Reply::serialized(&amend::transaction(path, body.0).await?))
     }
 
     /// List or search transactions
@@ -197,8 +247,8 @@ impl Routes {
         method = "get",
         operation_id = "listTransactions"
     )]
-    async fn list(&self, at: At, listing: Listing<View>) -> Result<Reply<Page<View>>> {
-        search::list(at.ledger().await?, &listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<TransactionView>) -> Result<Reply<Page<TransactionView>>> {
+        search::list(path.ledger().await?, &listing).await
     }
 
     /// Count transactions
@@ -207,7 +257,7 @@ impl Routes {
         method = "head",
         operation_id = "countTransactions"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted<View>>) -> Result<Count> {
-        search::count(&at.ledger().await?, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<TransactionView>>) -> Result<Count> {
+        search::count(&path.ledger().await?, listing).await
     }
 }

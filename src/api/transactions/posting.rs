@@ -8,11 +8,11 @@ use uuid::Uuid;
 use super::batch_body::{self, BatchBody};
 use super::bodies::{self, NewTransaction, Sides, Transfer};
 use super::idempotency::{Idempotency, Posted};
-use super::view::View;
+use super::view::TransactionView;
 use crate::api::reply::ErrorBody;
-use crate::api::{At, body};
+use crate::api::{RequestPath, body};
 use crate::error::{Code, Error, Result};
-use crate::journal::{Batch, Command, Key, Order};
+use crate::journal::{BatchOptions, Command, Item, Key};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
@@ -77,34 +77,34 @@ struct BatchResult {
     status: u16,
     replayed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    transaction: Option<View>,
+    transaction: Option<TransactionView>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<ErrorBody>,
 }
 
 /// `kind` is what the route posts. For an ordinary one, the body says whether that is a hold.
 pub async fn create<S: Sides>(
-    at: At,
+    path: RequestPath,
     key: Idempotency,
     mut json: Value,
     route: &str,
     kind: Kind,
-) -> Result<Posted<View>> {
+) -> Result<Posted<TransactionView>> {
     bodies::check::<NewTransaction<S>>(&mut json)?;
     let (is_dry, request) = (take_dry_run(&mut json), canonical(route, &json));
-    let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, at.ledger().await?);
+    let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, path.ledger().await?);
     let action = Action::Transfer(new.into_transfer(kind)?);
     post(&ledger, Command { is_dry, ..Command::single(action, key.or_implied(&ledger, &request)) }, key).await
 }
 
 pub async fn act(
-    at: At,
+    path: RequestPath,
     key: Idempotency,
     verb: &str,
     part: PartOfTransaction,
     action: fn(Uuid, Option<Amount>) -> Action,
-) -> Result<Posted<View>> {
-    let (id, ledger, amount) = (at.id(2)?, at.ledger().await?, part.amount);
+) -> Result<Posted<TransactionView>> {
+    let (id, ledger, amount) = (path.id(2)?, path.ledger().await?, part.amount);
     let request =
         [verb.as_bytes(), id.as_bytes(), amount.map(|amount| amount.to_string()).unwrap_or_default().as_bytes()]
             .concat();
@@ -117,52 +117,52 @@ pub async fn act(
     post(&ledger, Command { is_dry, ..Command::single(action(id, amount), claim) }, key).await
 }
 
-async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<View>> {
+async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<TransactionView>> {
     let (is_dry, command) = (command.is_dry, Command { request_id: key.request_id, ..command });
     let receipt = ledger.tenant.journals.post(ledger.id, command).await?.remove(0)?;
-    Ok(Posted::new(&View::of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
+    Ok(Posted::new(&TransactionView::of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
 }
 
 /// Each item is checked by itself, so that in a batch that is not atomic a malformed one spoils no other.
-pub async fn batch(at: At, key: Idempotency, bytes: &[u8]) -> Result<Posted<BatchResults>> {
-    let BatchBody { mut envelope, items } = BatchBody::split(bytes, BATCH_ITEMS_MAX).await?;
+pub async fn batch(path: RequestPath, key: Idempotency, bytes: &[u8]) -> Result<Posted<BatchResults>> {
+    let BatchBody { mut envelope, items: raw_items } = BatchBody::split(bytes, BATCH_ITEMS_MAX).await?;
     let is_dry = take_dry_run(&mut envelope);
     body::check::<NewBatch>(&envelope)?;
-    let (is_atomic, ledger) = (envelope["atomic"] == true, at.ledger().await?);
-    let (mut orders, mut texts) = (Vec::new(), Vec::new());
-    for item in items {
+    let (is_atomic, ledger) = (envelope["atomic"] == true, path.ledger().await?);
+    let (mut items, mut texts) = (Vec::new(), Vec::new());
+    for item in raw_items {
         let json = body::reserved_json(item.get().as_bytes())?;
         texts.push(batch_body::text(&json));
         let order = order(&ledger, &key, json);
         if let Some(new) = order.action.as_ref().ok().and_then(Action::transfer) {
             let labels = new.legs.iter().map(|leg| &leg.labels).chain([&new.labels]);
-            usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::weight).sum::<usize>()).await?;
+            usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::estimated_bytes).sum::<usize>()).await?;
         }
-        orders.push(order);
+        items.push(order);
     }
-    check_size(&orders)?;
+    check_size(&items)?;
     let request = canonical("batch", &batch_body::rejoin(&envelope, &texts));
     drop(texts);
-    let claim = match orders.iter().all(|order| order.key.is_some() || order.action.is_err()) {
+    let claim = match items.iter().all(|order| order.key.is_some() || order.action.is_err()) {
         true => key.for_request(ledger.id, &request),
         false => key.or_implied(&ledger, &request),
     };
     let command =
-        Command { is_dry, request_id: key.request_id, ..Command::batch(orders, Batch { is_atomic, key: claim }) };
+        Command { is_dry, request_id: key.request_id, ..Command::batch(items, BatchOptions { is_atomic, key: claim }) };
     let receipts = ledger.tenant.journals.post(ledger.id, command).await?;
     let has_posted = receipts.iter().any(Result::is_ok);
     let is_replay = has_posted && receipts.iter().flatten().all(|receipt| receipt.is_replay);
     let results = receipts.iter().map(|receipt| BatchResult {
         status: receipt.as_ref().map_or_else(|error| error.code.describe().0, |_| 201),
         replayed: receipt.as_ref().is_ok_and(|receipt| receipt.is_replay),
-        transaction: receipt.as_ref().ok().map(|receipt| View::of_receipt(ledger.ids(), receipt)),
+        transaction: receipt.as_ref().ok().map(|receipt| TransactionView::of_receipt(ledger.ids(), receipt)),
         error: receipt.as_ref().err().map(ErrorBody::of),
     });
     Ok(Posted::new(&BatchResults { results: results.collect() }, has_posted && !is_dry, is_replay))
 }
 
-fn check_size(orders: &[Order]) -> Result<()> {
-    let transfers = || orders.iter().filter_map(|order| order.action.as_ref().ok()?.transfer());
+fn check_size(items: &[Item]) -> Result<()> {
+    let transfers = || items.iter().filter_map(|order| order.action.as_ref().ok()?.transfer());
     let legs = || transfers().flat_map(|transfer| &transfer.legs);
     let labels = transfers().map(|transfer| &transfer.labels).chain(legs().map(|leg| &leg.labels));
     let sizes = [
@@ -177,7 +177,7 @@ fn check_size(orders: &[Order]) -> Result<()> {
     }
 }
 
-fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Order {
+fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Item {
     let read = || {
         bodies::check::<BatchItem>(&mut json)?;
         if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {
@@ -189,8 +189,8 @@ fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Order {
         Ok::<_, Error>((body::typed::<NewTransaction<Transfer>>(json)?.into_transfer(Kind::Direct)?, key))
     };
     match read() {
-        Ok((transfer, key)) => Order { action: Ok(Action::Transfer(transfer)), key },
-        Err(refusal) => Order { action: Err(refusal), key: None },
+        Ok((transfer, key)) => Item { action: Ok(Action::Transfer(transfer)), key },
+        Err(refusal) => Item { action: Err(refusal), key: None },
     }
 }
 

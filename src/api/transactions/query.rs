@@ -5,9 +5,9 @@ use std::sync::Arc;
 use sea_orm::ConnectionTrait;
 use uuid::Uuid;
 
-use super::view::{self, View};
+use super::view::{self, TransactionView};
 use crate::error::{Code, Result};
-use crate::journal::Unrecorded;
+use crate::journal::Tail;
 use crate::posting::{Posting, Transaction};
 use crate::store::postings;
 use crate::tenancy::InLedger;
@@ -15,13 +15,13 @@ use crate::tenancy::InLedger;
 /// Postings among which are the one with some id and all about it.
 pub struct About {
     recorded: Vec<Arc<Posting>>,
-    unrecorded: Unrecorded,
+    unrecorded: Tail,
 }
 
 impl About {
     pub async fn read(ledger: &InLedger, id: Uuid) -> Result<Self> {
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
-        Ok(Self { recorded: postings::about(ledger.prober(), ledger.number, &[id]).await?, unrecorded })
+        Ok(Self { recorded: postings::about(ledger.point_reads(), ledger.number, &[id]).await?, unrecorded })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Posting>> {
@@ -36,9 +36,9 @@ pub async fn read(ledger: &InLedger, id: Uuid) -> Result<(Transaction, bool)> {
 }
 
 /// For a change, which has had everything recorded.
-pub async fn recorded_view(db: &impl ConnectionTrait, ledger: &InLedger, id: Uuid) -> Result<View> {
+pub async fn recorded_view(db: &impl ConnectionTrait, ledger: &InLedger, id: Uuid) -> Result<TransactionView> {
     let found = assemble(id, postings::about(db, ledger.number, &[id]).await?.iter())?;
-    let mut view = View::of(ledger.ids(), &found, true);
+    let mut view = TransactionView::of(ledger.ids(), &found, true);
     view::amend(db, ledger, std::slice::from_mut(&mut view)).await.map(|()| view)
 }
 

@@ -5,16 +5,16 @@ use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
 use uuid::Uuid;
 
-use super::view::{self, View};
+use super::view::{self, TransactionView};
 use crate::api::filter::{Filters, tagged};
 use crate::api::{Candidates, Count, Counted, Filter, Listed, Listing, Page, Paging, Reply, operations};
 use crate::error::{Error, Result};
 use crate::memory::usage::{self, Spawner};
 use crate::posting::{Kind, Posting, Stamp, Transaction};
-use crate::store::search::{Lead, Source};
+use crate::store::search::{AccessPath, IdSource};
 use crate::store::tables::operation;
 use crate::store::tables::posting::{Column, Entity, Model as Row};
-use crate::store::tags::{self, Shelf};
+use crate::store::tags::{self, TagScope};
 use crate::store::{self, postings, sql};
 use crate::tenancy::InLedger;
 use crate::values::{Amount, Metadata};
@@ -25,7 +25,7 @@ const SHOWN_AMOUNT: &str = "coalesce(CASE postings.kind WHEN 1 THEN (SELECT amou
 /// A page whose postings weigh more is read and sent in parts of about this weight.
 const PART_KILOBYTES: usize = 1 << 10;
 
-impl Listed for View {
+impl Listed for TransactionView {
     const PAGING: Paging = Paging::Cursor;
     const DATE_COLUMN: &str = "effective_at";
     const FILTERS: &[Filter] = &[
@@ -38,11 +38,11 @@ impl Listed for View {
     ];
 }
 
-pub async fn list(ledger: InLedger, listing: &Listing<View>) -> Result<Reply<Page<View>>> {
+pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Result<Reply<Page<TransactionView>>> {
     let mut candidates = matching(&ledger, &listing.filters).await?;
     // Not for a count, to which a lead that yields most rows is slower than a scan.
-    candidates.leads.extend(
-        listing.filters.dates.map(|dates| Lead::of_dates(rows_of(&ledger), "effective_at <> recorded_at", dates)),
+    candidates.access_paths.extend(
+        listing.filters.dates.map(|dates| AccessPath::of_dates(rows_of(&ledger), "effective_at <> recorded_at", dates)),
     );
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
     // The page is cut from the ids, so that the row beyond its end is not completed.
@@ -56,7 +56,7 @@ pub async fn list(ledger: InLedger, listing: &Listing<View>) -> Result<Reply<Pag
     }
 
     let (parts, spawner) = (in_parts(rows), Spawner::current());
-    let metadata = parts.iter().flatten().flat_map(|row| &row.metadata).map(Metadata::weight).sum::<usize>();
+    let metadata = parts.iter().flatten().flat_map(|row| &row.metadata).map(Metadata::estimated_bytes).sum::<usize>();
     let largest_part = parts.iter().map(|part| postings::bytes_to_show(part)).max().unwrap_or_default();
     usage::reserve(metadata + largest_part).await?;
     let chunks = stream::iter(parts).enumerate().then(move |(index, rows)| {
@@ -85,15 +85,15 @@ fn in_parts(rows: Vec<Row>) -> Vec<Vec<Row>> {
 
 /// Some items of a JSON array, without its brackets.
 async fn part_as_json(ledger: InLedger, rows: Vec<Row>, is_first: bool) -> Result<Vec<u8>> {
-    let _turn = ledger.tenant.await_turn().await;
+    let _slot = ledger.tenant.slow_query_slot().await;
     let mut json = store::json(&views(&ledger, rows).await?).into_bytes();
     json.pop();
     json.splice(..1, (!is_first).then_some(b','));
     Ok(json)
 }
 
-async fn views(ledger: &InLedger, mut rows: Vec<Row>) -> Result<Vec<View>> {
-    let db = ledger.prober();
+async fn views(ledger: &InLedger, mut rows: Vec<Row>) -> Result<Vec<TransactionView>> {
+    let db = ledger.point_reads();
     let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
     let later = postings::rows_by(db, ledger.number, Column::Subject, &ids).await?;
     let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
@@ -107,18 +107,19 @@ async fn views(ledger: &InLedger, mut rows: Vec<Row>) -> Result<Vec<View>> {
     });
     found.splice(..0, outlines.map(Into::into));
     let transactions = ids.into_iter().filter_map(|id| Transaction::assemble(id, &found));
-    let mut views: Vec<_> = transactions.map(|transaction| View::of(ledger.ids(), &transaction, true)).collect();
+    let mut views: Vec<_> =
+        transactions.map(|transaction| TransactionView::of(ledger.ids(), &transaction, true)).collect();
     view::amend(db, ledger, &mut views).await.map(|()| views)
 }
 
-pub async fn count(ledger: &InLedger, listing: Listing<Counted<View>>) -> Result<Count> {
+pub async fn count(ledger: &InLedger, listing: Listing<Counted<TransactionView>>) -> Result<Count> {
     listing.count(ledger.reader(), matching(ledger, &listing.filters).await?).await
 }
 
 async fn matching(ledger: &InLedger, filters: &Filters) -> Result<Candidates<Entity>> {
-    let (shelf, mut leads) = (Shelf::of_postings(ledger.number), Vec::new());
+    let (tag_scope, mut access_paths) = (TagScope::of_postings(ledger.number), Vec::new());
 
-    let has_status = |status| tags::has(shelf.tag("status", status), (Entity, Column::Id));
+    let has_status = |status| tags::has(tag_scope.tag("status", status), (Entity, Column::Id));
     let mut select =
         Entity::find().filter(Column::Ledger.eq(ledger.number)).filter(Column::Kind.is_not_in(Kind::UNLISTED));
     match filters.get::<String>("status").map(|status| status.to_uppercase()).as_deref() {
@@ -127,26 +128,28 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<Candidates<Ent
             select = select.filter(Column::Kind.ne(Kind::Note)).filter(is_paid);
         }
         // Nothing is tagged `CREATED`: what is recorded is no longer merely that.
-        Some(status) => select = tagged(select, &[shelf.tag("status", status)], &mut leads),
+        Some(status) => select = tagged(select, &[tag_scope.tag("status", status)], &mut access_paths),
         None => {}
     }
     if let Some(route) = filters.get::<String>("route") {
-        select = tagged(select, &[shelf.tag("route", &route)], &mut leads);
+        select = tagged(select, &[tag_scope.tag("route", &route)], &mut access_paths);
     }
     if let Some(parent) = filters.get::<Uuid>("parent_transaction_id") {
         select = select.filter(Column::Subject.eq(parent));
-        leads.push(Lead(vec![Source::unordered(rows_of(ledger).and_where(Column::Subject.eq(parent)).take())]));
+        access_paths
+            .push(AccessPath(vec![IdSource::unordered(rows_of(ledger).and_where(Column::Subject.eq(parent)).take())]));
     }
     if let Some(account_id) = filters.get("account_id") {
         let (mut sources, mut has_leg) = (Vec::new(), Expr::value(false));
         for number in operations::balances_of(ledger, account_id).await?.iter().map(|balance| balance.number) {
             let of_balance =
                 Query::select().from(operation::Entity).and_where(operation::Column::Balance.eq(number)).take();
-            sources.extend([Source::Operations(of_balance), Source::tag(shelf.tag("payee", &number.to_string()))]);
+            sources
+                .extend([IdSource::Operations(of_balance), IdSource::tag(tag_scope.tag("payee", &number.to_string()))]);
             has_leg = has_leg.or(postings::has_leg_on(number));
         }
         select = select.filter(has_leg);
-        leads.push(Lead(sources));
+        access_paths.push(AccessPath(sources));
     }
     let magnitude = |amount: Expr| sql::magnitude(ledger.reader().get_database_backend(), amount);
     let bound = |name| filters.get::<Amount>(name).map(|amount| magnitude(Ord::max(amount, Amount::ZERO).into()));
@@ -154,7 +157,7 @@ async fn matching(ledger: &InLedger, filters: &Filters) -> Result<Candidates<Ent
     let bounds = [bound("min_amount").map(|min| amount().gte(min)), bound("max_amount").map(|max| amount().lte(max))];
     select = bounds.into_iter().flatten().fold(select, Select::filter);
 
-    Ok(Candidates { select, shelf: Some(shelf), leads })
+    Ok(Candidates { select, tag_scope: Some(tag_scope), access_paths })
 }
 
 fn rows_of(ledger: &InLedger) -> SelectStatement {

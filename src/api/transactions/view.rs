@@ -19,7 +19,7 @@ use crate::values::{Amount, Metadata, Time};
 #[derive(Object, Serialize)]
 #[oai(rename = "Transaction", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
-pub struct View {
+pub struct TransactionView {
     pub id: Uuid,
     /// The transaction that this one reverts.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,7 +51,7 @@ pub struct View {
     #[oai(nullable)]
     deleted_at: Option<Time>,
     /// The answer to a commit or a cancel has only the new ones.
-    pub operations: Vec<operations::View>,
+    pub operations: Vec<operations::OperationView>,
 }
 
 #[derive(Object, Serialize)]
@@ -60,7 +60,7 @@ struct TransactionStatus {
     description: Status,
 }
 
-impl View {
+impl TransactionView {
     pub fn of(ledger: LedgerIds, transaction: &Transaction, is_recorded: bool) -> Self {
         let steps = [Some(&*transaction.opening), transaction.settlement.as_deref()];
         Self::new(ledger, transaction, is_recorded, steps.into_iter().flatten())
@@ -101,7 +101,7 @@ impl View {
             status => status,
         };
         let aliases = |side| {
-            opening.parts().filter(|leg| leg.side == side).map(|leg| leg.balance.address.alias.clone()).collect()
+            opening.client_legs().filter(|leg| leg.side == side).map(|leg| leg.balance.address.alias.clone()).collect()
         };
         let mut operations = Vec::with_capacity(opening.legs.len());
         shown.for_each(|posting| operations.extend(operations::views(ledger, opening, posting)));
@@ -131,7 +131,7 @@ impl View {
 }
 
 /// Gives transactions and their operations the words that PATCH has given them.
-pub async fn amend(db: &impl ConnectionTrait, ledger: &InLedger, views: &mut [View]) -> Result<()> {
+pub async fn amend(db: &impl ConnectionTrait, ledger: &InLedger, views: &mut [TransactionView]) -> Result<()> {
     let ids = views.iter().flat_map(|view| view.operations.iter().map(|operation| operation.id).chain([view.id]));
     let amendments = amendments::read(db, ledger.number, &Vec::from_iter(ids)).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));

@@ -19,7 +19,7 @@ use self::tally::Tally;
 use crate::client::Api;
 
 const SETUP_LEDGERS: usize = 8;
-const RECORDING_PATIENCE: Duration = Duration::from_secs(300);
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(Args)]
 pub struct Options {
@@ -115,7 +115,7 @@ async fn await_recorded(ledgers: &[Ledger]) -> anyhow::Result<Duration> {
         if recorded.try_all(async |is_recorded| is_recorded).await? {
             return Ok(waited);
         }
-        ensure!(waited < RECORDING_PATIENCE, "some transactions were still not recorded after {waited:.0?}");
+        ensure!(waited < RECORDING_TIMEOUT, "some transactions were still not recorded after {waited:.0?}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

@@ -45,7 +45,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -155,11 +155,11 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn after_insert(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         balance::Model::default_of(self).insert(change, ledger).await.map(drop)
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         balance::remove(change, ledger, balance::of_account(ledger.id, self.id), Code::AccountNotEmpty).await?;
         crud::unused_by::<Self>(change, ledger, Column::ParentAccountId.eq(self.id), Code::InUse).await
     }
@@ -170,7 +170,7 @@ impl Patch<Model> for AccountPatch {
         row.refuse_external()?;
         check_groups(change, ledger, self.portfolio_id.value().copied(), self.segment_id.value().copied()).await?;
         let standing = (row.blocked, row.status.code.clone());
-        reword(&mut row.name, self.name);
+        patch_text(&mut row.name, self.name);
         row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
         self.portfolio_id.update_to(&mut row.portfolio_id);
@@ -178,7 +178,7 @@ impl Patch<Model> for AccountPatch {
         row.blocked = self.blocked.unwrap_or(row.blocked);
         row.status.replace(self.status);
         if (row.blocked, &row.status.code) != (standing.0, &standing.1) {
-            change.hold(ledger.id).await?;
+            change.barrier(ledger.id).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
@@ -244,8 +244,8 @@ impl Model {
     }
 
     /// The account that the third id of the path names.
-    pub async fn at(at: &At) -> Result<(InLedger, Self)> {
-        let (id, ledger) = (at.id(2)?, at.ledger().await?);
+    pub async fn path(path: &RequestPath) -> Result<(InLedger, Self)> {
+        let (id, ledger) = (path.id(2)?, path.ledger().await?);
         let account = crud::by_id(ledger.reader(), &ledger, id).await?;
         Ok((ledger, account))
     }

@@ -1,8 +1,8 @@
 use super::{AccountPatch, Column, Model, NewAccount, external_alias};
 use crate::entities::prelude::*;
 
-async fn by_alias(at: &At, alias: &str) -> Result<Reply<Model>> {
-    let ledger = at.ledger().await?;
+async fn by_alias(path: &RequestPath, alias: &str) -> Result<Reply<Model>> {
+    let ledger = path.ledger().await?;
     let found: Option<Model> = crud::find(ledger.reader(), &ledger, Column::Alias.eq(alias)).await?;
     Ok(Reply::of(&found.ok_or_else(|| Code::UnknownAlias.because(format!("This ledger has no account `{alias}`.")))?))
 }
@@ -15,14 +15,14 @@ impl Routes {
     ///
     /// It starts with one empty balance, whose key is `default`.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "post", operation_id = "createAccount")]
-    async fn create(&self, at: At, body: Body<NewAccount>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewAccount>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List accounts
     #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "get", operation_id = "listAccounts")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get an account
@@ -31,8 +31,8 @@ impl Routes {
         method = "get",
         operation_id = "getAccount"
     )]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Get an account by its alias
@@ -41,8 +41,8 @@ impl Routes {
         method = "get",
         operation_id = "getAccountByAlias"
     )]
-    async fn get_by_alias(&self, at: At) -> Result<Reply<Model>> {
-        by_alias(&at, at.text(2)).await
+    async fn get_by_alias(&self, path: RequestPath) -> Result<Reply<Model>> {
+        by_alias(&path, path.text(2)).await
     }
 
     /// Get an asset's external account
@@ -51,8 +51,8 @@ impl Routes {
         method = "get",
         operation_id = "getExternalAccount"
     )]
-    async fn get_external(&self, at: At) -> Result<Reply<Model>> {
-        by_alias(&at, &external_alias(at.text(2))).await
+    async fn get_external(&self, path: RequestPath) -> Result<Reply<Model>> {
+        by_alias(&path, &external_alias(path.text(2))).await
     }
 
     /// Count accounts
@@ -61,8 +61,8 @@ impl Routes {
         method = "head",
         operation_id = "countAccounts"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Change an account
@@ -71,8 +71,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateAccount"
     )]
-    async fn update(&self, at: At, body: Body<AccountPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<AccountPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete an account
@@ -83,8 +83,8 @@ impl Routes {
         method = "delete",
         operation_id = "deleteAccount"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        Model::at(&at).await?.1.refuse_external()?;
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        Model::path(&path).await?.1.refuse_external()?;
+        crud::delete::<Model>(path).await
     }
 }

@@ -35,7 +35,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Object)]
 pub struct NewAsset {
@@ -103,11 +103,11 @@ impl Resource for Model {
         })
     }
 
-    async fn accompany(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn after_insert(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         crud::insert(change, ledger, &account::Model::external(self)).await
     }
 
-    async fn vacate(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
+    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         let holders = || account::Column::AssetCode.eq(&self.code);
         let others = holders().and(account::Column::Type.ne(account::EXTERNAL));
         crud::unused_by::<account::Model>(change, ledger, others, Code::InUse).await?;
@@ -120,7 +120,7 @@ impl Resource for Model {
 
 impl Patch<Model> for AssetPatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
-        reword(&mut row.name, self.name);
+        patch_text(&mut row.name, self.name);
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)?;
         match self.scale {
@@ -150,7 +150,7 @@ pub async fn precisions(
     let of_ledger = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
     let mut found = Vec::new();
     for codes in codes.chunks(sql::LIST_MAX) {
-        let assets = in_time(of_ledger.clone().filter(Column::Code.is_in(codes)).all(db)).await?;
+        let assets = with_timeout(of_ledger.clone().filter(Column::Code.is_in(codes)).all(db)).await?;
         found.extend(assets.into_iter().map(|asset| (asset.code.clone(), asset.precision())));
     }
     Ok(found)
@@ -174,20 +174,20 @@ impl Routes {
     ///
     /// Also creates the account `@external/<code>`, through which the asset enters and leaves the ledger.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/assets", method = "post", operation_id = "createAsset")]
-    async fn create(&self, at: At, body: Body<NewAsset>) -> Result<Created<Model>> {
-        crud::create(at, body).await
+    async fn create(&self, path: RequestPath, body: Body<NewAsset>) -> Result<Created<Model>> {
+        crud::create(path, body).await
     }
 
     /// List assets
     #[oai(path = "/:organization_id/ledgers/:ledger_id/assets", method = "get", operation_id = "listAssets")]
-    async fn list(&self, at: At, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list(at, listing).await
+    async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
+        crud::list(path, listing).await
     }
 
     /// Get an asset
     #[oai(path = "/:organization_id/ledgers/:ledger_id/assets/:asset_id", method = "get", operation_id = "getAsset")]
-    async fn get(&self, at: At) -> Result<Reply<Model>> {
-        crud::get(at).await
+    async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
+        crud::get(path).await
     }
 
     /// Count assets
@@ -196,8 +196,8 @@ impl Routes {
         method = "head",
         operation_id = "countAssets"
     )]
-    async fn count(&self, at: At, listing: Listing<Counted<Model>>) -> Result<Count> {
-        crud::count(at, listing).await
+    async fn count(&self, path: RequestPath, listing: Listing<Counted<Model>>) -> Result<Count> {
+        crud::count(path, listing).await
     }
 
     /// Change an asset
@@ -206,8 +206,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateAsset"
     )]
-    async fn update(&self, at: At, body: Body<AssetPatch>) -> Result<Reply<Model>> {
-        crud::update(at, body).await
+    async fn update(&self, path: RequestPath, body: Body<AssetPatch>) -> Result<Reply<Model>> {
+        crud::update(path, body).await
     }
 
     /// Delete an asset
@@ -218,7 +218,7 @@ impl Routes {
         method = "delete",
         operation_id = "deleteAsset"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        crud::delete::<Model>(at).await
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        crud::delete::<Model>(path).await
     }
 }

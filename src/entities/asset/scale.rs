@@ -7,7 +7,7 @@ use crate::entities::balance;
 use crate::entities::prelude::*;
 use crate::posting::Position;
 use crate::store::tables::{journal, posting};
-use crate::store::tags::{self, Shelf};
+use crate::store::tags::{self, TagScope};
 use crate::store::{balances, postings};
 use crate::values::Amount;
 
@@ -28,7 +28,7 @@ pub async fn set(asset: &mut Model, scale: i16, change: &Change, ledger: &InLedg
     let last_id_before = journal::Model::of(&change.db, ledger.id).await?.last_id;
     check.balances().await?;
     check.open_holds().await?;
-    let barrier = change.hold(ledger.id).await?;
+    let barrier = change.barrier(ledger.id).await?;
     check.postings_after(last_id_before).await?;
 
     asset.scale = Some(scale);
@@ -60,7 +60,7 @@ impl Check<'_> {
     }
 
     async fn open_holds(&self) -> Result<()> {
-        let is_pending = Shelf::of_postings(self.ledger.number).tag("status", "PENDING");
+        let is_pending = TagScope::of_postings(self.ledger.number).tag("status", "PENDING");
         let mut after = Uuid::nil();
         loop {
             let ids = tags::ids_after(&self.change.db, is_pending, after, PAGE).await?;

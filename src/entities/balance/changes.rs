@@ -2,7 +2,7 @@
 
 use sea_orm::{IntoActiveModel, NotSet, Set, SqlErr};
 
-use super::view::View;
+use super::view::BalanceView;
 use super::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
 use crate::entities::account::{self, EXTERNAL};
 use crate::entities::prelude::*;
@@ -34,7 +34,7 @@ pub struct BalancePatch {
     settings: Option<BalanceSettings>,
 }
 
-pub async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, new: NewBalance) -> Result<View> {
+pub async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, new: NewBalance) -> Result<BalanceView> {
     let (account, key): (account::Model, _) =
         (crud::by_id(&change.db, ledger, account_id).await?, new.key.to_lowercase());
     if key.contains(char::is_whitespace) {
@@ -54,15 +54,20 @@ pub async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, ne
     row.insert(change, ledger).await
 }
 
-pub async fn update(change: &mut Change, ledger: &InLedger, mut row: Model, patch: BalancePatch) -> Result<View> {
+pub async fn update(
+    change: &mut Change,
+    ledger: &InLedger,
+    mut row: Model,
+    patch: BalancePatch,
+) -> Result<BalanceView> {
     let old = row.clone();
     row.set_rules(change, ledger, patch).await?;
     if row != old {
-        change.hold(ledger.id).await?;
+        change.barrier(ledger.id).await?;
     }
     let position = balances::read(&change.db, Entity::find_by_id(row.number)).await?.remove(0).1.position;
     if row == old {
-        return Ok(View::new(ledger, row, position));
+        return Ok(BalanceView::new(ledger, row, position));
     }
     if matches!(row.overdraft(), Overdraft::UpTo(limit) if limit < position.overdraft_used) {
         let problem = format!("is below the {} that the balance owes", position.overdraft_used);
@@ -79,24 +84,24 @@ pub async fn update(change: &mut Change, ledger: &InLedger, mut row: Model, patc
         ..Default::default()
     };
     let row = rules.update(&change.db).await?;
-    Ok(announce(change, "updated", View::new(ledger, row, position)))
+    Ok(announce(change, "updated", BalanceView::new(ledger, row, position)))
 }
 
 /// Deletes balances, unless one of them has funds, a hold or a debt.
 pub async fn remove(change: &mut Change, ledger: &InLedger, select: Select<Entity>, refusal: Code) -> Result<()> {
-    change.hold(ledger.id).await?;
+    change.barrier(ledger.id).await?;
     if balances::has_money(&change.db, select.clone()).await? {
         return Err(refusal.because("It cannot be deleted while it has funds, a hold or a debt."));
     }
     for (row, balance) in balances::read(&change.db, select).await? {
         let deleted = ActiveModel { number: Set(row.number), deleted_at: Set(Some(Time::now())), ..Default::default() };
         let row = deleted.update(&change.db).await?;
-        announce(change, "deleted", View::new(ledger, row, balance.position));
+        announce(change, "deleted", BalanceView::new(ledger, row, balance.position));
     }
     Ok(())
 }
 
-fn announce(change: &mut Change, action: &str, view: View) -> View {
+fn announce(change: &mut Change, action: &str, view: BalanceView) -> BalanceView {
     change.announce("balance", action, &view);
     view
 }
@@ -123,7 +128,7 @@ impl Model {
         }
     }
 
-    pub async fn insert(self, change: &mut Change, ledger: &InLedger) -> Result<View> {
+    pub async fn insert(self, change: &mut Change, ledger: &InLedger) -> Result<BalanceView> {
         let insert = Entity::insert(ActiveModel { number: NotSet, ..self.clone().into_active_model() });
         insert.exec_without_returning(&change.db).await.map_err(|error| match error.sql_err() {
             Some(SqlErr::UniqueConstraintViolation(_)) => {
@@ -131,7 +136,7 @@ impl Model {
             }
             _ => error.into(),
         })?;
-        Ok(announce(change, "created", View::new(ledger, self, Position::default())))
+        Ok(announce(change, "created", BalanceView::new(ledger, self, Position::default())))
     }
 
     /// Applies a patch to the row in memory, and gives the account its mirror when that is first needed.

@@ -14,7 +14,7 @@ pub(super) use self::changes::remove;
 pub use self::routes::Routes;
 use super::account::{self, EXTERNAL};
 use super::prelude::*;
-use crate::posting::{Address, DEFAULT_KEY, Direction, Identity, Overdraft};
+use crate::posting::{Address, BalanceIdentity, DEFAULT_KEY, Direction, Overdraft};
 use crate::values::Amount;
 
 /// The version and the three amounts are balance sync's copy. See [`crate::store::balances`] for the true ones.
@@ -44,7 +44,7 @@ pub struct Model {
     pub deleted_at: Option<Time>,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
 #[oai(rename_all = "camelCase", skip_serializing_if_is_none)]
@@ -107,8 +107,8 @@ impl Model {
         }
     }
 
-    pub fn identity(&self) -> Arc<Identity> {
-        Arc::new(Identity {
+    pub fn identity(&self) -> Arc<BalanceIdentity> {
+        Arc::new(BalanceIdentity {
             number: self.number,
             id: self.id,
             account_id: self.account_id,

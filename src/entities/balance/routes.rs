@@ -2,12 +2,12 @@ use poem_openapi::param::Query;
 use sea_orm::QueryOrder;
 
 use super::changes::{self, BalancePatch, NewBalance};
-use super::view::View;
+use super::view::BalanceView;
 use super::{Column, Entity, Model, of_account, of_ledger};
 use crate::entities::account::{self, external_alias};
 use crate::entities::prelude::*;
 use crate::posting::MIRROR_KEY;
-use crate::store::balances::{self, Found, Wanted};
+use crate::store::balances::{self, BalanceFilter, Found};
 use crate::store::history::Moment;
 
 /// The lists of balances, which differ in what they take.
@@ -40,8 +40,8 @@ impl Routes {
     ///
     /// `account` is an alias.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
-    async fn list(&self, at: At, listing: Listing<OfLedger>) -> Result<Reply<Page<View>>> {
-        let ledger = at.ledger().await?;
+    async fn list(&self, path: RequestPath, listing: Listing<OfLedger>) -> Result<Reply<Page<BalanceView>>> {
+        let ledger = path.ledger().await?;
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
         let mut found = balances::read(ledger.reader(), listing.narrow(of_ledger(ledger.id))).await?;
         unrecorded.advance(&mut found);
@@ -54,9 +54,9 @@ impl Routes {
         method = "get",
         operation_id = "getBalance"
     )]
-    async fn get(&self, at: At) -> Result<Reply<View>> {
-        let (id, ledger) = (at.id(2)?, at.ledger().await?);
-        let found = read(&ledger, Wanted::Id(id)).await?.pop();
+    async fn get(&self, path: RequestPath) -> Result<Reply<BalanceView>> {
+        let (id, ledger) = (path.id(2)?, path.ledger().await?);
+        let found = read(&ledger, BalanceFilter::Id(id)).await?.pop();
         Ok(Reply::serialized(&found.ok_or_else(|| missing(id))?))
     }
 
@@ -66,8 +66,8 @@ impl Routes {
         method = "patch",
         operation_id = "updateBalance"
     )]
-    async fn update(&self, at: At, body: Body<BalancePatch>) -> Result<Reply<View>> {
-        let (mut change, ledger, row) = edit(&at, Code::InternalUpdate).await?;
+    async fn update(&self, path: RequestPath, body: Body<BalancePatch>) -> Result<Reply<BalanceView>> {
+        let (mut change, ledger, row) = edit(&path, Code::InternalUpdate).await?;
         let view = changes::update(&mut change, &ledger, row, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
     }
@@ -80,11 +80,11 @@ impl Routes {
         method = "delete",
         operation_id = "deleteBalance"
     )]
-    async fn delete(&self, at: At) -> Result<Gone> {
-        let (mut change, ledger, row) = edit(&at, Code::InternalDelete).await?;
+    async fn delete(&self, path: RequestPath) -> Result<NoContent> {
+        let (mut change, ledger, row) = edit(&path, Code::InternalDelete).await?;
         crud::by_id::<account::Model>(&change.db, &ledger, row.account_id).await?.refuse_external()?;
         changes::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
-        change.commit().await.map(|()| Gone::Done)
+        change.commit().await.map(|()| NoContent::Done)
     }
 
     /// Get a balance as it was
@@ -95,9 +95,9 @@ impl Routes {
         method = "get",
         operation_id = "getBalanceHistory"
     )]
-    async fn history(&self, at: At, date: Query<Option<String>>) -> Result<Reply<View>> {
-        let (id, date, ledger) = (at.id(2)?, past(date.0)?, at.ledger().await?);
-        let row = in_time(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
+    async fn history(&self, path: RequestPath, date: Query<Option<String>>) -> Result<Reply<BalanceView>> {
+        let (id, date, ledger) = (path.id(2)?, past(date.0)?, path.ledger().await?);
+        let row = with_timeout(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, vec![row.ok_or_else(|| missing(id))?], date).await?[0]))
     }
 
@@ -107,9 +107,14 @@ impl Routes {
         method = "get",
         operation_id = "getAccountBalanceHistory"
     )]
-    async fn history_of_account(&self, at: At, date: Query<Option<String>>) -> Result<Reply<Vec<View>>> {
-        let (date, (ledger, account)) = (past(date.0)?, account::Model::at(&at).await?);
-        let rows = in_time(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
+    async fn history_of_account(
+        &self,
+        path: RequestPath,
+        date: Query<Option<String>>,
+    ) -> Result<Reply<Vec<BalanceView>>> {
+        let (date, (ledger, account)) = (past(date.0)?, account::Model::path(&path).await?);
+        let rows =
+            with_timeout(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, rows, date).await?))
     }
 
@@ -119,9 +124,9 @@ impl Routes {
         method = "post",
         operation_id = "createBalance"
     )]
-    async fn create(&self, at: At, body: Body<NewBalance>) -> Result<Created<View>> {
-        let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
-        let mut change = Change::begin(&ledger, Company::Alone).await?;
+    async fn create(&self, path: RequestPath, body: Body<NewBalance>) -> Result<Created<BalanceView>> {
+        let (account_id, ledger) = (path.id(2)?, path.ledger().await?);
+        let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
         let view = changes::create(&mut change, &ledger, account_id, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
     }
@@ -132,9 +137,13 @@ impl Routes {
         method = "get",
         operation_id = "listAccountBalances"
     )]
-    async fn list_of_account(&self, at: At, listing: Listing<OfAccount>) -> Result<Reply<Page<View>>> {
-        let (account_id, ledger) = (at.id(2)?, at.ledger().await?);
-        let views = read(&ledger, Wanted::Account(account_id)).await?;
+    async fn list_of_account(
+        &self,
+        path: RequestPath,
+        listing: Listing<OfAccount>,
+    ) -> Result<Reply<Page<BalanceView>>> {
+        let (account_id, ledger) = (path.id(2)?, path.ledger().await?);
+        let views = read(&ledger, BalanceFilter::Account(account_id)).await?;
         if views.is_empty() {
             crud::by_id::<account::Model>(ledger.reader(), &ledger, account_id).await?;
         }
@@ -149,8 +158,8 @@ impl Routes {
         method = "get",
         operation_id = "listBalancesByAlias"
     )]
-    async fn list_by_alias(&self, at: At, listing: Listing<OfAlias>) -> Result<Reply<Page<View>>> {
-        by_alias(&at, at.text(2), &listing).await
+    async fn list_by_alias(&self, path: RequestPath, listing: Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
+        by_alias(&path, path.text(2), &listing).await
     }
 
     /// Get the balances of an asset's external account
@@ -159,22 +168,22 @@ impl Routes {
         method = "get",
         operation_id = "listExternalBalances"
     )]
-    async fn list_external(&self, at: At, listing: Listing<OfAlias>) -> Result<Reply<Page<View>>> {
-        by_alias(&at, &external_alias(at.text(2)), &listing).await
+    async fn list_external(&self, path: RequestPath, listing: Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
+        by_alias(&path, &external_alias(path.text(2)), &listing).await
     }
 }
 
-async fn read(ledger: &InLedger, wanted: Wanted) -> Result<Vec<View>> {
+async fn read(ledger: &InLedger, wanted: BalanceFilter) -> Result<Vec<BalanceView>> {
     Ok(views(ledger, ledger.tenant.journals.balances(ledger.id, wanted).await?))
 }
 
-fn views(ledger: &InLedger, found: Found) -> Vec<View> {
-    found.into_iter().map(|(row, balance)| View::new(ledger, row, balance.position)).collect()
+fn views(ledger: &InLedger, found: Found) -> Vec<BalanceView> {
+    found.into_iter().map(|(row, balance)| BalanceView::new(ledger, row, balance.position)).collect()
 }
 
-async fn by_alias(at: &At, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<View>>> {
-    let ledger = at.ledger().await?;
-    let views = read(&ledger, Wanted::Alias(alias.into())).await?;
+async fn by_alias(path: &RequestPath, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
+    let ledger = path.ledger().await?;
+    let views = read(&ledger, BalanceFilter::Alias(alias.into())).await?;
     Ok(Reply::serialized(&listing.pick(views, |view| view.id, |view| view.created_at)))
 }
 
@@ -183,9 +192,9 @@ fn missing(id: Uuid) -> crate::error::Error {
 }
 
 /// Begins a change to the balance that the path names, which must not be a mirror.
-async fn edit(at: &At, if_internal: Code) -> Result<(Change, InLedger, Model)> {
-    let (id, ledger) = (at.id(2)?, at.ledger().await?);
-    let change = Change::begin(&ledger, Company::Alone).await?;
+async fn edit(path: &RequestPath, if_internal: Code) -> Result<(Change, InLedger, Model)> {
+    let (id, ledger) = (path.id(2)?, path.ledger().await?);
+    let change = Change::begin(&ledger, LockMode::Exclusive).await?;
     match of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?.ok_or_else(|| missing(id))? {
         row if row.key == MIRROR_KEY => Err(if_internal.because("This balance only mirrors the account's debt.")),
         row => Ok((change, ledger, row)),
@@ -202,14 +211,14 @@ fn past(date: Option<String>) -> Result<Time> {
 }
 
 /// Leaves out the balances that did not exist yet and have nothing dated by then.
-async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<View>> {
-    let _turn = ledger.tenant.await_turn().await;
+async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<BalanceView>> {
+    let _slot = ledger.tenant.slow_query_slot().await;
     let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
     let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
     let existing =
         rows.into_iter().zip(positions).filter(|(row, position)| row.created_at <= date || position.version > 0);
     let views: Vec<_> =
-        existing.map(|(row, position)| View::new(ledger, Model { updated_at: date, ..row }, position)).collect();
+        existing.map(|(row, position)| BalanceView::new(ledger, Model { updated_at: date, ..row }, position)).collect();
     if views.is_empty() {
         Err(Code::NoBalanceThen.because(format!("There was no balance yet at {date}.")))
     } else {

@@ -12,7 +12,7 @@ use crate::values::Total;
 #[derive(Object, Serialize)]
 #[oai(rename = "Balance", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
-pub struct View {
+pub struct BalanceView {
     pub id: Uuid,
     organization_id: Uuid,
     ledger_id: Uuid,
@@ -53,7 +53,7 @@ struct NetPosition {
     overdraft_limit_available: Option<Total>,
 }
 
-impl View {
+impl BalanceView {
     pub fn new(ledger: &InLedger, row: Model, position: impl Into<DatedPosition>) -> Self {
         let position = position.into();
         let overdraft_limit_available = match row.overdraft() {

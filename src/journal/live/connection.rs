@@ -20,7 +20,7 @@ use tokio::time::timeout;
 use crate::error::{Error, Result};
 
 /// For one call, connecting included.
-const PATIENCE: Duration = Duration::from_secs(2);
+const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum RedisAddress {
     /// It may turn out to be a node of a Cluster.
@@ -122,8 +122,8 @@ impl Client {
     async fn call<T, F: Future<Output = RedisResult<T>>>(&self, call: impl FnOnce(Connection) -> F) -> RedisResult<T> {
         let late = |problem| RedisError::from(io::Error::new(io::ErrorKind::TimedOut, problem));
         let (connection, is_broken) =
-            timeout(PATIENCE, self.connection()).await.map_err(|_| late("cannot connect in time"))??;
-        let result = timeout(PATIENCE, call(connection)).await.unwrap_or_else(|_| Err(late("no answer in time")));
+            timeout(CALL_TIMEOUT, self.connection()).await.map_err(|_| late("cannot connect in time"))??;
+        let result = timeout(CALL_TIMEOUT, call(connection)).await.unwrap_or_else(|_| Err(late("no answer in time")));
         result.inspect_err(|_| is_broken.store(true, Relaxed))
     }
 
@@ -151,7 +151,7 @@ impl Client {
             }
             Pool::Sentinel(pool) => {
                 let mut connection = sentinel::Connection::take(pool.get().await.map_err(cause)?);
-                connection.set_response_timeout(PATIENCE);
+                connection.set_response_timeout(CALL_TIMEOUT);
                 Ok(Connection::Direct(connection))
             }
             Pool::Cluster(pool) => Ok(Connection::Cluster(cluster::Connection::take(pool.get().await.map_err(cause)?))),

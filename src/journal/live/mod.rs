@@ -14,7 +14,7 @@ use uuid::Uuid;
 pub use self::connection::RedisAddress;
 pub use self::fitness::check_redis;
 pub use self::memory::Memory;
-pub use self::redis::{Claim, Redis};
+pub use self::redis::{Redis, RedisClaim};
 use super::Entry;
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
@@ -91,6 +91,6 @@ pub struct Health {
 
 /// The last position of each balance that an entry changes.
 fn changes(entry: &Entry) -> foldhash::HashMap<BalanceNumber, &Position> {
-    let moves = entry.postings.iter().flat_map(|posting| posting.moves());
+    let moves = entry.postings.iter().flat_map(|posting| posting.operations_with_legs());
     moves.map(|(_, leg, operation)| (leg.balance.number, &operation.after)).collect()
 }

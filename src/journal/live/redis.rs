@@ -11,7 +11,7 @@ use super::connection::{Client, RedisAddress, unavailable};
 use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
 use crate::error::Result;
 use crate::posting::{BalanceNumber, Position};
-use crate::store::identity::Identity;
+use crate::store::installation::Installation;
 use crate::store::tables::journal::State;
 use crate::tenancy::DEFAULT_TENANT;
 
@@ -30,8 +30,8 @@ pub struct Redis {
     cold_after: Duration,
 }
 
-/// What Redis knows of the database that uses it under an installation's name. The fields are those of [`Identity`].
-pub struct Claim {
+/// What Redis knows of the database that uses it under an installation's name. The fields are those of [`Installation`].
+pub struct RedisClaim {
     /// In microseconds.
     pub settled_at: i64,
     pub mark: String,
@@ -52,34 +52,34 @@ impl Redis {
         Ok(Self { client: Arc::new(Client::new(address)?), cold_after })
     }
 
-    pub fn live_state(&self, identity: &Identity) -> Arc<dyn Live> {
+    pub fn live_state(&self, installation: &Installation) -> Arc<dyn Live> {
         let Self { client, cold_after } = self.clone();
         Arc::new(Ledgers {
             client,
-            installation: identity.name.clone(),
+            installation: installation.name.clone(),
             replica: Uuid::new_v4().to_string(),
             cold_after,
         })
     }
 
-    pub async fn read_claim(&self, identity: &Identity) -> Result<Option<Claim>> {
-        self.run_claim(&claim_call(identity)).await
+    pub async fn read_claim(&self, installation: &Installation) -> Result<Option<RedisClaim>> {
+        self.run_claim(&claim_call(installation)).await
     }
 
     /// Returns the claim as it then is.
-    pub async fn renew_claim(&self, identity: &Identity, renewals: i64) -> Result<Option<Claim>> {
-        let (settled_at, mark) = (identity.settled_at.micros(), Uuid::new_v4().to_string());
-        self.run_claim(claim_call(identity).arg(settled_at).arg(mark).arg(renewals)).await
+    pub async fn renew_claim(&self, installation: &Installation, renewals: i64) -> Result<Option<RedisClaim>> {
+        let (settled_at, mark) = (installation.settled_at.micros(), Uuid::new_v4().to_string());
+        self.run_claim(claim_call(installation).arg(settled_at).arg(mark).arg(renewals)).await
     }
 
-    async fn run_claim(&self, call: &ScriptInvocation<'_>) -> Result<Option<Claim>> {
+    async fn run_claim(&self, call: &ScriptInvocation<'_>) -> Result<Option<RedisClaim>> {
         let fields: Option<_> = self.client.run(call).await?;
-        Ok(fields.map(|(settled_at, mark, renewals)| Claim { settled_at, mark, renewals }))
+        Ok(fields.map(|(settled_at, mark, renewals)| RedisClaim { settled_at, mark, renewals }))
     }
 }
 
-fn claim_call(identity: &Identity) -> ScriptInvocation<'static> {
-    CLAIM.key(format!("partida:{}:claim", identity.name))
+fn claim_call(installation: &Installation) -> ScriptInvocation<'static> {
+    CLAIM.key(format!("partida:{}:claim", installation.name))
 }
 
 impl Ledgers {

@@ -53,7 +53,7 @@ impl Default for TestBooks {
     fn default() -> Self {
         let balance = |account: usize, address: Address| {
             let number = if address.is_mirror() { ALIASES.len() } else { account };
-            let identity = Arc::new(Identity {
+            let identity = Arc::new(BalanceIdentity {
                 number: number as i64,
                 id: Uuid::from_u128(100 + number as u128),
                 account_id: Uuid::from_u128(200 + account as u128),
@@ -88,7 +88,7 @@ impl TestBooks {
     pub fn post(&mut self, action: &Action) -> Result<Arc<Posting>> {
         let last = self.postings.last().map_or(Stamp::default(), |posting| posting.stamp());
         let posting = Arc::new(decide(action, self, last.next("2024-05-06".parse::<Time>().unwrap(), 7))?);
-        for (_, leg, operation) in posting.moves() {
+        for (_, leg, operation) in posting.operations_with_legs() {
             self.balances.get_mut(&leg.balance.address).unwrap().position = operation.after;
         }
         self.postings.push(posting.clone());
@@ -106,11 +106,11 @@ fn cents(count: i64) -> Amount {
 
 type Side = Vec<(usize, i64)>;
 
-fn wanted(account: usize, portion: Portion) -> (Wanted, Labels) {
-    (Wanted { address: address(account), portion, conditions: None }, Labels::default())
+fn wanted(account: usize, portion: Portion) -> (LegRequest, Labels) {
+    (LegRequest { address: address(account), portion, conditions: None }, Labels::default())
 }
 
-fn action(kind: Kind, amount: Amount, sides: [Vec<(Wanted, Labels)>; 2]) -> Result<Action> {
+fn action(kind: Kind, amount: Amount, sides: [Vec<(LegRequest, Labels)>; 2]) -> Result<Action> {
     let (legs, labels, messages) = (Portion::split(amount, sides)?, Labels::default(), Vec::new());
     Ok(Action::Transfer(Transfer {
         asset: "USD".into(),

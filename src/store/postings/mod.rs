@@ -15,11 +15,11 @@ pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, 
 use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
-use super::{by_ids, fitting, in_time};
+use super::{by_ids, fitting, with_timeout};
 use crate::entities::balance;
 use crate::error::Result;
 use crate::memory::usage;
-use crate::posting::{BalanceNumber, Identity, Posting, last_operation_id};
+use crate::posting::{BalanceIdentity, BalanceNumber, Posting, last_operation_id};
 
 /// The postings with these ids, and all that are about them.
 pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
@@ -39,8 +39,8 @@ pub async fn page(
     use Column::{Id, Kilobytes, Ledger};
     let select =
         || posting::Entity::find().filter(Ledger.eq(ledger)).filter(Id.gt(after)).filter(Id.lte(last)).order_by_asc(Id);
-    let sizes = in_time(select().select_only().column(Kilobytes).limit(limit).into_tuple::<i16>().all(db)).await?;
-    in_time(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
+    let sizes = with_timeout(select().select_only().column(Kilobytes).limit(limit).into_tuple::<i16>().all(db)).await?;
+    with_timeout(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
 pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
@@ -85,13 +85,13 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
 async fn identities(
     db: &impl ConnectionTrait,
     places: &[(BalanceNumber, Uuid)],
-) -> Result<HashMap<BalanceNumber, Arc<Identity>>> {
+) -> Result<HashMap<BalanceNumber, Arc<BalanceIdentity>>> {
     let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
     numbers.dedup();
     let mut identities = HashMap::default();
     for numbers in numbers.chunks(LIST_MAX) {
         let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let rows = in_time(balance::Entity::find().filter(wanted).all(db)).await?;
+        let rows = with_timeout(balance::Entity::find().filter(wanted).all(db)).await?;
         identities.extend(rows.iter().map(|row| (row.number, row.identity())));
     }
     Ok(identities)
@@ -111,7 +111,7 @@ async fn operations(
             .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
         let backend = db.get_database_backend();
         let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
-        let rows = in_time(operation::Model::find_by_statement(select).all(db)).await?;
+        let rows = with_timeout(operation::Model::find_by_statement(select).all(db)).await?;
         operations.extend(rows.into_iter().map(|row| (row.id, row)));
     }
     Ok(operations)

@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use crate::error::{Error, Result};
 use crate::posting::{
-    BalanceNumber, Claim, Direction, Identity, Kind, Labels, Leg, Operation, OperationType, Posting, Rubric,
+    BalanceIdentity, BalanceNumber, Direction, KeyClaim, Kind, Labels, Leg, Operation, OperationType, Posting, Rubric,
     posting_id_of,
 };
 use crate::store::json;
@@ -54,13 +54,13 @@ pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::M
         route,
         route_id,
         metadata,
-        kilobytes: (posting.weight() >> 10).try_into().unwrap_or(i16::MAX),
+        kilobytes: (posting.estimated_bytes() >> 10).try_into().unwrap_or(i16::MAX),
         extra: posting.extra.as_ref().map(json),
     }
 }
 
 pub fn to_operation_rows(ledger: LedgerNumber, posting: &Posting) -> impl Iterator<Item = operation::Model> {
-    posting.moves().map(
+    posting.operations_with_legs().map(
         move |(id, leg, &Operation { leg: index, kind, direction, amount, before, after, ref rubric })| {
             let Labels { description, chart, route, route_id, metadata } = leg.labels.clone();
             operation::Model {
@@ -126,7 +126,7 @@ pub(super) fn assemble(
     row: posting::Model,
     stored_legs: Vec<StoredLeg>,
     operation_rows: impl Iterator<Item = operation::Model>,
-    identities: &HashMap<BalanceNumber, Arc<Identity>>,
+    identities: &HashMap<BalanceNumber, Arc<BalanceIdentity>>,
 ) -> Result<Posting> {
     let posting::Model { id, kind, subject, asset, amount, recorded_at, effective_at, .. } = row;
     let posting::Model { description, chart, route, route_id, metadata, .. } = row;
@@ -146,7 +146,7 @@ pub(super) fn assemble(
         }
         operations.push(operation);
     }
-    let claim = row.key.zip(row.fingerprint).map(|(key, fingerprint)| Claim {
+    let claim = row.key.zip(row.fingerprint).map(|(key, fingerprint)| KeyClaim {
         key,
         fingerprint,
         expires_at: row.key_expires_at,

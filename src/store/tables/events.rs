@@ -15,7 +15,7 @@ pub mod stream {
         pub kept_after_posting: Uuid,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod change {
@@ -35,5 +35,5 @@ pub mod change {
         pub event: String,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }

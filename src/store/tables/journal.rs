@@ -4,7 +4,7 @@ use sea_orm::entity::prelude::*;
 use sea_orm::{ExprTrait, IntoActiveModel, NotSet, UpdateMany};
 
 use crate::error::{Code, Result};
-use crate::store::in_time;
+use crate::store::with_timeout;
 use crate::values::Time;
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -48,7 +48,7 @@ pub enum State {
     Reopened,
 }
 
-super::stands_alone!();
+super::no_relations!();
 
 impl Model {
     pub fn empty(tenant_id: String, ledger_id: Uuid) -> ActiveModel {
@@ -72,7 +72,7 @@ impl Model {
     }
 
     pub async fn of(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Self> {
-        let found = in_time(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
+        let found = with_timeout(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
         found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {ledger_id}.")))
     }
 

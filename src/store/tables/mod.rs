@@ -23,7 +23,7 @@ pub mod entry {
         pub hash: Vec<u8>,
     }
 
-    super::stands_alone!();
+    super::no_relations!();
 }
 
 pub mod posting {
@@ -62,7 +62,7 @@ pub mod posting {
         pub extra: Option<String>,
     }
 
-    super::stands_alone!();
+    super::no_relations!();
 }
 
 pub mod operation {
@@ -103,11 +103,11 @@ pub mod operation {
         pub route_description: Option<String>,
     }
 
-    super::stands_alone!();
+    super::no_relations!();
 }
 
 /// What sea-orm asks of an entity that has no relations and no hooks.
-macro_rules! stands_alone {
+macro_rules! no_relations {
     () => {
         #[derive(Copy, Clone, Debug, sea_orm::EnumIter, sea_orm::DeriveRelation)]
         pub enum Relation {}
@@ -115,4 +115,4 @@ macro_rules! stands_alone {
         impl sea_orm::ActiveModelBehavior for ActiveModel {}
     };
 }
-pub(crate) use stands_alone;
+pub(crate) use no_relations;

@@ -13,7 +13,7 @@ pub mod tag {
         pub ledger: i32,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod message {
@@ -30,7 +30,7 @@ pub mod message {
         pub body: String,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod expiry {
@@ -48,7 +48,7 @@ pub mod expiry {
         pub due_at: Time,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod amendment {
@@ -68,7 +68,7 @@ pub mod amendment {
         pub updated_at: Time,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod parked {
@@ -86,7 +86,7 @@ pub mod parked {
         pub body: Vec<u8>,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub mod quarantine {
@@ -108,5 +108,5 @@ pub mod quarantine {
         pub body: Vec<u8>,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }

@@ -32,7 +32,7 @@ pub struct Model {
     pub revision: i64,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 /// The only time that a secret is shown.
 #[derive(Object)]

@@ -12,7 +12,7 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ConnectionTrait, DatabaseTransaction, DeriveActiveEnum, EntityTrait, EnumIter};
 
 use crate::error::{Error, Result};
-use crate::store::{self, Database, in_time};
+use crate::store::{self, Database, with_timeout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum, EnumIter, DeriveActiveEnum)]
 #[oai(rename_all = "lowercase")]
@@ -40,7 +40,7 @@ mod head {
         pub signing_key_expires_at: Option<Time>,
     }
 
-    crate::store::tables::stands_alone!();
+    crate::store::tables::no_relations!();
 }
 
 pub(super) async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
@@ -48,14 +48,14 @@ pub(super) async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
 }
 
 async fn read_head(db: &impl ConnectionTrait) -> Result<head::Model> {
-    in_time(head::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
+    with_timeout(head::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
 }
 
 /// Starts a change. Returns its revision, which each row that it writes must carry.
 async fn revise(db: &Database) -> Result<(DatabaseTransaction, i64)> {
-    let transaction = in_time(store::begin(&db.writer)).await?;
+    let transaction = with_timeout(store::begin(&db.writer)).await?;
     let next = head::Entity::update_many().col_expr(head::Column::Revision, Expr::col(head::Column::Revision).add(1));
-    let head = in_time(next.exec_with_returning(&transaction)).await?.pop();
+    let head = with_timeout(next.exec_with_returning(&transaction)).await?.pop();
     Ok((transaction, head.ok_or_else(|| Error::internal("the registry has no row"))?.revision))
 }
 

@@ -6,7 +6,7 @@ use sea_orm::{ExprTrait, IntoActiveModel, Set};
 use super::client::{self, Credentials};
 use super::{Standing, revise};
 use crate::error::{Code, Result};
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::tenancy::{DEFAULT_TENANT, Secrets};
 use crate::values::Time;
 
@@ -31,7 +31,7 @@ pub struct Model {
     pub revision: i64,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 #[derive(Args, Object)]
 #[oai(rename_all = "camelCase")]
@@ -150,7 +150,7 @@ pub fn all() -> Select<Entity> {
 
 /// Release 0.1.0 let a tenant's name be another's id. The id then wins.
 pub async fn get(db: &impl ConnectionTrait, id_or_name: &str) -> Result<Model> {
-    let found = in_time(all().filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name))).all(db)).await?;
+    let found = with_timeout(all().filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name))).all(db)).await?;
     let best = found.into_iter().max_by_key(|tenant| tenant.id == id_or_name);
     best.ok_or_else(|| Code::NotFound.because(format!("There is no tenant `{id_or_name:.100}`.")))
 }

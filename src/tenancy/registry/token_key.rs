@@ -7,7 +7,7 @@ use sea_orm::{IntoActiveModel, Set};
 
 use super::{head, read_head, revise};
 use crate::error::Result;
-use crate::store::{Database, in_time};
+use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const SWEEP_INTERVAL_MAX: Duration = Duration::from_secs(60);
@@ -24,7 +24,7 @@ pub struct Model {
     pub revision: i64,
 }
 
-crate::store::tables::stands_alone!();
+crate::store::tables::no_relations!();
 
 /// The secret that release 0.1.0 stored. Its tokens cannot be verified with less, so it stays until they have expired.
 pub struct RetiredSecret {
@@ -42,8 +42,8 @@ pub async fn publish(db: &Database, public_key: &[u8], token_lifetime: Duration)
     let (transaction, revision) = revise(db).await?;
     let id = Uuid::now_v7();
     let row = Model { id, public_key: public_key.into(), expires_at: expiry(token_lifetime), revision };
-    in_time(Entity::insert(row.into_active_model()).exec_without_returning(&transaction)).await?;
-    in_time(transaction.commit()).await.map(|()| id)
+    with_timeout(Entity::insert(row.into_active_model()).exec_without_returning(&transaction)).await?;
+    with_timeout(transaction.commit()).await.map(|()| id)
 }
 
 /// The first server to start after the upgrade sets the secret's end.
@@ -52,7 +52,7 @@ pub async fn retire_secret(db: &Database, token_lifetime: Duration) -> Result<Op
         .set(head::ActiveModel { signing_key_expires_at: Set(Some(expiry(token_lifetime))), ..Default::default() })
         .filter(head::Column::SigningKey.is_not_null())
         .filter(head::Column::SigningKeyExpiresAt.is_null());
-    in_time(retire.exec(&db.writer)).await?;
+    with_timeout(retire.exec(&db.writer)).await?;
     let head = read_head(&db.reader).await?;
     Ok(head
         .signing_key
@@ -71,10 +71,10 @@ pub async fn remove_expired(db: Database, token_lifetime: Duration) {
 }
 
 async fn sweep(db: &Database) -> Result<()> {
-    in_time(Entity::delete_many().filter(Column::ExpiresAt.lt(Time::now())).exec(&db.writer)).await?;
+    with_timeout(Entity::delete_many().filter(Column::ExpiresAt.lt(Time::now())).exec(&db.writer)).await?;
     let erase = head::Entity::update_many()
         .set(head::ActiveModel { signing_key: Set(None), ..Default::default() })
         .filter(head::Column::SigningKey.is_not_null())
         .filter(head::Column::SigningKeyExpiresAt.lt(Time::now()));
-    in_time(erase.exec(&db.writer)).await.map(drop)
+    with_timeout(erase.exec(&db.writer)).await.map(drop)
 }

@@ -11,7 +11,7 @@ use uuid::Uuid;
 const STREAMS_MAX: usize = 4000;
 
 #[derive(Clone, Default)]
-pub struct Bell(Arc<Inner>);
+pub struct CommitNotifier(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
@@ -20,11 +20,11 @@ struct Inner {
     is_muted: AtomicBool,
 }
 
-impl Bell {
+impl CommitNotifier {
     /// Rings for all streams.
     pub const EVERYTHING: Uuid = Uuid::max();
 
-    pub fn ring(&self, stream: Uuid) {
+    pub fn notify(&self, stream: Uuid) {
         if !self.0.is_muted.load(Relaxed) {
             let mut streams = self.0.streams.lock().unwrap_or_else(PoisonError::into_inner);
             if streams.len() < STREAMS_MAX && streams.insert(stream) {
@@ -39,7 +39,7 @@ impl Bell {
     }
 
     /// Waits for a ring, and takes all since the last call. It is for one listener.
-    pub async fn rung(&self) -> BTreeSet<Uuid> {
+    pub async fn notified(&self) -> BTreeSet<Uuid> {
         self.0.notify.notified().await;
         std::mem::take(&mut self.0.streams.lock().unwrap_or_else(PoisonError::into_inner))
     }

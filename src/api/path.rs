@@ -7,12 +7,12 @@ use crate::error::{Code, Error, Result};
 use crate::tenancy::{InLedger, Tenant};
 
 /// Who is asking, and the variable parts of the path in their order.
-pub struct At {
+pub struct RequestPath {
     pub tenant: Arc<Tenant>,
     parts: Vec<String>,
 }
 
-impl At {
+impl RequestPath {
     pub fn text(&self, index: usize) -> &str {
         &self.parts[index]
     }
@@ -28,7 +28,7 @@ impl At {
     }
 }
 
-impl FromRequest<'_> for At {
+impl FromRequest<'_> for RequestPath {
     async fn from_request(request: &Request, _: &mut RequestBody) -> poem::Result<Self> {
         let tenant = request.data().cloned().ok_or_else(|| Error::internal("the request has no tenant"))?;
         Ok(Self { tenant, parts: request.path_params()? })

@@ -18,7 +18,7 @@ const POSTGRES_HOME: &str =
     "SELECT concat_ws(' ', system_identifier, oid, current_schema()) FROM pg_control_system(), pg_database
      WHERE datname = current_database()";
 
-pub type Identity = Model;
+pub type Installation = Model;
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
 #[sea_orm(table_name = "installation")]
@@ -40,14 +40,14 @@ pub struct Model {
     pub renewals: i64,
 }
 
-super::tables::stands_alone!();
+super::tables::no_relations!();
 
-impl Identity {
+impl Installation {
     /// Gives the database one if it has none.
     pub async fn of(db: &Database) -> anyhow::Result<Self> {
         loop {
-            if let Some(identity) = Entity::find().one(&db.reader).await? {
-                return Ok(identity);
+            if let Some(installation) = Entity::find().one(&db.reader).await? {
+                return Ok(installation);
             }
             let first = Self::new(db).await?.into_active_model();
             Entity::insert(first).on_conflict_do_nothing().exec_without_returning(&db.writer).await?;
@@ -94,7 +94,7 @@ impl Identity {
     }
 
     pub async fn current_renewals(db: &Database) -> crate::error::Result<i64> {
-        Ok(super::in_time(Entity::find_by_id(ONLY_ROW).one(&db.prober)).await?.map_or(0, |row| row.renewals))
+        Ok(super::with_timeout(Entity::find_by_id(ONLY_ROW).one(&db.point_reads)).await?.map_or(0, |row| row.renewals))
     }
 
     /// Notes which Redis is in use. Returns `false`, and does not, if a server has named another within `recent`.
@@ -105,7 +105,7 @@ impl Identity {
             ActiveModel { redis_mark: Set(Some(mark.into())), redis_seen_at: Set(Some(now)), ..Default::default() };
         let update = Entity::update_many().set(named).col_expr(Column::Renewals, Expr::col(Column::Renewals).add(1));
         let update = update.filter(is_stale.or(Column::RedisMark.eq(mark)));
-        Ok(super::in_time(update.exec(&db.prober)).await?.rows_affected == 1)
+        Ok(super::with_timeout(update.exec(&db.point_reads)).await?.rows_affected == 1)
     }
 
     /// Returns `false` if another process has replaced it first.

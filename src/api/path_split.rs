@@ -2,13 +2,13 @@ use poem::endpoint::BoxEndpoint;
 use poem::{Endpoint, IntoResponse, Request, Response};
 
 /// Serves a few paths apart from all the others. Nesting one router in another would rebuild every request's URI.
-pub struct Beside<E> {
+pub struct PathSplit<E> {
     pub is_apart: fn(&str) -> bool,
     pub apart: BoxEndpoint<'static>,
     pub main: E,
 }
 
-impl<E: Endpoint> Endpoint for Beside<E> {
+impl<E: Endpoint> Endpoint for PathSplit<E> {
     type Output = Response;
 
     async fn call(&self, request: Request) -> poem::Result<Response> {

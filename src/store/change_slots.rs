@@ -11,12 +11,12 @@ use uuid::Uuid;
 const SPARED: u32 = 3;
 
 #[derive(Clone)]
-pub struct Turns {
+pub struct ChangeSlots {
     each: usize,
     by_stream: Cache<Uuid, Arc<Semaphore>>,
 }
 
-impl Turns {
+impl ChangeSlots {
     pub(super) fn new(connections: u32) -> Self {
         let by_stream = Cache::builder().time_to_idle(Duration::from_secs(60)).build();
         Self { each: connections.saturating_sub(SPARED).max(1) as usize, by_stream }

@@ -11,21 +11,21 @@ use crate::error::{Error, Result};
 /// Questions that wait. Beyond these, askers wait to ask.
 const WAITING_MAX: usize = 4096;
 
-pub trait Work: Send + 'static {
-    type Question: Send + Sync;
-    type Answer: Send;
+pub trait BatchQuery: Send + 'static {
+    type Input: Send + Sync;
+    type Output: Send;
     /// Questions in one statement.
     const BATCH_MAX: usize = 256;
 
     /// One answer for each question, in order.
-    fn answer(&mut self, questions: &[Self::Question]) -> impl Future<Output = Result<Vec<Self::Answer>>> + Send;
+    fn run(&mut self, questions: &[Self::Input]) -> impl Future<Output = Result<Vec<Self::Output>>> + Send;
 }
 
-type Reply<W> = oneshot::Sender<Result<<W as Work>::Answer>>;
+type Reply<W> = oneshot::Sender<Result<<W as BatchQuery>::Output>>;
 
-pub struct Gatherer<W: Work>(mpsc::Sender<(W::Question, Reply<W>)>);
+pub struct Batcher<W: BatchQuery>(mpsc::Sender<(W::Input, Reply<W>)>);
 
-impl<W: Work> Gatherer<W> {
+impl<W: BatchQuery> Batcher<W> {
     /// The workers stop when the gatherer is dropped.
     pub fn start(workers: impl IntoIterator<Item = W>) -> Self {
         let (sender, receiver) = mpsc::channel(WAITING_MAX);
@@ -33,7 +33,7 @@ impl<W: Work> Gatherer<W> {
         Self(sender)
     }
 
-    pub async fn ask(&self, question: W::Question) -> Result<W::Answer> {
+    pub async fn ask(&self, question: W::Input) -> Result<W::Output> {
         let (reply, answer) = oneshot::channel();
         self.0.send((question, reply)).await.map_err(Error::internal)?;
         answer.await.map_err(Error::internal)?
@@ -41,7 +41,7 @@ impl<W: Work> Gatherer<W> {
 }
 
 /// The worker that was busy last is asked first, since what it needs is still in the processor's caches.
-async fn dispatch<W: Work>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Question, Reply<W>)>) {
+async fn dispatch<W: BatchQuery>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Input, Reply<W>)>) {
     let (mut busy, mut batch) = (FuturesUnordered::new(), Vec::new());
     loop {
         tokio::select! {
@@ -55,7 +55,7 @@ async fn dispatch<W: Work>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Quest
     }
 }
 
-async fn serve<W: Work>(mut worker: W, batch: Vec<(W::Question, Reply<W>)>) -> W {
+async fn serve<W: BatchQuery>(mut worker: W, batch: Vec<(W::Input, Reply<W>)>) -> W {
     let (questions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
     for (reply, answer) in replies.into_iter().zip(answer_each(&mut worker, &questions).await) {
         reply.send(answer).ok();
@@ -64,7 +64,7 @@ async fn serve<W: Work>(mut worker: W, batch: Vec<(W::Question, Reply<W>)>) -> W
 }
 
 /// Asks all at once, and then one by one if the database refused the data, so that one spoils no other.
-async fn answer_each<W: Work>(worker: &mut W, questions: &[W::Question]) -> Vec<Result<W::Answer>> {
+async fn answer_each<W: BatchQuery>(worker: &mut W, questions: &[W::Input]) -> Vec<Result<W::Output>> {
     match answer(worker, questions).await {
         Ok(answers) => answers.into_iter().map(Ok).collect(),
         Err(error) if error.is_transient() || questions.len() == 1 => {
@@ -81,9 +81,9 @@ async fn answer_each<W: Work>(worker: &mut W, questions: &[W::Question]) -> Vec<
 }
 
 /// A panic fails these questions only. It would otherwise end the one task that serves all.
-async fn answer<W: Work>(worker: &mut W, questions: &[W::Question]) -> Result<Vec<W::Answer>> {
+async fn answer<W: BatchQuery>(worker: &mut W, questions: &[W::Input]) -> Result<Vec<W::Output>> {
     let work = async {
-        let answers = worker.answer(questions).await?;
+        let answers = worker.run(questions).await?;
         assert_eq!(answers.len(), questions.len(), "each question has one answer");
         Ok(answers)
     };
@@ -98,17 +98,17 @@ async fn answer<W: Work>(worker: &mut W, questions: &[W::Question]) -> Result<Ve
 async fn a_panic_fails_only_the_question_that_caused_it() {
     struct Divider;
 
-    impl Work for Divider {
-        type Question = u32;
-        type Answer = u32;
+    impl BatchQuery for Divider {
+        type Input = u32;
+        type Output = u32;
 
-        async fn answer(&mut self, divisors: &[u32]) -> Result<Vec<u32>> {
+        async fn run(&mut self, divisors: &[u32]) -> Result<Vec<u32>> {
             Ok(divisors.iter().map(|divisor| 12 / divisor).collect())
         }
     }
 
-    let gatherer = Gatherer::start([Divider]);
-    let (before, culprit, after) = tokio::join!(gatherer.ask(2), gatherer.ask(0), gatherer.ask(3));
+    let batcher = Batcher::start([Divider]);
+    let (before, culprit, after) = tokio::join!(batcher.ask(2), batcher.ask(0), batcher.ask(3));
     assert_eq!((before, culprit.is_err(), after), (Ok(6), true, Ok(4)));
-    assert_eq!(gatherer.ask(4).await, Ok(3));
+    assert_eq!(batcher.ask(4).await, Ok(3));
 }

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use foldhash::HashMap;
 use uuid::Uuid;
 
-use super::cache::Rules;
+use super::cache::RuleCache;
 use super::live::Marks;
 use super::{Entry, Head};
 use crate::error::{Error, Result};
-use crate::memory::{CACHES, Lease, REQUESTS};
+use crate::memory::{CACHES, REQUESTS, Reservation};
 use crate::posting::{BalanceNumber, Kind, Position, Posting};
 use crate::store::balances::Found;
 use crate::store::tables::journal;
@@ -19,19 +19,19 @@ use crate::store::tables::journal;
 /// An entry of the tail is also held encoded, and in the index.
 const TAIL_BYTES_PER_WEIGHT: usize = 3;
 
-pub struct View {
+pub struct WorkingSet {
     pub epoch: Arc<Epoch>,
     pub head: Head,
     /// The tail holds every entry after this one, and the database has it and all before.
     pub base: i64,
-    pub tail: Index,
-    pub rules: Rules,
+    pub tail: PostingIndex,
+    pub rules: RuleCache,
     /// The tail has a barrier that `rules` do not yet reflect.
     pub has_barrier: bool,
     entries: VecDeque<Arc<Entry>>,
     weight: usize,
-    tail_memory: Lease,
-    rules_memory: Lease,
+    tail_memory: Reservation,
+    rules_memory: Reservation,
 }
 
 /// An open epoch, as shared by the two halves of a sequencer.
@@ -59,20 +59,20 @@ impl Epoch {
     }
 }
 
-impl View {
+impl WorkingSet {
     pub fn new(journal: journal::Model) -> Result<Self> {
         let head = Head::recorded(&journal)?;
         let (durable, recorded) = (head.number.into(), head.number.into());
         Ok(Self {
-            tail_memory: REQUESTS.lease(&journal.tenant_id),
-            rules_memory: CACHES.lease(&journal.tenant_id),
+            tail_memory: REQUESTS.reservation(&journal.tenant_id),
+            rules_memory: CACHES.reservation(&journal.tenant_id),
             epoch: Arc::new(Epoch { journal, is_queued: false.into(), durable, recorded }),
             head,
             base: head.number,
-            tail: Index::default(),
+            tail: PostingIndex::default(),
             entries: VecDeque::new(),
             weight: 0,
-            rules: Rules::default(),
+            rules: RuleCache::default(),
             has_barrier: false,
         })
     }
@@ -84,7 +84,7 @@ impl View {
         entry.postings.iter().for_each(|posting| self.tail.add(posting));
         self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
         self.head = entry.head();
-        self.weight += entry.weight();
+        self.weight += entry.estimated_bytes();
         self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
         self.entries.push_back(entry);
         Ok(())
@@ -97,7 +97,7 @@ impl View {
                 self.tail.remove(posting);
                 self.rules.absorb(posting);
             }
-            self.weight -= entry.weight();
+            self.weight -= entry.estimated_bytes();
             self.base = entry.number;
         }
         self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
@@ -106,28 +106,30 @@ impl View {
 
     /// Whether the entries after `recorded` take about this many bytes, or more.
     pub fn weighs(&self, bytes: usize, recorded: i64) -> bool {
-        let trimmable = || self.entries.iter().take_while(|entry| entry.number <= recorded).map(|entry| entry.weight());
+        let trimmable =
+            || self.entries.iter().take_while(|entry| entry.number <= recorded).map(|entry| entry.estimated_bytes());
         self.weight >= bytes && self.weight - trimmable().sum::<usize>() >= bytes
     }
 
-    pub fn unrecorded(&self) -> Unrecorded {
-        Unrecorded(self.entries.iter().cloned().collect())
+    pub fn unrecorded(&self) -> Tail {
+        Tail(self.entries.iter().cloned().collect())
     }
 }
 
 /// Finds things in postings that the database does not have yet.
 #[derive(Default)]
-pub struct Index {
+pub struct PostingIndex {
     pub claims: HashMap<Uuid, Arc<Posting>>,
     pub positions: HashMap<BalanceNumber, Position>,
     /// Each posting is under its own id and under its subject's.
     about: HashMap<Uuid, Vec<Arc<Posting>>>,
 }
 
-impl Index {
+impl PostingIndex {
     pub fn add(&mut self, posting: &Arc<Posting>) {
         self.claims.extend(posting.claim.map(|claim| (claim.key, posting.clone())));
-        self.positions.extend(posting.moves().map(|(_, leg, operation)| (leg.balance.number, operation.after)));
+        self.positions
+            .extend(posting.operations_with_legs().map(|(_, leg, operation)| (leg.balance.number, operation.after)));
         self.add_unclaimed(posting);
     }
 
@@ -144,7 +146,7 @@ impl Index {
         {
             self.claims.remove(&claim.key);
         }
-        for (_, leg, operation) in posting.moves() {
+        for (_, leg, operation) in posting.operations_with_legs() {
             if self.positions.get(&leg.balance.number).is_some_and(|last| last.version == operation.after.version) {
                 self.positions.remove(&leg.balance.number);
             }
@@ -163,9 +165,9 @@ impl Index {
 
 /// A snapshot of the tail: the last entries of a journal, back to one that the database is known to have.
 #[derive(Clone, Default)]
-pub struct Unrecorded(pub Arc<[Arc<Entry>]>);
+pub struct Tail(pub Arc<[Arc<Entry>]>);
 
-impl Unrecorded {
+impl Tail {
     pub fn after(&self, number: i64) -> &[Arc<Entry>] {
         &self.0[self.0.partition_point(|entry| entry.number <= number)..]
     }
@@ -178,7 +180,7 @@ impl Unrecorded {
     pub fn advance(&self, found: &mut Found) {
         let mut positions: HashMap<_, _> =
             found.iter_mut().map(|(row, balance)| (row.number, &mut balance.position)).collect();
-        for (_, leg, operation) in self.postings().flat_map(|posting| posting.moves()) {
+        for (_, leg, operation) in self.postings().flat_map(|posting| posting.operations_with_legs()) {
             if let Some(position) = positions.get_mut(&leg.balance.number) {
                 **position = position.latest(operation.after);
             }

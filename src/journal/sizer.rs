@@ -6,11 +6,11 @@
 const UNSPLIT_MAX: usize = 32;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct BatchSizer {
     last: usize,
 }
 
-impl Pace {
+impl BatchSizer {
     /// How many of the waiting items to take: at least one, and about half of what they and the last batch weigh.
     /// None is added once the batch weighs `max`.
     pub fn take(&mut self, weights: impl Iterator<Item = usize> + Clone, max: usize) -> usize {
@@ -28,9 +28,9 @@ impl Pace {
 #[cfg(test)]
 #[test]
 fn a_crowd_is_halved_and_a_steady_stream_is_not() {
-    let mut pace = Pace::default();
+    let mut sizer = BatchSizer::default();
     let taken = [1, 20, 100, 100, 100, 100, 100, 100, 100, 100, 2000]
-        .map(|count| pace.take(std::iter::repeat_n(1, count), 512));
+        .map(|count| sizer.take(std::iter::repeat_n(1, count), 512));
     assert_eq!(taken, [1, 20, 60, 80, 90, 95, 98, 99, 100, 100, 512]);
-    assert_eq!(pace.take([1000, 1].into_iter(), 512), 1);
+    assert_eq!(sizer.take([1000, 1].into_iter(), 512), 1);
 }

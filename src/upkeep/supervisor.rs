@@ -7,10 +7,10 @@ use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{CONCURRENCY, Roster};
+use super::{ActiveJournals, CONCURRENCY};
 use crate::error::{Error, Result};
 use crate::journal::Journals;
-use crate::journal::epoch::{self, Closed, Standing};
+use crate::journal::epoch::{self, Closed, EpochStatus};
 use crate::store::tables::journal::{Model as Journal, State};
 use crate::telemetry::{Level, Share};
 
@@ -32,11 +32,11 @@ enum Visit {
     Lost(Closed),
 }
 
-pub async fn run(journals: &Journals, mut roster: Roster) {
+pub async fn run(journals: &Journals, mut active: ActiveJournals) {
     let mut seen = HashMap::<Uuid, Seen>::new();
     let mut unrecorded = Share::of(Level::UnrecordedEntries);
-    while roster.changed().await.is_ok() {
-        let rows = roster.borrow_and_update().clone();
+    while active.changed().await.is_ok() {
+        let rows = active.borrow_and_update().clone();
         let visits: Vec<_> = rows
             .iter()
             .filter(|journal| !matches!(journal.state, State::Idle | State::Halted))
@@ -83,8 +83,8 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
         journal.state == State::Open && before.recorded_mark <= journal.head && !journals.witness.doubts(journal);
     let Some(health) = inspection.health.filter(|_| is_sound) else {
         return Ok(match epoch::assess(journals, journal.clone()).await? {
-            Standing::Open(_) => Visit::Healthy(Seen::default()),
-            Standing::Closed(closed) => Visit::Lost(closed),
+            EpochStatus::Open(_) => Visit::Healthy(Seen::default()),
+            EpochStatus::Closed(closed) => Visit::Lost(closed),
         });
     };
     let unmoved = before.behind.filter(|(head, _)| *head == journal.head);
