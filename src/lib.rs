@@ -9,34 +9,26 @@ mod client;
 mod console;
 mod entities;
 mod error;
+mod http;
+mod ids;
 mod import;
 mod journal;
+#[cfg(test)]
+mod layers;
 mod memory;
 mod outbox;
 mod posting;
-mod recording;
+mod registry;
+mod reports;
+mod retry;
 mod settings;
 mod store;
 mod telemetry;
 mod tenancy;
 mod terminal;
+#[cfg(test)]
+mod testing;
 mod upkeep;
 mod values;
 mod verify;
-
-/// Pauses that double from the first to the longest, with jitter, and never end.
-const fn backoff(first_ms: u64, longest_ms: u64) -> backon::ExponentialBuilder {
-    let (first, longest) = (std::time::Duration::from_millis(first_ms), std::time::Duration::from_millis(longest_ms));
-    backon::ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).with_jitter().without_max_times()
-}
-
-/// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` names others.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    let config = Config { failure_persistence: None, ..Config::default() };
-    Config {
-        rng_seed: if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1494) } else { config.rng_seed },
-        ..config
-    }
-}
+mod views;

@@ -38,7 +38,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn any_text_becomes_one_line_that_needs_no_more_escaping(characters in any::<Vec<char>>()) {

@@ -5,14 +5,15 @@ use poem_openapi::payload::PlainText;
 use poem_openapi::{Object, OpenApi};
 use uuid::Uuid;
 
-use super::reply::Confidential;
-use super::{Body, Candidates, Created, Listed, Listing, NoContent, Page, Reply, Service, Tag};
 use crate::error::Result;
+use crate::http::reply::Confidential;
+use crate::http::{Body, Created, Listed, Listing, NoContent, Page, Reply, Service, Tag};
+use crate::registry::Standing::{self, Active, Deleted, Suspended};
+use crate::registry::client::{self, Credentials};
+use crate::registry::tenant::{self, NewTenant, Quota};
 use crate::store::Database;
+use crate::store::search::Candidates;
 use crate::tenancy::Platform;
-use crate::tenancy::registry::Standing::{self, Active, Deleted, Suspended};
-use crate::tenancy::registry::client::{self, Credentials};
-use crate::tenancy::registry::tenant::{self, NewTenant, Quota};
 
 #[derive(Object)]
 #[oai(rename = "NewApiClient")]

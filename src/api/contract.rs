@@ -16,12 +16,12 @@ use poem_openapi::types::Type;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::guard::{Guarded, Need};
-use super::query::Accepted;
-use super::schema::is_unpublished;
 use super::transactions::example;
-use crate::auth::Scopes;
 use crate::error::Code;
+use crate::http::guard::{Guarded, Need};
+use crate::http::query::Accepted;
+use crate::http::schema::{is_unpublished, learn_schemas};
+use crate::registry::Scopes;
 
 const OAUTH: &str = "clientCredentials";
 const BEARER: &str = "bearerToken";
@@ -75,6 +75,7 @@ impl<T: OpenApi> OpenApi for Contract<T> {
     }
 
     fn add_routes(self, table: &mut HashMap<String, HashMap<Method, BoxEndpoint<'static>>>) {
+        learn_schemas::<T>();
         let paths: Vec<_> = T::meta().into_iter().flat_map(|api| api.paths).collect();
         let mut bare = HashMap::new();
         self.0.add_routes(&mut bare);

@@ -9,10 +9,10 @@ use poem_openapi::types::Type;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ExtractParamOptions, Object, OpenApi};
 use serde::Deserialize;
 
-use super::reply::Confidential;
-use super::{Body, Reply, Service, Tag, body};
 use crate::auth::{Issuer, Login};
 use crate::error::{Code, Result};
+use crate::http::reply::Confidential;
+use crate::http::{Body, Reply, Service, Tag, body};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 const TOKEN_TYPE: &str = "Bearer";

@@ -6,9 +6,9 @@ use poem_openapi::payload::{Json, PlainText};
 use poem_openapi::{ApiResponse, Enum, Object, OpenApi};
 use tokio::time::timeout;
 
-use super::{Service, Tag};
 use crate::broker::{BreakerState, Brokers};
 use crate::error::Result;
+use crate::http::{Service, Tag};
 use crate::values::Time;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -11,13 +11,16 @@ use sea_orm::{
 use uuid::Uuid;
 
 use super::{FORMAT, Line, rows, with_tables};
-use crate::entities::{self, ledger, organization};
-use crate::journal::{Entry, Head, Journals};
-use crate::posting::Kind;
+use crate::entities::{
+    account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
+    transaction_route,
+};
+use crate::journal::Journals;
+use crate::posting::{Entry, Head, Kind};
 use crate::store;
 use crate::store::entries::Entries;
 use crate::store::search::id_of;
-use crate::store::tables::{amendment, journal, message};
+use crate::store::tables::{amendment, balance, journal, message};
 
 /// Rows read at a time.
 const PAGE: u64 = 2000;
@@ -50,8 +53,8 @@ pub async fn export(
     file.table(&db, ledger::Entity::find_by_id(ledger_id)).await?;
     macro_rules! write_tables {
         ($($entity:ident),*) => {$(
-            let of_ledger = entities::$entity::Column::LedgerId.eq(ledger_id);
-            file.table(&db, entities::$entity::Entity::find().filter(of_ledger)).await?;
+            let of_ledger = $entity::Column::LedgerId.eq(ledger_id);
+            file.table(&db, $entity::Entity::find().filter(of_ledger)).await?;
         )*};
     }
     with_tables!(write_tables);
@@ -118,7 +121,7 @@ impl<W: Write> File<W> {
                 progress.inc(1);
             }
         }
-        ensure!(head == Head::recorded(journal)?, "the journal lacks entries; run `partida verify`");
+        ensure!(head == journal.recorded_head()?, "the journal lacks entries; run `partida verify`");
         Ok(())
     }
 }

@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::reader::{Checked, Reader};
 use super::rows::Row;
 use super::target::{STEP, Target};
-use crate::journal::{Entry, Journals};
+use crate::journal::Journals;
+use crate::posting::Entry;
 
 /// Returns the ledger's id, and whether anything was left to do.
 pub async fn import(

@@ -42,6 +42,7 @@ enum Line {
 }
 
 /// Calls a macro with the entities whose rows name their ledger, each after those that it refers to.
+/// The caller imports their modules.
 macro_rules! with_tables {
     ($call:ident) => {
         $call! {

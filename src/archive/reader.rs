@@ -10,8 +10,7 @@ use uuid::Uuid;
 
 use super::rows::Row;
 use super::{FORMAT, Line};
-use crate::journal::{Entry, Head};
-use crate::posting::audit;
+use crate::posting::{Entry, Head, audit};
 
 /// Far more than the largest entry.
 const LINE_BYTES_MAX: u64 = 128 << 20;

@@ -12,13 +12,16 @@ use uuid::Uuid;
 
 use super::rows::{self, Row};
 use super::with_tables;
-use crate::entities::{self, balance, ledger, organization};
-use crate::journal::{Entry, Head, Journals};
+use crate::entities::{
+    account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
+    transaction_route,
+};
+use crate::journal::Journals;
 use crate::outbox::stream;
-use crate::posting::{BalanceIdentity, BalanceNumber, Posting, posting_id_of};
-use crate::recording::EntryRun;
+use crate::posting::{BalanceIdentity, BalanceNumber, Entry, Head, Posting, posting_id_of};
+use crate::store::recording::EntryRun;
 use crate::store::tables::journal::{self, State};
-use crate::store::tables::{amendment, entry, tag};
+use crate::store::tables::{amendment, balance, entry, tag};
 use crate::store::tags::TagScope;
 use crate::store::{self, amendments, postings};
 use crate::values::Time;
@@ -86,10 +89,7 @@ impl<'a> Target<'a> {
     /// The last step.
     pub async fn reveal(self, head: Head) -> anyhow::Result<()> {
         let journal = self.journal().await?;
-        ensure!(
-            Head::recorded(&journal)? == head,
-            "an earlier, unfinished import of this ledger was of a later export"
-        );
+        ensure!(journal.recorded_head()? == head, "an earlier, unfinished import of this ledger was of a later export");
         let db = store::begin(&self.journals.db.writer).await?;
         let ready = journal::ActiveModel {
             state: Set(State::Idle),
@@ -147,8 +147,8 @@ impl<'a> Target<'a> {
         macro_rules! insert {
             ($($entity:ident),*) => {
                 match table {
-                    $(_ if table == entities::$entity::Entity.table_name() => {
-                        self.insert::<entities::$entity::Entity>(rows, self.ledger_id.as_bytes()).await?
+                    $(_ if table == $entity::Entity.table_name() => {
+                        self.insert::<$entity::Entity>(rows, self.ledger_id.as_bytes()).await?
                     })*
                     _ => bail!("there is no table `{table:.100}`"),
                 }

@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use super::{Grant, Scopes, invalid};
+use super::{Grant, invalid};
 use crate::error::{Code, Result};
+use crate::registry::Scopes;
 
 /// A claim's name is a key of the token, or a JSON pointer if it starts with `/`.
 pub struct ClaimRules {

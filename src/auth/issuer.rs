@@ -9,10 +9,9 @@ use jsonwebtoken::Header;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Grant, Keys, Scopes, decode, invalid};
+use super::{Grant, Keys, decode, invalid};
 use crate::error::{Code, Result};
-use crate::tenancy::Directory;
-use crate::tenancy::registry::Standing;
+use crate::registry::{Directory, Scopes, Standing};
 
 /// Both the issuer and the audience.
 const NAME: &str = "partida";

@@ -12,9 +12,9 @@ use uuid::Uuid;
 
 use super::invalid;
 use crate::error::{Error, Result};
+use crate::registry::Directory;
+use crate::registry::token_key::{self, RetiredSecret};
 use crate::store::Database;
-use crate::tenancy::Directory;
-use crate::tenancy::registry::token_key::{self, RetiredSecret};
 use crate::values::Time;
 
 const ALGORITHM: Algorithm = Algorithm::EdDSA;

@@ -4,7 +4,6 @@ mod claims;
 mod issuer;
 mod keys;
 mod provider;
-mod scopes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,9 +17,9 @@ pub use claims::ClaimRules;
 pub use issuer::{Issuer, Login};
 pub use keys::Keys;
 pub use provider::{Provider, ProviderSettings};
-pub use scopes::Scopes;
 
 use crate::error::{Code, Error, Result};
+use crate::registry::Scopes;
 
 const TOKEN_BYTES_MAX: usize = 16 << 10;
 const CACHE_BYTES_MAX: u64 = 32 << 20;

@@ -20,7 +20,7 @@ const IDLE: Duration = Duration::from_millis(100);
 /// Messages that were left go back to the queue after this, so that a newer server can have them.
 const LEFT_FOR: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const RETRIES: ExponentialBuilder = crate::backoff(50, 1000);
+const RETRIES: ExponentialBuilder = crate::retry::backoff(50, 1000);
 
 pub trait Handler: Send + Sync {
     /// One verdict for each delivery. After an error the same deliveries come again.

@@ -11,10 +11,9 @@ use futures_util::TryStreamExt;
 use lapin::types::ShortString;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Broker;
 use super::link::{Count, Link};
+use super::{Broker, Outgoing};
 use crate::error::{Error, Result};
-use crate::recording::message;
 
 /// After this the waiting clients are told 503. The consumers go on.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
@@ -30,7 +29,9 @@ pub struct Drained {
 
 impl Broker {
     /// One proof serves every ledger that was closed before it began.
-    pub async fn drain(&self, queue: &str, since: Instant) -> Result<()> {
+    ///
+    /// `new_marker` makes a message like no other, which the queue's consumers drop.
+    pub async fn drain(&self, queue: &str, since: Instant, new_marker: fn() -> Outgoing) -> Result<()> {
         let drain = async {
             let mut drained = self.drained.lock().await;
             if drained.proofs.get(queue).is_none_or(|&began| began < since) {
@@ -38,7 +39,7 @@ impl Broker {
                     Some(link) => link,
                     None => Link::open(&self.settings.producer, "drain").await?,
                 };
-                let began = self.await_empty(queue, drained.producer.insert(producer)).await?;
+                let began = self.await_empty(queue, drained.producer.insert(producer), new_marker).await?;
                 drained.proofs.insert(queue.into(), began);
                 drained.producer = None;
             }
@@ -52,14 +53,16 @@ impl Broker {
     }
 
     /// Returns when the proof that succeeded began.
-    async fn await_empty(&self, queue: &str, producer: &Link) -> anyhow::Result<Instant> {
+    async fn await_empty(&self, queue: &str, producer: &Link, new_marker: fn() -> Outgoing) -> anyhow::Result<Instant> {
         producer.check()?;
         let consumer = Link::open(&self.settings.consumer, "drain").await?;
         loop {
             let began = Instant::now();
             match producer.count(queue).await? {
                 None => return Ok(began),
-                Some(Count { ready: 0, consumers: 0 }) if self.prove_empty(queue, producer, &consumer).await? => {
+                Some(Count { ready: 0, consumers: 0 })
+                    if self.prove_empty(queue, producer, &consumer, new_marker()).await? =>
+                {
                     return Ok(began);
                 }
                 // At random, so that replicas do not keep spoiling each other's proofs.
@@ -68,13 +71,18 @@ impl Broker {
         }
     }
 
-    async fn prove_empty(&self, queue: &str, producer: &Link, consumer: &Link) -> anyhow::Result<bool> {
+    async fn prove_empty(
+        &self,
+        queue: &str,
+        producer: &Link,
+        consumer: &Link,
+        marker: Outgoing,
+    ) -> anyhow::Result<bool> {
         let topology = &self.settings.topology;
         let (exchange, key) = match queue == self.queue() {
             true => (topology.exchange.clone(), topology.key.clone()),
             false => (ShortString::default(), queue.into()),
         };
-        let marker = message::marker();
         let body = marker.body.clone();
         producer.publish(&exchange, &key, vec![marker]).await?;
         if producer.count(queue).await? != Some(Count { ready: 1, consumers: 0 }) {

@@ -11,7 +11,7 @@ use super::{BreakerState, Broker, COOL_DOWN};
 use crate::telemetry::{Level, Share};
 
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
-const RECONNECTS: ExponentialBuilder = crate::backoff(200, 5000);
+const RECONNECTS: ExponentialBuilder = crate::retry::backoff(200, 5000);
 
 impl Broker {
     pub fn breaker_state(&self) -> Option<BreakerState> {

@@ -8,6 +8,7 @@ mod health;
 mod link;
 mod settings;
 mod topology;
+mod uri;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -16,6 +17,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 
+pub use self::uri::amqp_uri;
 pub use breaker::{BreakerSettings, BreakerState};
 pub use brokers::{Brokers, Plan};
 pub use consumer::{Handler, Verdict};

@@ -9,9 +9,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{databases, ledger};
 use crate::archive;
+use crate::ids::DEFAULT_TENANT;
+use crate::registry::tenant;
 use crate::settings::Settings;
-use crate::tenancy::DEFAULT_TENANT;
-use crate::tenancy::registry::tenant;
 
 #[derive(Args)]
 pub struct Export {

@@ -7,11 +7,10 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use sea_orm::EntityTrait;
 
+use crate::registry::tenant;
 use crate::settings::Settings;
 use crate::store::{Database, Location, SQLITE_FILE};
-use crate::tenancy::registry::tenant;
 use crate::terminal::printable;
 
 /// How long a command that was started together with the first server waits for it to create the database.
@@ -106,7 +105,7 @@ pub async fn of_tenant(settings: &Settings, main: Database, tenant: &tenant::Mod
 
 /// The names of the secrets of the tenants' own databases.
 pub async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
-    Ok(settings.secrets()?.databases(tenant::Entity::find().all(&main.reader).await?))
+    Ok(settings.secrets()?.databases(tenant::read_every(&main.reader).await?))
 }
 
 pub async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {

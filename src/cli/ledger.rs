@@ -4,17 +4,13 @@
 
 use anyhow::{Context, bail};
 use clap::Args;
-use sea_orm::{EntityTrait, QuerySelect};
 use uuid::Uuid;
 
 use super::databases;
-use crate::entities::ledger;
 use crate::error::Code;
+use crate::registry::{Standing, tenant};
 use crate::settings::Settings;
-use crate::store::Database;
-use crate::store::tables::journal;
-use crate::tenancy::registry::{Standing, tenant};
-use crate::values::Time;
+use crate::store::{Database, JournalRow, owners};
 
 #[derive(Args)]
 pub struct Choice {
@@ -42,11 +38,7 @@ impl Choice {
 
     /// Does not need the other tenants' databases to be up.
     async fn in_database_of(&self, settings: &Settings, main: Database, id_or_name: &str) -> anyhow::Result<Database> {
-        // A deleted tenant keeps its books and its id, but not its name.
-        let tenant = match tenant::Entity::find_by_id(id_or_name).one(&main.reader).await? {
-            Some(tenant) => tenant,
-            None => tenant::get(&main.reader, id_or_name).await?,
-        };
+        let tenant = tenant::get_even_if_deleted(&main.reader, id_or_name).await?;
         let db = databases::of_tenant(settings, main, &tenant).await?;
         match self.owner_in(&db).await? {
             Some(owner) if owner == tenant.id => Ok(db),
@@ -57,7 +49,7 @@ impl Choice {
     /// The live copy, or if none is live the only one.
     async fn in_any_database(&self, settings: &Settings, main: Database) -> anyhow::Result<Database> {
         let ledger_id = self.ledger_id;
-        let tenants = tenant::Entity::find().all(&main.reader).await?;
+        let tenants = tenant::read_every(&main.reader).await?;
         let mut copies = Vec::from_iter(self.copy_in(main.clone(), None, &tenants).await?);
         for name in databases::own_names(settings, &main).await? {
             let copy = async { self.copy_in(databases::own(settings, &name).await?, Some(&name), &tenants).await };
@@ -88,9 +80,8 @@ impl Choice {
         let is_served_here = tenants.iter().any(|tenant| {
             tenant.id == tenant_id && tenant.status != Standing::Deleted && tenant.database_secret.as_deref() == secret
         });
-        let select = ledger::Entity::find_by_id(self.ledger_id).select_only().column(ledger::Column::DeletedAt);
-        let deleted_at = select.into_tuple::<Option<Time>>().one(&db.reader).await?.flatten();
-        Ok(Some(LedgerCopy { db, tenant_id, is_live: is_served_here && deleted_at.is_none() }))
+        let is_live = is_served_here && owners::has_ledger(&db.reader, self.ledger_id).await?;
+        Ok(Some(LedgerCopy { db, tenant_id, is_live }))
     }
 
     /// The id of the tenant that has the ledger in this database.
@@ -99,7 +90,7 @@ impl Choice {
         if !db.has_tables().await? {
             return Ok(None);
         }
-        match journal::Model::of(&db.reader, self.ledger_id).await {
+        match JournalRow::of(&db.reader, self.ledger_id).await {
             Ok(journal) => Ok(Some(journal.tenant_id)),
             Err(error) if error.code == Code::NotFound => Ok(None),
             Err(error) => Err(error.into()),

@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::outgoing::Outgoing;
 use super::peer::{BUFFER_BYTES_MAX, Peer, SMALL_BYTES};
-use crate::api::upload::ClientTimeout;
+use crate::http::upload::ClientTimeout;
 use crate::memory::usage::Usage;
 
 const BACKLOG: u32 = 4096;

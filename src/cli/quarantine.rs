@@ -5,15 +5,13 @@ use std::io::Write;
 use anyhow::Context;
 use clap::Subcommand;
 use futures_util::future::try_join_all;
-use sea_orm::{EntityTrait, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
 use super::json::printable_json;
-use crate::recording::message::Message;
+use crate::journal::queue::message::Message;
+use crate::journal::queue::quarantine::{self, Summary};
 use crate::store::Database;
-use crate::store::tables::quarantine::{Column, Entity};
 use crate::terminal::printable;
-use crate::values::Time;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -33,17 +31,14 @@ pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()>
     let or_dash = |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string());
     match command {
         Command::List => {
-            let columns = [Column::Id, Column::CreatedAt, Column::TenantId, Column::LedgerId, Column::Reason];
             for db in databases {
-                let select = Entity::find().select_only().columns(columns).order_by_asc(Column::CreatedAt);
-                let rows: Vec<(Uuid, Time, String, _, String)> = select.into_tuple().all(&db.reader).await?;
-                for (id, time, tenant, ledger, reason) in rows {
-                    writeln!(out, "{id}\t{time}\t{tenant}\t{}\t{}", or_dash(ledger), printable(&reason))?;
+                for Summary { id, created_at, tenant_id, ledger_id, reason } in quarantine::list(db).await? {
+                    writeln!(out, "{id}\t{created_at}\t{tenant_id}\t{}\t{}", or_dash(ledger_id), printable(&reason))?;
                 }
             }
         }
         Command::Show { id, raw } => {
-            let found = try_join_all(databases.iter().map(|db| Entity::find_by_id(id).one(&db.reader))).await?;
+            let found = try_join_all(databases.iter().map(|db| quarantine::find(db, id))).await?;
             let row =
                 found.into_iter().flatten().next().with_context(|| format!("the quarantine has no message {id}"))?;
             if raw {

@@ -11,12 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::databases;
 use super::listener::Listener;
-use crate::api::{self, Service};
+use crate::api::{self};
 use crate::auth::{Auth, Issuer, Keys, Provider};
+use crate::http::Service;
 use crate::journal::live;
+use crate::registry::token_key;
 use crate::settings::Settings;
 use crate::tenancy::Platform;
-use crate::tenancy::registry::token_key;
 use crate::terminal::printable;
 use crate::{memory, telemetry};
 
@@ -47,7 +48,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     // These are written at once, since a script may stop reading after the first line.
     let greeting = [
         format!("Partida is listening on http://{address}"),
-        format!("The API docs are at http://{address}{}", api::DOCS_PATH),
+        format!("The API docs are at http://{address}{}", crate::http::DOCS_PATH),
         format!("The console is at http://{address}{}", crate::console::PATH),
         format!("The books are in {}", printable(&location.to_string())),
     ];

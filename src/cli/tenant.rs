@@ -2,18 +2,16 @@
 
 use clap::{Args, Subcommand};
 use poem_openapi::types::ToJSON;
-use sea_orm::{EntityTrait, QueryOrder};
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::databases;
 use super::json::printable_json;
+use crate::registry::Standing::{Active, Deleted, Suspended};
+use crate::registry::tenant::{NewTenant, Quota};
+use crate::registry::{Directory, client, tenant};
 use crate::settings::Settings;
 use crate::store::Database;
-use crate::tenancy::Directory;
-use crate::tenancy::registry::Standing::{Active, Deleted, Suspended};
-use crate::tenancy::registry::tenant::{NewTenant, Quota};
-use crate::tenancy::registry::{client, tenant};
 use crate::terminal::printable;
 
 #[derive(Args)]
@@ -87,7 +85,7 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
     let set = async |tenant: String, status| anyhow::Ok(tenant::set_status(db, &tenant, status).await?.to_json());
     let result = match options.command {
         Command::Create(new) => create(settings, db, new).await?,
-        Command::List => tenant::all().order_by_asc(tenant::Column::Name).all(&db.reader).await?.to_json(),
+        Command::List => tenant::list(&db.reader).await?.to_json(),
         Command::Suspend { tenant } => set(tenant, Suspended).await?,
         Command::Resume { tenant } => set(tenant, Active).await?,
         Command::Delete { tenant } => set(tenant, Deleted).await?,
@@ -110,9 +108,7 @@ async fn create(settings: &Settings, db: &Database, new: NewTenant) -> anyhow::R
 }
 
 async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {
-    let owner = async |id| {
-        anyhow::Ok(client::Entity::find_by_id(id).one(&db.reader).await?.and_then(|client| client.tenant_id))
-    };
+    let owner = async |id| client::owner(&db.reader, id).await;
     let set =
         async |id, status| anyhow::Ok(client::set_status(db, owner(id).await?.as_deref(), id, status).await?.to_json());
     Ok(match command {
@@ -120,11 +116,11 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
             client::create(db, owner.tenant.as_deref(), scope.as_deref()).await?.to_json()
         }
         ClientCommand::List(owner) => {
-            let clients = match owner.tenant {
-                Some(id_or_name) => client::all(Some(&tenant::get(&db.reader, &id_or_name).await?.id)),
-                None => client::all(None),
+            let tenant_id = match owner.tenant {
+                Some(id_or_name) => Some(tenant::get(&db.reader, &id_or_name).await?.id),
+                None => None,
             };
-            clients.order_by_asc(client::Column::Id).all(&db.reader).await?.to_json()
+            client::list(&db.reader, tenant_id.as_deref()).await?.to_json()
         }
         ClientCommand::Rotate { client } => {
             client::rotate(db, owner(client).await?.as_deref(), client).await?.to_json()

@@ -3,13 +3,12 @@
 use anyhow::ensure;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QueryTrait};
 use uuid::Uuid;
 
 use super::{databases, ledger};
+use crate::ids::DEFAULT_TENANT;
 use crate::settings::Settings;
-use crate::store::tables::journal;
-use crate::tenancy::DEFAULT_TENANT;
+use crate::store::JournalRow;
 use crate::terminal::printable;
 use crate::verify;
 
@@ -32,9 +31,7 @@ pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options)
     let mut ledgers = Vec::new();
     for db in databases {
         let journals = wiring.journals(db).await?;
-        let select =
-            journal::Entity::find().apply_if(only, |select, id| select.filter(journal::Column::LedgerId.eq(id)));
-        let rows = select.order_by_asc(journal::Column::Number).all(&journals.db.reader).await?;
+        let rows = JournalRow::list(&journals.db.reader, only).await?;
         ledgers.extend(rows.into_iter().map(|row| (journals.clone(), row)));
     }
     let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} entries, {eta} left")?;
@@ -56,7 +53,7 @@ pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options)
 }
 
 /// The id alone would not tell two tenants' copies of a ledger apart.
-fn name_of(journal: &journal::Model) -> String {
+fn name_of(journal: &JournalRow) -> String {
     match journal.tenant_id.as_str() {
         DEFAULT_TENANT => format!("ledger {}", journal.ledger_id),
         tenant_id => format!("ledger {} of tenant {}", journal.ledger_id, printable(tenant_id)),

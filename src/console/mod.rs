@@ -41,7 +41,7 @@ use poem::{Endpoint, EndpointExt, IntoResponse, Request, Response, Route, RouteM
 use self::api_client::ApiEndpoint;
 use self::error::{PageError, Result};
 use self::request::PageRequest;
-use crate::api::PathSplit;
+use crate::http::PathSplit;
 
 pub const PATH: &str = "/console";
 

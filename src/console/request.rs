@@ -13,8 +13,8 @@ use super::error::{PageError, Result};
 use super::model::NamedEntity;
 use super::query::{self, QueryPairs};
 use super::{PATH, session};
-use crate::api::upload;
 use crate::error::Code;
+use crate::http::upload;
 use crate::values::Time;
 
 const FORM_BYTES_MAX: usize = 64 << 10;

@@ -1,17 +1,21 @@
 //! One database transaction that changes entities, and announces what it did as it commits.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement};
 use serde::Serialize;
+use tokio::sync::Mutex;
 use uuid::Uuid;
 
 use super::scope::Scope;
 use crate::error::Result;
+use crate::ids::LedgerIds;
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
+use crate::registry::Permit;
 use crate::store::{self, with_timeout};
-use crate::tenancy::{LedgerIds, Permit, Tenant};
+use crate::tenancy::Tenant;
 
 /// The first half of the key of a stream's advisory lock.
 const STREAM_LOCKS: i32 = i32::from_be_bytes(*b"part");
@@ -25,6 +29,8 @@ pub struct Change {
     ledger: Option<LedgerIds>,
     stream: Uuid,
     events: Vec<Event>,
+    /// The barriers that it has taken, by ledger.
+    barriers: Mutex<HashMap<Uuid, Stamp>>,
     /// Among the tenant's work, and among the stream's.
     _turns: [Permit; 2],
 }
@@ -54,14 +60,20 @@ impl Change {
         if ledger.is_none() {
             outbox::stream::open(&db, stream, &tenant.id, None).await?;
         }
-        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), _turns: change_slots })
+        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), barriers: Mutex::default(), _turns: change_slots })
     }
 
     /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's
     /// postings, and the next are decided by what it commits.
     pub async fn barrier(&self, ledger_id: Uuid) -> Result<Stamp> {
+        let mut barriers = self.barriers.lock().await;
+        if let Some(&stamp) = barriers.get(&ledger_id) {
+            return Ok(stamp);
+        }
         lock(&self.db, ledger_id, LockMode::Exclusive).await?;
-        self.tenant.journals.barrier(&self.db, ledger_id).await
+        let stamp = self.tenant.journals.barrier(&self.db, ledger_id).await?;
+        barriers.insert(ledger_id, stamp);
+        Ok(stamp)
     }
 
     /// `noun` may have spaces.

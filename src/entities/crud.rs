@@ -9,9 +9,10 @@ use uuid::Uuid;
 
 use super::change::{Change, LockMode};
 use super::scope::Scope;
-use crate::api::{Body, Candidates, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
 use crate::error::{Code, Error, Result};
-use crate::store::search::id_of;
+use crate::http::{Body, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
+use crate::store::rules::columns::differ_for_rules;
+use crate::store::search::{Candidates, id_of};
 use crate::store::tags::TagScope;
 use crate::store::{sql, with_timeout};
 use crate::values::{Metadata, Time};
@@ -129,7 +130,8 @@ pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R)
 /// Does nothing if nothing differs.
 pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R, row: &mut R) -> Result<()> {
     if row != old {
-        save(change, row, "updated_at").await?;
+        set_to_now(row, "updated_at");
+        save(change, scope, old, row).await?;
         tag_scope::<R>(scope).retag(&change.db, id_of(row), [&metadata(old), &metadata(row)]).await?;
         announce(change, "updated", row);
     }
@@ -138,7 +140,9 @@ pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R
 
 pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row: R) -> Result<()> {
     row.before_delete(change, scope).await?;
-    save(change, &mut row, "deleted_at").await?;
+    let old = row.clone();
+    set_to_now(&mut row, "deleted_at");
+    save(change, scope, &old, &row).await?;
     tag_scope::<R>(scope).retag(&change.db, id_of(&row), [&metadata(&row), &None]).await?;
     announce(change, "deleted", &row);
     Ok(())
@@ -172,9 +176,18 @@ pub fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
     R::Table::find().filter(scope.owns()).filter(Expr::col("deleted_at").is_null())
 }
 
-/// Writes the whole row, with the present time in one of its columns.
-async fn save<R: Resource>(change: &Change, row: &mut R, stamped: &str) -> Result<()> {
-    sql::column::<R::Table>(stamped).into_iter().for_each(|column| row.set(column, Time::now().into()));
+fn set_to_now<R: Resource>(row: &mut R, column: &str) {
+    if let Some(column) = sql::column::<R::Table>(column) {
+        row.set(column, Time::now().into());
+    }
+}
+
+/// Writes the whole row, behind a barrier if the change could forbid a posting.
+async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) -> Result<()> {
+    if differ_for_rules(old, row) {
+        // The only such row that is not within a ledger is the ledger's own.
+        change.barrier(scope.ledger().map_or(id_of(row), |ledger| ledger.ledger_id)).await?;
+    }
     let columns = <R::Table as EntityTrait>::Column::iter();
     let update =
         columns.fold(R::Table::update_many(), |update, column| update.col_expr(column, row.get(column).into()));

@@ -1,12 +1,8 @@
-use sea_orm::FromJsonQueryResult;
-use serde::{Deserialize, Serialize};
-
 use super::prelude::*;
-use super::{balance, period};
 use crate::outbox::stream;
-use crate::posting::{Kind, LedgerRules};
+use crate::posting::{Accounting, Kind, LedgerSettings};
 use crate::store::balances;
-use crate::store::tables::{journal, posting};
+use crate::store::tables::{balance, journal, posting};
 use crate::tenancy::InOrganization;
 
 /// A set of books. Money never moves between ledgers.
@@ -34,21 +30,6 @@ pub struct Model {
 }
 
 crate::store::tables::no_relations!();
-
-#[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
-pub struct LedgerSettings {
-    pub accounting: Accounting,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize)]
-#[oai(rename_all = "camelCase")]
-#[serde(rename_all = "camelCase")]
-pub struct Accounting {
-    /// A new account's type must be registered, or `external`.
-    pub validate_account_type: bool,
-    /// Every transaction must follow a transaction route.
-    validate_routes: bool,
-}
 
 /// A setting that is absent stays as it is, and one that is null goes back to false.
 #[derive(Object)]
@@ -123,7 +104,7 @@ impl Resource for Model {
 
     async fn before_delete(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
         // Looking at every balance takes long, so it is done under the hold only if something was posted meanwhile.
-        let has_money = || balances::has_money(&change.db, balance::of_ledger(self.id));
+        let has_money = || has_money(change, self.id);
         let journal = journal::Model::of(&change.db, self.id).await?;
         let since = posting::Entity::find()
             .filter(posting::Column::Ledger.eq(journal.number))
@@ -141,6 +122,16 @@ impl Resource for Model {
     }
 }
 
+async fn has_money(change: &Change, ledger_id: Uuid) -> Result<bool> {
+    let mut pages = balances::Pages::of(balance::of_ledger(ledger_id));
+    while let Some(page) = pages.next(&change.db).await? {
+        if page.iter().any(|balance| balance.position.has_money()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 impl Patch<Model> for LedgerPatch {
     async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
         patch_text(&mut row.name, self.name);
@@ -152,9 +143,9 @@ impl Patch<Model> for LedgerPatch {
 }
 
 impl Patch<Model> for LedgerSettingsPatch {
-    async fn apply(self, row: &mut Model, change: &Change, _: &InOrganization) -> Result<()> {
+    async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
         row.settings = self.merged_with(&row.settings);
-        change.barrier(row.id).await.map(drop)
+        Ok(())
     }
 }
 
@@ -180,15 +171,6 @@ impl Model {
             .await?
             .ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))
     }
-}
-
-pub async fn rules(db: &impl ConnectionTrait, id: Uuid) -> Result<LedgerRules> {
-    let ledger = Model::of(db, id).await?;
-    Ok(LedgerRules {
-        is_deleted: ledger.deleted_at.is_some(),
-        validates_routes: ledger.settings.accounting.validate_routes,
-        closed_through: period::last_closed(db, id).await?,
-    })
 }
 
 pub struct Routes;

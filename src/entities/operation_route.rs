@@ -2,7 +2,7 @@ use sea_orm::sea_query::Expr;
 
 use super::prelude::*;
 use super::transaction_route;
-use crate::posting::{AccountRule, AccountingEntries, AccountingEntry, Direction, LegRoute, RouteType};
+use crate::posting::{AccountRule, AccountingEntries, AccountingEntry, Direction, RouteType};
 
 /// What one leg of a transaction route may be: its side, its accounts and its rubrics.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -122,19 +122,15 @@ impl Resource for Model {
 }
 
 impl Patch<Model> for OperationRoutePatch {
-    async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
+    async fn apply(self, row: &mut Model, _: &Change, _: &InLedger) -> Result<()> {
         patch_text(&mut row.title, self.title);
         patch_text(&mut row.description, self.description);
         patch_text(&mut row.code, self.code);
-        let (old_account, old_entries) = (row.account.clone(), row.accounting_entries.clone());
+        let old_entries = row.accounting_entries.clone().unwrap_or_default();
         self.account.update_to(&mut row.account);
-        let merged =
-            self.accounting_entries.map_value(|sent| sent.merged_with(old_entries.clone().unwrap_or_default()));
+        let merged = self.accounting_entries.map_value(|sent| sent.merged_with(old_entries));
         merged.update_to(&mut row.accounting_entries);
         check(row.operation_type, &row.account, &row.accounting_entries)?;
-        if row.account != old_account || row.accounting_entries != old_entries {
-            change.barrier(ledger.id).await?;
-        }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
 }
@@ -150,17 +146,6 @@ impl AccountingEntriesPatch {
         self.block.update_to(&mut entries.block);
         self.unblock.update_to(&mut entries.unblock);
         entries
-    }
-}
-
-impl Model {
-    pub(super) fn rules(self) -> LegRoute {
-        LegRoute {
-            id: self.id,
-            kind: self.operation_type,
-            account: self.account,
-            entries: self.accounting_entries.unwrap_or_default(),
-        }
     }
 }
 

@@ -1,6 +1,5 @@
-use sea_orm::QueryOrder;
-
 use super::prelude::*;
+use crate::store::rules;
 
 /// Nothing can be dated into a closed period, so its reports never change.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -55,7 +54,7 @@ impl Resource for Model {
         if closed_through >= now {
             return Err(Code::FutureDate.field("closedThrough", "must be in the past"));
         }
-        if let Some(last) = last_closed(&change.db, ledger.id).await?.filter(|&last| last >= closed_through) {
+        if let Some(last) = rules::closed_through(&change.db, ledger.id).await?.filter(|&last| last >= closed_through) {
             return Err(refuse(&format_args!("must be after {last}, where the books are closed already")));
         }
         let barrier = change.barrier(ledger.id).await?.id;
@@ -72,11 +71,6 @@ impl Resource for Model {
             deleted_at: None,
         })
     }
-}
-
-pub async fn last_closed(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Option<Time>> {
-    let last = Entity::find().filter(Column::LedgerId.eq(ledger_id)).order_by_desc(Column::ClosedThrough).one(db);
-    Ok(with_timeout(last).await?.map(|period| period.closed_through))
 }
 
 pub struct Routes;

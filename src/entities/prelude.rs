@@ -10,10 +10,10 @@ pub use super::change::{Change, LockMode};
 pub use super::crud::{self, Patch, Resource};
 pub use super::scope::Scope;
 pub use super::{Status, patch_text};
-pub use crate::api::{
+pub use crate::error::{Code, Result};
+pub use crate::http::{
     Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, Paging, Reply, RequestPath, Tag,
 };
-pub use crate::error::{Code, Result};
 pub use crate::store::sql::Folded;
 pub use crate::store::with_timeout;
 pub use crate::tenancy::InLedger;

@@ -7,9 +7,10 @@ use sea_orm::{DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect, Select
 use uuid::Uuid;
 
 use super::{ledger, organization};
-use crate::api::RequestPath;
 use crate::error::{Code, Result};
-use crate::tenancy::{InLedger, InOrganization, LedgerIds, Tenant};
+use crate::http::RequestPath;
+use crate::ids::LedgerIds;
+use crate::tenancy::{InLedger, InOrganization, Tenant};
 
 pub trait Scope: Sized + Sync + Send {
     const IDS: usize;

@@ -1,12 +1,10 @@
 use std::collections::BTreeSet;
 
-use sea_orm::FromJsonQueryResult;
-use serde::{Deserialize, Serialize};
-
 use super::operation_route;
 use super::prelude::*;
-use crate::posting::{Direction, LegRoute};
+use crate::posting::Direction;
 use crate::store::by_ids;
+use crate::store::rules::columns::transaction_route::RouteIds;
 
 const ROUTES_MAX: usize = 100;
 
@@ -22,7 +20,7 @@ pub struct Model {
     pub title: String,
     pub description: String,
     #[oai(skip)]
-    pub operation_route_ids: Ids,
+    pub operation_route_ids: RouteIds,
     #[sea_orm(ignore)]
     pub operation_routes: Vec<operation_route::Model>,
     #[oai(skip_serializing_if_is_none)]
@@ -34,9 +32,6 @@ pub struct Model {
 }
 
 crate::store::tables::no_relations!();
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
-pub struct Ids(Vec<Uuid>);
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -98,10 +93,6 @@ impl Resource for Model {
         rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.pick(&found));
         Ok(())
     }
-
-    async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        change.barrier(ledger.id).await.map(drop)
-    }
 }
 
 impl Patch<Model> for TransactionRoutePatch {
@@ -113,19 +104,22 @@ impl Patch<Model> for TransactionRoutePatch {
                 return Err(Code::TooFewRoutes.field("operationRoutes", "must have at least 2 ids"));
             }
             (row.operation_route_ids, row.operation_routes) = link(change, ledger, ids).await?;
-            change.barrier(ledger.id).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
 }
 
-impl Ids {
+impl RouteIds {
     fn pick(&self, routes: &[operation_route::Model]) -> Vec<operation_route::Model> {
         self.0.iter().filter_map(|&id| routes.iter().find(|route| route.id == id)).cloned().collect()
     }
 }
 
-async fn link(change: &Change, ledger: &InLedger, mut ids: Vec<Uuid>) -> Result<(Ids, Vec<operation_route::Model>)> {
+async fn link(
+    change: &Change,
+    ledger: &InLedger,
+    mut ids: Vec<Uuid>,
+) -> Result<(RouteIds, Vec<operation_route::Model>)> {
     let refuse = |code: Code, problem: &str| Err(code.field("operationRoutes", problem));
     if ids.len() > ROUTES_MAX {
         return refuse(Code::TooManyRoutes, &format!("must have at most {ROUTES_MAX} ids"));
@@ -144,22 +138,9 @@ async fn link(change: &Change, ledger: &InLedger, mut ids: Vec<Uuid>) -> Result<
     if !has(Direction::Credit) {
         return refuse(Code::NoDestinationRoute, "must have a destination");
     }
-    let ids = Ids(ids);
+    let ids = RouteIds(ids);
     let routes = ids.pick(&found);
     Ok((ids, routes))
-}
-
-/// What the money rules know of those of the routes that there are.
-pub async fn rules(
-    db: &impl ConnectionTrait,
-    ledger_id: Uuid,
-    ids: BTreeSet<Uuid>,
-) -> Result<Vec<(Uuid, Vec<LegRoute>)>> {
-    let live = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
-    let mut rows = by_ids(db, live, Column::Id, &Vec::from_iter(ids)).await?;
-    Model::complete(db, &mut rows).await?;
-    let rules = |row: Model| (row.id, row.operation_routes.into_iter().map(operation_route::Model::rules).collect());
-    Ok(rows.into_iter().map(rules).collect())
 }
 
 pub struct Routes;

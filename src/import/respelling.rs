@@ -148,7 +148,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn any_text_is_known_after_a_wrong_encoding(text in r"(?s:.{0,12})|[-0-9.,E+ ]{0,14}", which in 0..20usize) {

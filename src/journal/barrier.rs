@@ -10,12 +10,12 @@ use std::time::Duration;
 use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect};
 use uuid::Uuid;
 
+use super::Journals;
 use super::live::{Appended, Marks, Offer};
 use super::working_set::WorkingSet;
-use super::{Entry, Journals};
 use crate::error::{Error, Result};
-use crate::posting::{Kind, Posting, Stamp};
-use crate::recording::{self, EntryRun};
+use crate::posting::{Entry, Kind, Posting, Stamp};
+use crate::store::recording::{self, EntryRun};
 use crate::store::tables::journal::{self, State};
 use crate::store::with_timeout;
 use crate::values::Time;

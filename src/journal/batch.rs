@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::Entry;
 use super::lookup::Facts;
 use super::request::{Command, Decision, Item, Key, Receipt, Receipts, Request};
 use super::working_set::{PostingIndex, WorkingSet};
 use crate::error::{Code, Error, Result};
 use crate::posting::{
-    self, Address, Balance, Books, Extra, KeyClaim, Kind, LedgerRules, LegRoute, Position, Posting, Precision, Stamp,
-    Transaction,
+    self, Address, Balance, Books, Entry, Extra, KeyClaim, Kind, LedgerRules, LegRoute, Position, Posting, Precision,
+    Stamp, Transaction,
 };
 use crate::values::Time;
 

@@ -8,11 +8,11 @@ use lru::LruCache;
 use uuid::Uuid;
 
 use super::Journals;
-use crate::entities::{asset, ledger, transaction_route};
 use crate::error::Result;
 use crate::memory::Reservation;
 use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
-use crate::store::balances::BalanceFilter;
+use crate::store::balance_finder::BalanceFilter;
+use crate::store::rules;
 
 /// Of one ledger, so that it leaves some of its tenant's share to the others.
 const BALANCES_MAX: usize = 50_000;
@@ -58,13 +58,13 @@ impl RuleCache {
         let db = &journals.db.reader;
         let rules = match self.ledger {
             Some(rules) => rules,
-            None => *self.ledger.insert(ledger::rules(db, ledger_id).await?),
+            None => *self.ledger.insert(rules::of_ledger(db, ledger_id).await?),
         };
         let routed = labels.iter().filter(|(_, is_hold)| rules.validates_routes || *is_hold);
         let routes: BTreeSet<_> =
             routed.filter_map(|(labels, _)| route_id(labels).ok()).filter(|id| !self.routes.contains_key(id)).collect();
         if !routes.is_empty() {
-            self.routes.extend(transaction_route::rules(db, ledger_id, routes).await?);
+            self.routes.extend(rules::routes(db, ledger_id, &Vec::from_iter(routes)).await?);
         }
         let mirrors = self.load_balances(journals, ledger_id, addresses).await?;
         self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await?;
@@ -72,7 +72,7 @@ impl RuleCache {
         let assets = addresses.iter().filter_map(|address| self.balance(address)).map(|balance| &balance.asset);
         let new_assets: BTreeSet<_> = assets.filter(|code| !self.precisions.contains_key(*code)).cloned().collect();
         if !new_assets.is_empty() {
-            self.precisions.extend(asset::precisions(db, ledger_id, &Vec::from_iter(new_assets)).await?);
+            self.precisions.extend(rules::precisions(db, ledger_id, &Vec::from_iter(new_assets)).await?);
         }
         Ok(())
     }
@@ -93,7 +93,7 @@ impl RuleCache {
             }
         }
         let cold = cold.into_iter().map(|address| BalanceFilter::Address(address.clone()));
-        for (_, balance) in journals.recorded_balances(ledger_id, cold.collect()).await? {
+        for balance in journals.balances_for_rules(ledger_id, cold.collect()).await? {
             mirrors.extend(mirror(&balance));
             self.balances.put(balance.identity.address.clone(), balance);
         }

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::Journals;
 use super::live::Inspection;
 use crate::error::{Code, Error, Result};
-use crate::recording::{parking, quarantine};
+use crate::journal::queue::{message, parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
 use crate::store::{self, with_timeout};
 use crate::values::Time;
@@ -93,7 +93,7 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
         let broker = brokers.for_drain(&journal.tenant_id);
         let broker = broker.ok_or_else(|| Error::unavailable("The ledger", "its tenant's broker cannot be opened"))?;
         tokio::select! {
-            drained = broker.drain(queue, since) => drained?,
+            drained = broker.drain(queue, since, message::marker) => drained?,
             // The consumers are then back for good, and this drain would never end.
             moved_on = await_change(journals, &journal) => return moved_on,
         }

@@ -14,10 +14,10 @@ mod barrier;
 mod batch;
 mod cache;
 mod durability;
-mod entry;
 pub mod epoch;
 pub mod live;
 mod lookup;
+pub mod queue;
 mod request;
 mod sequencer;
 mod sizer;
@@ -28,11 +28,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use moka::sync::Cache;
+use sea_orm::Select;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
 pub use request::{BatchOptions, Command, Item, Key, Receipt, Receipts, digest};
 pub use working_set::Tail;
 
@@ -42,8 +42,11 @@ use self::request::Request;
 use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
-use crate::recording::{BulkWriter, DirectRecorder};
-use crate::store::balances::{BalanceFilter, Finder, Found};
+use crate::posting::Balance;
+use crate::store::balance_finder::{BalanceFilter, BalanceFinder, BalanceSearch, FoundBalance};
+use crate::store::balances::{self, BalanceWithPosition};
+use crate::store::recording::{BulkWriter, DirectRecorder};
+use crate::store::tables::balance;
 use crate::store::{Batcher, Database};
 
 /// Requests that wait for one ledger's sequencer.
@@ -72,7 +75,7 @@ pub struct Journals {
     pub limits: Limits,
     pub witness: Witness,
     lookups: Batcher<Lookup>,
-    balances: Batcher<Finder>,
+    balances: Batcher<BalanceFinder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
     sequencers: Cache<Uuid, mpsc::Sender<Request>>,
     tasks: TaskTracker,
@@ -85,7 +88,7 @@ impl Journals {
             recorder: DirectRecorder::start(&db, writers),
             bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]),
             lookups: Batcher::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
-            balances: Batcher::start((0..CONNECTIONS).map(|_| Finder(db.read_session()))),
+            balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
             witness: Witness::default(),
@@ -107,16 +110,45 @@ impl Journals {
         self.ask(ledger_id, Request::Read).await
     }
 
-    /// With every posting that was acknowledged before the call.
-    pub async fn balances(self: &Arc<Self>, ledger_id: Uuid, wanted: BalanceFilter) -> Result<Found> {
-        let unrecorded = self.unrecorded(ledger_id).await?;
-        let mut found = self.recorded_balances(ledger_id, vec![wanted]).await?;
-        unrecorded.advance(&mut found);
-        Ok(found)
+    /// The balances that a key finds, with every posting that was acknowledged before the call.
+    pub async fn find_balances(
+        self: &Arc<Self>,
+        ledger_id: Uuid,
+        filter: BalanceFilter,
+    ) -> Result<Vec<BalanceWithPosition>> {
+        let search = BalanceSearch { ledger_id, filters: vec![filter], with_accounts: false };
+        let find = async { Ok(self.balances.ask(search).await?.into_iter().map(|found| found.balance).collect()) };
+        self.with_tail(ledger_id, find).await
     }
 
-    async fn recorded_balances(&self, ledger_id: Uuid, wanted: Vec<BalanceFilter>) -> Result<Found> {
-        if wanted.is_empty() { Ok(Found::new()) } else { self.balances.ask((ledger_id, wanted)).await }
+    /// The selected balances, with every posting that was acknowledged before the call.
+    pub async fn select_balances(
+        self: &Arc<Self>,
+        ledger_id: Uuid,
+        select: Select<balance::Entity>,
+    ) -> Result<Vec<BalanceWithPosition>> {
+        self.with_tail(ledger_id, balances::read(&self.db.reader, select)).await
+    }
+
+    /// The tail must be learnt first. A posting that leaves it afterwards is then in the database.
+    async fn with_tail(
+        self: &Arc<Self>,
+        ledger_id: Uuid,
+        read_recorded: impl Future<Output = Result<Vec<BalanceWithPosition>>>,
+    ) -> Result<Vec<BalanceWithPosition>> {
+        let tail = self.unrecorded(ledger_id).await?;
+        let mut balances = read_recorded.await?;
+        tail.advance(&mut balances);
+        Ok(balances)
+    }
+
+    /// Recorded balances, as the rules see them.
+    async fn balances_for_rules(&self, ledger_id: Uuid, filters: Vec<BalanceFilter>) -> Result<Vec<Balance>> {
+        if filters.is_empty() {
+            return Ok(Vec::new());
+        }
+        let found = self.balances.ask(BalanceSearch { ledger_id, filters, with_accounts: true }).await?;
+        Ok(found.into_iter().filter_map(FoundBalance::for_rules).collect())
     }
 
     async fn ask<T>(

@@ -17,9 +17,10 @@ use super::live::{Appended, Offer};
 use super::request::Request;
 use super::sizer::BatchSizer;
 use super::working_set::WorkingSet;
-use super::{Entry, Journals, epoch, lookup};
+use super::{Journals, epoch, lookup};
 use crate::error::{Error, Result};
 use crate::memory::processors;
+use crate::posting::Entry;
 use crate::store::tables::entry;
 use crate::store::with_timeout;
 
@@ -36,7 +37,7 @@ const TURN_MIN: Duration = Duration::from_millis(5);
 const TURN_MAX: Duration = Duration::from_millis(500);
 /// A sequencer that gets no request for this long lets go of the entries that have been recorded.
 const TRIM_PAUSE: Duration = Duration::from_secs(1);
-const RETRIES: ExponentialBuilder = crate::backoff(5, 200);
+const RETRIES: ExponentialBuilder = crate::retry::backoff(5, 200);
 
 pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::Receiver<Request>) {
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);

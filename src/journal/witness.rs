@@ -4,8 +4,8 @@ use moka::sync::Cache;
 use sea_orm::EntityTrait;
 use uuid::Uuid;
 
-use super::{Entry, Hash};
 use crate::error::Result;
+use crate::posting::{Entry, Hash};
 use crate::store::tables::{entry, journal};
 use crate::store::{Database, with_timeout};
 use crate::values::Time;

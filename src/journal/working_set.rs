@@ -9,11 +9,10 @@ use uuid::Uuid;
 
 use super::cache::RuleCache;
 use super::live::Marks;
-use super::{Entry, Head};
 use crate::error::{Error, Result};
 use crate::memory::{CACHES, REQUESTS, Reservation};
-use crate::posting::{BalanceNumber, Kind, Position, Posting};
-use crate::store::balances::Found;
+use crate::posting::{BalanceNumber, Entry, Head, Kind, Position, Posting};
+use crate::store::balances::BalanceWithPosition;
 use crate::store::tables::journal;
 
 /// An entry of the tail is also held encoded, and in the index.
@@ -61,7 +60,7 @@ impl Epoch {
 
 impl WorkingSet {
     pub fn new(journal: journal::Model) -> Result<Self> {
-        let head = Head::recorded(&journal)?;
+        let head = journal.recorded_head()?;
         let (durable, recorded) = (head.number.into(), head.number.into());
         Ok(Self {
             tail_memory: REQUESTS.reservation(&journal.tenant_id),
@@ -177,9 +176,9 @@ impl Tail {
     }
 
     /// Brings balances that were read from the database up to this snapshot.
-    pub fn advance(&self, found: &mut Found) {
+    pub fn advance(&self, balances: &mut [BalanceWithPosition]) {
         let mut positions: HashMap<_, _> =
-            found.iter_mut().map(|(row, balance)| (row.number, &mut balance.position)).collect();
+            balances.iter_mut().map(|balance| (balance.row.number, &mut balance.position)).collect();
         for (_, leg, operation) in self.postings().flat_map(|posting| posting.operations_with_legs()) {
             if let Some(position) = positions.get_mut(&leg.balance.number) {
                 **position = position.latest(operation.after);

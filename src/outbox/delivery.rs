@@ -1,7 +1,7 @@
 //! How far one destination is in one stream. Without a webhook, the destination is RabbitMQ.
 
 use sea_orm::entity::prelude::*;
-use sea_orm::{ExprTrait, IntoActiveModel, Set};
+use sea_orm::{ExprTrait, IntoActiveModel, QueryTrait, Set};
 
 use super::expected;
 use super::stream::Offset;
@@ -66,6 +66,12 @@ pub fn all(has_broker: bool) -> Select<Entity> {
     }
 }
 
+/// A tenant's deliveries, of one stream or of all.
+pub fn of_tenant(tenant_id: &str, has_broker: bool, stream: Option<Uuid>) -> Select<Entity> {
+    let own = all(has_broker).filter(Column::TenantId.eq(tenant_id));
+    own.apply_if(stream, |select, id| select.filter(Column::Stream.eq(id)))
+}
+
 /// Each is a stream, a webhook and where to start.
 pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Offset)>) -> Result<()> {
     let now = Time::now();
@@ -105,6 +111,10 @@ pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Offset
         ..from.map_or_else(Default::default, replayed)
     };
     with_timeout(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
+}
+
+pub async fn restart_one(db: &impl ConnectionTrait, id: Uuid, from: Option<Offset>) -> Result<()> {
+    restart(db, Column::Id.eq(id), from).await
 }
 
 /// Keeps a webhook's deliveries that are not at work from starting before a time.

@@ -7,12 +7,11 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Se
 use uuid::Uuid;
 
 use super::delivery;
-use super::webhook::Refusal;
-use crate::entities::webhook::{ActiveModel, Column, Entity};
+use super::sender::Refusal;
+use super::webhook::{ActiveModel, Column, Entity};
 use crate::error::Result;
+use crate::registry::{Directory, Standing};
 use crate::store::{Database, with_timeout};
-use crate::tenancy::Directory;
-use crate::tenancy::registry::Standing;
 use crate::values::Time;
 
 const REGISTRY_POLL_INTERVAL: Duration = Duration::from_millis(500);

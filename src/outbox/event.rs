@@ -6,11 +6,11 @@ use poem_openapi::Object;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::api::transactions::TransactionView;
 use crate::error::{Error, Result};
+use crate::ids::LedgerIds;
 use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
-use crate::tenancy::LedgerIds;
 use crate::values::{Amount, Metadata, Time, json};
+use crate::views::TransactionView;
 
 pub const MESSAGE: &str = "message";
 pub const OVERDRAFT_TYPES: [&str; 3] =
@@ -103,7 +103,7 @@ impl Event {
         let Some(kind) = type_of(posting.kind) else { return Ok(Vec::new()) };
         let view = TransactionView::of_step(ledger, opening, posting, true);
         let time = posting.recorded_at;
-        let action = format!("{:?}", view.status()).to_uppercase();
+        let action = view.status().code().into();
         let mut events = vec![Self { action, ..Self::new(Some(ledger), kind, time, &view) }];
         let on_mirrors =
             posting.operations_with_legs().filter(|(.., operation)| operation.kind == OperationType::Overdraft);

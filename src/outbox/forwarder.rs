@@ -18,15 +18,15 @@ use uuid::Uuid;
 use super::backlog::{self, Destination, Places};
 use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
+use super::sender::Sender;
 use super::{OutboxSettings, disabling, lane, retention, stream as streams, webhook};
 use crate::broker::Plan;
-use crate::entities;
 use crate::error::Result;
+use crate::registry::Directory;
 use crate::store::sql::any_of;
 use crate::store::tables::{journal, stream};
 use crate::store::{CommitNotifier, Database, with_timeout};
 use crate::telemetry;
-use crate::tenancy::Directory;
 use crate::values::Time;
 
 /// Finds what no commit will ring for: retries that are due, and the work of a forwarder that has died.
@@ -50,7 +50,7 @@ pub struct Forwarder {
     pub(super) settings: OutboxSettings,
     pub(super) directory: Arc<Directory>,
     pub(super) rabbit: Option<Rabbit>,
-    pub(super) webhooks: webhook::Sender,
+    pub(super) webhooks: Sender,
     pub(super) readers: Semaphore,
     /// By destination, so that one that is stuck takes no other's place.
     pub(super) slots: Cache<Uuid, Arc<Semaphore>>,
@@ -75,7 +75,7 @@ impl Forwarder {
     pub fn new(db: Database, settings: OutboxSettings, directory: Arc<Directory>, plan: Option<Plan>) -> Arc<Self> {
         Arc::new(Self {
             rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
-            webhooks: webhook::Sender::new(settings.targets.clone(), settings.webhook_timeout),
+            webhooks: Sender::new(settings.targets.clone(), settings.webhook_timeout),
             readers: Semaphore::new(READERS),
             slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             db,
@@ -188,7 +188,7 @@ impl Forwarder {
     }
 
     async fn has_webhooks(&self) -> bool {
-        let live = entities::webhook::Entity::find().filter(entities::webhook::Column::DeletedAt.is_null());
+        let live = webhook::Entity::find().filter(webhook::Column::DeletedAt.is_null());
         with_timeout(live.limit(1).count(&self.db.reader)).await != Ok(0)
     }
 }

@@ -6,6 +6,7 @@
 //! [`lane`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
 
 mod backlog;
+mod bookmark;
 pub mod delivery;
 pub mod disabling;
 mod event;
@@ -14,17 +15,20 @@ pub mod forwarder;
 mod lane;
 mod message;
 mod patterns;
+pub mod progress;
 mod rabbit;
 pub mod reader;
 mod retention;
+mod sender;
 pub mod signal;
 pub mod stream;
 mod targets;
 mod unrouted;
-mod webhook;
+pub mod webhook;
 
 use std::time::Duration;
 
+pub use bookmark::Bookmark;
 pub use event::Event;
 pub use message::NewMessage;
 pub use patterns::Patterns;

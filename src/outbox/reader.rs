@@ -11,11 +11,11 @@ use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
 use super::stream::{Head, Offset};
 use crate::error::{Error, Result};
+use crate::ids::LedgerIds;
 use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
 use crate::store::{self, postings, with_timeout};
-use crate::tenancy::LedgerIds;
 
 /// Postings with messages in one page. Each may have a megabyte of them.
 const MESSAGES_MAX: usize = 32;

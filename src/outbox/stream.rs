@@ -8,14 +8,13 @@ use sea_orm::{
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Event, delivery};
-use crate::entities::webhook;
+use super::{Event, delivery, webhook};
 use crate::error::{Error, Result};
+use crate::ids::LedgerIds;
 use crate::journal::digest;
 use crate::posting::ids_at;
 use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
 use crate::store::{self, with_timeout};
-use crate::tenancy::LedgerIds;
 use crate::values::Time;
 
 /// Rows in one statement.

@@ -18,6 +18,9 @@ pub const DEFAULT_KEY: &str = "default";
 /// The key of the balance that mirrors what an account's other balances owe.
 pub const MIRROR_KEY: &str = "overdraft";
 
+/// The type of an account that stands for the world outside the ledger.
+pub const EXTERNAL: &str = "external";
+
 /// A balance's compact key within one database. It is never shown, hashed or exported.
 pub type BalanceNumber = i64;
 
@@ -83,12 +86,28 @@ pub struct Balance {
     pub identity: Arc<BalanceIdentity>,
     pub asset: String,
     pub account_type: String,
+    pub account_state: AccountState,
     pub overdraft: Overdraft,
     /// It may owe, or once could, so its account has a mirror.
     pub is_mirrored: bool,
-    pub may_send: bool,
-    pub may_receive: bool,
+    pub allows_sending: bool,
+    pub allows_receiving: bool,
     pub position: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum AccountState {
+    Active,
+    /// None of the account's balances sends or receives.
+    Stopped,
+}
+
+impl AccountState {
+    /// A status is free text, of which two words have a meaning, in any case.
+    pub fn of(is_blocked: bool, status_code: &str) -> Self {
+        let has_stopping_status = matches!(status_code.to_uppercase().as_str(), "INACTIVE" | "BLOCKED");
+        if is_blocked || has_stopping_status { Self::Stopped } else { Self::Active }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -112,6 +131,11 @@ impl Position {
     /// The later of two positions of one balance.
     pub fn latest(self, other: Self) -> Self {
         if other.version > self.version { other } else { self }
+    }
+
+    /// Whether the balance has funds, a hold or a debt. Only one that has none can be deleted.
+    pub fn has_money(self) -> bool {
+        [self.available, self.on_hold, self.overdraft_used] != [Amount::ZERO; 3]
     }
 
     /// What is available, or below zero what is owed.

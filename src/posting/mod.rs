@@ -5,12 +5,14 @@
 
 mod action;
 mod balance;
+mod entry;
 mod follow;
 mod operate;
 mod precision;
 mod record;
 mod route;
 mod rules;
+mod settings;
 mod stamp;
 #[cfg(test)]
 pub mod tests;
@@ -18,12 +20,15 @@ mod transaction;
 
 pub use action::{Action, Conditions, LegRequest, Portion, Transfer};
 pub use balance::{
-    Address, Balance, BalanceIdentity, BalanceNumber, DEFAULT_KEY, Direction, MIRROR_KEY, Overdraft, Position,
+    AccountState, Address, Balance, BalanceIdentity, BalanceNumber, DEFAULT_KEY, Direction, EXTERNAL, MIRROR_KEY,
+    Overdraft, Position,
 };
+pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
 pub use operate::audit;
-pub use precision::Precision;
+pub use precision::{CURRENCY, Precision};
 pub use record::{Extra, KeyClaim, Kind, Labels, Leg, Message, Operation, OperationType, Posting};
 pub use route::{AccountRule, AccountingEntries, AccountingEntry, LegRoute, RouteType, Rubric, route_id};
-pub use rules::{Books, LedgerRules, decide};
+pub use rules::{Books, decide};
+pub use settings::{Accounting, LedgerRules, LedgerSettings};
 pub use stamp::{Stamp, event_id, ids_at, last_operation_id, posting_id_of};
 pub use transaction::{Status, Transaction};

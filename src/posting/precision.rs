@@ -1,7 +1,10 @@
 //! How fine the amounts of an asset may be, and how the legs of a payment share a part of it.
 
 use crate::error::{Code, Result};
-use crate::values::Amount;
+use crate::values::{Amount, currency};
+
+/// The type of an asset whose code is from ISO 4217.
+pub const CURRENCY: &str = "currency";
 
 /// A share that had to be rounded at the finest scale there is uses its last decimals, and so has more than these.
 const EXACT_DECIMALS_MAX: u8 = Amount::SCALE_MAX - 7;
@@ -20,6 +23,15 @@ pub enum Precision {
 }
 
 impl Precision {
+    pub fn of_asset(asset_type: &str, code: &str, scale: Option<i16>) -> Self {
+        let minor_unit = currency::decimals(code).filter(|_| asset_type == CURRENCY);
+        match (scale, minor_unit) {
+            (Some(scale), _) => Self::Scale(scale as u8),
+            (None, Some(decimals)) => Self::MinorUnit(decimals as u8),
+            (None, None) => Self::Unlimited,
+        }
+    }
+
     /// Refuses an amount that is finer than the scale.
     pub fn admit(self, amount: Amount, asset: &str) -> Result<()> {
         match self {
@@ -99,7 +111,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn shares_add_up_and_never_pass_their_legs(

@@ -5,11 +5,11 @@ use uuid::Uuid;
 use super::Direction::{Credit, Debit};
 use super::operate::{self, audit};
 use super::{
-    Action, Address, Balance, BalanceIdentity, Conditions, Extra, Kind, Labels, Leg, LegRoute, Operation, Overdraft,
-    Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
+    AccountState, Action, Address, Balance, BalanceIdentity, Conditions, Extra, Kind, Labels, LedgerRules, Leg,
+    LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
 };
 use crate::error::{Code, Error, Result};
-use crate::values::{Amount, Time};
+use crate::values::Amount;
 
 /// A ledger as it stands just before the posting.
 pub trait Books {
@@ -22,13 +22,6 @@ pub trait Books {
     fn transaction(&self, id: Uuid) -> Option<Transaction>;
     /// The operation routes of a transaction route.
     fn route(&self, id: Uuid) -> Option<&[LegRoute]>;
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LedgerRules {
-    pub is_deleted: bool,
-    pub validates_routes: bool,
-    pub closed_through: Option<Time>,
 }
 
 pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posting> {
@@ -158,10 +151,10 @@ fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
         return Err(Code::UnknownAsset.because(format!("{address} holds {}, not {}.", balance.asset, posting.asset)));
     }
     let (is_allowed, verb) = match leg.side {
-        Debit => (balance.may_send, "send"),
-        Credit => (balance.may_receive, "receive"),
+        Debit => (balance.allows_sending, "send"),
+        Credit => (balance.allows_receiving, "receive"),
     };
-    if !is_allowed {
+    if !is_allowed || balance.account_state == AccountState::Stopped {
         return Err(Code::NotAllowed.because(format!("{address} is blocked, inactive or not allowed to {verb}.")));
     }
     if posting.kind == Kind::Hold && leg.side == Debit && leg.balance.is_external {

@@ -61,7 +61,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn stamps_rise_under_any_clock(ticks in prop::collection::vec((0..5_000i64, any::<u128>()), 1..50)) {

@@ -28,6 +28,19 @@ pub enum Status {
     Noted,
 }
 
+impl Status {
+    /// The word that clients know it by.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::Created => "CREATED",
+            Self::Approved => "APPROVED",
+            Self::Pending => "PENDING",
+            Self::Canceled => "CANCELED",
+            Self::Noted => "NOTED",
+        }
+    }
+}
+
 impl Transaction {
     /// Picks a transaction out of postings, which may repeat and may be about anything.
     pub fn assemble<'a>(id: Uuid, postings: impl IntoIterator<Item = &'a Arc<Posting>>) -> Option<Self> {

@@ -7,9 +7,10 @@ use confique::Config;
 use url::{Host, Position, Url};
 
 use super::{Text, seconds};
-use crate::api::AllowedOrigins;
 use crate::auth::{ClaimRules, ProviderSettings};
-use crate::tenancy::{Allowance, DEFAULT_TENANT};
+use crate::http::AllowedOrigins;
+use crate::ids::DEFAULT_TENANT;
+use crate::registry::Allowance;
 
 #[derive(Config)]
 pub struct Access {

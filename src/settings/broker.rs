@@ -6,11 +6,7 @@ use lapin::types::ShortString;
 use lapin::uri::{AMQPScheme, AMQPUri, AMQPUserInfo};
 
 use super::{Text, millis, seconds};
-use crate::broker::{BreakerSettings, BrokerSettings, Topology};
-
-/// The broker drops a frozen consumer after about three of these, so that it cannot hold up a drain.
-const HEARTBEAT_SECONDS: u16 = 2;
-const CONNECT_TIMEOUT_MS: u64 = 5000;
+use crate::broker::{BreakerSettings, BrokerSettings, Topology, amqp_uri};
 
 #[derive(Config)]
 pub struct Broker {
@@ -173,19 +169,6 @@ impl Broker {
         );
         Ok(Some(uri))
     }
-}
-
-/// `name` says where the URL is from.
-pub fn amqp_uri(name: &str, text: &str) -> anyhow::Result<AMQPUri> {
-    // The parser's message would quote the password.
-    let mut uri: AMQPUri =
-        text.parse().map_err(|_| anyhow!("{name} must be like amqp://user:password@host:5672/vhost"))?;
-    if uri.vhost.is_empty() {
-        uri.vhost = "/".into();
-    }
-    uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-    uri.query.connection_timeout.get_or_insert(CONNECT_TIMEOUT_MS);
-    Ok(uri)
 }
 
 fn log_in(uri: &mut AMQPUri, user: &Option<Text>, password: &Option<Text>) {

@@ -181,7 +181,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn a_bare_value_is_whole_or_refused(value in r#"[aé$#\\{}=][aé$#'"\\{}=]{0,8}"#) {

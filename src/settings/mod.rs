@@ -20,12 +20,11 @@ use confique::Config;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 
-pub use self::broker::amqp_uri;
-pub use self::database::postgres_url;
 pub use self::env_file::read_env_file;
 pub use self::example::example;
 use crate::journal::{Limits, live};
-use crate::tenancy::{Policy, Secrets, Wiring};
+use crate::registry::Secrets;
+use crate::tenancy::{Policy, Wiring};
 
 #[derive(Config)]
 pub struct Settings {

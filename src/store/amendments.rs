@@ -12,7 +12,9 @@ use super::tags::TagScope;
 use crate::error::{Error, Result};
 use crate::posting::{Labels, Posting};
 
-pub type Amendments = HashMap<Uuid, Model>;
+pub type Amendment = Model;
+/// By the id of the transaction or the operation.
+pub type Amendments = HashMap<Uuid, Amendment>;
 
 pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Amendments> {
     let rows = by_ids(db, Entity::find().filter(Column::Ledger.eq(ledger)), Column::Id, ids).await?;

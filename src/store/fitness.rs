@@ -46,7 +46,7 @@ async fn connect(url: &Url, purpose: Purpose) -> sqlx::Result<PgConnection> {
     };
     let should_wait =
         |error: &_| purpose == Purpose::Command && is_starting(error) && began.elapsed() < STATEMENT_TIMEOUT;
-    (|| setup::connect_bare(url)).retry(crate::backoff(10, 1000)).when(should_wait).await
+    (|| setup::connect_bare(url)).retry(crate::retry::backoff(10, 1000)).when(should_wait).await
 }
 
 /// Whether each connection stays with one server process, which the other never gets. The turns are uneven, so that

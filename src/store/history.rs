@@ -8,10 +8,10 @@ use uuid::Uuid;
 
 use super::tables::{journal, operation, posting};
 use super::{balances, sql, with_timeout};
-use crate::entities::balance;
 use crate::error::Result;
 use crate::memory::usage;
 use crate::posting::{BalanceNumber, Direction, Position, ids_at, last_operation_id};
+use crate::store::tables::balance;
 use crate::values::{Amount, Time, Total};
 
 /// Backdated operations in one statement.
@@ -109,7 +109,7 @@ impl Moment {
         let select = select.filter(sql::any_of(backend, balance::Column::Number, numbers.iter().copied()));
         let mut positions = HashMap::<_, DatedPosition>::default();
         for (number, last) in with_timeout(select.into_tuple::<(BalanceNumber, Option<String>)>().all(db)).await? {
-            positions.insert(number, last.map_or(Ok(Position::default()), |text| text.parse())?.into());
+            positions.insert(number, balances::parse_position(last)?.into());
         }
         let later = operation::Entity::find()
             .select_only()

@@ -1,6 +1,7 @@
 //! The database: connections, the journal's tables, and reads of what is recorded.
 
 pub mod amendments;
+pub mod balance_finder;
 pub mod balances;
 mod batcher;
 mod change_slots;
@@ -12,9 +13,13 @@ mod fitness;
 pub mod history;
 pub mod installation;
 mod lock;
+pub mod owners;
+mod postgres_url;
 pub mod postings;
 mod readiness;
+pub mod recording;
 mod rows;
+pub mod rules;
 mod schema;
 pub mod search;
 mod session;
@@ -35,9 +40,11 @@ use url::Url;
 pub use batcher::{BatchQuery, Batcher};
 pub use commits::CommitNotifier;
 pub use lock::Lock;
+pub use postgres_url::postgres_url;
 pub use readiness::Readiness;
 pub use rows::{by_ids, fitting, json};
 pub use session::Session;
+pub use tables::journal::Model as JournalRow;
 
 use self::change_slots::ChangeSlots;
 use self::session::DedicatedConnection;

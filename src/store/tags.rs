@@ -12,7 +12,7 @@ use super::tables::LedgerNumber;
 use super::tables::tag::{self, Column};
 use super::with_timeout;
 use crate::error::Result;
-use crate::posting::{BalanceNumber, Direction, Kind, Posting};
+use crate::posting::{BalanceNumber, Direction, Kind, Posting, Status};
 use crate::values::Metadata;
 
 /// The rows that a list is of: a table, and whose they are.
@@ -27,7 +27,20 @@ impl TagScope {
         Self("operations", balance.to_be_bytes().into())
     }
 
-    pub fn tag(&self, field: &str, value: &str) -> i64 {
+    pub fn status(&self, status: Status) -> i64 {
+        self.tag("status", status.code())
+    }
+
+    pub fn route(&self, route: &str) -> i64 {
+        self.tag("route", route)
+    }
+
+    /// The tag of the holds that would pay this balance.
+    pub fn payee(&self, balance: BalanceNumber) -> i64 {
+        self.tag("payee", &balance.to_string())
+    }
+
+    fn tag(&self, field: &str, value: &str) -> i64 {
         partida_migration::tag(self.0, &self.1, field, value)
     }
 
@@ -69,15 +82,15 @@ impl TagScope {
 pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, Option<tag::Model>) {
     let (tag_scope, id) = (TagScope::of_postings(ledger), posting.transaction_id());
     let mut digests = tag_scope.metadata(&posting.labels.metadata);
-    digests.extend((!posting.labels.route.is_empty()).then(|| tag_scope.tag("route", &posting.labels.route)));
+    digests.extend((!posting.labels.route.is_empty()).then(|| tag_scope.route(&posting.labels.route)));
     match posting.kind {
-        Kind::Note => _ = digests.insert(tag_scope.tag("status", "NOTED")),
-        Kind::Cancel => _ = digests.insert(tag_scope.tag("status", "CANCELED")),
+        Kind::Note => _ = digests.insert(tag_scope.status(Status::Noted)),
+        Kind::Cancel => _ = digests.insert(tag_scope.status(Status::Canceled)),
         // Its payees have no operation by which a search could find it.
         Kind::Hold => {
             let payees = posting.client_legs().filter(|leg| leg.side == Direction::Credit);
-            digests.extend(payees.map(|leg| tag_scope.tag("payee", &leg.balance.number.to_string())));
-            digests.insert(tag_scope.tag("status", "PENDING"));
+            digests.extend(payees.map(|leg| tag_scope.payee(leg.balance.number)));
+            digests.insert(tag_scope.status(Status::Pending));
         }
         _ => {}
     }
@@ -86,7 +99,7 @@ pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, 
         let digests = TagScope::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
         added.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger }));
     }
-    (added, posting.kind.settles().then(|| tag::Model { digest: tag_scope.tag("status", "PENDING"), id, ledger }))
+    (added, posting.kind.settles().then(|| tag::Model { digest: tag_scope.status(Status::Pending), id, ledger }))
 }
 
 /// The next ids that have a tag, in order.

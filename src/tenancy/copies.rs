@@ -9,9 +9,10 @@ use anyhow::{bail, ensure};
 use sea_orm::{EntityTrait, QuerySelect};
 use tokio::time::sleep;
 
+use super::Wiring;
 use super::claim::{REPLACED, has_running_twin};
-use super::{DEFAULT_TENANT, Wiring};
 use crate::broker::Plan;
+use crate::ids::DEFAULT_TENANT;
 use crate::store::Database;
 use crate::store::installation::Installation;
 use crate::store::tables::journal;

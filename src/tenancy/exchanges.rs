@@ -7,8 +7,10 @@ use std::time::Duration;
 use backon::BackoffBuilder;
 use futures_util::{StreamExt, stream};
 
-use super::{DEFAULT_TENANT, Directory, Wiring};
+use super::Wiring;
+use crate::ids::DEFAULT_TENANT;
 use crate::outbox::Rabbit;
+use crate::registry::Directory;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// So that one tenant's silent broker does not hold up the others.
@@ -23,7 +25,7 @@ impl Wiring {
 
     /// Does it for every tenant that is served, now and to come. Without a broker it returns at once.
     pub(super) async fn keep_exchanges_declared(self: Arc<Self>, directory: Arc<Directory>, has_many_tenants: bool) {
-        let (mut done, mut pauses) = (HashSet::new(), crate::backoff(1000, 15_000).build());
+        let (mut done, mut pauses) = (HashSet::new(), crate::retry::backoff(1000, 15_000).build());
         while self.broker.is_some() {
             let mut due = directory.tenant_ids();
             due.retain(|id| !done.contains(id) && (has_many_tenants || id == DEFAULT_TENANT));

@@ -13,11 +13,11 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
-use super::quota::Permit;
-use super::registry::Standing;
-use super::{Allowance, DEFAULT_TENANT, Directory, Tenant, Wiring};
+use super::{Tenant, Wiring};
 use crate::error::{Code, Error, Result};
+use crate::ids::DEFAULT_TENANT;
 use crate::journal::Journals;
+use crate::registry::{Allowance, Directory, Permit, Standing};
 use crate::store::Location;
 use crate::store::tables::LedgerNumber;
 
@@ -148,7 +148,7 @@ impl Platform {
         opened: watch::Sender<Option<Arc<Journals>>>,
         stop: CancellationToken,
     ) {
-        let mut pauses = crate::backoff(1000, 5000).build();
+        let mut pauses = crate::retry::backoff(1000, 5000).build();
         let serve = || async {
             let open = self.wiring.open(self.wiring.secrets.database(&name)?);
             let Some(shard) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };

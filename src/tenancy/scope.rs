@@ -2,17 +2,16 @@
 
 use std::sync::Arc;
 
-use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QuerySelect, QueryTrait, Select};
 use uuid::Uuid;
 
 use super::Platform;
-use super::quota::{Meter, Permit};
-use crate::entities::{ledger, organization};
 use crate::error::{Code, Result};
+use crate::ids::LedgerIds;
 use crate::journal::Journals;
 use crate::outbox::Targets;
-use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{Database, with_timeout};
+use crate::registry::{Meter, Permit};
+use crate::store::tables::LedgerNumber;
+use crate::store::{Database, owners};
 
 /// Only [`Platform`] makes one, for a request that it has admitted.
 pub struct Tenant {
@@ -35,12 +34,6 @@ pub struct InLedger {
     pub organization_id: Uuid,
     pub id: Uuid,
     pub number: LedgerNumber,
-}
-
-#[derive(Clone, Copy)]
-pub struct LedgerIds {
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
 }
 
 impl Tenant {
@@ -72,10 +65,10 @@ impl Tenant {
     }
 
     pub async fn organization(self: &Arc<Self>, id: Uuid, missing: Code) -> Result<InOrganization> {
-        match with_timeout(self.own_organization(id).count(&self.db().reader)).await? {
-            0 => Err(missing.because(format!("There is no organization {id}."))),
-            _ => Ok(InOrganization { tenant: self.clone(), id }),
+        if !owners::has_organization(&self.db().reader, &self.id, id).await? {
+            return Err(missing.because(format!("There is no organization {id}.")));
         }
+        Ok(InOrganization { tenant: self.clone(), id })
     }
 
     pub async fn ledger(self: &Arc<Self>, organization_id: Uuid, id: Uuid, missing: Code) -> Result<InLedger> {
@@ -83,7 +76,12 @@ impl Tenant {
         let number = match cache.get(&key) {
             Some(number) => number,
             None => {
-                let found = Box::pin(self.find_ledger(organization_id, id)).await?;
+                let found = Box::pin(owners::find_ledger(
+                    &self.db().reader,
+                    &self.id,
+                    LedgerIds { organization_id, ledger_id: id },
+                ))
+                .await?;
                 let number = found
                     .ok_or_else(|| missing.because(format!("Organization {organization_id} has no ledger {id}.")))?;
                 cache.insert(key, number);
@@ -91,24 +89,6 @@ impl Tenant {
             }
         };
         Ok(InLedger { tenant: self.clone(), organization_id, id, number })
-    }
-
-    async fn find_ledger(&self, organization_id: Uuid, id: Uuid) -> Result<Option<LedgerNumber>> {
-        let organization = self.own_organization(organization_id).select_only().column(organization::Column::Id);
-        let ledger = ledger::Entity::find_by_id(id)
-            .select_only()
-            .column(ledger::Column::Id)
-            .filter(ledger::Column::DeletedAt.is_null())
-            .filter(ledger::Column::OrganizationId.in_subquery(organization.into_query()));
-        let number = journal::Entity::find().select_only().column(journal::Column::Number);
-        let number = number.filter(journal::Column::LedgerId.in_subquery(ledger.into_query()));
-        with_timeout(number.into_tuple().one(&self.db().reader)).await
-    }
-
-    fn own_organization(&self, id: Uuid) -> Select<organization::Entity> {
-        organization::Entity::find_by_id(id)
-            .filter(organization::Column::TenantId.eq(&self.id))
-            .filter(organization::Column::DeletedAt.is_null())
     }
 }
 

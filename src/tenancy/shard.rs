@@ -9,13 +9,14 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{DEFAULT_TENANT, Directory, Secrets, claim};
+use super::claim;
 use crate::broker::{BrokerSettings, Brokers, Plan};
-use crate::journal::live;
-use crate::journal::{Journals, Limits};
+use crate::ids::DEFAULT_TENANT;
+use crate::journal::queue::bulk::BulkRecorder;
+use crate::journal::{Journals, Limits, live};
 use crate::outbox::forwarder::Forwarder;
 use crate::outbox::{OutboxSettings, expected, signal};
-use crate::recording::bulk::BulkRecorder;
+use crate::registry::{Directory, Secrets};
 use crate::store::installation::Installation;
 use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, Purpose, with_timeout};

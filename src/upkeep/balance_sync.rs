@@ -12,11 +12,11 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{ActiveJournals, CONCURRENCY};
-use crate::entities::balance::{self, Column};
 use crate::error::Result;
 use crate::journal::Journals;
 use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
+use crate::store::tables::balance::{self, Column};
 use crate::store::tables::journal::{self, Model as Journal, State};
 use crate::store::{self, Database, with_timeout};
 use crate::telemetry::{Level, Share};

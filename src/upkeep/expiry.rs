@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::error::{Code, Result};
 use crate::journal::{BatchOptions, Command, Item, Journals};
-use crate::posting::Action;
+use crate::posting::{Action, Status};
 use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::expiry::{Column, Entity};
 use crate::store::tables::{LedgerNumber, journal};
@@ -87,7 +87,7 @@ async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semap
 /// The holds of one turn. A cancel reads its hold whole, so they are bounded by their size as well as their number.
 async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
     const KILOBYTES: &str = "(SELECT kilobytes FROM postings WHERE ledger = expiries.ledger AND id = expiries.id)";
-    let is_open = tags::has(TagScope::of_postings(ledger).tag("status", "PENDING"), (Entity, Column::Id));
+    let is_open = tags::has(TagScope::of_postings(ledger).status(Status::Pending), (Entity, Column::Id));
     let select = Entity::find()
         .select_only()
         .column(Column::Id)

@@ -219,7 +219,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn text_survives_a_round_trip(text in r"-?[1-9][0-9]{0,44}(\.[0-9]{0,29}[1-9])?") {

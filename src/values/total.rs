@@ -123,7 +123,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn a_total_is_written_and_added_as_an_amount_is(texts in [r"-?[0-9]{1,44}\.[0-9]{0,30}|-?0\.0{0,29}[01]"; 2]) {

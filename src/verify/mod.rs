@@ -13,14 +13,14 @@ use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder,
 use uuid::Uuid;
 
 use self::replay::Replay;
-use crate::entities::{asset, balance, period};
+use crate::entities::{asset, period};
 use crate::error::Result;
+use crate::journal::Journals;
 use crate::journal::live::{Appended, Marks};
-use crate::journal::{Entry, Head, Journals};
-use crate::posting::{Kind, Transaction, last_operation_id};
+use crate::posting::{Entry, Kind, Transaction, last_operation_id};
 use crate::store::entries::{Entries, Stored};
 use crate::store::tables::journal::{Model as Journal, State};
-use crate::store::tables::{operation, posting};
+use crate::store::tables::{balance, operation, posting};
 use crate::store::{Database, postings};
 
 /// Rows read at a time.
@@ -152,7 +152,7 @@ async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: i
             }
         }
     }
-    if replay.head != Head::recorded(journal)? {
+    if replay.head != journal.recorded_head()? {
         replay.report.add(format!("the journal's head is entry {}, which is not where its postings end", journal.head));
     }
     Ok(())

@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::sum::Sum;
 use super::{Report, terms};
-use crate::entities::{asset, balance, period};
-use crate::journal::{Entry, Hash, Head};
-use crate::posting::{BalanceIdentity, BalanceNumber, Direction, Kind, Position, Posting, audit};
+use crate::entities::{asset, period};
+use crate::posting::{BalanceIdentity, BalanceNumber, Direction, Entry, Hash, Head, Kind, Position, Posting, audit};
+use crate::store::tables::balance;
 use crate::values::Amount;
 
 #[derive(Default)]

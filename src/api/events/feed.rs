@@ -5,8 +5,8 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::cursor;
-use crate::api::{Reply, window};
 use crate::error::{Code, Result};
+use crate::http::{Reply, window};
 use crate::outbox::stream::Head;
 use crate::outbox::{Event, Patterns, reader};
 use crate::tenancy::Tenant;
@@ -44,7 +44,7 @@ pub async fn page(
     let db = &tenant.db().reader;
     let head = Head::of(db, stream).await?;
     let sent = match cursor.filter(|cursor| !cursor.is_empty()) {
-        Some(text) => Some(cursor::read(db, &head, &text).await?),
+        Some(text) => Some(cursor::read(tenant.db(), &head, &text).await?),
         None => None,
     };
     let mut end = sent.unwrap_or(head.start());
@@ -64,6 +64,6 @@ pub async fn page(
     if let Some(offset) = sent {
         cursor::check_kept(&Head::of(db, stream).await?, offset)?;
     }
-    let next_cursor = cursor::write(db, &head, end).await?;
+    let next_cursor = cursor::write(tenant.db(), &head, end).await?;
     Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(head.end()) }))
 }

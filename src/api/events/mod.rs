@@ -9,8 +9,8 @@ use poem_openapi::param::Query;
 
 use self::deliveries::{Delivery, DeliveryReplay};
 use self::feed::EventPage;
-use super::{Body, Listing, Page, Reply, RequestPath, Tag};
 use crate::error::Result;
+use crate::http::{Body, Listing, Page, Reply, RequestPath, Tag};
 use crate::outbox::stream;
 
 pub struct Routes;

@@ -1,8 +1,7 @@
-//! Reports. Each is of one head of the journal, which has every posting that was acknowledged before it was asked for.
+//! The routes of reports. Their figures come from [`crate::reports`].
 
 mod output;
 mod statement;
-mod statement_line;
 mod trial_balance;
 
 use poem_openapi::OpenApi;
@@ -10,11 +9,15 @@ use poem_openapi::param::Query;
 use uuid::Uuid;
 
 use self::output::{Format, Report};
-use self::statement::{Period, Statement};
-use self::trial_balance::{Grouping, TrialBalance};
-use super::{RequestPath, Tag, filter, window};
+use self::statement::Statement;
+use self::trial_balance::TrialBalance;
 use crate::error::{Code, Result};
+use crate::http::page::read_cursor;
+use crate::http::{RequestPath, Tag, filter, window};
 use crate::posting::DEFAULT_KEY;
+use crate::reports;
+use crate::reports::statement::StatementReader;
+use crate::reports::trial_balance::Grouping;
 use crate::values::Time;
 
 const LINES_DEFAULT: u64 = 100;
@@ -41,7 +44,11 @@ impl Routes {
     ) -> Result<Report<TrialBalance>> {
         let date = date.as_deref().map(Time::parse_end).transpose();
         let date = date.map_err(|error| Code::InvalidDate.field("date", error))?;
-        trial_balance::report(path.ledger().await?, date, group_by.0, format.unwrap_or_default()).await
+        let report = reports::trial_balance::read(path.ledger().await?, date, group_by.0).await?;
+        Ok(match format.unwrap_or_default() {
+            Format::Json => trial_balance::json(report),
+            Format::Csv => trial_balance::csv(report),
+        })
     }
 
     /// Get the statement of an account
@@ -72,10 +79,16 @@ impl Routes {
         let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
         let dates = filter::period([start_date.as_deref(), end_date.as_deref()])?;
         let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
-        let period = Period::open(path.ledger().await?, *account_id, &key, dates, cursor).await?;
+        let ledger = path.ledger().await?;
+
+        // A file's pages take slots of their own, after this one has been given back.
+        let _slot = ledger.tenant.slow_query_slot().await;
+        let resumed = cursor.map(read_cursor).transpose()?;
+        let reader = StatementReader::open(ledger, *account_id, &key, dates, resumed).await?;
+        statement::check_cursor(&reader, dates)?;
         match format.unwrap_or_default() {
-            Format::Json => period.page(limit).await,
-            Format::Csv => period.csv().await,
+            Format::Json => statement::json(reader, limit).await,
+            Format::Csv => Ok(statement::csv(reader)),
         }
     }
 }

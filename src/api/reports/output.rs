@@ -10,9 +10,9 @@ use poem_openapi::types::Type;
 use poem_openapi::{ApiResponse, Enum};
 use serde::Serialize;
 
-use crate::api::Reply;
-use crate::api::reply::streamed_body;
 use crate::error::Result;
+use crate::http::Reply;
+use crate::http::reply::streamed_body;
 use crate::values::Total;
 
 const CSV: &str = "text/csv; charset=utf-8";

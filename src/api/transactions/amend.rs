@@ -5,16 +5,15 @@ use poem_openapi::types::MaybeUndefined;
 use uuid::Uuid;
 
 use super::query;
-use super::view::TransactionView;
-use crate::api::{RequestPath, operations};
 use crate::entities::change::{Change, LockMode};
 use crate::entities::patch_text;
 use crate::error::{Code, Result};
+use crate::http::RequestPath;
 use crate::posting::{Posting, Transaction};
-use crate::store::amendments;
-use crate::store::tables::amendment;
+use crate::store::amendments::{self, Amendment};
 use crate::tenancy::InLedger;
 use crate::values::{Metadata, Time};
+use crate::views::{OperationView, TransactionView};
 
 #[derive(Object)]
 pub struct WordsPatch {
@@ -27,7 +26,7 @@ pub async fn transaction(path: RequestPath, patch: WordsPatch) -> Result<Transac
     let (id, ledger) = (path.id(2)?, path.ledger().await?);
     let (Transaction { opening, .. }, _) = &query::read(&ledger, id).await?;
     let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
-    let mut view = query::recorded_view(&change.db, &ledger, id).await?;
+    let mut view = query::recorded_view(&change, &ledger, id).await?;
     if let Some(new) = patch.save(&change, &ledger, opening, id, (&view.description, &view.metadata)).await? {
         view.amend(&[(id, new)].into_iter().collect());
         change.announce("transaction", "updated", &view);
@@ -35,19 +34,14 @@ pub async fn transaction(path: RequestPath, patch: WordsPatch) -> Result<Transac
     change.commit().await.map(|()| view)
 }
 
-pub async fn operation(
-    ledger: &InLedger,
-    transaction_id: Uuid,
-    id: Uuid,
-    patch: WordsPatch,
-) -> Result<operations::OperationView> {
+pub async fn operation(ledger: &InLedger, transaction_id: Uuid, id: Uuid, patch: WordsPatch) -> Result<OperationView> {
     let missing = || Code::NotFound.because(format!("Transaction {transaction_id} has no operation {id}."));
     let (transaction, _) = query::read(ledger, transaction_id).await?;
     let mut steps = [&transaction.opening].into_iter().chain(&transaction.settlement);
     let posting =
         steps.find(|posting| posting.operations_with_legs().any(|(known, ..)| known == id)).ok_or_else(missing)?;
     let mut change = Change::begin(ledger, LockMode::Exclusive).await?;
-    let views = query::recorded_view(&change.db, ledger, transaction_id).await?.operations;
+    let views = query::recorded_view(&change, ledger, transaction_id).await?.operations;
     let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
     if let Some(new) = patch.save(&change, ledger, posting, id, (&view.description, &view.metadata)).await? {
         view.amend(&[(id, new)].into_iter().collect());
@@ -65,14 +59,14 @@ impl WordsPatch {
         posting: &Posting,
         id: Uuid,
         old: (&String, &Option<Metadata>),
-    ) -> Result<Option<amendment::Model>> {
+    ) -> Result<Option<Amendment>> {
         let (mut description, mut metadata) = (old.0.clone(), old.1.clone());
         patch_text(&mut description, self.description);
         Metadata::merge(&mut metadata, self.metadata)?;
         if (&description, &metadata) == old {
             return Ok(None);
         }
-        let new = amendment::Model { ledger: ledger.number, id, description, metadata, updated_at: Time::now() };
+        let new = Amendment { ledger: ledger.number, id, description, metadata, updated_at: Time::now() };
         amendments::put(&change.db, posting, new.clone()).await.map(|()| Some(new))
     }
 }

@@ -6,8 +6,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::bodies;
-use crate::api::body;
 use crate::error::Result;
+use crate::http::body;
 use crate::values::json::Text;
 
 const ITEMS_FIELD: &str = "transactions";

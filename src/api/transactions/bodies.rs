@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::posting::Trial;
-use crate::api::body;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
+use crate::http::body;
 use crate::outbox::NewMessage;
 use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, LegRequest, Portion};
 use crate::values::{Amount, Metadata, Time};

@@ -11,8 +11,8 @@ use winnow::error::{ContextError, ErrMode};
 use winnow::token::{take_till, take_while};
 use winnow::{ModalResult, Parser};
 
-use crate::api::body::{self, BODY_BYTES_MAX};
 use crate::error::{Code, Result};
+use crate::http::body::{self, BODY_BYTES_MAX};
 use crate::memory::usage;
 
 /// A leg of 25 bytes becomes two objects.
@@ -170,7 +170,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn the_number_after_the_bar_is_a_scale(units in 0..i64::MAX, scale in 0..=18u32) {

@@ -10,9 +10,9 @@ use poem_openapi::{ApiExtractor, ApiExtractorType, ApiResponse, ExtractParamOpti
 use serde::Serialize;
 use uuid::Uuid;
 
-use crate::api::edge::sent_request_id;
-use crate::api::{Created, Reply};
 use crate::error::Code;
+use crate::http::edge::sent_request_id;
+use crate::http::{Created, Reply};
 use crate::journal::Key;
 use crate::tenancy::InLedger;
 

@@ -8,23 +8,22 @@ mod idempotency;
 mod posting;
 mod query;
 mod search;
-mod view;
 
 use poem_openapi::OpenApi;
 use poem_openapi::payload::Response;
 
 pub use self::bodies::example;
 pub use self::query::{About, read};
-pub use self::view::TransactionView;
 
 use self::amend::WordsPatch;
 use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};
 use self::idempotency::{Idempotency, Posted};
 use self::posting::{BATCH_BYTES_MAX, BatchResults, NewBatch, PartOfTransaction, Trial};
-use super::body::{Optional, Raw, Unparsed};
-use super::{Body, Count, Counted, Listing, Page, Reply, RequestPath, Tag};
 use crate::error::Result;
+use crate::http::body::{Optional, Raw, Unparsed};
+use crate::http::{Body, Count, Counted, Listing, Page, Reply, RequestPath, Tag};
 use crate::posting::{Action, Kind};
+use crate::views::{self, TransactionView};
 
 pub struct Routes;
 
@@ -226,7 +225,9 @@ impl Routes {
         let (id, ledger) = (path.id(2)?, path.ledger().await?);
         let (transaction, is_recorded) = read(&ledger, id).await?;
         let mut views = [TransactionView::of(ledger.ids(), &transaction, is_recorded)];
-        view::amend(ledger.point_reads(), &ledger, &mut views).await.map(|()| Reply::serialized(&views[0]))
+        views::transaction::amend(ledger.point_reads(), ledger.number, &mut views)
+            .await
+            .map(|()| Reply::serialized(&views[0]))
     }
 
     /// Change a transaction's description or metadata

@@ -8,15 +8,16 @@ use uuid::Uuid;
 use super::batch_body::{self, BatchBody};
 use super::bodies::{self, NewTransaction, Sides, Transfer};
 use super::idempotency::{Idempotency, Posted};
-use super::view::TransactionView;
-use crate::api::reply::ErrorBody;
-use crate::api::{RequestPath, body};
 use crate::error::{Code, Error, Result};
-use crate::journal::{BatchOptions, Command, Item, Key};
+use crate::http::reply::ErrorBody;
+use crate::http::{RequestPath, body};
+use crate::ids::LedgerIds;
+use crate::journal::{BatchOptions, Command, Item, Key, Receipt};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
 use crate::values::Amount;
+use crate::views::TransactionView;
 
 pub const BATCH_BYTES_MAX: usize = 4 << 20;
 /// With these an entry stays well within a broker's largest message.
@@ -120,7 +121,7 @@ pub async fn act(
 async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<TransactionView>> {
     let (is_dry, command) = (command.is_dry, Command { request_id: key.request_id, ..command });
     let receipt = ledger.tenant.journals.post(ledger.id, command).await?.remove(0)?;
-    Ok(Posted::new(&TransactionView::of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
+    Ok(Posted::new(&view_of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
 }
 
 /// Each item is checked by itself, so that in a batch that is not atomic a malformed one spoils no other.
@@ -155,7 +156,7 @@ pub async fn batch(path: RequestPath, key: Idempotency, bytes: &[u8]) -> Result<
     let results = receipts.iter().map(|receipt| BatchResult {
         status: receipt.as_ref().map_or_else(|error| error.code.describe().0, |_| 201),
         replayed: receipt.as_ref().is_ok_and(|receipt| receipt.is_replay),
-        transaction: receipt.as_ref().ok().map(|receipt| TransactionView::of_receipt(ledger.ids(), receipt)),
+        transaction: receipt.as_ref().ok().map(|receipt| view_of_receipt(ledger.ids(), receipt)),
         error: receipt.as_ref().err().map(ErrorBody::of),
     });
     Ok(Posted::new(&BatchResults { results: results.collect() }, has_posted && !is_dry, is_replay))
@@ -206,4 +207,9 @@ fn canonical(route: &str, json: &impl Serialize) -> Vec<u8> {
     request.extend(route.as_bytes());
     serde_json::to_writer(&mut request, json).expect("JSON can be written as JSON");
     request
+}
+
+/// Depends on the posting alone, so a repeated request gets the same bytes however much later.
+fn view_of_receipt(ledger: LedgerIds, receipt: &Receipt) -> TransactionView {
+    TransactionView::of_step(ledger, &receipt.opening, &receipt.posting, false)
 }

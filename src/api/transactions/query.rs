@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use sea_orm::ConnectionTrait;
 use uuid::Uuid;
 
-use super::view::{self, TransactionView};
+use crate::entities::change::Change;
 use crate::error::{Code, Result};
 use crate::journal::Tail;
 use crate::posting::{Posting, Transaction};
 use crate::store::postings;
 use crate::tenancy::InLedger;
+use crate::views::{self, TransactionView};
 
 /// Postings among which are the one with some id and all about it.
 pub struct About {
@@ -36,10 +36,11 @@ pub async fn read(ledger: &InLedger, id: Uuid) -> Result<(Transaction, bool)> {
 }
 
 /// For a change, which has had everything recorded.
-pub async fn recorded_view(db: &impl ConnectionTrait, ledger: &InLedger, id: Uuid) -> Result<TransactionView> {
+pub async fn recorded_view(change: &Change, ledger: &InLedger, id: Uuid) -> Result<TransactionView> {
+    let db = &change.db;
     let found = assemble(id, postings::about(db, ledger.number, &[id]).await?.iter())?;
     let mut view = TransactionView::of(ledger.ids(), &found, true);
-    view::amend(db, ledger, std::slice::from_mut(&mut view)).await.map(|()| view)
+    views::transaction::amend(db, ledger.number, std::slice::from_mut(&mut view)).await.map(|()| view)
 }
 
 fn assemble<'a>(id: Uuid, postings: impl Iterator<Item = &'a Arc<Posting>>) -> Result<Transaction> {

@@ -1,27 +1,20 @@
 //! Lists and counts of transactions. They have what is recorded.
 
 use futures_util::{StreamExt, stream};
-use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, Select};
-use uuid::Uuid;
+use poem_openapi::types::ParseFromParameter;
 
-use super::view::{self, TransactionView};
-use crate::api::filter::{Filters, tagged};
-use crate::api::{Candidates, Count, Counted, Filter, Listed, Listing, Page, Paging, Reply, operations};
 use crate::error::{Error, Result};
+use crate::http::filter::Filters;
+use crate::http::{Count, Counted, Filter, Listed, Listing, Page, Paging, Reply};
 use crate::memory::usage::{self, Spawner};
-use crate::posting::{Kind, Posting, Stamp, Transaction};
-use crate::store::search::{AccessPath, IdSource};
-use crate::store::tables::operation;
-use crate::store::tables::posting::{Column, Entity, Model as Row};
-use crate::store::tags::{self, TagScope};
-use crate::store::{self, postings, sql};
+use crate::posting::Status;
+use crate::store::postings::PostingRow;
+use crate::store::search::transactions::{self, TransactionCandidates, TransactionSearch};
+use crate::store::{self, balances, postings};
 use crate::tenancy::InLedger;
-use crate::values::{Amount, Metadata};
+use crate::values::Metadata;
+use crate::views::{self, TransactionView};
 
-/// Of a hold (kind 1) that was committed (2), the commit's.
-const SHOWN_AMOUNT: &str = "coalesce(CASE postings.kind WHEN 1 THEN (SELECT amount FROM postings later \
-    WHERE later.ledger = postings.ledger AND later.subject = postings.id AND later.kind = 2) END, postings.amount)";
 /// A page whose postings weigh more is read and sent in parts of about this weight.
 const PART_KILOBYTES: usize = 1 << 10;
 
@@ -29,10 +22,10 @@ impl Listed for TransactionView {
     const PAGING: Paging = Paging::Cursor;
     const DATE_COLUMN: &str = "effective_at";
     const FILTERS: &[Filter] = &[
-        Filter::choice("status", &["APPROVED", "PENDING", "CANCELED", "NOTED", "CREATED"], |_, _| true.into()).apart(),
-        Filter::exact("route").apart(),
-        Filter::id("account_id").apart(),
-        Filter::id("parent_transaction_id").apart(),
+        Filter::choice("status", &["APPROVED", "PENDING", "CANCELED", "NOTED", "CREATED"]),
+        Filter::exact("route").applied_by_route(),
+        Filter::id("account_id").applied_by_route(),
+        Filter::id("parent_transaction_id").applied_by_route(),
         Filter::amount("min_amount"),
         Filter::amount("max_amount"),
     ];
@@ -40,10 +33,8 @@ impl Listed for TransactionView {
 
 pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Result<Reply<Page<TransactionView>>> {
     let mut candidates = matching(&ledger, &listing.filters).await?;
-    // Not for a count, to which a lead that yields most rows is slower than a scan.
-    candidates.access_paths.extend(
-        listing.filters.dates.map(|dates| AccessPath::of_dates(rows_of(&ledger), "effective_at <> recorded_at", dates)),
-    );
+    // A count does without this path: it is slower than a scan when it yields most rows.
+    candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
     // The page is cut from the ids, so that the row beyond its end is not completed.
     let page = listing.wrap(rows.iter().map(|row| row.id).collect(), |&id| id);
@@ -68,12 +59,12 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
     Ok(Reply::streamed(start.chain(chunks).chain(end)))
 }
 
-fn kilobytes(rows: &[Row]) -> usize {
+fn kilobytes(rows: &[PostingRow]) -> usize {
     rows.iter().map(|row| row.kilobytes as usize).sum()
 }
 
-fn in_parts(rows: Vec<Row>) -> Vec<Vec<Row>> {
-    let mut parts = Vec::<Vec<Row>>::new();
+fn in_parts(rows: Vec<PostingRow>) -> Vec<Vec<PostingRow>> {
+    let mut parts = Vec::<Vec<PostingRow>>::new();
     for row in rows {
         match parts.last_mut().filter(|part| kilobytes(part) + row.kilobytes as usize <= PART_KILOBYTES) {
             Some(part) => part.push(row),
@@ -84,7 +75,7 @@ fn in_parts(rows: Vec<Row>) -> Vec<Vec<Row>> {
 }
 
 /// Some items of a JSON array, without its brackets.
-async fn part_as_json(ledger: InLedger, rows: Vec<Row>, is_first: bool) -> Result<Vec<u8>> {
+async fn part_as_json(ledger: InLedger, rows: Vec<PostingRow>, is_first: bool) -> Result<Vec<u8>> {
     let _slot = ledger.tenant.slow_query_slot().await;
     let mut json = store::json(&views(&ledger, rows).await?).into_bytes();
     json.pop();
@@ -92,74 +83,32 @@ async fn part_as_json(ledger: InLedger, rows: Vec<Row>, is_first: bool) -> Resul
     Ok(json)
 }
 
-async fn views(ledger: &InLedger, mut rows: Vec<Row>) -> Result<Vec<TransactionView>> {
+async fn views(ledger: &InLedger, rows: Vec<PostingRow>) -> Result<Vec<TransactionView>> {
     let db = ledger.point_reads();
-    let ids: Vec<_> = rows.iter().map(|row| row.id).collect();
-    let later = postings::rows_by(db, ledger.number, Column::Subject, &ids).await?;
-    let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
-    rows.extend(settlements);
-    let mut found = postings::complete(db, rows).await?;
-    // Only their amounts are shown. One that is on the page itself comes later, and is whole.
-    let outlines = refunds.iter().map(|row| Posting {
-        subject: row.subject,
-        amount: row.amount,
-        ..Posting::blank(row.kind, Stamp { id: row.id, time: row.recorded_at })
-    });
-    found.splice(..0, outlines.map(Into::into));
-    let transactions = ids.into_iter().filter_map(|id| Transaction::assemble(id, &found));
-    let mut views: Vec<_> =
-        transactions.map(|transaction| TransactionView::of(ledger.ids(), &transaction, true)).collect();
-    view::amend(db, ledger, &mut views).await.map(|()| views)
+    let transactions = postings::transactions(db, ledger.number, rows).await?;
+    let mut views = Vec::from_iter(transactions.iter().map(|found| TransactionView::of(ledger.ids(), found, true)));
+    views::transaction::amend(db, ledger.number, &mut views).await?;
+    Ok(views)
 }
 
 pub async fn count(ledger: &InLedger, listing: Listing<Counted<TransactionView>>) -> Result<Count> {
     listing.count(ledger.reader(), matching(ledger, &listing.filters).await?).await
 }
 
-async fn matching(ledger: &InLedger, filters: &Filters) -> Result<Candidates<Entity>> {
-    let (tag_scope, mut access_paths) = (TagScope::of_postings(ledger.number), Vec::new());
-
-    let has_status = |status| tags::has(tag_scope.tag("status", status), (Entity, Column::Id));
-    let mut select =
-        Entity::find().filter(Column::Ledger.eq(ledger.number)).filter(Column::Kind.is_not_in(Kind::UNLISTED));
-    match filters.get::<String>("status").map(|status| status.to_uppercase()).as_deref() {
-        Some("APPROVED") => {
-            let is_paid = Column::Kind.ne(Kind::Hold).or(has_status("PENDING").or(has_status("CANCELED")).not());
-            select = select.filter(Column::Kind.ne(Kind::Note)).filter(is_paid);
-        }
-        // Nothing is tagged `CREATED`: what is recorded is no longer merely that.
-        Some(status) => select = tagged(select, &[tag_scope.tag("status", status)], &mut access_paths),
-        None => {}
-    }
-    if let Some(route) = filters.get::<String>("route") {
-        select = tagged(select, &[tag_scope.tag("route", &route)], &mut access_paths);
-    }
-    if let Some(parent) = filters.get::<Uuid>("parent_transaction_id") {
-        select = select.filter(Column::Subject.eq(parent));
-        access_paths
-            .push(AccessPath(vec![IdSource::unordered(rows_of(ledger).and_where(Column::Subject.eq(parent)).take())]));
-    }
-    if let Some(account_id) = filters.get("account_id") {
-        let (mut sources, mut has_leg) = (Vec::new(), Expr::value(false));
-        for number in operations::balances_of(ledger, account_id).await?.iter().map(|balance| balance.number) {
-            let of_balance =
-                Query::select().from(operation::Entity).and_where(operation::Column::Balance.eq(number)).take();
-            sources
-                .extend([IdSource::Operations(of_balance), IdSource::tag(tag_scope.tag("payee", &number.to_string()))]);
-            has_leg = has_leg.or(postings::has_leg_on(number));
-        }
-        select = select.filter(has_leg);
-        access_paths.push(AccessPath(sources));
-    }
-    let magnitude = |amount: Expr| sql::magnitude(ledger.reader().get_database_backend(), amount);
-    let bound = |name| filters.get::<Amount>(name).map(|amount| magnitude(Ord::max(amount, Amount::ZERO).into()));
-    let amount = || magnitude(Expr::cust(SHOWN_AMOUNT));
-    let bounds = [bound("min_amount").map(|min| amount().gte(min)), bound("max_amount").map(|max| amount().lte(max))];
-    select = bounds.into_iter().flatten().fold(select, Select::filter);
-
-    Ok(Candidates { select, tag_scope: Some(tag_scope), access_paths })
-}
-
-fn rows_of(ledger: &InLedger) -> SelectStatement {
-    Query::select().from(Entity).and_where(Column::Ledger.eq(ledger.number)).take()
+async fn matching(ledger: &InLedger, filters: &Filters) -> Result<TransactionCandidates> {
+    let balances = match filters.get("account_id") {
+        Some(account_id) => Some(balances::all_of_account(ledger.reader(), ledger.id, account_id).await?),
+        None => None,
+    };
+    let search = TransactionSearch {
+        status: filters
+            .get::<String>("status")
+            .and_then(|word| Status::parse_from_parameter(&word.to_uppercase()).ok()),
+        route: filters.get("route"),
+        parent: filters.get("parent_transaction_id"),
+        balances: balances.map(|rows| rows.iter().map(|row| row.number).collect()),
+        min_amount: filters.get("min_amount"),
+        max_amount: filters.get("max_amount"),
+    };
+    Ok(search.candidates(ledger.tenant.db(), ledger.number))
 }

@@ -4,9 +4,8 @@ pub use routes::Routes;
 
 use super::prelude::*;
 use super::{account_type, asset, balance, ledger, portfolio, segment};
-
-/// The type of an account that stands for the world outside the ledger.
-pub const EXTERNAL: &str = "external";
+use crate::posting::EXTERNAL;
+use crate::store::tables;
 
 pub fn external_alias(asset_code: &str) -> String {
     format!("@external/{asset_code}")
@@ -156,11 +155,11 @@ impl Resource for Model {
     }
 
     async fn after_insert(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        balance::Model::default_of(self).insert(change, ledger).await.map(drop)
+        balance::insert_default(change, ledger, self).await
     }
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        balance::remove(change, ledger, balance::of_account(ledger.id, self.id), Code::AccountNotEmpty).await?;
+        balance::remove(change, ledger, tables::balance::of_account(ledger.id, self.id), Code::AccountNotEmpty).await?;
         crud::unused_by::<Self>(change, ledger, Column::ParentAccountId.eq(self.id), Code::InUse).await
     }
 }
@@ -169,7 +168,6 @@ impl Patch<Model> for AccountPatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
         row.refuse_external()?;
         check_groups(change, ledger, self.portfolio_id.value().copied(), self.segment_id.value().copied()).await?;
-        let standing = (row.blocked, row.status.code.clone());
         patch_text(&mut row.name, self.name);
         row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
@@ -177,9 +175,6 @@ impl Patch<Model> for AccountPatch {
         self.segment_id.update_to(&mut row.segment_id);
         row.blocked = self.blocked.unwrap_or(row.blocked);
         row.status.replace(self.status);
-        if (row.blocked, &row.status.code) != (standing.0, &standing.1) {
-            change.barrier(ledger.id).await?;
-        }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
 }
@@ -244,7 +239,7 @@ impl Model {
     }
 
     /// The account that the third id of the path names.
-    pub async fn path(path: &RequestPath) -> Result<(InLedger, Self)> {
+    pub async fn of_path(path: &RequestPath) -> Result<(InLedger, Self)> {
         let (id, ledger) = (path.id(2)?, path.ledger().await?);
         let account = crud::by_id(ledger.reader(), &ledger, id).await?;
         Ok((ledger, account))

@@ -84,7 +84,7 @@ impl Routes {
         operation_id = "deleteAccount"
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
-        Model::path(&path).await?.1.refuse_external()?;
+        Model::of_path(&path).await?.1.refuse_external()?;
         crud::delete::<Model>(path).await
     }
 }

@@ -2,11 +2,9 @@ mod scale;
 
 use super::account;
 use super::prelude::*;
-use crate::posting::Precision;
-use crate::store::sql;
+use crate::posting::{CURRENCY, EXTERNAL};
 use crate::values::currency;
 
-const CURRENCY: &str = "currency";
 const TYPES: [&str; 4] = [CURRENCY, "crypto", "commodity", "others"];
 
 /// A unit that a ledger counts in.
@@ -109,7 +107,7 @@ impl Resource for Model {
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         let holders = || account::Column::AssetCode.eq(&self.code);
-        let others = holders().and(account::Column::Type.ne(account::EXTERNAL));
+        let others = holders().and(account::Column::Type.ne(EXTERNAL));
         crud::unused_by::<account::Model>(change, ledger, others, Code::InUse).await?;
         for external in crud::all::<account::Model>(ledger).filter(holders()).all(&change.db).await? {
             crud::remove(change, ledger, external).await?;
@@ -128,32 +126,6 @@ impl Patch<Model> for AssetPatch {
             None => Ok(()),
         }
     }
-}
-
-impl Model {
-    fn precision(&self) -> Precision {
-        let minor_unit = currency::decimals(&self.code).filter(|_| self.r#type == CURRENCY);
-        match (self.scale, minor_unit) {
-            (Some(scale), _) => Precision::Scale(scale as u8),
-            (None, Some(decimals)) => Precision::MinorUnit(decimals as u8),
-            (None, None) => Precision::Unlimited,
-        }
-    }
-}
-
-/// What the money rules need to know of the assets with these codes.
-pub async fn precisions(
-    db: &DatabaseConnection,
-    ledger_id: Uuid,
-    codes: &[String],
-) -> Result<Vec<(String, Precision)>> {
-    let of_ledger = Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null());
-    let mut found = Vec::new();
-    for codes in codes.chunks(sql::LIST_MAX) {
-        let assets = with_timeout(of_ledger.clone().filter(Column::Code.is_in(codes)).all(db)).await?;
-        found.extend(assets.into_iter().map(|asset| (asset.code.clone(), asset.precision())));
-    }
-    Ok(found)
 }
 
 pub(super) fn check_code(field: &str, code: &str) -> Result<()> {

@@ -1,12 +1,9 @@
 //! Gives a scale to an asset that is already in use.
 
-use sea_orm::{QueryOrder, QuerySelect};
-
 use super::Model;
-use crate::entities::balance;
 use crate::entities::prelude::*;
 use crate::posting::Position;
-use crate::store::tables::{journal, posting};
+use crate::store::tables::{balance, journal, posting};
 use crate::store::tags::{self, TagScope};
 use crate::store::{balances, postings};
 use crate::values::Amount;
@@ -46,21 +43,18 @@ struct Check<'a> {
 impl Check<'_> {
     async fn balances(&self) -> Result<()> {
         let of_asset = balance::of_ledger(self.ledger.id).filter(balance::Column::AssetCode.eq(self.asset));
-        let mut after = Uuid::nil();
-        loop {
-            let page = of_asset.clone().filter(balance::Column::Id.gt(after)).order_by_asc(balance::Column::Id);
-            let found = balances::read(&self.change.db, page.limit(PAGE)).await?;
-            let Some((last, _)) = found.last() else { return Ok(()) };
-            after = last.id;
-            for (_, balance) in &found {
+        let mut pages = balances::Pages::of(of_asset);
+        while let Some(page) = pages.next(&self.change.db).await? {
+            for balance in &page {
                 let Position { available, on_hold, overdraft_used, .. } = balance.position;
-                self.require_fit([available, on_hold, overdraft_used], &balance.identity.address)?;
+                self.require_fit([available, on_hold, overdraft_used], balance.row.address())?;
             }
         }
+        Ok(())
     }
 
     async fn open_holds(&self) -> Result<()> {
-        let is_pending = TagScope::of_postings(self.ledger.number).tag("status", "PENDING");
+        let is_pending = TagScope::of_postings(self.ledger.number).status(crate::posting::Status::Pending);
         let mut after = Uuid::nil();
         loop {
             let ids = tags::ids_after(&self.change.db, is_pending, after, PAGE).await?;

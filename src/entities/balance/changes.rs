@@ -3,11 +3,11 @@
 use sea_orm::{IntoActiveModel, NotSet, Set, SqlErr};
 
 use super::view::BalanceView;
-use super::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
-use crate::entities::account::{self, EXTERNAL};
+use crate::entities::account;
 use crate::entities::prelude::*;
-use crate::posting::{Direction, MIRROR_KEY, Overdraft, Position};
+use crate::posting::{DEFAULT_KEY, Direction, EXTERNAL, MIRROR_KEY, Overdraft, Position};
 use crate::store::balances;
+use crate::store::tables::balance::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
 use crate::values::Amount;
 
 /// Of one account. Its list of operations reads each of them.
@@ -32,6 +32,11 @@ pub struct BalancePatch {
     allow_receiving: Option<bool>,
     /// Replaced whole.
     settings: Option<BalanceSettings>,
+}
+
+/// Gives a new account the balance that every account starts with.
+pub async fn insert_default(change: &mut Change, ledger: &InLedger, account: &account::Model) -> Result<()> {
+    Model::default_of(account).insert(change, ledger).await.map(drop)
 }
 
 pub async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, new: NewBalance) -> Result<BalanceView> {
@@ -65,7 +70,7 @@ pub async fn update(
     if row != old {
         change.barrier(ledger.id).await?;
     }
-    let position = balances::read(&change.db, Entity::find_by_id(row.number)).await?.remove(0).1.position;
+    let position = balances::read(&change.db, Entity::find_by_id(row.number)).await?.remove(0).position;
     if row == old {
         return Ok(BalanceView::new(ledger, row, position));
     }
@@ -90,11 +95,13 @@ pub async fn update(
 /// Deletes balances, unless one of them has funds, a hold or a debt.
 pub async fn remove(change: &mut Change, ledger: &InLedger, select: Select<Entity>, refusal: Code) -> Result<()> {
     change.barrier(ledger.id).await?;
-    if balances::has_money(&change.db, select.clone()).await? {
+    let found = balances::read(&change.db, select).await?;
+    if found.iter().any(|balance| balance.position.has_money()) {
         return Err(refusal.because("It cannot be deleted while it has funds, a hold or a debt."));
     }
-    for (row, balance) in balances::read(&change.db, select).await? {
-        let deleted = ActiveModel { number: Set(row.number), deleted_at: Set(Some(Time::now())), ..Default::default() };
+    for balance in found {
+        let deleted =
+            ActiveModel { number: Set(balance.row.number), deleted_at: Set(Some(Time::now())), ..Default::default() };
         let row = deleted.update(&change.db).await?;
         announce(change, "deleted", BalanceView::new(ledger, row, balance.position));
     }
@@ -107,6 +114,31 @@ fn announce(change: &mut Change, action: &str, view: BalanceView) -> BalanceView
 }
 
 impl Model {
+    fn default_of(account: &account::Model) -> Self {
+        Self {
+            number: 0,
+            id: Uuid::now_v7(),
+            ledger_id: account.ledger_id,
+            account_id: account.id,
+            alias: account.alias.clone(),
+            key: DEFAULT_KEY.into(),
+            asset_code: account.asset_code.clone(),
+            account_type: account.r#type.clone(),
+            direction: if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit },
+            allow_sending: true,
+            allow_receiving: true,
+            settings: None,
+            is_mirrored: false,
+            version: 0,
+            available: Amount::ZERO,
+            on_hold: Amount::ZERO,
+            overdraft_used: Amount::ZERO,
+            created_at: account.created_at,
+            updated_at: account.created_at,
+            deleted_at: None,
+        }
+    }
+
     /// Another balance of this one's account.
     fn sibling(&self, key: String, direction: Direction) -> Self {
         let now = Time::now();

@@ -3,12 +3,13 @@ use sea_orm::QueryOrder;
 
 use super::changes::{self, BalancePatch, NewBalance};
 use super::view::BalanceView;
-use super::{Column, Entity, Model, of_account, of_ledger};
 use crate::entities::account::{self, external_alias};
 use crate::entities::prelude::*;
 use crate::posting::MIRROR_KEY;
-use crate::store::balances::{self, BalanceFilter, Found};
+use crate::store::balance_finder::BalanceFilter;
+use crate::store::balances::BalanceWithPosition;
 use crate::store::history::Moment;
+use crate::store::tables::balance::{Column, Entity, Model, of_account, of_ledger};
 
 /// The lists of balances, which differ in what they take.
 struct OfLedger;
@@ -42,9 +43,7 @@ impl Routes {
     #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
     async fn list(&self, path: RequestPath, listing: Listing<OfLedger>) -> Result<Reply<Page<BalanceView>>> {
         let ledger = path.ledger().await?;
-        let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
-        let mut found = balances::read(ledger.reader(), listing.narrow(of_ledger(ledger.id))).await?;
-        unrecorded.advance(&mut found);
+        let found = ledger.tenant.journals.select_balances(ledger.id, listing.narrow(of_ledger(ledger.id))).await?;
         Ok(Reply::serialized(&listing.wrap(views(&ledger, found), |view| view.id)))
     }
 
@@ -112,7 +111,7 @@ impl Routes {
         path: RequestPath,
         date: Query<Option<String>>,
     ) -> Result<Reply<Vec<BalanceView>>> {
-        let (date, (ledger, account)) = (past(date.0)?, account::Model::path(&path).await?);
+        let (date, (ledger, account)) = (past(date.0)?, account::Model::of_path(&path).await?);
         let rows =
             with_timeout(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, rows, date).await?))
@@ -174,11 +173,11 @@ impl Routes {
 }
 
 async fn read(ledger: &InLedger, wanted: BalanceFilter) -> Result<Vec<BalanceView>> {
-    Ok(views(ledger, ledger.tenant.journals.balances(ledger.id, wanted).await?))
+    Ok(views(ledger, ledger.tenant.journals.find_balances(ledger.id, wanted).await?))
 }
 
-fn views(ledger: &InLedger, found: Found) -> Vec<BalanceView> {
-    found.into_iter().map(|(row, balance)| BalanceView::new(ledger, row, balance.position)).collect()
+fn views(ledger: &InLedger, found: Vec<BalanceWithPosition>) -> Vec<BalanceView> {
+    found.into_iter().map(|balance| BalanceView::new(ledger, balance.row, balance.position)).collect()
 }
 
 async fn by_alias(path: &RequestPath, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {

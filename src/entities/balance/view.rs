@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::{BalanceSettings, Model};
 use crate::entities::prelude::*;
 use crate::posting::{Direction, Overdraft};
 use crate::store::history::DatedPosition;
+use crate::store::tables::balance::{BalanceSettings, Model};
 use crate::values::Total;
 
 /// What an account has under one key. It includes every posting that has been acknowledged.

@@ -173,7 +173,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(crate::testing::seeded())]
 
         #[test]
         fn any_reference_has_few_other_spellings(reference in r"[-+0-9.,/]{1,18}|(?s:.{1,18})") {

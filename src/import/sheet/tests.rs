@@ -107,7 +107,7 @@ fn nothing_is_passed_over() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn stray_quotes_never_merge_or_shift_rows(

@@ -10,9 +10,9 @@ use foldhash::fast::RandomState;
 use lru::LruCache;
 use uuid::Uuid;
 
-use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes};
+use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
-use crate::posting::{BalanceNumber, Position};
+use crate::posting::{BalanceNumber, Entry, Position};
 
 #[derive(Default)]
 pub struct Memory(Mutex<HashMap<Uuid, Ledger>>);

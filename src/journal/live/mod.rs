@@ -15,9 +15,8 @@ pub use self::connection::RedisAddress;
 pub use self::fitness::check_redis;
 pub use self::memory::Memory;
 pub use self::redis::{Redis, RedisClaim};
-use super::Entry;
 use crate::error::Result;
-use crate::posting::{BalanceNumber, Position};
+use crate::posting::{BalanceNumber, Entry, Position};
 use crate::store::tables::journal::Model as Journal;
 
 /// Every call names an epoch through its `journal`, and counts for nothing unless that epoch is installed and trusted.

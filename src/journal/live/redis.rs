@@ -8,12 +8,12 @@ use deadpool_redis::redis::{Script, ScriptInvocation};
 use uuid::Uuid;
 
 use super::connection::{Client, RedisAddress, unavailable};
-use super::{Appended, Entry, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
+use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
 use crate::error::Result;
-use crate::posting::{BalanceNumber, Position};
+use crate::ids::DEFAULT_TENANT;
+use crate::posting::{BalanceNumber, Entry, Position};
 use crate::store::installation::Installation;
 use crate::store::tables::journal::State;
-use crate::tenancy::DEFAULT_TENANT;
 
 const SOURCE: &str = include_str!("ledger.lua");
 /// Redis refuses this one up front when it is out of memory, so it never stops halfway.

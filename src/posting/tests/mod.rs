@@ -68,10 +68,11 @@ impl Default for TestBooks {
                     identity,
                     asset: "USD".into(),
                     account_type: "deposit".into(),
+                    account_state: AccountState::Active,
                     overdraft,
                     is_mirrored: number == DEBTOR.0,
-                    may_send: true,
-                    may_receive: true,
+                    allows_sending: true,
+                    allows_receiving: true,
                     position: Position::default(),
                 },
             )

@@ -138,7 +138,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn the_rules_agree_with_a_naive_model(steps in steps()) {

@@ -16,10 +16,12 @@ use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
 use super::{by_ids, fitting, with_timeout};
-use crate::entities::balance;
 use crate::error::Result;
 use crate::memory::usage;
-use crate::posting::{BalanceIdentity, BalanceNumber, Posting, last_operation_id};
+use crate::posting::{BalanceIdentity, BalanceNumber, Posting, Stamp, Transaction, last_operation_id};
+use crate::store::tables::balance;
+
+pub type PostingRow = posting::Model;
 
 /// The postings with these ids, and all that are about them.
 pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
@@ -58,6 +60,27 @@ pub async fn rows_by(
         return Ok(Vec::new());
     }
     by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
+}
+
+/// The transactions that these rows open, in their order. Of each refund, only the amount is read.
+pub async fn transactions(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    mut rows: Vec<PostingRow>,
+) -> Result<Vec<Transaction>> {
+    let ids = Vec::from_iter(rows.iter().map(|row| row.id));
+    let later = rows_by(db, ledger, Column::Subject, &ids).await?;
+    let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
+    rows.extend(settlements);
+
+    let outline = |row: &PostingRow| {
+        let blank = Posting::blank(row.kind, Stamp { id: row.id, time: row.recorded_at });
+        Arc::new(Posting { subject: row.subject, amount: row.amount, ..blank })
+    };
+    let mut postings = Vec::from_iter(refunds.iter().map(outline));
+    // A refund that is itself among the rows comes again here, whole, and the later one counts.
+    postings.extend(complete(db, rows).await?);
+    Ok(ids.into_iter().filter_map(|id| Transaction::assemble(id, &postings)).collect())
 }
 
 /// The memory that it takes to complete these rows and to show them as JSON.

@@ -1,9 +1,10 @@
 //! A ledger's journal as the database knows it.
 
 use sea_orm::entity::prelude::*;
-use sea_orm::{ExprTrait, IntoActiveModel, NotSet, UpdateMany};
+use sea_orm::{ExprTrait, IntoActiveModel, NotSet, QueryOrder, QueryTrait, UpdateMany};
 
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
+use crate::posting::{Hash, Head, Stamp};
 use crate::store::with_timeout;
 use crate::values::Time;
 
@@ -74,6 +75,17 @@ impl Model {
     pub async fn of(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Self> {
         let found = with_timeout(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
         found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {ledger_id}.")))
+    }
+
+    /// All journals, oldest first, or only that of one ledger.
+    pub async fn list(db: &impl ConnectionTrait, only: Option<Uuid>) -> Result<Vec<Self>> {
+        let select = Entity::find().apply_if(only, |select, id| select.filter(Column::LedgerId.eq(id)));
+        Ok(select.order_by_asc(Column::Number).all(db).await?)
+    }
+
+    pub fn recorded_head(&self) -> Result<Head> {
+        let hash = Hash::new(self.hash.as_slice().try_into().map_err(Error::internal)?);
+        Ok(Head { number: self.head, hash, stamp: Stamp { id: self.last_id, time: self.recorded_at } })
     }
 
     pub fn is_unnamed(&self) -> bool {

@@ -1,5 +1,6 @@
-//! The journal's tables. The tables that clients edit are in [`crate::entities`].
+//! The tables of the journal, of balances and of events. Each table that clients edit is with its entity.
 
+pub mod balance;
 mod events;
 pub mod journal;
 mod side;

@@ -1,0 +1,113 @@
+//! An account's operations.
+
+use poem_openapi::OpenApi;
+use poem_openapi::types::ParseFromParameter;
+
+use super::transactions;
+use super::transactions::amend::{self, WordsPatch};
+use crate::entities::account;
+use crate::error::{Code, Result};
+use crate::http::filter::Filters;
+use crate::http::{Body, Filter, Listed, Listing, Page, Paging, Reply, RequestPath, Tag};
+use crate::posting::{Direction, OperationType, posting_id_of};
+use crate::store::search::operations::OperationSearch;
+use crate::store::{amendments, balances};
+use crate::tenancy::InLedger;
+use crate::views::{self, OperationView};
+
+impl Listed for OperationView {
+    const PAGING: Paging = Paging::Cursor;
+    const DATE_COLUMN: &str = "effective_at";
+    const FILTERS: &[Filter] = &[
+        Filter::choice("type", &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"]),
+        Filter::choice("direction", &["debit", "credit"]),
+        Filter::id("route_id"),
+        Filter::exact("route_code"),
+    ];
+}
+
+pub struct Routes;
+
+#[OpenApi(prefix_path = "/v1/organizations", tag = "Tag::Operations")]
+impl Routes {
+    /// List an account's operations
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations",
+        method = "get",
+        operation_id = "listOperations"
+    )]
+    async fn list(&self, path: RequestPath, listing: Listing<OperationView>) -> Result<Reply<Page<OperationView>>> {
+        let (ledger, account) = account::Model::of_path(&path).await?;
+        let balances = balances::all_of_account(ledger.reader(), ledger.id, account.id).await?;
+        let search = search(&listing.filters);
+        let ranges = balances.iter().map(|balance| search.candidates(balance.number));
+        let rows = listing.merged_rows(ledger.reader(), ranges.collect()).await?;
+        let views =
+            views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, &balances, rows).await?;
+        let views = amended(&ledger, views).await?;
+        Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+    }
+
+    /// Get an operation
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations/:operation_id",
+        method = "get",
+        operation_id = "getOperation"
+    )]
+    async fn get(&self, path: RequestPath) -> Result<Reply<OperationView>> {
+        let (ledger, view) = find(&path).await?;
+        Ok(Reply::serialized(&amended(&ledger, vec![view]).await?[0]))
+    }
+
+    /// Change an operation's description or metadata
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/transactions/:transaction_id/operations/:operation_id",
+        method = "patch",
+        operation_id = "updateOperation"
+    )]
+    async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+        Ok(Reply::serialized(&amend::operation(&path.ledger().await?, path.id(2)?, path.id(3)?, body.0).await?))
+    }
+
+    /// Change an account's operation
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/:account_id/operations/:operation_id",
+        method = "patch",
+        operation_id = "updateAccountOperation"
+    )]
+    async fn update_of_account(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+        let (ledger, view) = find(&path).await?;
+        Ok(Reply::serialized(&amend::operation(&ledger, view.transaction_id, view.id, body.0).await?))
+    }
+}
+
+fn search(filters: &Filters) -> OperationSearch {
+    let word = |name| filters.get::<String>(name);
+    OperationSearch {
+        kind: word("type").and_then(|word| OperationType::parse_from_parameter(&word.to_uppercase()).ok()),
+        direction: word("direction").and_then(|word| Direction::parse_from_parameter(&word.to_lowercase()).ok()),
+        dates: filters.dates,
+        names_a_route: word("route_id").is_some() || word("route_code").is_some(),
+    }
+}
+
+async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
+    let (account_id, id, ledger) = (path.id(2)?, path.id(3)?, path.ledger().await?);
+    let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
+    let about = transactions::About::read(&ledger, posting_id_of(id)).await?;
+    let posting = about.all().find(|posting| posting.id == posting_id_of(id)).ok_or_else(missing)?;
+    let opening = match posting.kind.settles() {
+        true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
+        false => posting.clone(),
+    };
+    let found = views::operation::of_posting(ledger.ids(), &opening, posting)
+        .find(|view| (view.id, view.account_id) == (id, account_id));
+    Ok((ledger, found.ok_or_else(missing)?))
+}
+
+async fn amended(ledger: &InLedger, mut views: Vec<OperationView>) -> Result<Vec<OperationView>> {
+    let ids = Vec::from_iter(views.iter().map(|view| view.id));
+    let amendments = amendments::read(ledger.point_reads(), ledger.number, &ids).await?;
+    views.iter_mut().for_each(|view| view.amend(&amendments));
+    Ok(views)
+}

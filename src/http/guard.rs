@@ -1,0 +1,152 @@
+//! Who may call an operation. Every operation gets a guard by its tag and its method, so none can be forgotten.
+
+use std::time::Duration;
+
+use http_body_util::combinators::BoxBody;
+use hyper::body::Body as _;
+use poem::endpoint::BoxEndpoint;
+use poem::http::{Method, header};
+use poem::{Endpoint, Request, Response};
+use tracing::Instrument;
+
+use super::edge::Served;
+use super::query::Accepted;
+use super::{Service, upload};
+use crate::error::{Code, Error, Result};
+use crate::ids::DEFAULT_TENANT;
+use crate::memory::usage;
+use crate::registry::Scopes;
+use crate::telemetry;
+
+/// A refusal for going over a limit waits this long. Otherwise a client that tries again at once would get more of the
+/// machine by being refused than by being served.
+const OVER_QUOTA_DELAY: Duration = Duration::from_millis(100);
+/// What a streamed answer holds at least: the rows of a page or two, and their text.
+const STREAM_BYTES: usize = 4 << 20;
+/// Whose share of memory the administrators use. No tenant has this id.
+const ADMINISTRATORS: &str = "";
+
+#[derive(Clone, Copy)]
+pub enum Need {
+    Nothing,
+    Admin,
+    /// The operation then runs as the token's tenant.
+    Tenant(Scopes),
+}
+
+impl Need {
+    pub fn of(tag: &str, method: &Method) -> Self {
+        let verb = if method.is_safe() { "read" } else { "write" };
+        match tag {
+            "Probes" | "Login" => Self::Nothing,
+            "Admin" => Self::Admin,
+            _ => {
+                let words = tag
+                    .chars()
+                    .flat_map(|letter| letter.is_uppercase().then_some('-').into_iter().chain(letter.to_lowercase()));
+                let scope = format!("{}:{verb}", String::from_iter(words.skip(1)));
+                Self::Tenant(Scopes::of_word(&scope).expect("every other tag is a resource"))
+            }
+        }
+    }
+
+    pub fn scopes(self) -> Option<Scopes> {
+        match self {
+            Self::Nothing => None,
+            Self::Admin => Some(Scopes::ADMIN),
+            Self::Tenant(scopes) => Some(scopes),
+        }
+    }
+}
+
+pub struct Guarded {
+    pub need: Need,
+    /// The operation's id.
+    pub name: &'static str,
+    pub query: Accepted,
+    pub endpoint: BoxEndpoint<'static>,
+}
+
+impl Endpoint for Guarded {
+    type Output = Response;
+
+    async fn call(&self, request: Request) -> poem::Result<Response> {
+        let mut served = Served { operation: self.name, tenant: None };
+        let span = telemetry::request_span(self.name, request.headers());
+        match self.serve(request, &mut served).instrument(span).await {
+            Ok(mut response) => {
+                response.set_data(served);
+                Ok(response)
+            }
+            Err(mut error) => {
+                if error.downcast_ref().is_some_and(|error: &Error| error.code == Code::OverQuota) {
+                    tokio::time::sleep(OVER_QUOTA_DELAY).await;
+                }
+                error.set_data(served);
+                Err(error)
+            }
+        }
+    }
+}
+
+impl Guarded {
+    async fn serve(&self, mut request: Request, served: &mut Served) -> poem::Result<Response> {
+        let service = Service::of(&request)?;
+        let (tenant, _in_flight) = match (self.need, &service.auth) {
+            (Need::Nothing, _) => return self.operate(request).await,
+            (Need::Admin, None) if self.name == "getMetrics" => return self.operate(request).await,
+            (Need::Admin, None) => {
+                return Err(Code::TooLittleScope.because("The admin API is off, since authentication is.").into());
+            }
+            (Need::Tenant(_), None) => service.platform.admit(DEFAULT_TENANT).await?,
+            (_, Some(auth)) => {
+                let token = request.headers().get(header::AUTHORIZATION).map(|value| value.to_str().unwrap_or("?"));
+                let grant = auth.authenticate(token).await?;
+                let admitted = match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
+                    Some(tenant_id) => service.platform.admit(tenant_id).await?,
+                    None => return self.operate_for(ADMINISTRATORS, request).await,
+                };
+                request.set_data(grant);
+                admitted
+            }
+        };
+        served.tenant = Some(tenant.clone());
+        request.set_data(tenant.clone());
+        self.operate_for(&tenant.id, request).await
+    }
+
+    /// Within a tenant's share of memory.
+    async fn operate_for(&self, tenant_id: &str, mut request: Request) -> poem::Result<Response> {
+        usage::admit(tenant_id).inspect_err(|_| upload::discard(request.take_body()))?;
+        let is_read = request.method().is_safe();
+        let mut response = self.operate(request).await?;
+        // The answer to a change is sent in any case, since a 429 would say that nothing was changed.
+        if is_read {
+            let body = BoxBody::from(response.take_body());
+            usage::reserve_in_all(body.size_hint().exact().map_or(STREAM_BYTES, |bytes| bytes as usize))?;
+            response.set_body(body);
+        }
+        Ok(response)
+    }
+
+    async fn operate(&self, request: Request) -> poem::Result<Response> {
+        if let Some(query) = request.uri().query() {
+            self.query.check(query)?;
+        }
+        self.endpoint.call(request).await
+    }
+}
+
+/// Returns the tenant to act as, which an administrator has none of.
+fn authorize(need: Need, tenant_id: Option<&str>, held: Scopes) -> Result<Option<&str>> {
+    let wanted = need.scopes().unwrap_or_default();
+    match (need, tenant_id) {
+        (Need::Tenant(_), None | Some("")) => Err(Code::MissingTenant.because("No claim of the token names a tenant.")),
+        (Need::Admin, _) if held.allows(wanted) => Ok(None),
+        (Need::Admin, _) => Err(Code::TooLittleScope.because(format!(
+            "This needs the scope `{wanted}`, which a provider's token has only if its `sub` is in AUTH_ADMIN_SUBJECTS."
+        ))),
+        _ if !held.allows(wanted) => Err(Code::TooLittleScope.because(format!("This needs the scope `{wanted}`."))),
+        _ => Ok(tenant_id),
+    }
+}

@@ -1,0 +1,216 @@
+//! Lists: what each takes, how its rows are read, and how they become a page.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use poem::{Request, RequestBody};
+use poem_openapi::registry::{MetaParamIn, MetaSchema, MetaSchemaRef, Registry};
+use poem_openapi::types::{ParseFromJSON, ToJSON, Type};
+use poem_openapi::{ApiExtractor, ApiExtractorType, Enum, ExtractParamOptions};
+use sea_orm::{DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, Select};
+use uuid::Uuid;
+
+use super::filter::{Filter, Filters};
+use super::page::{LIMIT_DEFAULT, Page, write_cursor};
+use super::parameters::{Parameters, SDK_DATES, SDK_SORT_FIELD, SDK_SORT_ORDER};
+use super::query::ANY_METADATA;
+use super::window::{Cursor, Heading, Paging, Window};
+use super::{Count, Service, schema};
+use crate::error::Result;
+use crate::registry::Permit;
+use crate::store::search::{Candidates, id_of, page_of};
+use crate::store::sql::Folded;
+use crate::tenancy::Tenant;
+use crate::values::Time;
+
+/// Rows that are read at a time only to be skipped.
+const SKIPPED_AT_ONCE: u64 = 1000;
+
+pub trait Listed: Send {
+    const PAGING: Paging = Paging::Numbered;
+    const FILTERS: &[Filter] = &[];
+    const HAS_METADATA: bool = true;
+    /// Its ids are UUIDv7s of their `created_at`, so that dates can be found by id.
+    const HAS_DATED_IDS: bool = Self::HAS_METADATA;
+    /// What `start_date` and `end_date` bound.
+    const DATE_COLUMN: &str = "created_at";
+    /// What a numbered list can be sorted by, apart from its ids.
+    const NAME: Option<Folded> = None;
+}
+
+/// The count of a list of `L`, which takes the same filters.
+pub struct Counted<L>(PhantomData<L>);
+
+impl<L: Listed> Listed for Counted<L> {
+    const PAGING: Paging = Paging::None;
+    const FILTERS: &[Filter] = L::FILTERS;
+    const DATE_COLUMN: &str = L::DATE_COLUMN;
+}
+
+/// By id, which is by age.
+#[derive(Enum)]
+#[oai(rename_all = "lowercase")]
+enum SortOrder {
+    Asc,
+    Desc,
+}
+
+/// What a client asks of a list of `L`.
+pub struct Listing<L> {
+    window: Window,
+    pub filters: Filters,
+    _slot: Permit,
+    listed: PhantomData<fn() -> L>,
+}
+
+impl<L: Listed> Listing<L> {
+    /// The rows for [`Listing::wrap`].
+    pub async fn rows<E: EntityTrait>(&self, db: &DatabaseConnection, rows: Candidates<E>) -> Result<Vec<E::Model>> {
+        let mut rows = self.filters.apply(db, rows).await?;
+        if let Some(name) = self.window.by_name {
+            rows.select = rows.select.order_by(name.expr(db.get_database_backend()), self.window.span().order());
+            // They yield rows in the order of their ids.
+            rows.access_paths.clear();
+        }
+        rows.read(db, self.window.span(), self.window.skip, self.rows_wanted()).await
+    }
+
+    /// The same for a list whose rows are in several ranges of an index, each of which is read by itself.
+    pub async fn merged_rows<E: EntityTrait>(
+        &self,
+        db: &DatabaseConnection,
+        ranges: Vec<Candidates<E>>,
+    ) -> Result<Vec<E::Model>> {
+        let mut filtered = Vec::new();
+        for range in ranges {
+            filtered.push(self.filters.apply(db, range).await?);
+        }
+        let (mut span, mut skip) = (self.window.span(), self.window.skip);
+        loop {
+            let count = if skip > 0 { skip.min(SKIPPED_AT_ONCE) } else { self.rows_wanted() };
+            let mut rows = Vec::new();
+            for range in &filtered {
+                rows.extend(range.read(db, span, 0, count).await?);
+                rows = span.sorted(rows, id_of);
+                rows.truncate(count as usize);
+            }
+            let Some(last_skipped) = rows.last().filter(|_| skip > 0) else { return Ok(rows) };
+            span.after = Some(id_of(last_skipped));
+            skip -= count;
+        }
+    }
+
+    pub async fn count<E: EntityTrait<Model: Sync>>(
+        &self,
+        db: &DatabaseConnection,
+        rows: Candidates<E>,
+    ) -> Result<Count> {
+        self.filters.apply(db, rows).await?.count(db).await.map(Count::Is)
+    }
+
+    /// For a list whose filters are all plain conditions.
+    pub fn narrow<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
+        page_of(
+            select.filter(self.filters.conditions.clone()),
+            self.window.span(),
+            self.window.skip,
+            self.rows_wanted(),
+        )
+    }
+
+    /// Makes a page of a short list that was read whole, and has no filter but dates.
+    pub fn pick<T: ParseFromJSON + ToJSON>(&self, all: Vec<T>, id: fn(&T) -> Uuid, date: fn(&T) -> Time) -> Page<T> {
+        let span = self.window.span();
+        let is_dated = |item: &T| self.filters.dates.is_none_or(|[start, end]| (start..=end).contains(&date(item)));
+        let sorted = span.sorted(all.into_iter().filter(|item| span.has(id(item)) && is_dated(item)), id);
+        let items = sorted.into_iter().skip(self.window.skip as usize).collect();
+        if self.window.is_whole && !self.window.goes_back() { Page::whole(items) } else { self.wrap(items, id) }
+    }
+
+    /// Makes a page of the rows that were read.
+    pub fn wrap<T: ParseFromJSON + ToJSON>(&self, mut items: Vec<T>, id: impl Fn(&T) -> Uuid) -> Page<T> {
+        if L::PAGING == Paging::Numbered {
+            return self.numbered(items);
+        }
+        let Window { limit, cursor, skip, .. } = self.window;
+        let has_more = items.len() as u64 > limit;
+        let is_first = cursor.is_none() && skip == 0;
+        items.truncate(limit as usize);
+        if self.window.goes_back() {
+            items.reverse();
+        }
+        let (has_prev, has_next) = if self.window.goes_back() { (has_more, true) } else { (!is_first, has_more) };
+        let cursor = |item: &T, direction| write_cursor(&Cursor { id: id(item), direction });
+        Page {
+            next_cursor: items.last().filter(|_| has_next).map(|item| cursor(item, Heading::Next)),
+            prev_cursor: items.first().filter(|_| has_prev).map(|item| cursor(item, Heading::Prev)),
+            limit,
+            ..Page::whole(items)
+        }
+    }
+
+    pub fn numbered<T: ParseFromJSON + ToJSON>(&self, items: Vec<T>) -> Page<T> {
+        let Window { limit, skip, .. } = self.window;
+        Page { limit, page: Some(skip / limit + 1), ..Page::whole(items) }
+    }
+
+    /// With cursors it is one more than a page, to see whether any follow.
+    fn rows_wanted(&self) -> u64 {
+        self.window.limit + u64::from(L::PAGING != Paging::Numbered)
+    }
+}
+
+impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
+    const TYPES: &'static [ApiExtractorType] = &[ApiExtractorType::Parameter];
+    type ParamType = ();
+    type ParamRawType = ();
+
+    fn register(registry: &mut Registry) {
+        SortOrder::register(registry);
+    }
+
+    fn param_in() -> Option<MetaParamIn> {
+        Some(MetaParamIn::Query)
+    }
+
+    fn param_schema_ref() -> Option<MetaSchemaRef> {
+        let inline = |schema| MetaSchemaRef::Inline(Box::new(schema));
+        let text = |description| inline(MetaSchema { description: Some(description), ..MetaSchema::new("string") });
+        let positive = |default: u64| {
+            inline(MetaSchema { minimum: Some(1.0), default: Some(default.into()), ..MetaSchema::new("integer") })
+        };
+        let mut properties = match L::PAGING {
+            Paging::Numbered => vec![("page", positive(1)), ("cursor", schema::unpublished())],
+            Paging::None => Vec::new(),
+            _ => vec![
+                ("cursor", text("The `next_cursor` or `prev_cursor` of another page.")),
+                ("page", schema::unpublished()),
+            ],
+        };
+        if L::PAGING != Paging::None {
+            properties.extend([("limit", positive(LIMIT_DEFAULT)), ("sort_order", SortOrder::schema_ref())]);
+            let of_sdks = ["offset"].into_iter().chain(SDK_SORT_ORDER).chain(SDK_SORT_FIELD).chain(SDK_DATES);
+            properties.extend(of_sdks.map(|name| (name, schema::unpublished())));
+        }
+        let dates = ["start_date", "end_date"];
+        properties.extend(dates.map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither."))));
+        // A client that is generated with a default for `limit` would cut short what comes whole.
+        if L::PAGING == Paging::Optional {
+            properties.iter_mut().for_each(|(_, property)| *property = schema::unpublished());
+        }
+        properties.extend(L::FILTERS.iter().map(|filter| (filter.name, inline(filter.schema()))));
+        properties.extend(L::HAS_METADATA.then(|| (ANY_METADATA, schema::unpublished())));
+        Some(inline(MetaSchema { properties, ..MetaSchema::new("object") }))
+    }
+
+    async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
+        let parameters = Parameters(request.params()?);
+        let window = Window::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
+        let filters = Filters::parse::<L>(&parameters)?;
+        let turn = match request.data::<Arc<Tenant>>() {
+            Some(tenant) if L::PAGING != Paging::Optional => tenant.slow_query_slot().await,
+            _ => None,
+        };
+        Ok(Self { window, filters, _slot: turn, listed: PhantomData })
+    }
+}

@@ -1,0 +1,27 @@
+use poem_openapi::Tags;
+
+/// An operation's tag decides who may call it. See [`guard`](super::guard).
+#[derive(Tags)]
+pub enum Tag {
+    Organizations,
+    Ledgers,
+    Assets,
+    AssetRates,
+    Portfolios,
+    Segments,
+    AccountTypes,
+    Accounts,
+    Balances,
+    OperationRoutes,
+    TransactionRoutes,
+    Transactions,
+    Operations,
+    Periods,
+    Reports,
+    Events,
+    Webhooks,
+    Settings,
+    Login,
+    Admin,
+    Probes,
+}

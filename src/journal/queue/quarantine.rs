@@ -1,0 +1,72 @@
+//! Messages that can never be recorded are kept for an operator, and hold up no others.
+
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use super::message::Label;
+use crate::error::{Error, Result};
+use crate::store::tables::journal;
+use crate::store::tables::quarantine::{self, Column};
+use crate::store::{Database, with_timeout};
+use crate::values::Time;
+
+const REASON_CHARS_MAX: usize = 500;
+
+pub(super) async fn put(
+    db: &Database,
+    tenant_id: &str,
+    label: Option<Label>,
+    reason: String,
+    body: Vec<u8>,
+) -> Result<()> {
+    // The reason may quote the body, which may hold anything.
+    let reason: String = reason.chars().map(|c| if c.is_control() { ' ' } else { c }).take(REASON_CHARS_MAX).collect();
+    // Named after its content, so that a second delivery adds nothing.
+    let digest = blake3::Hasher::new().update(tenant_id.as_bytes()).update(&body).finalize();
+    let id = Uuid::from_slice(&digest.as_bytes()[..16]).map_err(Error::internal)?;
+    crate::telemetry::Incident::Quarantine.count();
+    tracing::error!(%id, tenant = tenant_id, reason, "quarantining a message");
+    let row = quarantine::Model {
+        id,
+        created_at: Time::now(),
+        tenant_id: tenant_id.into(),
+        ledger_id: label.map(|label| label.ledger_id),
+        epoch: label.map(|label| label.epoch),
+        last_entry: label.map(|label| label.last_entry),
+        reason,
+        body,
+    };
+    let insert = quarantine::Entity::insert(row.into_active_model()).on_conflict_do_nothing();
+    with_timeout(insert.exec_without_returning(&db.writer)).await.map(drop)
+}
+
+/// The highest entry of the journal's epoch that a quarantined message claims to hold.
+pub async fn last_entry(db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
+    let select = quarantine::Entity::find()
+        .select_only()
+        .expr(Column::LastEntry.max())
+        .filter(Column::Epoch.eq(journal.epoch))
+        .filter(Column::TenantId.eq(&journal.tenant_id));
+    Ok(with_timeout(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
+}
+
+/// A quarantined message without its body.
+#[derive(FromQueryResult)]
+pub struct Summary {
+    pub id: Uuid,
+    pub created_at: Time,
+    pub tenant_id: String,
+    pub ledger_id: Option<Uuid>,
+    pub reason: String,
+}
+
+/// Oldest first.
+pub async fn list(db: &Database) -> Result<Vec<Summary>> {
+    let columns = [Column::Id, Column::CreatedAt, Column::TenantId, Column::LedgerId, Column::Reason];
+    let select = quarantine::Entity::find().select_only().columns(columns).order_by_asc(Column::CreatedAt);
+    Ok(select.into_model().all(&db.reader).await?)
+}
+
+pub async fn find(db: &Database, id: Uuid) -> Result<Option<quarantine::Model>> {
+    Ok(quarantine::Entity::find_by_id(id).one(&db.reader).await?)
+}

@@ -1,0 +1,62 @@
+//! A reader's place in a stream, with enough to tell whether the stream is still the one that it read.
+
+use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use uuid::Uuid;
+
+use super::stream::{Head, Offset};
+use crate::error::Result;
+use crate::store::tables::{change, posting};
+use crate::store::with_timeout;
+use crate::values::Time;
+
+/// An offset alone would not do. After a restore with loss, new changes get the numbers of lost ones, and another
+/// posting may come next.
+pub struct Bookmark {
+    pub offset: Offset,
+    /// When the change at the offset was made.
+    pub change_time: Option<Time>,
+    /// The posting of which some events have been read.
+    pub begun_posting: Option<Uuid>,
+}
+
+impl Bookmark {
+    pub async fn at(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Self> {
+        let change_time = change_time(db, head, offset).await?;
+        let begun_posting = begun_posting(db, head, offset).await?;
+        Ok(Self { offset, change_time, begun_posting })
+    }
+
+    /// Whether it follows events that the database no longer has.
+    pub async fn is_lost(&self, db: &DatabaseConnection, head: &Head) -> Result<bool> {
+        if head.end().is_before(self.offset) || !has_posting(db, head, self.offset.posting).await? {
+            return Ok(true);
+        }
+        let now = Self::at(db, head, self.offset).await?;
+        Ok(differ(self.change_time, now.change_time) || differ(self.begun_posting, now.begun_posting))
+    }
+}
+
+/// A change that has been removed, or a cursor that does not say, proves nothing.
+fn differ<T: PartialEq>(then: Option<T>, now: Option<T>) -> bool {
+    then.zip(now).is_some_and(|(then, now)| then != now)
+}
+
+async fn change_time(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<Time>> {
+    let select = change::Entity::find_by_id((head.id, offset.change)).select_only().column(change::Column::CreatedAt);
+    with_timeout(select.into_tuple().one(db)).await
+}
+
+async fn has_posting(db: &DatabaseConnection, head: &Head, id: Uuid) -> Result<bool> {
+    let is_an_end = id == head.start().posting || id == head.end().posting;
+    let Some((ledger, _)) = head.ledger().filter(|_| !is_an_end) else { return Ok(is_an_end) };
+    let select = posting::Entity::find_by_id((ledger, id)).select_only().column(posting::Column::Id);
+    Ok(with_timeout(select.into_tuple::<Uuid>().one(db)).await?.is_some())
+}
+
+async fn begun_posting(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<Uuid>> {
+    let Some((ledger, _)) = head.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
+    let later = posting::Entity::find().filter(posting::Column::Ledger.eq(ledger));
+    let later = later.filter(posting::Column::Id.gt(offset.posting)).order_by_asc(posting::Column::Id);
+    let next = with_timeout(later.select_only().column(posting::Column::Id).into_tuple().one(db)).await?;
+    Ok(Some(next.unwrap_or_default()))
+}

@@ -1,0 +1,155 @@
+//! This replica's copy of the registry.
+
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
+
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep_until};
+use uuid::Uuid;
+
+use super::quota::{Allowance, Meter};
+use super::{Standing, client, tenant, token_key};
+use crate::error::Result;
+use crate::store::{Database, Session, with_timeout};
+use crate::values::Time;
+
+/// An older copy is not believed, so that a suspension holds on a replica that cannot read the registry too.
+const AGE_MAX: Duration = Duration::from_secs(4);
+/// Between two reads. Anyone can cause one, by naming a client or a key that does not exist.
+const READ_INTERVAL_MIN: Duration = Duration::from_millis(25);
+
+pub struct Directory {
+    default_allowance: Allowance,
+    known: RwLock<Known>,
+    /// Apart from the pool, so that a tenant's load cannot delay its own suspension.
+    session: Mutex<Session>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// When the last refresh that succeeded began, and the revision that it reached.
+    refreshed: Option<(Instant, i64)>,
+    tenants: HashMap<String, Arc<KnownTenant>>,
+    clients: HashMap<Uuid, Arc<client::Model>>,
+    token_keys: HashMap<Uuid, token_key::Model>,
+}
+
+pub struct KnownTenant {
+    pub row: tenant::Model,
+    pub meter: Arc<Meter>,
+}
+
+impl Directory {
+    pub async fn load(db: &Database, default_allowance: Allowance) -> Result<Arc<Self>> {
+        let directory = Self { default_allowance, known: RwLock::default(), session: db.read_session().into() };
+        directory.refresh().await?;
+        Ok(Arc::new(directory))
+    }
+
+    /// Catches up with every change made before the call. Callers who wait together share one read.
+    pub async fn refresh(&self) -> Result<()> {
+        let asked = Instant::now();
+        with_timeout(async {
+            let session = self.session.lock().await;
+            let refreshed = self.known().refreshed;
+            match refreshed {
+                Some((began, _)) if began > asked => return Ok(()),
+                Some((began, _)) => sleep_until(began + READ_INTERVAL_MIN).await,
+                None => {}
+            }
+            self.read(&session, refreshed.map(|(_, revision)| revision)).await
+        })
+        .await
+    }
+
+    async fn read(&self, db: &Session, seen: Option<i64>) -> Result<()> {
+        let began = Instant::now();
+        let revision = super::revision(db).await?;
+        if seen != Some(revision) {
+            // A lower revision means that the database was restored.
+            self.read_after(db, seen.filter(|&seen| seen < revision)).await?;
+        }
+        self.known.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
+        Ok(())
+    }
+
+    async fn read_after(&self, db: &Session, seen: Option<i64>) -> Result<()> {
+        let after = seen.unwrap_or(-1);
+        let clients = with_timeout(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
+        let tenants = with_timeout(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
+        let keys =
+            with_timeout(token_key::Entity::find().filter(token_key::Column::Revision.gt(after)).all(db)).await?;
+        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        if seen.is_none() {
+            *known = Known::default();
+        }
+        known.clients.extend(clients.into_iter().map(|row| (row.id, Arc::new(row))));
+        known.token_keys.extend(keys.into_iter().map(|row| (row.id, row)));
+        known.token_keys.retain(|_, key| key.expires_at > Time::now());
+        for row in tenants {
+            let allowance = self.default_allowance.overridden_by(&row);
+            let running =
+                known.tenants.get(&row.id).map(|old| old.meter.clone()).filter(|meter| meter.allowance == allowance);
+            let meter = running.unwrap_or_else(|| Arc::new(Meter::new(allowance)));
+            known.tenants.insert(row.id.clone(), Arc::new(KnownTenant { row, meter }));
+        }
+        Ok(())
+    }
+
+    /// Asks the database before it gives up, so that what was just created elsewhere works at once.
+    pub async fn find<T>(&self, look: impl Fn(&Self) -> Option<T>) -> Result<Option<T>> {
+        let is_fresh = self.known().refreshed.is_some_and(|(began, _)| began.elapsed() < AGE_MAX);
+        if let Some(found) = look(self).filter(|_| is_fresh) {
+            return Ok(Some(found));
+        }
+        Box::pin(self.refresh()).await?;
+        Ok(look(self))
+    }
+
+    pub fn tenant(&self, id: &str) -> Option<Arc<KnownTenant>> {
+        self.known().tenants.get(id).cloned()
+    }
+
+    /// Only if it is active.
+    pub fn client(&self, id: Uuid) -> Option<Arc<client::Model>> {
+        self.known().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
+    }
+
+    pub fn client_status(&self, id: Uuid) -> Option<Standing> {
+        self.known().clients.get(&id).map(|client| client.status)
+    }
+
+    /// Only if it has not expired.
+    pub fn token_key(&self, id: Uuid) -> Option<token_key::Model> {
+        self.known().token_keys.get(&id).filter(|key| key.expires_at > Time::now()).cloned()
+    }
+
+    /// Those that have not expired.
+    pub fn token_keys(&self) -> Vec<token_key::Model> {
+        self.known().token_keys.values().filter(|key| key.expires_at > Time::now()).cloned().collect()
+    }
+
+    /// Of the tenants that are not deleted.
+    pub fn tenant_ids(&self) -> Vec<String> {
+        let known = self.known();
+        let rows = known.tenants.values().map(|tenant| &tenant.row);
+        rows.filter(|row| row.status != Standing::Deleted).map(|row| row.id.clone()).collect()
+    }
+
+    /// It changes with every change to the registry.
+    pub fn revision(&self) -> Option<i64> {
+        self.known().refreshed.map(|(_, revision)| revision)
+    }
+
+    /// The tenants that have a database of their own.
+    pub fn apart(&self) -> Vec<tenant::Model> {
+        let known = self.known();
+        known.tenants.values().map(|tenant| &tenant.row).filter(|row| row.database_secret.is_some()).cloned().collect()
+    }
+
+    fn known(&self) -> RwLockReadGuard<'_, Known> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,136 @@
+//! One balance over a period: where it began, each operation in the order of its date, and where it ended.
+
+use sea_orm::sea_query::{Expr, ExprTrait};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::statement_line::StatementLine;
+use crate::error::{Code, Result};
+use crate::posting::{ids_at, last_operation_id};
+use crate::store::history::{DatedPosition, Moment};
+use crate::store::tables::balance;
+use crate::store::tables::operation::{self, Column};
+use crate::store::{balances, with_timeout};
+use crate::tenancy::InLedger;
+use crate::values::Time;
+use crate::views;
+
+/// Reads a statement's lines, a page at a time.
+pub struct StatementReader {
+    pub ledger: InLedger,
+    pub balance: balance::Model,
+    pub progress: Progress,
+}
+
+/// All that a statement knows between two pages. Clients get it as their cursor.
+#[derive(Serialize, Deserialize)]
+pub struct Progress {
+    pub balance_id: Uuid,
+    pub start: Option<Time>,
+    pub end: Time,
+    /// The last operation that the journal had when the statement began.
+    head: Uuid,
+    pub opening: DatedPosition,
+    pub closing: DatedPosition,
+    running: DatedPosition,
+    /// The date and the id of the last operation that has been read.
+    after: (Time, Uuid),
+}
+
+pub struct StatementPage {
+    pub lines: Vec<StatementLine>,
+    pub has_more: bool,
+}
+
+impl StatementReader {
+    /// Starts at the beginning of the period, unless `resumed` has the progress of an earlier reader.
+    pub async fn open(
+        ledger: InLedger,
+        account_id: Uuid,
+        key: &str,
+        dates: [Option<Time>; 2],
+        resumed: Option<Progress>,
+    ) -> Result<Self> {
+        let of_account = balances::all_of_account(ledger.reader(), ledger.id, account_id).await?;
+        // A key may have been deleted and used again.
+        let latest = of_account.into_iter().filter(|row| row.key == key).max_by_key(|row| row.number);
+        let missing =
+            || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
+        let balance = latest.ok_or_else(missing)?;
+        let progress = match resumed {
+            Some(progress) => progress,
+            None => Progress::at_start(&ledger, &balance, dates).await?,
+        };
+        Ok(Self { ledger, balance, progress })
+    }
+
+    pub async fn next_page(&mut self, limit: u64) -> Result<StatementPage> {
+        let mut rows = self.next_operations(limit + 1).await?;
+        let has_more = rows.len() as u64 > limit;
+        rows.truncate(limit as usize);
+
+        let Self { ledger, balance, progress } = self;
+        let balances = std::slice::from_ref(balance);
+        let views =
+            views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, balances, rows.clone())
+                .await?;
+        let mut lines = Vec::with_capacity(rows.len());
+        for (row, view) in rows.iter().zip(views) {
+            progress.pass(row);
+            lines.push(StatementLine::of(row, view, &progress.running));
+        }
+        Ok(StatementPage { lines, has_more })
+    }
+
+    /// The next operations in the order of their dates: up to `limit` that are on time, and as many that are backdated.
+    async fn next_operations(&self, limit: u64) -> Result<Vec<operation::Model>> {
+        let Progress { after: (time, id), end, head, .. } = self.progress;
+        let follows =
+            Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col)).gt(Expr::tuple([time.into(), id.into()]));
+        // No line shows it, and a page's worth could take hundreds of megabytes.
+        let without_metadata = operation::Entity::find().select_except([Column::Metadata]);
+        let within = without_metadata.filter(Column::Balance.eq(self.balance.number)).filter(follows);
+        let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
+        // Those that are not backdated have their dates in their ids.
+        let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head));
+        let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
+        let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
+        let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
+        let mut rows = with_timeout(on_time.all(self.ledger.reader())).await?;
+        rows.extend(with_timeout(backdated.all(self.ledger.reader())).await?);
+        rows.sort_by_key(|row| (row.effective_at, row.id));
+        Ok(rows)
+    }
+}
+
+impl Progress {
+    async fn at_start(ledger: &InLedger, balance: &balance::Model, [start, end]: [Option<Time>; 2]) -> Result<Self> {
+        let journal = ledger.tenant.journals.record_all(ledger.id).await?;
+        let position_at = async |time| -> Result<DatedPosition> {
+            let moment = Moment::of(ledger.reader(), &journal, time).await?;
+            Ok(moment.positions(ledger.reader(), &[balance.number]).await?.remove(0))
+        };
+        let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
+        let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
+            Some(just_before) => position_at(just_before).await?,
+            None => DatedPosition::default(),
+        };
+        Ok(Self {
+            balance_id: balance.id,
+            start,
+            end,
+            head: last_operation_id(journal.last_id),
+            opening: opening.clone(),
+            closing: position_at(end).await?,
+            running: opening,
+            after: (start.unwrap_or(Time::FIRST), Uuid::nil()),
+        })
+    }
+
+    fn pass(&mut self, row: &operation::Model) {
+        let [before, after] = row.positions();
+        self.running.apply(before, after);
+        self.after = (row.effective_at, row.id);
+    }
+}
