@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 
 use sea_orm::{DbErr, RuntimeErr, sqlx};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
+
+use crate::ids::PostingId;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -205,7 +206,7 @@ pub struct Error {
     pub code: Code,
     pub message: String,
     pub field: Option<String>,
-    pub transaction_id: Option<Uuid>,
+    pub transaction_id: Option<PostingId>,
     /// Of the item that an atomic batch was refused for.
     pub position: Option<u16>,
     /// For the log. Clients do not see it.
@@ -226,7 +227,7 @@ impl Error {
     }
 
     /// This failure, as told to a client whose posting it may or may not have stopped.
-    pub fn leaves_unknown(&self, transaction_id: Uuid) -> Self {
+    pub fn leaves_unknown(&self, transaction_id: PostingId) -> Self {
         let message = format!(
             "Transaction {transaction_id} may or may not have been posted. \
              Send the same request with the same X-Idempotency key to find out; it will not post twice."

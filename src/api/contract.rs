@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 use super::transactions::example;
 use crate::error::Code;
+use crate::http::ParameterNames;
 use crate::http::guard::{Guarded, Need};
 use crate::http::query::Accepted;
 use crate::http::schema::{is_unpublished, learn_schemas};
@@ -45,7 +46,7 @@ impl<T: OpenApi> OpenApi for Contract<T> {
             for operation in &mut path.operations {
                 let declared =
                     std::mem::take(&mut operation.params).into_iter().filter(|p| p.in_type != MetaParamIn::Path);
-                operation.params = path_parameters(&path.path).chain(declared.flat_map(spread)).collect();
+                operation.params = path_parameters(&path.path).into_iter().chain(declared.flat_map(spread)).collect();
                 if let Some(scopes) = need(operation).scopes() {
                     operation.security =
                         vec![[(OAUTH, vec![word(&scopes.to_string())])].into(), [(BEARER, Vec::new())].into()];
@@ -81,12 +82,20 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         self.0.add_routes(&mut bare);
         for (route, endpoints) in bare {
             let same_paths = paths.iter().filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)));
-            let operations = Vec::from_iter(same_paths.flat_map(|path| &path.operations));
+            let operations = Vec::from_iter(
+                same_paths.flat_map(|path| path.operations.iter().map(move |operation| (path, operation))),
+            );
             let guarded = endpoints.into_iter().map(|(method, endpoint)| {
-                let operation = operations.iter().find(|operation| operation.method == method);
-                let operation = operation.expect("every route is in the contract");
-                let name = operation.operation_id.unwrap_or_default();
-                (method, Guarded { need: need(operation), name, query: Accepted::of(operation), endpoint }.boxed())
+                let found = operations.iter().find(|(_, operation)| operation.method == method);
+                let (path, operation) = found.expect("every route is in the contract");
+                let guarded = Guarded {
+                    need: need(operation),
+                    name: operation.operation_id.unwrap_or_default(),
+                    path_parameters: ParameterNames::of(&path.path),
+                    query: Accepted::of(operation),
+                    endpoint,
+                };
+                (method, guarded.boxed())
             });
             table.insert(route, guarded.collect());
         }
@@ -157,11 +166,12 @@ fn scheme(ty: &'static str, description: &'static str) -> MetaSecurityScheme {
     }
 }
 
-fn path_parameters(path: &str) -> impl Iterator<Item = MetaOperationParam> {
-    path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
+fn path_parameters(path: &str) -> Vec<MetaOperationParam> {
+    let described = |name: &str| {
         let schema = if name.ends_with("_id") { Uuid::schema_ref() } else { String::schema_ref() };
         parameter(name, MetaParamIn::Path, schema)
-    })
+    };
+    ParameterNames::of(path).iter().map(described).collect()
 }
 
 /// An extractor that reads several parameters describes them as the properties of one object.

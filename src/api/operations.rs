@@ -9,7 +9,8 @@ use crate::entities::account;
 use crate::error::{Code, Result};
 use crate::http::filter::Filters;
 use crate::http::{Body, Filter, Listed, Listing, Page, Paging, Reply, RequestPath, Tag};
-use crate::posting::{Direction, OperationType, posting_id_of};
+use crate::ids::{AccountId, OperationId};
+use crate::posting::{Direction, OperationType};
 use crate::store::search::operations::OperationSearch;
 use crate::store::{amendments, balances};
 use crate::tenancy::InLedger;
@@ -45,7 +46,7 @@ impl Routes {
         let views =
             views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, &balances, rows).await?;
         let views = amended(&ledger, views).await?;
-        Ok(Reply::serialized(&listing.wrap(views, |view| view.id)))
+        Ok(Reply::serialized(&listing.wrap(views, |view| view.id.0)))
     }
 
     /// Get an operation
@@ -66,7 +67,10 @@ impl Routes {
         operation_id = "updateOperation"
     )]
     async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
-        Ok(Reply::serialized(&amend::operation(&path.ledger().await?, path.id(2)?, path.id(3)?, body.0).await?))
+        Ok(Reply::serialized(
+            &amend::operation(&path.ledger().await?, path.id("transaction_id")?, path.id("operation_id")?, body.0)
+                .await?,
+        ))
     }
 
     /// Change an account's operation
@@ -92,10 +96,11 @@ fn search(filters: &Filters) -> OperationSearch {
 }
 
 async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
-    let (account_id, id, ledger) = (path.id(2)?, path.id(3)?, path.ledger().await?);
+    let (account_id, id, ledger) =
+        (path.id::<AccountId>("account_id")?, path.id::<OperationId>("operation_id")?, path.ledger().await?);
     let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
-    let about = transactions::About::read(&ledger, posting_id_of(id)).await?;
-    let posting = about.all().find(|posting| posting.id == posting_id_of(id)).ok_or_else(missing)?;
+    let about = transactions::About::read(&ledger, id.posting()).await?;
+    let posting = about.all().find(|posting| posting.id == id.posting()).ok_or_else(missing)?;
     let opening = match posting.kind.settles() {
         true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
         false => posting.clone(),
@@ -106,7 +111,7 @@ async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
 }
 
 async fn amended(ledger: &InLedger, mut views: Vec<OperationView>) -> Result<Vec<OperationView>> {
-    let ids = Vec::from_iter(views.iter().map(|view| view.id));
+    let ids = Vec::from_iter(views.iter().map(|view| view.id.0));
     let amendments = amendments::read(ledger.point_reads(), ledger.number, &ids).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));
     Ok(views)

@@ -15,6 +15,7 @@ use crate::entities::{
     account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
     transaction_route,
 };
+use crate::ids::LedgerId;
 use crate::journal::Journals;
 use crate::posting::{Entry, Head, Kind};
 use crate::store;
@@ -28,7 +29,7 @@ const PAGE: u64 = 2000;
 /// Writes the ledger as it is at one moment, also while it is being served. Returns the number of its entries.
 pub async fn export(
     journals: &Journals,
-    ledger_id: Uuid,
+    ledger_id: LedgerId,
     output: impl Write,
     progress: &ProgressBar,
 ) -> anyhow::Result<i64> {

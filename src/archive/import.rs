@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use indicatif::ProgressBar;
-use uuid::Uuid;
 
 use super::reader::{Checked, Reader};
 use super::rows::Row;
 use super::target::{STEP, Target};
+use crate::ids::LedgerId;
 use crate::journal::Journals;
 use crate::posting::Entry;
 
@@ -20,7 +20,7 @@ pub async fn import(
     tenant_id: &str,
     path: &Path,
     progress: &ProgressBar,
-) -> anyhow::Result<(Uuid, bool)> {
+) -> anyhow::Result<(LedgerId, bool)> {
     progress.set_length(2 * std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?.len());
     let mut reader = Reader::open(path, progress)?;
     while reader.next()?.is_some() {}

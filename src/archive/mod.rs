@@ -12,10 +12,10 @@ mod target;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 pub use self::export::export;
 pub use self::import::import;
+use crate::ids::LedgerId;
 use crate::posting::Posting;
 use crate::values::json;
 
@@ -27,7 +27,7 @@ const FORMAT: u32 = 1;
 enum Line {
     Partida {
         format: u32,
-        ledger: Uuid,
+        ledger: LedgerId,
         entries: i64,
     },
     /// Its table, and its columns.

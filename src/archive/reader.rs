@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 use indicatif::ProgressBar;
-use uuid::Uuid;
 
 use super::rows::Row;
 use super::{FORMAT, Line};
+use crate::ids::LedgerId;
 use crate::posting::{Entry, Head, audit};
 
 /// Far more than the largest entry.
@@ -28,7 +28,7 @@ pub struct Reader<'a> {
     pub number: u64,
     digest: blake3::Hasher,
     /// From the header.
-    pub ledger_id: Uuid,
+    pub ledger_id: LedgerId,
     pub head: Head,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Reader<'a> {
     pub fn open(path: &Path, progress: &'a ProgressBar) -> anyhow::Result<Self> {
         let input = BufReader::new(File::open(path)?);
         let digest = blake3::Hasher::new();
-        Ok(Self { input, progress, number: 0, digest, ledger_id: Uuid::nil(), head: Head::default() })
+        Ok(Self { input, progress, number: 0, digest, ledger_id: LedgerId::default(), head: Head::default() })
     }
 
     /// `None` after the last line.

@@ -16,9 +16,10 @@ use crate::entities::{
     account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
     transaction_route,
 };
+use crate::ids::{BalanceId, LedgerId, OperationId};
 use crate::journal::Journals;
 use crate::outbox::stream;
-use crate::posting::{BalanceIdentity, BalanceNumber, Entry, Head, Posting, posting_id_of};
+use crate::posting::{BalanceIdentity, BalanceNumber, Entry, Head, Posting};
 use crate::store::recording::EntryRun;
 use crate::store::tables::journal::{self, State};
 use crate::store::tables::{amendment, balance, entry, tag};
@@ -34,13 +35,13 @@ const HIDDEN: Time = Time::FIRST;
 pub struct Target<'a> {
     journals: &'a Journals,
     tenant_id: &'a str,
-    ledger_id: Uuid,
+    ledger_id: LedgerId,
     /// Of the balances here, by id.
-    numbers: HashMap<Uuid, BalanceNumber>,
+    numbers: HashMap<BalanceId, BalanceNumber>,
 }
 
 impl<'a> Target<'a> {
-    pub fn new(journals: &'a Journals, tenant_id: &'a str, ledger_id: Uuid) -> Self {
+    pub fn new(journals: &'a Journals, tenant_id: &'a str, ledger_id: LedgerId) -> Self {
         Self { journals, tenant_id, ledger_id, numbers: HashMap::default() }
     }
 
@@ -100,7 +101,8 @@ impl<'a> Target<'a> {
         journal.update(ready).exec(&db).await?;
         let shown = ledger::Entity::update_many().col_expr(ledger::Column::DeletedAt, Expr::value(None::<Time>));
         let shown = shown.filter(ledger::Column::Id.eq(self.ledger_id)).exec_with_returning(&db).await?;
-        stream::open(&db, self.ledger_id, self.tenant_id, shown.first().map(|ledger| ledger.organization_id)).await?;
+        stream::open(&db, self.ledger_id.into(), self.tenant_id, shown.first().map(|ledger| ledger.organization_id))
+            .await?;
         Ok(db.commit().await?)
     }
 
@@ -121,7 +123,7 @@ impl<'a> Target<'a> {
     async fn store_ledger(&self, mut row: Row) -> anyhow::Result<()> {
         let db = &self.journals.db;
         let organization_id = id(&row, "organization_id")?;
-        ensure!(id(&row, "id")? == self.ledger_id, "it is not the ledger that the header names");
+        ensure!(id(&row, "id")? == self.ledger_id.0, "it is not the ledger that the header names");
         let namesake = ledger::Entity::find()
             .filter(ledger::Column::OrganizationId.eq(organization_id))
             .filter(ledger::Column::DeletedAt.is_null())
@@ -143,12 +145,15 @@ impl<'a> Target<'a> {
     }
 
     async fn store_entities(&mut self, table: &str, rows: &[Row]) -> anyhow::Result<()> {
-        ensure!(rows.iter().all(|row| id(row, "ledger_id").ok() == Some(self.ledger_id)), "a row is of another ledger");
+        ensure!(
+            rows.iter().all(|row| id(row, "ledger_id").ok() == Some(self.ledger_id.0)),
+            "a row is of another ledger"
+        );
         macro_rules! insert {
             ($($entity:ident),*) => {
                 match table {
                     $(_ if table == $entity::Entity.table_name() => {
-                        self.insert::<$entity::Entity>(rows, self.ledger_id.as_bytes()).await?
+                        self.insert::<$entity::Entity>(rows, self.ledger_id.0.as_bytes()).await?
                     })*
                     _ => bail!("there is no table `{table:.100}`"),
                 }
@@ -177,7 +182,7 @@ impl<'a> Target<'a> {
                 metadata: from_value(field("metadata"))?,
                 updated_at: from_value(field("updated_at"))?,
             };
-            let found = postings::by_id(&db, ledger, &[posting_id_of(id)]).await?;
+            let found = postings::by_id(&db, ledger, &[OperationId(id).posting()]).await?;
             amendments::put(&db, found.last().context("an amendment has no posting")?, amendment).await?;
         }
         Ok(db.commit().await?)

@@ -4,17 +4,17 @@
 
 use anyhow::{Context, bail};
 use clap::Args;
-use uuid::Uuid;
 
 use super::databases;
 use crate::error::Code;
+use crate::ids::LedgerId;
 use crate::registry::{Standing, tenant};
 use crate::settings::Settings;
 use crate::store::{Database, JournalRow, owners};
 
 #[derive(Args)]
 pub struct Choice {
-    pub ledger_id: Uuid,
+    pub ledger_id: LedgerId,
     /// The id or name of the ledger's tenant. Needed only if several have a copy, or a tenant's database is down
     #[arg(long)]
     pub tenant: Option<String>,

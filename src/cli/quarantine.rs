@@ -8,6 +8,7 @@ use futures_util::future::try_join_all;
 use uuid::Uuid;
 
 use super::json::printable_json;
+use crate::ids::LedgerId;
 use crate::journal::queue::message::Message;
 use crate::journal::queue::quarantine::{self, Summary};
 use crate::store::Database;
@@ -28,7 +29,7 @@ pub enum Command {
 
 pub async fn run(databases: &[Database], command: Command) -> anyhow::Result<()> {
     let mut out = std::io::stdout();
-    let or_dash = |id: Option<Uuid>| id.map_or("-".into(), |id| id.to_string());
+    let or_dash = |id: Option<LedgerId>| id.map_or("-".into(), |id| id.to_string());
     match command {
         Command::List => {
             for db in databases {

@@ -3,10 +3,9 @@
 use anyhow::ensure;
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
-use uuid::Uuid;
 
 use super::{databases, ledger};
-use crate::ids::DEFAULT_TENANT;
+use crate::ids::{DEFAULT_TENANT, LedgerId};
 use crate::settings::Settings;
 use crate::store::JournalRow;
 use crate::terminal::printable;
@@ -16,7 +15,7 @@ use crate::verify;
 pub struct Options {
     /// Only this ledger
     #[arg(long, value_name = "ID")]
-    ledger: Option<Uuid>,
+    ledger: Option<LedgerId>,
     /// The id or name of that ledger's tenant. Needed only if several have a copy, or a tenant's database is down
     #[arg(long, requires = "ledger")]
     tenant: Option<String>,

@@ -7,8 +7,8 @@ use super::prelude::*;
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub name: String,
     pub key_value: String,
     pub description: String,
@@ -52,6 +52,7 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = Uuid;
     type Scope = InLedger;
     type New = NewAccountType;
 

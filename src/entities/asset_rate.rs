@@ -11,8 +11,8 @@ const CODES_MAX: usize = 1000;
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub external_id: Uuid,
     pub from: String,
     pub to: String,
@@ -69,6 +69,7 @@ fn is_to_any_of(codes: &str) -> Result<Expr> {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = Uuid;
     type Scope = InLedger;
     type New = NewAssetRate;
 
@@ -132,7 +133,7 @@ impl Routes {
         operation_id = "getAssetRate"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
-        let (id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (id, ledger) = (path.id::<Uuid>("external_id")?, path.ledger().await?);
         let found = crud::find(ledger.reader(), &ledger, Column::ExternalId.eq(id)).await?;
         Ok(Reply::of(&found.ok_or_else(|| Code::NotFound.because(format!("There is no asset rate {id} here.")))?))
     }
@@ -144,6 +145,6 @@ impl Routes {
         operation_id = "listAssetRates"
     )]
     async fn list(&self, path: RequestPath, listing: Listing<Model>) -> Result<Reply<Page<Model>>> {
-        crud::list_where(&path.ledger().await?, listing, Column::From.eq(path.text(2))).await
+        crud::list_where(&path.ledger().await?, listing, Column::From.eq(path.text("asset_code"))).await
     }
 }

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement};
 use serde::Serialize;
 use tokio::sync::Mutex;
-use uuid::Uuid;
 
 use super::scope::Scope;
 use crate::error::Result;
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerId, LedgerIds, StreamId};
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
 use crate::registry::Permit;
@@ -27,10 +26,10 @@ pub struct Change {
     pub db: DatabaseTransaction,
     pub tenant: Arc<Tenant>,
     ledger: Option<LedgerIds>,
-    stream: Uuid,
+    stream: StreamId,
     events: Vec<Event>,
     /// The barriers that it has taken, by ledger.
-    barriers: Mutex<HashMap<Uuid, Stamp>>,
+    barriers: Mutex<HashMap<LedgerId, Stamp>>,
     /// Among the tenant's work, and among the stream's.
     _turns: [Permit; 2],
 }
@@ -52,7 +51,7 @@ impl Change {
             // What is left to record under a hold is then little.
             tenant.journals.record_all(ledger.ledger_id).await?;
         }
-        let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id);
+        let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id.into());
         let change_slots = [turn, tenant.db().change_slots.wait(stream).await];
         let db = with_timeout(store::begin(&tenant.db().writer)).await?;
         lock(&db, stream, mode).await?;
@@ -65,12 +64,12 @@ impl Change {
 
     /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's
     /// postings, and the next are decided by what it commits.
-    pub async fn barrier(&self, ledger_id: Uuid) -> Result<Stamp> {
+    pub async fn barrier(&self, ledger_id: LedgerId) -> Result<Stamp> {
         let mut barriers = self.barriers.lock().await;
         if let Some(&stamp) = barriers.get(&ledger_id) {
             return Ok(stamp);
         }
-        lock(&self.db, ledger_id, LockMode::Exclusive).await?;
+        lock(&self.db, ledger_id.into(), LockMode::Exclusive).await?;
         let stamp = self.tenant.journals.barrier(&self.db, ledger_id).await?;
         barriers.insert(ledger_id, stamp);
         Ok(stamp)
@@ -90,13 +89,13 @@ impl Change {
 }
 
 /// Unlike a row's lock, an advisory one is granted in order, so creates cannot starve an edit. SQLite has one writer.
-async fn lock(db: &DatabaseTransaction, stream: Uuid, mode: LockMode) -> Result<()> {
+async fn lock(db: &DatabaseTransaction, stream: StreamId, mode: LockMode) -> Result<()> {
     if db.get_database_backend() == DbBackend::Postgres {
         let sql = match mode {
             LockMode::Shared => LOCK_SHARED,
             LockMode::Exclusive => "SELECT pg_advisory_xact_lock($1, $2)",
         };
-        let key = [STREAM_LOCKS.into(), (stream.as_u128() as i32).into()];
+        let key = [STREAM_LOCKS.into(), (stream.0.as_u128() as i32).into()];
         with_timeout(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key))).await?;
     }
     Ok(())

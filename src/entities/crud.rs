@@ -1,9 +1,12 @@
 //! Create, get, list, count, patch and delete, with their metadata and their events, once for every entity.
 
+use std::fmt::Display;
+
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use sea_orm::sea_query::{Expr, ExprTrait, ValueType};
 use sea_orm::{
-    ConnectionTrait, DbErr, EntityName, EntityTrait, FromQueryResult, Iterable, ModelTrait, QueryFilter, Select, SqlErr,
+    ConnectionTrait, DbErr, EntityName, EntityTrait, FromQueryResult, Iterable, ModelTrait, QueryFilter, Select,
+    SqlErr, Value,
 };
 use uuid::Uuid;
 
@@ -11,6 +14,7 @@ use super::change::{Change, LockMode};
 use super::scope::Scope;
 use crate::error::{Code, Error, Result};
 use crate::http::{Body, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
+use crate::ids::LedgerId;
 use crate::store::rules::columns::differ_for_rules;
 use crate::store::search::{Candidates, id_of};
 use crate::store::tags::TagScope;
@@ -22,6 +26,7 @@ pub trait Resource:
     Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + PartialEq + Sync
 {
     type Table: EntityTrait<Model = Self, ActiveModel: From<Self> + Send>;
+    type Id: Copy + Display + From<Uuid> + Into<Value> + Send + Sync;
     type Scope: Scope;
     type New: Send;
 
@@ -37,7 +42,7 @@ pub trait Resource:
         change: &Change,
         scope: &Self::Scope,
         new: Self::New,
-        id: Uuid,
+        id: Self::Id,
         now: Time,
     ) -> impl Future<Output = Result<Self>> + Send;
 
@@ -69,13 +74,13 @@ pub async fn create<R: Resource>(path: RequestPath, Body(new): Body<R::New>) -> 
 pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
     let scope = R::Scope::of(&path, R::Scope::UNKNOWN).await?;
     let mut change = Change::begin(&scope, R::CREATE_LOCK).await?;
-    let row = R::build(&change, &scope, new, Uuid::now_v7(), Time::now()).await?;
+    let row = R::build(&change, &scope, new, Uuid::now_v7().into(), Time::now()).await?;
     insert(&mut change, &scope, &row).await?;
     change.commit().await.map(|()| row)
 }
 
 pub async fn get<R: Resource>(path: RequestPath) -> Result<Reply<R>> {
-    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
 }
 
@@ -101,7 +106,7 @@ pub async fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch
 }
 
 pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) -> Result<R> {
-    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let old: R = by_id(&change.db, &scope, id).await?;
     let mut row = old.clone();
@@ -111,7 +116,7 @@ pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) ->
 }
 
 pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
-    let (id, scope) = (path.id(R::Scope::IDS)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let row: R = by_id(&change.db, &scope, id).await?;
     remove(&mut change, &scope, row).await?;
@@ -148,13 +153,13 @@ pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row:
     Ok(())
 }
 
-pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id: Uuid) -> Result<R> {
+pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id: R::Id) -> Result<R> {
     let found = find(db, scope, Expr::col("id").eq(id)).await?;
     found.ok_or_else(|| R::MISSING.because(format!("There is no {} {id} here.", R::NOUN)))
 }
 
 /// The row that a field of a body names.
-pub async fn named<R: Resource>(change: &Change, scope: &R::Scope, id: Uuid, field: &str, missing: Code) -> Result<R> {
+pub async fn named<R: Resource>(change: &Change, scope: &R::Scope, id: R::Id, field: &str, missing: Code) -> Result<R> {
     let found = find(&change.db, scope, Expr::col("id").eq(id)).await?;
     found.ok_or_else(|| missing.field(field, format!("names no {} here", R::NOUN)))
 }
@@ -176,6 +181,11 @@ pub fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
     R::Table::find().filter(scope.owns()).filter(Expr::col("deleted_at").is_null())
 }
 
+/// A route names the id of its entity after the noun, as in `account_type_id`.
+fn own_id<R: Resource>(path: &RequestPath) -> Result<R::Id> {
+    path.id(&format!("{}_id", R::NOUN.replace(' ', "_")))
+}
+
 fn set_to_now<R: Resource>(row: &mut R, column: &str) {
     if let Some(column) = sql::column::<R::Table>(column) {
         row.set(column, Time::now().into());
@@ -186,7 +196,7 @@ fn set_to_now<R: Resource>(row: &mut R, column: &str) {
 async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) -> Result<()> {
     if differ_for_rules(old, row) {
         // The only such row that is not within a ledger is the ledger's own.
-        change.barrier(scope.ledger().map_or(id_of(row), |ledger| ledger.ledger_id)).await?;
+        change.barrier(scope.ledger().map_or(LedgerId(id_of(row)), |ledger| ledger.ledger_id)).await?;
     }
     let columns = <R::Table as EntityTrait>::Column::iter();
     let update =

@@ -11,8 +11,8 @@ use crate::tenancy::InOrganization;
 #[oai(rename = "Ledger", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
+    pub id: LedgerId,
+    pub organization_id: OrganizationId,
     pub name: String,
     /// In lower case, as it must be unique. Names that differ here may still have one search form.
     #[oai(skip)]
@@ -74,13 +74,14 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = LedgerId;
     type Scope = InOrganization;
     type New = NewLedger;
 
     const NOUN: &str = "ledger";
     const TAKEN: Option<(Code, &str)> = Some((Code::LedgerNameTaken, "name"));
 
-    async fn build(_: &Change, organization: &InOrganization, new: NewLedger, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(_: &Change, organization: &InOrganization, new: NewLedger, id: LedgerId, now: Time) -> Result<Self> {
         Ok(Self {
             id,
             organization_id: organization.id,
@@ -99,7 +100,7 @@ impl Resource for Model {
     async fn after_insert(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
         let journal = journal::Model::empty(change.tenant.id.clone(), self.id);
         journal::Entity::insert(journal).exec_without_returning(&change.db).await?;
-        stream::open(&change.db, self.id, &change.tenant.id, Some(self.organization_id)).await
+        stream::open(&change.db, self.id.into(), &change.tenant.id, Some(self.organization_id)).await
     }
 
     async fn before_delete(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
@@ -122,7 +123,7 @@ impl Resource for Model {
     }
 }
 
-async fn has_money(change: &Change, ledger_id: Uuid) -> Result<bool> {
+async fn has_money(change: &Change, ledger_id: LedgerId) -> Result<bool> {
     let mut pages = balances::Pages::of(balance::of_ledger(ledger_id));
     while let Some(page) = pages.next(&change.db).await? {
         if page.iter().any(|balance| balance.position.has_money()) {
@@ -166,7 +167,7 @@ impl LedgerSettingsPatch {
 }
 
 impl Model {
-    pub async fn of(db: &impl ConnectionTrait, id: Uuid) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, id: LedgerId) -> Result<Self> {
         with_timeout(Entity::find_by_id(id).one(db))
             .await?
             .ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))

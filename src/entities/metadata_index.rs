@@ -61,6 +61,7 @@ impl Listed for Model {}
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = Uuid;
     type Scope = Arc<Tenant>;
     type New = (String, NewMetadataIndex);
 
@@ -110,7 +111,7 @@ impl Routes {
     /// Record a metadata index
     #[oai(path = "/metadata-indexes/entities/:entity_name", method = "post", operation_id = "createMetadataIndex")]
     async fn create(&self, path: RequestPath, body: Body<NewMetadataIndex>) -> Result<Created<Model>> {
-        let new = (entity(path.text(0))?, body.0);
+        let new = (entity(path.text("entity_name"))?, body.0);
         crud::create(path, Body(new)).await
     }
 
@@ -132,7 +133,9 @@ impl Routes {
         operation_id = "deleteMetadataIndex"
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
-        let named = Column::EntityName.eq(entity(path.text(0))?).and(Column::MetadataKey.eq(path.text(1)));
+        let named = Column::EntityName
+            .eq(entity(path.text("entity_name"))?)
+            .and(Column::MetadataKey.eq(path.text("index_key")));
         let mut change = Change::begin(&path.tenant, LockMode::Exclusive).await?;
         let found: Option<Model> = crud::find(&change.db, &path.tenant, named).await?;
         let index = found.ok_or_else(|| Code::NotFound.because("There is no such index."))?;

@@ -10,9 +10,9 @@ use crate::posting::{AccountRule, AccountingEntries, AccountingEntry, Direction,
 #[oai(rename = "OperationRoute", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub id: RouteId,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub title: String,
     pub description: String,
     pub code: String,
@@ -89,13 +89,14 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = RouteId;
     type Scope = InLedger;
     type New = NewOperationRoute;
 
     const NOUN: &str = "operation route";
     const MISSING: Code = Code::UnknownOperationRoute;
 
-    async fn build(_: &Change, ledger: &InLedger, new: NewOperationRoute, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(_: &Change, ledger: &InLedger, new: NewOperationRoute, id: RouteId, now: Time) -> Result<Self> {
         check(new.operation_type, &new.account, &new.accounting_entries)?;
         Ok(Self {
             id,

@@ -16,11 +16,11 @@ const DEPTH_MAX: usize = 100;
 #[oai(rename = "Organization", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
+    pub id: OrganizationId,
     #[oai(skip)]
     pub tenant_id: String,
     #[oai(nullable)]
-    pub parent_organization_id: Option<Uuid>,
+    pub parent_organization_id: Option<OrganizationId>,
     pub legal_name: String,
     #[oai(skip)]
     pub search_legal_name: String,
@@ -70,7 +70,7 @@ pub struct NewOrganization {
     legal_document: String,
     #[oai(validator(max_length = 256))]
     doing_business_as: Option<String>,
-    parent_organization_id: Option<Uuid>,
+    parent_organization_id: Option<OrganizationId>,
     address: Option<Address>,
     status: Option<Status>,
     metadata: Option<Metadata>,
@@ -84,7 +84,7 @@ pub struct OrganizationPatch {
     #[oai(validator(max_length = 256))]
     doing_business_as: Option<String>,
     #[oai(nullable)]
-    parent_organization_id: MaybeUndefined<Uuid>,
+    parent_organization_id: MaybeUndefined<OrganizationId>,
     address: Option<Address>,
     status: Option<Status>,
     metadata: MaybeUndefined<Metadata>,
@@ -102,12 +102,19 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = OrganizationId;
     type Scope = Arc<Tenant>;
     type New = NewOrganization;
 
     const NOUN: &str = "organization";
 
-    async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewOrganization, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(
+        change: &Change,
+        tenant: &Arc<Tenant>,
+        new: NewOrganization,
+        id: OrganizationId,
+        now: Time,
+    ) -> Result<Self> {
         let address = new.address.unwrap_or_default();
         address.check()?;
         check_parent(change, tenant, id, new.parent_organization_id).await?;
@@ -166,7 +173,12 @@ impl Address {
     }
 }
 
-async fn check_parent(change: &Change, tenant: &Arc<Tenant>, id: Uuid, mut parent: Option<Uuid>) -> Result<()> {
+async fn check_parent(
+    change: &Change,
+    tenant: &Arc<Tenant>,
+    id: OrganizationId,
+    mut parent: Option<OrganizationId>,
+) -> Result<()> {
     const FIELD: &str = "parentOrganizationId";
     for _ in 0..=DEPTH_MAX {
         let Some(above) = parent else { return Ok(()) };

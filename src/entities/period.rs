@@ -8,12 +8,12 @@ use crate::store::rules;
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub closed_through: Time,
     /// The last posting before it was closed.
     #[oai(skip)]
-    pub barrier: Uuid,
+    pub barrier: PostingId,
     pub description: String,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
@@ -42,6 +42,7 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = Uuid;
     type Scope = InLedger;
     type New = NewPeriod;
 

@@ -7,9 +7,9 @@ use super::prelude::*;
 #[oai(rename = "Portfolio", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub id: PortfolioId,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub name: String,
     #[oai(skip_serializing_if_is_none)]
     pub entity_id: Option<String>,
@@ -54,12 +54,13 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = PortfolioId;
     type Scope = InLedger;
     type New = NewPortfolio;
 
     const NOUN: &str = "portfolio";
 
-    async fn build(_: &Change, ledger: &InLedger, new: NewPortfolio, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(_: &Change, ledger: &InLedger, new: NewPortfolio, id: PortfolioId, now: Time) -> Result<Self> {
         Ok(Self {
             id,
             organization_id: ledger.organization_id,

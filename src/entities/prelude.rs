@@ -14,6 +14,9 @@ pub use crate::error::{Code, Result};
 pub use crate::http::{
     Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, Paging, Reply, RequestPath, Tag,
 };
+pub use crate::ids::{
+    AccountId, BalanceId, LedgerId, OrganizationId, PortfolioId, PostingId, RouteId, SegmentId, WebhookId,
+};
 pub use crate::store::sql::Folded;
 pub use crate::store::with_timeout;
 pub use crate::tenancy::InLedger;

@@ -1,10 +1,10 @@
 //! What the first ids of a path name, and which rows are within it.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect, Select};
-use uuid::Uuid;
 
 use super::{ledger, organization};
 use crate::error::{Code, Result};
@@ -13,7 +13,6 @@ use crate::ids::LedgerIds;
 use crate::tenancy::{InLedger, InOrganization, Tenant};
 
 pub trait Scope: Sized + Sync + Send {
-    const IDS: usize;
     /// The refusal to create something in a scope that does not exist.
     const UNKNOWN: Code;
 
@@ -34,7 +33,6 @@ pub trait Scope: Sized + Sync + Send {
 }
 
 impl Scope for Arc<Tenant> {
-    const IDS: usize = 0;
     const UNKNOWN: Code = Code::NotFound;
 
     async fn of(path: &RequestPath, _: Code) -> Result<Self> {
@@ -55,11 +53,10 @@ impl Scope for Arc<Tenant> {
 }
 
 impl Scope for InOrganization {
-    const IDS: usize = 1;
     const UNKNOWN: Code = Code::UnknownOrganization;
 
     async fn of(path: &RequestPath, missing: Code) -> Result<Self> {
-        path.tenant.organization(path.id(0)?, missing).await
+        path.tenant.organization(path.id("organization_id")?, missing).await
     }
 
     fn tenant(&self) -> &Arc<Tenant> {
@@ -71,7 +68,7 @@ impl Scope for InOrganization {
     }
 
     fn owner(&self) -> Vec<u8> {
-        self.id.into_bytes().into()
+        self.id.0.into_bytes().into()
     }
 
     async fn confirm(&self, db: &DatabaseTransaction) -> Result<()> {
@@ -80,11 +77,10 @@ impl Scope for InOrganization {
 }
 
 impl Scope for InLedger {
-    const IDS: usize = 2;
     const UNKNOWN: Code = Code::UnknownLedger;
 
     async fn of(path: &RequestPath, missing: Code) -> Result<Self> {
-        path.tenant.ledger(path.id(0)?, path.id(1)?, missing).await
+        path.tenant.ledger(path.id("organization_id")?, path.id("ledger_id")?, missing).await
     }
 
     fn tenant(&self) -> &Arc<Tenant> {
@@ -96,7 +92,7 @@ impl Scope for InLedger {
     }
 
     fn owner(&self) -> Vec<u8> {
-        self.id.into_bytes().into()
+        self.id.0.into_bytes().into()
     }
 
     fn ledger(&self) -> Option<LedgerIds> {
@@ -108,7 +104,12 @@ impl Scope for InLedger {
     }
 }
 
-async fn exists<E: EntityTrait>(db: &DatabaseTransaction, row: Select<E>, id: Uuid, missing: Code) -> Result<()> {
+async fn exists<E: EntityTrait>(
+    db: &DatabaseTransaction,
+    row: Select<E>,
+    id: impl Display,
+    missing: Code,
+) -> Result<()> {
     let found =
         row.select_only().expr(Expr::cust("1")).filter(Expr::col("deleted_at").is_null()).into_tuple::<i32>().one(db);
     found.await?.map(drop).ok_or_else(|| missing.because(format!("{id} has been deleted.")))

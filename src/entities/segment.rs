@@ -7,9 +7,9 @@ use super::prelude::*;
 #[oai(rename = "Segment", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub id: SegmentId,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub name: String,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
@@ -48,13 +48,14 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = SegmentId;
     type Scope = InLedger;
     type New = NewSegment;
 
     const NOUN: &str = "segment";
     const TAKEN: Option<(Code, &str)> = Some((Code::SegmentNameTaken, "name"));
 
-    async fn build(_: &Change, ledger: &InLedger, new: NewSegment, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(_: &Change, ledger: &InLedger, new: NewSegment, id: SegmentId, now: Time) -> Result<Self> {
         Ok(Self {
             id,
             organization_id: ledger.organization_id,

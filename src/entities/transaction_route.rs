@@ -14,9 +14,9 @@ const ROUTES_MAX: usize = 100;
 #[oai(rename = "TransactionRoute", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub id: RouteId,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub title: String,
     pub description: String,
     #[oai(skip)]
@@ -39,7 +39,7 @@ pub struct NewTransactionRoute {
     #[oai(validator(max_length = 255))]
     title: String,
     /// Up to 100 ids, with a source and a destination among them.
-    operation_routes: Vec<Uuid>,
+    operation_routes: Vec<RouteId>,
     #[oai(validator(max_length = 250))]
     description: Option<String>,
     metadata: Option<Metadata>,
@@ -51,7 +51,7 @@ pub struct TransactionRoutePatch {
     #[oai(validator(max_length = 255))]
     title: Option<String>,
     /// Replaces the list, with 2 to 100 ids.
-    operation_routes: Option<Vec<Uuid>>,
+    operation_routes: Option<Vec<RouteId>>,
     #[oai(validator(max_length = 250))]
     description: Option<String>,
     metadata: MaybeUndefined<Metadata>,
@@ -63,13 +63,20 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = RouteId;
     type Scope = InLedger;
     type New = NewTransactionRoute;
 
     const NOUN: &str = "transaction route";
     const MISSING: Code = Code::UnknownTransactionRoute;
 
-    async fn build(change: &Change, ledger: &InLedger, new: NewTransactionRoute, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(
+        change: &Change,
+        ledger: &InLedger,
+        new: NewTransactionRoute,
+        id: RouteId,
+        now: Time,
+    ) -> Result<Self> {
         let (operation_route_ids, operation_routes) = link(change, ledger, new.operation_routes).await?;
         Ok(Self {
             id,
@@ -118,7 +125,7 @@ impl RouteIds {
 async fn link(
     change: &Change,
     ledger: &InLedger,
-    mut ids: Vec<Uuid>,
+    mut ids: Vec<RouteId>,
 ) -> Result<(RouteIds, Vec<operation_route::Model>)> {
     let refuse = |code: Code, problem: &str| Err(code.field("operationRoutes", problem));
     if ids.len() > ROUTES_MAX {

@@ -77,6 +77,7 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = WebhookId;
     type Scope = Arc<Tenant>;
     type New = NewWebhook;
 
@@ -84,7 +85,7 @@ impl Resource for Model {
     // A URL may have a secret in it.
     const IS_ANNOUNCED: bool = false;
 
-    async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewWebhook, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewWebhook, id: WebhookId, now: Time) -> Result<Self> {
         if crud::all::<Self>(tenant).count(&change.db).await? >= WEBHOOKS_MAX {
             return Err(Code::BadRequest.because(format!("A tenant may have {WEBHOOKS_MAX} webhooks.")));
         }
@@ -188,7 +189,7 @@ impl Routes {
     #[oai(path = "/webhooks/:webhook_id/replay", method = "post", operation_id = "replayWebhook")]
     async fn replay(&self, path: RequestPath, body: Body<WebhookReplay>) -> Result<NoContent> {
         let db = path.tenant.db();
-        let webhook: Model = crud::by_id(&db.reader, &path.tenant, path.id(0)?).await?;
+        let webhook: Model = crud::by_id(&db.reader, &path.tenant, path.id("webhook_id")?).await?;
         if webhook.disabled_at.is_some() {
             return Err(Code::BadRequest.because("The webhook is disabled. Patch it with `disabled: false` first."));
         }

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::edge::Served;
 use super::query::Accepted;
-use super::{Service, upload};
+use super::{ParameterNames, Service, upload};
 use crate::error::{Code, Error, Result};
 use crate::ids::DEFAULT_TENANT;
 use crate::memory::usage;
@@ -63,6 +63,7 @@ pub struct Guarded {
     pub need: Need,
     /// The operation's id.
     pub name: &'static str,
+    pub path_parameters: ParameterNames,
     pub query: Accepted,
     pub endpoint: BoxEndpoint<'static>,
 }
@@ -112,6 +113,7 @@ impl Guarded {
         };
         served.tenant = Some(tenant.clone());
         request.set_data(tenant.clone());
+        request.set_data(self.path_parameters.clone());
         self.operate_for(&tenant.id, request).await
     }
 

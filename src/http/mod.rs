@@ -23,7 +23,7 @@ pub use cors::AllowedOrigins;
 pub use filter::Filter;
 pub use listing::{Counted, Listed, Listing};
 pub use page::Page;
-pub use path::RequestPath;
+pub use path::{ParameterNames, RequestPath};
 pub use path_split::PathSplit;
 pub use reply::{Confidential, Count, Created, NoContent, Reply};
 pub use service::Service;

@@ -11,9 +11,9 @@ use poem_openapi::registry::{MetaMediaType, MetaResponse, MetaResponses, MetaSch
 use poem_openapi::types::{ToJSON, Type};
 use poem_openapi::{ApiResponse, Object};
 use serde::Serialize;
-use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::ids::PostingId;
 
 const JSON: &str = "application/json";
 
@@ -110,7 +110,7 @@ pub struct ErrorBody {
     /// The field at fault, and what is wrong with it.
     fields: Option<BTreeMap<String, String>>,
     /// The transaction whose outcome is unknown, or that a repeated request has made already.
-    transaction_id: Option<Uuid>,
+    transaction_id: Option<PostingId>,
     /// Of the transaction that an atomic batch was refused for, from 0.
     position: Option<u16>,
     /// From the token endpoint: the code again, where OAuth 2 clients look for it.

@@ -8,12 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect};
-use uuid::Uuid;
 
 use super::Journals;
 use super::live::{Appended, Marks, Offer};
 use super::working_set::WorkingSet;
 use crate::error::{Error, Result};
+use crate::ids::LedgerId;
 use crate::posting::{Entry, Kind, Posting, Stamp};
 use crate::store::recording::{self, EntryRun};
 use crate::store::tables::journal::{self, State};
@@ -24,7 +24,7 @@ const TURN: Duration = Duration::from_millis(20);
 
 impl Journals {
     /// From here to its end, `transaction` sees all of the ledger's postings, and no more are decided.
-    pub async fn barrier(&self, transaction: &DatabaseTransaction, ledger_id: Uuid) -> Result<Stamp> {
+    pub async fn barrier(&self, transaction: &DatabaseTransaction, ledger_id: LedgerId) -> Result<Stamp> {
         let select = journal::Entity::find().filter(journal::Column::LedgerId.eq(ledger_id)).lock_exclusive();
         let journal =
             with_timeout(select.one(transaction)).await?.ok_or_else(|| Error::internal("a ledger has no journal"))?;
@@ -69,7 +69,7 @@ impl Journals {
     }
 
     /// Afterwards the database has every posting that was acknowledged before the call.
-    pub async fn record_all(self: &Arc<Self>, ledger_id: Uuid) -> Result<journal::Model> {
+    pub async fn record_all(self: &Arc<Self>, ledger_id: LedgerId) -> Result<journal::Model> {
         let unrecorded = self.unrecorded(ledger_id).await?;
         let journal = journal::Model::of(&self.db.reader, ledger_id).await?;
         match unrecorded.after(journal.head) {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use uuid::Uuid;
-
 use super::lookup::Facts;
 use super::request::{Command, Decision, Item, Key, Receipt, Receipts, Request};
 use super::working_set::{PostingIndex, WorkingSet};
 use crate::error::{Code, Error, Result};
+use crate::ids::{PostingId, RouteId};
 use crate::posting::{
     self, Address, Balance, Books, Entry, Extra, KeyClaim, Kind, LedgerRules, LegRoute, Position, Posting, Precision,
     Stamp, Transaction,
@@ -104,7 +103,7 @@ impl Draft<'_> {
         self.add(batch, Some(key));
     }
 
-    fn outcome_again(&self, outcome: &Result<Uuid>) -> Result<Result<Receipt>> {
+    fn outcome_again(&self, outcome: &Result<PostingId>) -> Result<Result<Receipt>> {
         match outcome {
             Ok(id) => self.receipt(self.opening(*id)?, true).map(Ok),
             Err(refusal) => Ok(Err(refusal.clone())),
@@ -158,7 +157,7 @@ impl Draft<'_> {
         Ok(Receipt { posting, opening, is_replay })
     }
 
-    fn opening(&self, id: Uuid) -> Result<Arc<Posting>> {
+    fn opening(&self, id: PostingId) -> Result<Arc<Posting>> {
         Ok(self.transaction(id).ok_or_else(|| Error::internal(format!("transaction {id} is missing")))?.opening)
     }
 
@@ -186,11 +185,11 @@ impl Books for Draft<'_> {
         self.view.rules.precisions.get(asset).copied().unwrap_or_default()
     }
 
-    fn transaction(&self, id: Uuid) -> Option<Transaction> {
+    fn transaction(&self, id: PostingId) -> Option<Transaction> {
         Transaction::assemble(id, self.layers().flat_map(|layer| layer.about(id)))
     }
 
-    fn route(&self, id: Uuid) -> Option<&[LegRoute]> {
+    fn route(&self, id: RouteId) -> Option<&[LegRoute]> {
         self.view.rules.routes.get(&id).map(Vec::as_slice)
     }
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use lru::LruCache;
-use uuid::Uuid;
 
 use super::Journals;
 use crate::error::Result;
+use crate::ids::{LedgerId, RouteId};
 use crate::memory::Reservation;
 use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
 use crate::store::balance_finder::BalanceFilter;
@@ -23,7 +23,7 @@ const ASSET_BYTES: usize = 100;
 
 pub struct RuleCache {
     pub ledger: Option<LedgerRules>,
-    pub routes: HashMap<Uuid, Vec<LegRoute>>,
+    pub routes: HashMap<RouteId, Vec<LegRoute>>,
     /// By the asset's code.
     pub precisions: HashMap<String, Precision>,
     /// Their positions are right as of the view's base, or later.
@@ -51,7 +51,7 @@ impl RuleCache {
     pub async fn load(
         &mut self,
         journals: &Journals,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         addresses: &[&Address],
         labels: &[(&Labels, bool)],
     ) -> Result<()> {
@@ -81,7 +81,7 @@ impl RuleCache {
     async fn load_balances(
         &mut self,
         journals: &Journals,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         addresses: &[&Address],
     ) -> Result<Vec<Address>> {
         let mirror = |balance: &Balance| balance.is_mirrored.then(|| balance.identity.address.mirror());

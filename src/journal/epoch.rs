@@ -13,6 +13,7 @@ use uuid::Uuid;
 use super::Journals;
 use super::live::Inspection;
 use crate::error::{Code, Error, Result};
+use crate::ids::{EpochId, LedgerId};
 use crate::journal::queue::{message, parking, quarantine};
 use crate::store::tables::journal::{self, ActiveModel, Column, State};
 use crate::store::{self, with_timeout};
@@ -36,7 +37,7 @@ pub struct Closed {
 }
 
 /// Returns the journal's row once its epoch is open and installed.
-pub async fn open(journals: &Journals, ledger_id: Uuid) -> Result<journal::Model> {
+pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<journal::Model> {
     let read = || journal::Model::of(&journals.db.reader, ledger_id);
     match assess(journals, read().await?).await? {
         EpochStatus::Open(journal) => return Ok(journal),
@@ -136,7 +137,7 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
     // Otherwise another replica was faster.
     if let Some(row) = locked.filter(|row| (row.epoch, row.state) == (closed.epoch, closed.state)) {
         let opened = ActiveModel {
-            epoch: Set(Uuid::new_v4()),
+            epoch: Set(EpochId(Uuid::new_v4())),
             state: Set(State::Open),
             queue: Set(None),
             halt_reason: Set(None),
@@ -158,8 +159,12 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
 /// Ends the epoch of a ledger that has nothing unrecorded, and frees its live state.
 pub async fn retire(journals: &Journals, journal: &journal::Model, idle: Duration) -> Result<()> {
     if journals.live.retire(journal, idle).await? {
-        let idle =
-            ActiveModel { epoch: Set(Uuid::new_v4()), state: Set(State::Idle), queue: Set(None), ..Default::default() };
+        let idle = ActiveModel {
+            epoch: Set(EpochId(Uuid::new_v4())),
+            state: Set(State::Idle),
+            queue: Set(None),
+            ..Default::default()
+        };
         with_timeout(journal.update(idle).exec(&journals.db.writer)).await?;
     }
     Ok(())
@@ -187,7 +192,7 @@ async fn halt(
 }
 
 /// The operator's word that the ledger shall go on from what the database has. Returns why it had halted.
-pub async fn accept_loss(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<String> {
+pub async fn accept_loss(db: &impl ConnectionTrait, ledger_id: LedgerId) -> Result<String> {
     let journal = journal::Model::of(db, ledger_id).await?;
     let accepted = ActiveModel { loss_accepted_at: Set(Some(Time::now())), ..Default::default() };
     let reopen = journal.update(ActiveModel { state: Set(State::Reopened), ..accepted });

@@ -15,6 +15,7 @@ use super::request::{Command, Request};
 use super::working_set::{Epoch, PostingIndex, WorkingSet};
 use super::{Journals, epoch};
 use crate::error::{Error, Result};
+use crate::ids::{EpochId, KeyDigest, PostingId};
 use crate::posting::{Action, Kind, Posting, Transaction};
 use crate::store::sql::{LIST_MAX, any_of};
 use crate::store::tables::journal::{self, State};
@@ -26,9 +27,9 @@ pub struct Facts {
     pub recorded: i64,
     pub postings: PostingIndex,
     /// Subjects that nobody knew.
-    unknown: Vec<Uuid>,
+    unknown: Vec<PostingId>,
     /// The batches whose postings have been looked up.
-    batches: Vec<Uuid>,
+    batches: Vec<PostingId>,
 }
 
 impl Facts {
@@ -80,7 +81,7 @@ fn batches<'a>(index: &'a PostingIndex, requests: &'a [Request]) -> impl Iterato
 }
 
 /// Fails unless the epoch is still open. Returns the recorded head, and the latest posting to claim each key.
-pub async fn fence(journals: &Journals, epoch: &Epoch, keys: Vec<Uuid>) -> Result<(i64, Vec<Uuid>)> {
+pub async fn fence(journals: &Journals, epoch: &Epoch, keys: Vec<KeyDigest>) -> Result<(i64, Vec<PostingId>)> {
     let known = epoch.marks().recorded;
     let answer = journals.lookups.ask(Input { ledger: epoch.journal.number, keys }).await?;
     match answer.open {
@@ -104,14 +105,14 @@ pub struct Lookup(pub Session);
 
 pub struct Input {
     ledger: LedgerNumber,
-    keys: Vec<Uuid>,
+    keys: Vec<KeyDigest>,
 }
 
 #[derive(Clone, Default)]
 pub struct Output {
     /// The epoch and the recorded head, if the journal is open.
-    open: Option<(Uuid, i64)>,
-    claimants: HashMap<Uuid, Uuid>,
+    open: Option<(EpochId, i64)>,
+    claimants: HashMap<KeyDigest, PostingId>,
 }
 
 impl BatchQuery for Lookup {
@@ -129,21 +130,21 @@ impl BatchQuery for Lookup {
         }
         let mut answers = HashMap::<LedgerNumber, Output>::default();
         for row in rows {
-            let (ledger, id, head, key): (_, Uuid, Option<i64>, Option<Uuid>) = row.try_get_many_by_index()?;
+            let (ledger, id, head, key): (_, Uuid, Option<i64>, Option<KeyDigest>) = row.try_get_many_by_index()?;
             let answer = answers.entry(ledger).or_default();
             match key {
                 Some(key) => {
                     let latest = answer.claimants.entry(key).or_default();
-                    *latest = Ord::max(id, *latest);
+                    *latest = Ord::max(PostingId(id), *latest);
                 }
-                None => answer.open = head.map(|head| (id, head)),
+                None => answer.open = head.map(|head| (EpochId(id), head)),
             }
         }
         Ok(questions.iter().map(|question| answers.get(&question.ledger).cloned().unwrap_or_default()).collect())
     }
 }
 
-fn heads_and_claims(backend: DbBackend, ledgers: &[LedgerNumber], keys: &[Uuid]) -> SelectStatement {
+fn heads_and_claims(backend: DbBackend, ledgers: &[LedgerNumber], keys: &[KeyDigest]) -> SelectStatement {
     let mut claims = Query::select();
     claims
         .columns([posting::Column::Ledger, posting::Column::Id])

@@ -31,7 +31,6 @@ use moka::sync::Cache;
 use sea_orm::Select;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 pub use request::{BatchOptions, Command, Item, Key, Receipt, Receipts, digest};
 pub use working_set::Tail;
@@ -42,6 +41,7 @@ use self::request::Request;
 use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
+use crate::ids::LedgerId;
 use crate::posting::Balance;
 use crate::store::balance_finder::{BalanceFilter, BalanceFinder, BalanceSearch, FoundBalance};
 use crate::store::balances::{self, BalanceWithPosition};
@@ -77,7 +77,7 @@ pub struct Journals {
     lookups: Batcher<Lookup>,
     balances: Batcher<BalanceFinder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
-    sequencers: Cache<Uuid, mpsc::Sender<Request>>,
+    sequencers: Cache<LedgerId, mpsc::Sender<Request>>,
     tasks: TaskTracker,
 }
 
@@ -100,20 +100,20 @@ impl Journals {
     }
 
     /// Returns once the posting, or what its refusal rests on, is durable. Dropping the call leaves nothing half done.
-    pub async fn post(self: &Arc<Self>, ledger_id: Uuid, command: Command) -> Result<Receipts> {
+    pub async fn post(self: &Arc<Self>, ledger_id: LedgerId, command: Command) -> Result<Receipts> {
         self.ask(ledger_id, |reply| Request::Post(Box::new(command), reply)).await
     }
 
     /// What is durable but perhaps not recorded. With a read of the database *after* this call, it covers every
     /// posting that was acknowledged before it.
-    pub async fn unrecorded(self: &Arc<Self>, ledger_id: Uuid) -> Result<Tail> {
+    pub async fn unrecorded(self: &Arc<Self>, ledger_id: LedgerId) -> Result<Tail> {
         self.ask(ledger_id, Request::Read).await
     }
 
     /// The balances that a key finds, with every posting that was acknowledged before the call.
     pub async fn find_balances(
         self: &Arc<Self>,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         filter: BalanceFilter,
     ) -> Result<Vec<BalanceWithPosition>> {
         let search = BalanceSearch { ledger_id, filters: vec![filter], with_accounts: false };
@@ -124,7 +124,7 @@ impl Journals {
     /// The selected balances, with every posting that was acknowledged before the call.
     pub async fn select_balances(
         self: &Arc<Self>,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         select: Select<balance::Entity>,
     ) -> Result<Vec<BalanceWithPosition>> {
         self.with_tail(ledger_id, balances::read(&self.db.reader, select)).await
@@ -133,7 +133,7 @@ impl Journals {
     /// The tail must be learnt first. A posting that leaves it afterwards is then in the database.
     async fn with_tail(
         self: &Arc<Self>,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         read_recorded: impl Future<Output = Result<Vec<BalanceWithPosition>>>,
     ) -> Result<Vec<BalanceWithPosition>> {
         let tail = self.unrecorded(ledger_id).await?;
@@ -143,7 +143,7 @@ impl Journals {
     }
 
     /// Recorded balances, as the rules see them.
-    async fn balances_for_rules(&self, ledger_id: Uuid, filters: Vec<BalanceFilter>) -> Result<Vec<Balance>> {
+    async fn balances_for_rules(&self, ledger_id: LedgerId, filters: Vec<BalanceFilter>) -> Result<Vec<Balance>> {
         if filters.is_empty() {
             return Ok(Vec::new());
         }
@@ -153,7 +153,7 @@ impl Journals {
 
     async fn ask<T>(
         self: &Arc<Self>,
-        ledger_id: Uuid,
+        ledger_id: LedgerId,
         request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
     ) -> Result<T> {
         if self.tasks.is_closed() {

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::working_set::Tail;
 use crate::error::{Error, Result};
+use crate::ids::{KeyDigest, LedgerId, RequestDigest};
 use crate::memory::usage;
 use crate::posting::{Action, Posting};
 
@@ -63,27 +64,27 @@ impl Command {
 
 /// What makes a command happen at most once.
 pub struct Key {
-    pub(super) digest: Uuid,
-    pub(super) digest_of_request: Uuid,
+    pub(super) digest: KeyDigest,
+    pub(super) digest_of_request: RequestDigest,
     pub(super) lifetime: Option<Duration>,
     pub(super) is_given: bool,
 }
 
 impl Key {
     /// The client's own key. `request` is the route and the body, in a canonical form.
-    pub fn given(ledger_id: Uuid, key: &[u8], request: &[u8], lifetime: Option<Duration>) -> Self {
+    pub fn given(ledger_id: LedgerId, key: &[u8], request: &[u8], lifetime: Option<Duration>) -> Self {
         Self {
-            digest: digest(&[b"key", ledger_id.as_bytes(), key]),
-            digest_of_request: digest(&[request]),
+            digest: KeyDigest(digest(&[b"key", ledger_id.0.as_bytes(), key])),
+            digest_of_request: RequestDigest(digest(&[request])),
             lifetime,
             is_given: true,
         }
     }
 
     /// Stands in for a key that was not sent, so that an equal request within the window is refused.
-    pub fn implied(ledger_id: Uuid, request: &[u8], window: Duration) -> Self {
-        let digest_of_request = digest(&[request]);
-        let digest = digest(&[b"req", ledger_id.as_bytes(), digest_of_request.as_bytes()]);
+    pub fn implied(ledger_id: LedgerId, request: &[u8], window: Duration) -> Self {
+        let digest_of_request = RequestDigest(digest(&[request]));
+        let digest = KeyDigest(digest(&[b"req", ledger_id.0.as_bytes(), digest_of_request.0.as_bytes()]));
         Self { digest, digest_of_request, lifetime: Some(window), is_given: false }
     }
 }

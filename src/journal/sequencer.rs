@@ -8,7 +8,6 @@ use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use sea_orm::EntityTrait;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
-use uuid::Uuid;
 
 use super::batch::{self, Decided};
 use super::cache::RuleCache;
@@ -19,6 +18,7 @@ use super::sizer::BatchSizer;
 use super::working_set::WorkingSet;
 use super::{Journals, epoch, lookup};
 use crate::error::{Error, Result};
+use crate::ids::LedgerId;
 use crate::memory::processors;
 use crate::posting::Entry;
 use crate::store::tables::entry;
@@ -39,7 +39,7 @@ const TURN_MAX: Duration = Duration::from_millis(500);
 const TRIM_PAUSE: Duration = Duration::from_secs(1);
 const RETRIES: ExponentialBuilder = crate::retry::backoff(5, 200);
 
-pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::Receiver<Request>) {
+pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, mut requests: mpsc::Receiver<Request>) {
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
     let mut sequencer = Sequencer { journals, ledger_id, view: None };
@@ -61,7 +61,7 @@ pub async fn run(journals: Arc<Journals>, ledger_id: Uuid, mut requests: mpsc::R
 
 struct Sequencer {
     journals: Arc<Journals>,
-    ledger_id: Uuid,
+    ledger_id: LedgerId,
     /// Dropped after any failure, and built again from the database and the live state.
     view: Option<WorkingSet>,
 }

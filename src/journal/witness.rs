@@ -2,9 +2,9 @@
 
 use moka::sync::Cache;
 use sea_orm::EntityTrait;
-use uuid::Uuid;
 
 use crate::error::Result;
+use crate::ids::{EpochId, LedgerId};
 use crate::posting::{Entry, Hash};
 use crate::store::tables::{entry, journal};
 use crate::store::{Database, with_timeout};
@@ -12,14 +12,14 @@ use crate::values::Time;
 
 const LEDGERS_MAX: u64 = 100_000;
 
-pub struct Witness(Cache<Uuid, Seen>);
+pub struct Witness(Cache<LedgerId, Seen>);
 
 #[derive(Clone)]
 struct Seen {
     number: i64,
     hash: Hash,
     /// The epoch that is known to have the entry.
-    epoch: Uuid,
+    epoch: EpochId,
     loss_accepted_at: Option<Time>,
 }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use foldhash::HashMap;
-use uuid::Uuid;
 
 use super::cache::RuleCache;
 use super::live::Marks;
 use crate::error::{Error, Result};
+use crate::ids::{KeyDigest, PostingId};
 use crate::memory::{CACHES, REQUESTS, Reservation};
 use crate::posting::{BalanceNumber, Entry, Head, Kind, Position, Posting};
 use crate::store::balances::BalanceWithPosition;
@@ -118,10 +118,10 @@ impl WorkingSet {
 /// Finds things in postings that the database does not have yet.
 #[derive(Default)]
 pub struct PostingIndex {
-    pub claims: HashMap<Uuid, Arc<Posting>>,
+    pub claims: HashMap<KeyDigest, Arc<Posting>>,
     pub positions: HashMap<BalanceNumber, Position>,
     /// Each posting is under its own id and under its subject's.
-    about: HashMap<Uuid, Vec<Arc<Posting>>>,
+    about: HashMap<PostingId, Vec<Arc<Posting>>>,
 }
 
 impl PostingIndex {
@@ -157,7 +157,7 @@ impl PostingIndex {
         }
     }
 
-    pub fn about(&self, id: Uuid) -> &[Arc<Posting>] {
+    pub fn about(&self, id: PostingId) -> &[Arc<Posting>] {
         self.about.get(&id).map_or(&[], Vec::as_slice)
     }
 }

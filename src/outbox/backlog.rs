@@ -4,11 +4,10 @@ use std::collections::{HashMap, VecDeque};
 use std::pin::pin;
 use std::time::Duration;
 
-use uuid::Uuid;
-
 use super::delivery::Model as Delivery;
 use super::reader::Page;
 use crate::error::{Code, Result};
+use crate::ids::{StreamId, WebhookId};
 use crate::memory::usage::{self, Usage};
 use crate::memory::{DELIVERIES, Reservation};
 
@@ -24,7 +23,7 @@ const EVENT_COPIES: usize = 2;
 const NO_ROOM_PAUSE: Duration = Duration::from_millis(250);
 
 /// A tenant, and its webhook or else RabbitMQ.
-pub type Destination = (String, Option<Uuid>);
+pub type Destination = (String, Option<WebhookId>);
 
 pub fn destination_of(delivery: &Delivery) -> Destination {
     (delivery.tenant_id.clone(), delivery.webhook_id)
@@ -38,7 +37,7 @@ pub struct Places(HashMap<Destination, Queue>);
 struct Queue {
     lanes: usize,
     /// The streams of the deliveries that got no lane, in the order of their asking.
-    postponed: VecDeque<Uuid>,
+    postponed: VecDeque<StreamId>,
 }
 
 impl Places {
@@ -57,7 +56,7 @@ impl Places {
     }
 
     /// A lane has ended. Returns the stream whose turn it is, if any was postponed.
-    pub fn give_back(&mut self, destination: &Destination) -> Option<Uuid> {
+    pub fn give_back(&mut self, destination: &Destination) -> Option<StreamId> {
         let queue = self.0.get_mut(destination)?;
         queue.lanes -= 1;
         queue.postponed.pop_front()

@@ -1,10 +1,10 @@
 //! A reader's place in a stream, with enough to tell whether the stream is still the one that it read.
 
 use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use uuid::Uuid;
 
 use super::stream::{Head, Offset};
 use crate::error::Result;
+use crate::ids::PostingId;
 use crate::store::tables::{change, posting};
 use crate::store::with_timeout;
 use crate::values::Time;
@@ -16,7 +16,7 @@ pub struct Bookmark {
     /// When the change at the offset was made.
     pub change_time: Option<Time>,
     /// The posting of which some events have been read.
-    pub begun_posting: Option<Uuid>,
+    pub begun_posting: Option<PostingId>,
 }
 
 impl Bookmark {
@@ -46,14 +46,14 @@ async fn change_time(db: &DatabaseConnection, head: &Head, offset: Offset) -> Re
     with_timeout(select.into_tuple().one(db)).await
 }
 
-async fn has_posting(db: &DatabaseConnection, head: &Head, id: Uuid) -> Result<bool> {
+async fn has_posting(db: &DatabaseConnection, head: &Head, id: PostingId) -> Result<bool> {
     let is_an_end = id == head.start().posting || id == head.end().posting;
     let Some((ledger, _)) = head.ledger().filter(|_| !is_an_end) else { return Ok(is_an_end) };
     let select = posting::Entity::find_by_id((ledger, id)).select_only().column(posting::Column::Id);
-    Ok(with_timeout(select.into_tuple::<Uuid>().one(db)).await?.is_some())
+    Ok(with_timeout(select.into_tuple::<PostingId>().one(db)).await?.is_some())
 }
 
-async fn begun_posting(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<Uuid>> {
+async fn begun_posting(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<PostingId>> {
     let Some((ledger, _)) = head.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
     let later = posting::Entity::find().filter(posting::Column::Ledger.eq(ledger));
     let later = later.filter(posting::Column::Id.gt(offset.posting)).order_by_asc(posting::Column::Id);

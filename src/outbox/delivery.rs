@@ -7,6 +7,7 @@ use super::expected;
 use super::stream::Offset;
 use super::unrouted::Unrouted;
 use crate::error::Result;
+use crate::ids::{DeliveryId, PostingId, StreamId, WebhookId};
 use crate::store::with_timeout;
 use crate::values::Time;
 
@@ -17,12 +18,12 @@ const INSERT_MAX: usize = 1000;
 #[sea_orm(table_name = "deliveries")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
+    pub id: DeliveryId,
     pub tenant_id: String,
-    pub stream: Uuid,
-    pub webhook_id: Option<Uuid>,
+    pub stream: StreamId,
+    pub webhook_id: Option<WebhookId>,
     pub change: i64,
-    pub posting: Uuid,
+    pub posting: PostingId,
     pub part: i32,
     /// Of the lane that is at work. Only that one can move the position on.
     pub lease: Option<Uuid>,
@@ -67,18 +68,22 @@ pub fn all(has_broker: bool) -> Select<Entity> {
 }
 
 /// A tenant's deliveries, of one stream or of all.
-pub fn of_tenant(tenant_id: &str, has_broker: bool, stream: Option<Uuid>) -> Select<Entity> {
+pub fn of_tenant(tenant_id: &str, has_broker: bool, stream: Option<StreamId>) -> Select<Entity> {
     let own = all(has_broker).filter(Column::TenantId.eq(tenant_id));
     own.apply_if(stream, |select, id| select.filter(Column::Stream.eq(id)))
 }
 
 /// Each is a stream, a webhook and where to start.
-pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, new: Vec<(Uuid, Option<Uuid>, Offset)>) -> Result<()> {
+pub async fn start(
+    db: &impl ConnectionTrait,
+    tenant_id: &str,
+    new: Vec<(StreamId, Option<WebhookId>, Offset)>,
+) -> Result<()> {
     let now = Time::now();
     for new in new.chunks(INSERT_MAX) {
         let rows = new.iter().map(|&(stream, webhook_id, Offset { change, posting, part })| {
             Model {
-                id: Uuid::now_v7(),
+                id: DeliveryId(Uuid::now_v7()),
                 tenant_id: tenant_id.into(),
                 stream,
                 webhook_id,
@@ -113,12 +118,12 @@ pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Offset
     with_timeout(Entity::update_many().set(restarted).filter(which).exec(db)).await.map(drop)
 }
 
-pub async fn restart_one(db: &impl ConnectionTrait, id: Uuid, from: Option<Offset>) -> Result<()> {
+pub async fn restart_one(db: &impl ConnectionTrait, id: DeliveryId, from: Option<Offset>) -> Result<()> {
     restart(db, Column::Id.eq(id), from).await
 }
 
 /// Keeps a webhook's deliveries that are not at work from starting before a time.
-pub async fn postpone(db: &impl ConnectionTrait, webhook_id: Uuid, until: Time) -> Result<()> {
+pub async fn postpone(db: &impl ConnectionTrait, webhook_id: WebhookId, until: Time) -> Result<()> {
     let sooner = Column::WebhookId.eq(webhook_id).and(Column::Lease.is_null()).and(Column::DueAt.lt(until));
     let postponed = ActiveModel { due_at: Set(until), ..Default::default() };
     with_timeout(Entity::update_many().set(postponed).filter(sooner).exec(db)).await.map(drop)

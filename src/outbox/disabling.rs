@@ -10,13 +10,14 @@ use super::delivery;
 use super::sender::Refusal;
 use super::webhook::{ActiveModel, Column, Entity};
 use crate::error::Result;
+use crate::ids::WebhookId;
 use crate::registry::{Directory, Standing};
 use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const REGISTRY_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub async fn disable(db: &Database, id: Uuid, reason: String) -> Result<()> {
+pub async fn disable(db: &Database, id: WebhookId, reason: String) -> Result<()> {
     let now = Time::now();
     let disabled = ActiveModel {
         disabled_at: Set(Some(now)),
@@ -62,7 +63,7 @@ pub async fn follow_revocations(db: &Database, directory: &Directory) {
 async fn disable_revoked(db: &Database, directory: &Directory) -> Result<()> {
     let enabled = ids().filter(Column::DisabledAt.is_null()).filter(Column::DeletedAt.is_null());
     let with_clients = enabled.column(Column::ClientId).filter(Column::ClientId.is_not_null());
-    for (id, client_id) in with_timeout(with_clients.into_tuple::<(Uuid, Uuid)>().all(&db.reader)).await? {
+    for (id, client_id) in with_timeout(with_clients.into_tuple::<(WebhookId, Uuid)>().all(&db.reader)).await? {
         if directory.client_status(client_id) == Some(Standing::Deleted) {
             disable(db, id, Refusal::Revoked.to_string()).await?;
         }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::ids::LedgerIds;
-use crate::posting::{Direction, Kind, Message, OperationType, Posting, event_id};
+use crate::ids::{AccountId, LedgerId, LedgerIds, OrganizationId, PostingId};
+use crate::posting::{Direction, Kind, Message, OperationType, Posting};
 use crate::values::{Amount, Metadata, Time, json};
 use crate::views::TransactionView;
 
@@ -36,9 +36,9 @@ pub struct Event {
     /// Of the server.
     version: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    organization_id: Option<Uuid>,
+    organization_id: Option<OrganizationId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ledger_id: Option<Uuid>,
+    ledger_id: Option<LedgerId>,
     /// Of a message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
@@ -56,8 +56,8 @@ pub struct Event {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct OverdraftPayload {
-    account_id: Uuid,
-    transaction_id: Uuid,
+    account_id: AccountId,
+    transaction_id: PostingId,
     amount: Amount,
     overdraft_balance: Amount,
     timestamp: Time,
@@ -129,7 +129,7 @@ impl Event {
             events.push(Self { topic: Some(topic), metadata, ..Self::new(Some(ledger), MESSAGE, time, &payload) });
         }
         for (index, event) in events.iter_mut().enumerate() {
-            event.id = event_id(posting.id, index);
+            event.id = posting.id.event(index);
             event.request_id = posting.extra.as_ref().and_then(|extra| extra.request_id.clone());
         }
         Ok(events)

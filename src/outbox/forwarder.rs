@@ -22,6 +22,7 @@ use super::sender::Sender;
 use super::{OutboxSettings, disabling, lane, retention, stream as streams, webhook};
 use crate::broker::Plan;
 use crate::error::Result;
+use crate::ids::{DeliveryId, StreamId};
 use crate::registry::Directory;
 use crate::store::sql::any_of;
 use crate::store::tables::{journal, stream};
@@ -98,7 +99,8 @@ impl Forwarder {
     }
 
     async fn dispatch(self: &Arc<Self>) {
-        let (mut lanes, mut running) = (JoinSet::new(), HashMap::<Uuid, (task::Id, Uuid, Destination)>::new());
+        let (mut lanes, mut running) =
+            (JoinSet::new(), HashMap::<DeliveryId, (task::Id, StreamId, Destination)>::new());
         let (mut poll_at, mut places) = (Instant::now(), Places::default());
         loop {
             let rung = tokio::select! {
@@ -144,7 +146,7 @@ impl Forwarder {
     }
 
     /// Of each destination, those that have waited longest: some that are due, and some that are not.
-    async fn behind(&self, among: Option<&BTreeSet<Uuid>>) -> Result<Vec<Behind>> {
+    async fn behind(&self, among: Option<&BTreeSet<StreamId>>) -> Result<Vec<Behind>> {
         let (mut due, mut resting, mut after) = (Vec::new(), Vec::new(), None);
         let mut kept_count = 0;
         loop {
@@ -168,7 +170,7 @@ impl Forwarder {
         }
     }
 
-    async fn behind_after(&self, among: Option<&BTreeSet<Uuid>>, after: Option<Uuid>) -> Result<Vec<Behind>> {
+    async fn behind_after(&self, among: Option<&BTreeSet<StreamId>>, after: Option<DeliveryId>) -> Result<Vec<Behind>> {
         let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
         let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
         let is_behind = own(Column::Change)

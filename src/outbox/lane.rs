@@ -20,6 +20,7 @@ use super::stream::{Head, Offset};
 use super::unrouted::Unrouted;
 use super::{backlog, disabling, webhook};
 use crate::error::Result;
+use crate::ids::DeliveryId;
 use crate::memory::Reservation;
 use crate::registry::Standing;
 use crate::store::with_timeout;
@@ -54,7 +55,10 @@ struct Lane<'a> {
 
 pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reservation) {
     let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
-    let slot = forwarder.slots(delivery.webhook_id.or_else(connection).unwrap_or_default()).acquire_owned().await;
+    let slot = forwarder
+        .slots(delivery.webhook_id.map(Uuid::from).or_else(connection).unwrap_or_default())
+        .acquire_owned()
+        .await;
     // Boxed, so that a lane is small while it waits.
     let rest = Box::pin(work(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot forward events just now");
@@ -65,7 +69,7 @@ pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reserva
 }
 
 /// Returns how long to rest.
-async fn work(forwarder: &Forwarder, id: Uuid) -> Result<Duration> {
+async fn work(forwarder: &Forwarder, id: DeliveryId) -> Result<Duration> {
     let claim = ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(after(LEASE)), ..Default::default() };
     let claim = Entity::update_many().set(claim).filter(Column::Id.eq(id)).filter(Column::DueAt.lte(Time::now()));
     let Some(delivery) = with_timeout(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {

@@ -1,11 +1,11 @@
 //! How far a tenant's deliveries have come, for showing to it.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Select};
-use uuid::Uuid;
 
 use super::stream::Head;
 use super::{delivery, webhook};
 use crate::error::Result;
+use crate::ids::{DeliveryId, WebhookId};
 use crate::store::tables::stream;
 use crate::store::{Database, with_timeout};
 
@@ -17,7 +17,7 @@ pub struct Progress {
     pub is_disabled: bool,
 }
 
-pub async fn find(db: &Database, tenant_id: &str, has_broker: bool, id: Uuid) -> Result<Option<Progress>> {
+pub async fn find(db: &Database, tenant_id: &str, has_broker: bool, id: DeliveryId) -> Result<Option<Progress>> {
     let select = delivery::of_tenant(tenant_id, has_broker, None).filter(delivery::Column::Id.eq(id));
     Ok(read(db, tenant_id, select).await?.pop())
 }
@@ -35,7 +35,7 @@ pub async fn read(db: &Database, tenant_id: &str, select: Select<delivery::Entit
     Ok(rows.into_iter().filter_map(progress).collect())
 }
 
-async fn disabled_webhooks(db: &Database, tenant_id: &str) -> Result<Vec<Uuid>> {
+async fn disabled_webhooks(db: &Database, tenant_id: &str) -> Result<Vec<WebhookId>> {
     use webhook::Column::{DeletedAt, DisabledAt, Id, TenantId};
     let own = webhook::Entity::find().filter(TenantId.eq(tenant_id)).filter(DeletedAt.is_null());
     with_timeout(own.filter(DisabledAt.is_not_null()).select_only().column(Id).into_tuple().all(&db.reader)).await

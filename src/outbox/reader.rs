@@ -5,13 +5,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
-use uuid::Uuid;
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
 use super::stream::{Head, Offset};
 use crate::error::{Error, Result};
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerIds, PostingId};
 use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
@@ -97,10 +96,10 @@ async fn changes(db: &DatabaseConnection, head: &Head, from: Offset, limit: u64)
 async fn postings(
     db: &DatabaseConnection,
     (ledger, ids): (LedgerNumber, LedgerIds),
-    [after, last]: [Uuid; 2],
+    [after, last]: [PostingId; 2],
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
-) -> Result<Vec<(Uuid, Kind, Vec<Event>)>> {
+) -> Result<Vec<(PostingId, Kind, Vec<Event>)>> {
     let mut rows = postings::page(db, ledger, [after, last], limit).await?;
     let senders = if wants(MESSAGE) { senders(db, ledger, &rows).await? } else { Vec::new() };
     let sends = |row: &posting::Model| sender(row).is_some_and(|id| senders.contains(&id));
@@ -132,7 +131,7 @@ async fn postings(
 }
 
 /// The transaction whose messages this posting lets go.
-fn sender(row: &posting::Model) -> Option<Uuid> {
+fn sender(row: &posting::Model) -> Option<PostingId> {
     match row.kind {
         Kind::Hold | Kind::Cancel => None,
         Kind::Commit => row.subject,
@@ -141,7 +140,7 @@ fn sender(row: &posting::Model) -> Option<Uuid> {
 }
 
 /// Those of the rows' senders that have messages.
-async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting::Model]) -> Result<Vec<Uuid>> {
+async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting::Model]) -> Result<Vec<PostingId>> {
     let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
     let within = of_ledger(ledger)
         .select_only()

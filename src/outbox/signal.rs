@@ -7,9 +7,9 @@ use std::time::Duration;
 use sea_orm::sqlx::{self, postgres::PgListener};
 use sea_orm::{ConnectionTrait, DbBackend, Statement};
 use tokio::time::sleep;
-use uuid::Uuid;
 
 use crate::error::Result;
+use crate::ids::StreamId;
 use crate::store::{Database, with_timeout};
 
 const CHANNEL: &str = "partida_events";
@@ -24,7 +24,7 @@ const SQLITE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 pub async fn send(db: Database) {
     while db.is_postgres() {
         for ids in Vec::from_iter(db.commits.notified().await).chunks(IDS_MAX) {
-            let ids = Vec::from_iter(ids.iter().map(Uuid::to_string)).join(" ");
+            let ids = Vec::from_iter(ids.iter().map(StreamId::to_string)).join(" ");
             let notify = Statement::from_sql_and_values(
                 DbBackend::Postgres,
                 "SELECT pg_notify($1, $2)",

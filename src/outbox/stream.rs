@@ -6,11 +6,10 @@ use sea_orm::{
     QueryOrder, QuerySelect, Select,
 };
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::{Event, delivery, webhook};
 use crate::error::{Error, Result};
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerId, LedgerIds, OrganizationId, PostingId, StreamId};
 use crate::journal::digest;
 use crate::posting::ids_at;
 use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
@@ -24,7 +23,7 @@ const INSERT_MAX: usize = 1000;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offset {
     pub change: i64,
-    pub posting: Uuid,
+    pub posting: PostingId,
     pub part: i32,
 }
 
@@ -46,20 +45,20 @@ impl Offset {
 /// Both ends of a stream, as of one moment.
 #[derive(Clone, FromQueryResult)]
 pub struct Head {
-    pub id: Uuid,
-    organization_id: Option<Uuid>,
+    pub id: StreamId,
+    organization_id: Option<OrganizationId>,
     changes: i64,
     kept_after_change: i64,
-    kept_after_posting: Uuid,
+    kept_after_posting: PostingId,
     number: Option<LedgerNumber>,
-    last_id: Option<Uuid>,
+    last_id: Option<PostingId>,
 }
 
 impl Head {
-    pub async fn of(db: &impl ConnectionTrait, id: Uuid) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, id: StreamId) -> Result<Self> {
         let found = Self::all(db, stream::Column::Id.eq(id)).await?.pop();
         // A tenant's own stream has no row until its first event.
-        let nil = Uuid::nil();
+        let nil = PostingId::default();
         Ok(found.unwrap_or(Self {
             id,
             organization_id: None,
@@ -81,7 +80,7 @@ impl Head {
     }
 
     pub fn ledger(&self) -> Option<(LedgerNumber, LedgerIds)> {
-        Some((self.number?, LedgerIds { organization_id: self.organization_id?, ledger_id: self.id }))
+        Some((self.number?, LedgerIds { organization_id: self.organization_id?, ledger_id: LedgerId(self.id.0) }))
     }
 
     /// What is before this has been removed.
@@ -119,12 +118,17 @@ pub fn with_journal<E: EntityTrait>(select: Select<E>) -> Select<E> {
 }
 
 /// The stream of a tenant's organizations and ledgers.
-pub fn of_tenant(tenant_id: &str) -> Uuid {
-    uuid::Builder::from_custom_bytes(digest(&[b"tenant stream", tenant_id.as_bytes()]).into_bytes()).into_uuid()
+pub fn of_tenant(tenant_id: &str) -> StreamId {
+    uuid::Builder::from_custom_bytes(digest(&[b"tenant stream", tenant_id.as_bytes()]).into_bytes()).into_uuid().into()
 }
 
 /// Starts a stream, unless it is there, for all of the tenant's destinations. Postings before it have no events.
-pub async fn open(db: &impl ConnectionTrait, id: Uuid, tenant_id: &str, organization_id: Option<Uuid>) -> Result<()> {
+pub async fn open(
+    db: &impl ConnectionTrait,
+    id: StreamId,
+    tenant_id: &str,
+    organization_id: Option<OrganizationId>,
+) -> Result<()> {
     if stream::Entity::find_by_id(id).count(db).await? > 0 {
         return Ok(());
     }
@@ -145,7 +149,7 @@ pub async fn open(db: &impl ConnectionTrait, id: Uuid, tenant_id: &str, organiza
 }
 
 /// The last step before a commit: the stream's row stays locked until then, so numbers commit in order.
-pub async fn append(db: &impl ConnectionTrait, id: Uuid, events: &[Event]) -> Result<()> {
+pub async fn append(db: &impl ConnectionTrait, id: StreamId, events: &[Event]) -> Result<()> {
     if events.is_empty() {
         return Ok(());
     }
@@ -165,7 +169,7 @@ pub async fn append(db: &impl ConnectionTrait, id: Uuid, events: &[Event]) -> Re
     Ok(())
 }
 
-async fn last_posting(db: &impl ConnectionTrait, id: Uuid) -> Result<Uuid> {
+async fn last_posting(db: &impl ConnectionTrait, id: StreamId) -> Result<PostingId> {
     let last =
         journal::Entity::find().select_only().column(journal::Column::LastId).filter(journal::Column::LedgerId.eq(id));
     Ok(last.into_tuple().one(db).await?.unwrap_or_default())

@@ -4,6 +4,7 @@ use poem_openapi::Object;
 use sea_orm::entity::prelude::*;
 
 use super::Patterns;
+use crate::ids::WebhookId;
 use crate::values::{Metadata, Time};
 
 /// A URL that is sent the tenant's events, one at a time and in the order of each ledger.
@@ -12,7 +13,7 @@ use crate::values::{Metadata, Time};
 #[oai(rename = "Webhook", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
+    pub id: WebhookId,
     #[oai(skip)]
     pub tenant_id: String,
     pub url: String,

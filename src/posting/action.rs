@@ -1,10 +1,10 @@
 //! What a client asks for, and the checks that need no books.
 
 use poem_openapi::Object;
-use uuid::Uuid;
 
 use super::{Address, Direction, Kind, Labels, Leg, Message};
 use crate::error::{Code, Result};
+use crate::ids::PostingId;
 use crate::values::{Amount, Time};
 
 /// Both sides together. A mass payout fits, and one transaction cannot hold a ledger up for long.
@@ -14,10 +14,10 @@ pub const LEGS_MAX: usize = 1000;
 pub enum Action {
     Transfer(Transfer),
     /// With an amount, the rest is released.
-    Commit(Uuid, Option<Amount>),
-    Cancel(Uuid),
+    Commit(PostingId, Option<Amount>),
+    Cancel(PostingId),
     /// Without an amount, all that is not refunded yet.
-    Revert(Uuid, Option<Amount>),
+    Revert(PostingId, Option<Amount>),
 }
 
 impl Action {
@@ -26,7 +26,7 @@ impl Action {
     }
 
     /// The transaction that the action is about.
-    pub fn subject(&self) -> Option<Uuid> {
+    pub fn subject(&self) -> Option<PostingId> {
         match self {
             Self::Transfer(_) => None,
             Self::Commit(id, _) | Self::Cancel(id) | Self::Revert(id, _) => Some(*id),

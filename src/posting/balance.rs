@@ -7,9 +7,9 @@ use std::sync::Arc;
 use poem_openapi::Enum;
 use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::error::Error;
+use crate::ids::{AccountId, BalanceId};
 use crate::values::Amount;
 
 /// The key of the balance that every account starts with.
@@ -73,8 +73,8 @@ impl Display for Address {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BalanceIdentity {
     pub number: BalanceNumber,
-    pub id: Uuid,
-    pub account_id: Uuid,
+    pub id: BalanceId,
+    pub account_id: AccountId,
     pub address: Address,
     pub direction: Direction,
     /// Stands for the world outside the ledger, so it needs no funds.

@@ -82,14 +82,14 @@ fn hash(number: i64, previous: Hash, postings: &[Arc<Posting>]) -> Hash {
     let count = |length: usize| (length as u32).to_be_bytes();
     put(&[HASH_CONTEXT, &number.to_be_bytes(), &previous[..], &count(postings.len())]);
     for posting in postings {
-        put(&[posting.id.as_bytes(), &[posting.kind as u8], posting.subject.unwrap_or_default().as_bytes()]);
+        put(&[posting.id.0.as_bytes(), &[posting.kind as u8], posting.subject.unwrap_or_default().0.as_bytes()]);
         put(&[&count(posting.asset.len()), posting.asset.as_bytes(), &posting.amount.to_be_bytes()]);
         put(&[&posting.recorded_at.micros().to_be_bytes(), &posting.effective_at.micros().to_be_bytes()]);
         put(&[&count(posting.legs.len()), &count(posting.operations.len())]);
         for leg in &posting.legs {
             put(&[
-                leg.balance.id.as_bytes(),
-                leg.balance.account_id.as_bytes(),
+                leg.balance.id.0.as_bytes(),
+                leg.balance.account_id.0.as_bytes(),
                 &[leg.side as u8],
                 &leg.amount.to_be_bytes(),
             ]);

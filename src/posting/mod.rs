@@ -30,5 +30,5 @@ pub use record::{Extra, KeyClaim, Kind, Labels, Leg, Message, Operation, Operati
 pub use route::{AccountRule, AccountingEntries, AccountingEntry, LegRoute, RouteType, Rubric, route_id};
 pub use rules::{Books, decide};
 pub use settings::{Accounting, LedgerRules, LedgerSettings};
-pub use stamp::{Stamp, event_id, ids_at, last_operation_id, posting_id_of};
+pub use stamp::{Stamp, ids_at};
 pub use transaction::{Status, Transaction};

@@ -5,19 +5,19 @@ use std::sync::Arc;
 use poem_openapi::Enum;
 use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use super::{BalanceIdentity, Direction, Position, Rubric, Stamp, stamp};
+use super::{BalanceIdentity, Direction, Position, Rubric, Stamp};
 use crate::error::Result;
+use crate::ids::{KeyDigest, OperationId, PostingId, RequestDigest, RouteId};
 use crate::values::{Amount, Metadata, Time};
 
 /// One step of a transaction, decided and final.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Posting {
-    pub id: Uuid,
+    pub id: PostingId,
     pub kind: Kind,
     /// The transaction that this posting commits, cancels or reverts.
-    pub subject: Option<Uuid>,
+    pub subject: Option<PostingId>,
     pub asset: String,
     pub amount: Amount,
     pub recorded_at: Time,
@@ -43,7 +43,7 @@ pub struct Extra {
     /// The client's `X-Request-Id`, for the headers of events.
     pub request_id: Option<String>,
     /// Of a batch: each item's posting, or its refusal.
-    pub outcomes: Vec<Result<Uuid>>,
+    pub outcomes: Vec<Result<PostingId>>,
 }
 
 /// The caller's own, to be forwarded if its transaction goes through.
@@ -140,7 +140,7 @@ pub struct Labels {
     pub description: String,
     pub chart: String,
     pub route: String,
-    pub route_id: Option<Uuid>,
+    pub route_id: Option<RouteId>,
     pub metadata: Option<Metadata>,
 }
 
@@ -148,9 +148,9 @@ pub struct Labels {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyClaim {
     /// A digest of the ledger's id and the key.
-    pub key: Uuid,
+    pub key: KeyDigest,
     /// A digest of the route and the body.
-    pub fingerprint: Uuid,
+    pub fingerprint: RequestDigest,
     pub expires_at: Option<Time>,
 }
 
@@ -183,7 +183,7 @@ impl Posting {
         self.extra.as_ref()?.expires_at
     }
 
-    pub fn outcomes(&self) -> &[Result<Uuid>] {
+    pub fn outcomes(&self) -> &[Result<PostingId>] {
         self.extra.as_ref().map_or(&[], |extra| &extra.outcomes)
     }
 
@@ -192,15 +192,16 @@ impl Posting {
     }
 
     /// The id that clients know this posting by.
-    pub fn transaction_id(&self) -> Uuid {
+    pub fn transaction_id(&self) -> PostingId {
         self.subject.filter(|_| self.kind.settles()).unwrap_or(self.id)
     }
 
     /// Each operation with its id and its leg.
-    pub fn operations_with_legs(&self) -> impl Iterator<Item = (Uuid, &Leg, &Operation)> {
-        self.operations.iter().enumerate().map(|(index, operation)| {
-            (stamp::operation_id(self.id, index), &self.legs[operation.leg as usize], operation)
-        })
+    pub fn operations_with_legs(&self) -> impl Iterator<Item = (OperationId, &Leg, &Operation)> {
+        self.operations
+            .iter()
+            .enumerate()
+            .map(|(index, operation)| (self.id.operation(index), &self.legs[operation.leg as usize], operation))
     }
 
     /// Roughly the bytes that it takes in memory, which is more than it takes encoded.

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use poem_openapi::{Enum, Object};
 use sea_orm::{DeriveActiveEnum, EnumIter, FromJsonQueryResult};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::Direction::{Credit, Debit};
 use super::rules::{Books, current};
 use super::{Balance, Direction, Kind, Labels, Leg, OperationType, Posting};
 use crate::error::{Code, Result};
+use crate::ids::RouteId;
 use crate::values::{Amount, api_type};
 
 /// What the rules know of an operation route.
 #[derive(Clone, Debug)]
 pub struct LegRoute {
-    pub id: Uuid,
+    pub id: RouteId,
     pub kind: RouteType,
     pub account: Option<AccountRule>,
     pub entries: AccountingEntries,
@@ -143,7 +143,7 @@ impl AccountingEntry {
 }
 
 /// The transaction route that a transaction names.
-pub fn route_id(labels: &Labels) -> Result<Uuid> {
+pub fn route_id(labels: &Labels) -> Result<RouteId> {
     match labels.route_id {
         Some(id) => Ok(id),
         None if labels.route.is_empty() => {

@@ -1,7 +1,5 @@
 //! From an action and the books to a posting or a refusal. Checks read downward in order of precedence.
 
-use uuid::Uuid;
-
 use super::Direction::{Credit, Debit};
 use super::operate::{self, audit};
 use super::{
@@ -9,6 +7,7 @@ use super::{
     LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
 };
 use crate::error::{Code, Error, Result};
+use crate::ids::{PostingId, RouteId};
 use crate::values::Amount;
 
 /// A ledger as it stands just before the posting.
@@ -19,9 +18,9 @@ pub trait Books {
     fn position(&self, balance: &Balance) -> Position;
     /// Known for the asset of any balance that is.
     fn precision(&self, asset: &str) -> Precision;
-    fn transaction(&self, id: Uuid) -> Option<Transaction>;
+    fn transaction(&self, id: PostingId) -> Option<Transaction>;
     /// The operation routes of a transaction route.
-    fn route(&self, id: Uuid) -> Option<&[LegRoute]>;
+    fn route(&self, id: RouteId) -> Option<&[LegRoute]>;
 }
 
 pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posting> {

@@ -2,6 +2,7 @@
 
 use uuid::{Builder, Uuid};
 
+use crate::ids::{OperationId, PostingId};
 use crate::values::Time;
 
 /// A posting's id ends in this many zero bits, which number its operations.
@@ -13,7 +14,7 @@ const BITS_BELOW_TIME: u32 = 80;
 /// A posting's id, a UUIDv7, and its recorded time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stamp {
-    pub id: Uuid,
+    pub id: PostingId,
     pub time: Time,
 }
 
@@ -25,33 +26,37 @@ impl Stamp {
         let fresh = Builder::from_unix_timestamp_millis(time.0.timestamp_millis().unsigned_abs(), &bytes).into_uuid();
         // The cleared bit leaves room to count up without reaching the UUID's variant bits.
         let fresh = fresh.as_u128() & !OPERATION_MASK & !(1 << 61);
-        let following = self.id.as_u128() + ((1 + (random & 0xff)) << OPERATION_BITS);
-        Self { id: Uuid::from_u128(fresh.max(following)), time }
+        let following = self.id.0.as_u128() + ((1 + (random & 0xff)) << OPERATION_BITS);
+        Self { id: PostingId(Uuid::from_u128(fresh.max(following))), time }
     }
 }
 
-pub(super) fn operation_id(posting: Uuid, index: usize) -> Uuid {
-    Uuid::from_u128(posting.as_u128() + 1 + index as u128)
+impl PostingId {
+    pub(super) fn operation(self, index: usize) -> OperationId {
+        OperationId(Uuid::from_u128(self.0.as_u128() + 1 + index as u128))
+    }
+
+    /// The highest id that an operation of this posting can have.
+    pub fn last_operation(self) -> OperationId {
+        OperationId(Uuid::from_u128(self.0.as_u128() | OPERATION_MASK))
+    }
+
+    /// The id of one of its events. Operations take the lower half of the spare bits, and events the upper.
+    pub fn event(self, index: usize) -> Uuid {
+        self.operation(index + (1 << (OPERATION_BITS - 1))).0
+    }
 }
 
-/// The highest id that an operation of this posting can have.
-pub fn last_operation_id(posting: Uuid) -> Uuid {
-    Uuid::from_u128(posting.as_u128() | OPERATION_MASK)
-}
-
-/// The id of a posting's event. Operations take the lower half of the bits, and events the upper.
-pub fn event_id(posting: Uuid, index: usize) -> Uuid {
-    operation_id(posting, index + (1 << (OPERATION_BITS - 1)))
+impl OperationId {
+    pub fn posting(self) -> PostingId {
+        PostingId(Uuid::from_u128(self.0.as_u128() & !OPERATION_MASK))
+    }
 }
 
 /// The lowest and the highest id that can have been made in the millisecond of `time`.
 pub fn ids_at(time: Time) -> [Uuid; 2] {
     let first = u128::from(time.0.timestamp_millis().max(0).unsigned_abs()) << BITS_BELOW_TIME;
     [first, first | ((1 << BITS_BELOW_TIME) - 1)].map(Uuid::from_u128)
-}
-
-pub fn posting_id_of(operation: Uuid) -> Uuid {
-    Uuid::from_u128(operation.as_u128() & !OPERATION_MASK)
 }
 
 #[cfg(test)]
@@ -68,9 +73,9 @@ mod tests {
             let mut last = Stamp::default();
             for (micros, random) in ticks {
                 let next = last.next(Time::from_micros(1_700_000_000_000_000 + micros).unwrap(), random);
-                prop_assert!(next.id > last_operation_id(last.id) && next.time >= last.time);
-                prop_assert_eq!((next.id.get_version_num(), next.id.get_variant()), (7, uuid::Variant::RFC4122));
-                prop_assert_eq!(posting_id_of(operation_id(next.id, 4_000)), next.id);
+                prop_assert!(next.id.0 > last.id.last_operation().0 && next.time >= last.time);
+                prop_assert_eq!((next.id.0.get_version_num(), next.id.0.get_variant()), (7, uuid::Variant::RFC4122));
+                prop_assert_eq!(next.id.operation(4_000).posting(), next.id);
                 last = next;
             }
         }

@@ -3,9 +3,9 @@ use std::sync::Arc;
 
 use poem_openapi::Enum;
 use serde::Serialize;
-use uuid::Uuid;
 
 use super::{Kind, Posting};
+use crate::ids::PostingId;
 use crate::values::Amount;
 
 /// A posting and the later ones about it. Its status follows from them; no status is ever stored.
@@ -43,7 +43,7 @@ impl Status {
 
 impl Transaction {
     /// Picks a transaction out of postings, which may repeat and may be about anything.
-    pub fn assemble<'a>(id: Uuid, postings: impl IntoIterator<Item = &'a Arc<Posting>>) -> Option<Self> {
+    pub fn assemble<'a>(id: PostingId, postings: impl IntoIterator<Item = &'a Arc<Posting>>) -> Option<Self> {
         let (mut opening, mut settlement, mut refunds) = (None, None, BTreeMap::new());
         for posting in postings {
             match posting.kind {

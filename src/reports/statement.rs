@@ -3,11 +3,11 @@
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::statement_line::StatementLine;
 use crate::error::{Code, Result};
-use crate::posting::{ids_at, last_operation_id};
+use crate::ids::{AccountId, BalanceId, OperationId};
+use crate::posting::ids_at;
 use crate::store::history::{DatedPosition, Moment};
 use crate::store::tables::balance;
 use crate::store::tables::operation::{self, Column};
@@ -26,16 +26,16 @@ pub struct StatementReader {
 /// All that a statement knows between two pages. Clients get it as their cursor.
 #[derive(Serialize, Deserialize)]
 pub struct Progress {
-    pub balance_id: Uuid,
+    pub balance_id: BalanceId,
     pub start: Option<Time>,
     pub end: Time,
     /// The last operation that the journal had when the statement began.
-    head: Uuid,
+    head: OperationId,
     pub opening: DatedPosition,
     pub closing: DatedPosition,
     running: DatedPosition,
     /// The date and the id of the last operation that has been read.
-    after: (Time, Uuid),
+    after: (Time, OperationId),
 }
 
 pub struct StatementPage {
@@ -47,7 +47,7 @@ impl StatementReader {
     /// Starts at the beginning of the period, unless `resumed` has the progress of an earlier reader.
     pub async fn open(
         ledger: InLedger,
-        account_id: Uuid,
+        account_id: AccountId,
         key: &str,
         dates: [Option<Time>; 2],
         resumed: Option<Progress>,
@@ -93,7 +93,7 @@ impl StatementReader {
         let within = without_metadata.filter(Column::Balance.eq(self.balance.number)).filter(follows);
         let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
         // Those that are not backdated have their dates in their ids.
-        let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head));
+        let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head.0));
         let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
         let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
         let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
@@ -120,11 +120,11 @@ impl Progress {
             balance_id: balance.id,
             start,
             end,
-            head: last_operation_id(journal.last_id),
+            head: journal.last_id.last_operation(),
             opening: opening.clone(),
             closing: position_at(end).await?,
             running: opening,
-            after: (start.unwrap_or(Time::FIRST), Uuid::nil()),
+            after: (start.unwrap_or(Time::FIRST), OperationId::default()),
         })
     }
 

@@ -2,8 +2,8 @@
 
 use poem_openapi::Object;
 use serde::Serialize;
-use uuid::Uuid;
 
+use crate::ids::{OperationId, PostingId};
 use crate::posting::{Direction, OperationType};
 use crate::store::history::DatedPosition;
 use crate::store::tables::operation;
@@ -24,8 +24,8 @@ pub struct StatementBalance {
 #[serde(rename_all = "camelCase")]
 pub struct StatementLine {
     pub date: Time,
-    pub transaction_id: Uuid,
-    pub operation_id: Uuid,
+    pub transaction_id: PostingId,
+    pub operation_id: OperationId,
     pub r#type: OperationType,
     pub direction: Direction,
     /// As it was posted.

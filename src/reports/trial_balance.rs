@@ -11,6 +11,7 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::ids::{AccountId, BalanceId};
 use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
 use crate::store::history::{DatedPosition, Moment};
 use crate::store::tables::balance::{self, Column};
@@ -40,7 +41,7 @@ pub enum Grouping {
 pub struct TrialBalanceLine {
     pub asset_code: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub account_id: Option<Uuid>,
+    pub account_id: Option<AccountId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub account_alias: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,9 +68,9 @@ pub enum Part {
 
 #[derive(FromQueryResult)]
 struct BalanceRow {
-    id: Uuid,
+    id: BalanceId,
     number: BalanceNumber,
-    account_id: Uuid,
+    account_id: AccountId,
     alias: String,
     key: String,
     asset_code: String,
@@ -132,7 +133,11 @@ async fn spawned<T: Send + 'static>(read: impl Future<Output = Result<T>> + Send
 }
 
 /// Deleted balances are read too: they may have had funds then.
-async fn balances_after(ledger: InLedger, after: Option<Uuid>, grouping: Option<Grouping>) -> Result<Vec<BalanceRow>> {
+async fn balances_after(
+    ledger: InLedger,
+    after: Option<BalanceId>,
+    grouping: Option<Grouping>,
+) -> Result<Vec<BalanceRow>> {
     use Column::{AccountId, AccountType, Alias, AssetCode, Direction, Id, Key, LedgerId, Number};
     let group_id = match grouping {
         Some(Grouping::Portfolio) => "(SELECT portfolio_id FROM accounts WHERE id = balances.account_id)",

@@ -24,9 +24,9 @@ pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid])
 /// Stores the words of a recorded posting, or of one of its operations, and makes the tags follow.
 pub async fn put(db: &impl ConnectionTrait, posting: &Posting, new: Model) -> Result<()> {
     let (tag_scope, Labels { metadata: first, .. }) =
-        match posting.operations_with_legs().find(|(id, ..)| *id == new.id) {
+        match posting.operations_with_legs().find(|(id, ..)| id.0 == new.id) {
             Some((_, leg, _)) => (TagScope::of_operations(leg.balance.number), &leg.labels),
-            None if posting.id == new.id => (TagScope::of_postings(new.ledger), &posting.labels),
+            None if posting.id.0 == new.id => (TagScope::of_postings(new.ledger), &posting.labels),
             None => return Err(Error::internal(format!("{} is not part of posting {}", new.id, posting.id))),
         };
     let old = read(db, new.ledger, &[new.id]).await?.remove(&new.id);

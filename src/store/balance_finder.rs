@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use sea_orm::sea_query::{Condition, Expr, ExprTrait, SelectStatement, ValueTuple};
 use sea_orm::{ColumnTrait, ConnectionTrait, DbBackend, FromQueryResult, IdenStatic, Iterable, Value};
-use uuid::Uuid;
 
 use super::balances::BalanceWithPosition;
 use super::rules::columns::account;
@@ -12,21 +11,22 @@ use super::sql::{LIST_MAX, probe_for_each};
 use super::tables::balance::{self, Column};
 use super::{BatchQuery, Session, rules, with_timeout};
 use crate::error::Result;
+use crate::ids::{AccountId, BalanceId, LedgerId};
 use crate::posting::{Address, Balance};
 
 /// Starts the names under which the columns of a balance's account are selected.
 const ACCOUNT_PREFIX: &str = "of_account_";
 
 pub enum BalanceFilter {
-    Id(Uuid),
-    Account(Uuid),
+    Id(BalanceId),
+    Account(AccountId),
     Alias(String),
     Address(Address),
 }
 
 impl BalanceFilter {
     /// The first columns of the one index that should serve it, and their values.
-    fn key(&self, ledger_id: Uuid) -> (&'static [&'static str], Vec<Value>) {
+    fn key(&self, ledger_id: LedgerId) -> (&'static [&'static str], Vec<Value>) {
         match self {
             Self::Id(id) => (&["ledger_id", "id"], vec![ledger_id.into(), (*id).into()]),
             Self::Account(id) => (&["account_id"], vec![(*id).into()]),
@@ -40,7 +40,7 @@ impl BalanceFilter {
 
 /// The balances that one request wants.
 pub struct BalanceSearch {
-    pub ledger_id: Uuid,
+    pub ledger_id: LedgerId,
     pub filters: Vec<BalanceFilter>,
     /// Only the rules need a balance's account, and reading it costs further probes.
     pub with_accounts: bool,

@@ -5,12 +5,12 @@ use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QueryResult, QuerySelect,
     QueryTrait, Select,
 };
-use uuid::Uuid;
 
 use super::tables::balance::{self, Column};
 use super::tables::operation;
 use super::with_timeout;
 use crate::error::Result;
+use crate::ids::{AccountId, BalanceId, LedgerId, OperationId};
 use crate::posting::Position;
 
 /// The SQL for the text of the [`Position`] after an operation.
@@ -44,8 +44,8 @@ pub async fn read(db: &impl ConnectionTrait, select: Select<balance::Entity>) ->
 /// The rows of an account's balances. Deleted ones are among them, since their operations remain.
 pub async fn all_of_account(
     db: &impl ConnectionTrait,
-    ledger_id: Uuid,
-    account_id: Uuid,
+    ledger_id: LedgerId,
+    account_id: AccountId,
 ) -> Result<Vec<balance::Model>> {
     let mut rows = with_timeout(balance::Entity::find().filter(Column::AccountId.eq(account_id)).all(db)).await?;
     rows.retain(|row| row.ledger_id == ledger_id);
@@ -55,12 +55,12 @@ pub async fn all_of_account(
 /// Reads any number of balances, a page at a time.
 pub struct Pages {
     select: Select<balance::Entity>,
-    after: Uuid,
+    after: BalanceId,
 }
 
 impl Pages {
     pub fn of(select: Select<balance::Entity>) -> Self {
-        Self { select, after: Uuid::nil() }
+        Self { select, after: BalanceId::default() }
     }
 
     pub async fn next(&mut self, db: &impl ConnectionTrait) -> Result<Option<Vec<BalanceWithPosition>>> {
@@ -73,7 +73,7 @@ impl Pages {
 }
 
 /// For a row of `balances`: the text of a [`Position`] after its last operation, of those up to an id.
-pub(super) fn last_position(up_to: Option<Uuid>) -> Expr {
+pub(super) fn last_position(up_to: Option<OperationId>) -> Expr {
     let mut last = Query::select();
     last.expr(Expr::cust(POSITION))
         .from(operation::Entity)

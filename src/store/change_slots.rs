@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use moka::sync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use uuid::Uuid;
+
+use crate::ids::StreamId;
 
 /// Connections that one ledger's changes leave to the others.
 const SPARED: u32 = 3;
@@ -13,7 +14,7 @@ const SPARED: u32 = 3;
 #[derive(Clone)]
 pub struct ChangeSlots {
     each: usize,
-    by_stream: Cache<Uuid, Arc<Semaphore>>,
+    by_stream: Cache<StreamId, Arc<Semaphore>>,
 }
 
 impl ChangeSlots {
@@ -23,7 +24,7 @@ impl ChangeSlots {
     }
 
     /// The turn lasts until the result is dropped.
-    pub async fn wait(&self, stream: Uuid) -> Option<OwnedSemaphorePermit> {
+    pub async fn wait(&self, stream: StreamId) -> Option<OwnedSemaphorePermit> {
         self.by_stream.get_with(stream, || Arc::new(Semaphore::new(self.each))).acquire_owned().await.ok()
     }
 }

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::Notify;
 use uuid::Uuid;
 
+use crate::ids::StreamId;
+
 /// No more are noted between two looks. The poll finds the others.
 const STREAMS_MAX: usize = 4000;
 
@@ -15,16 +17,16 @@ pub struct CommitNotifier(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    streams: Mutex<BTreeSet<Uuid>>,
+    streams: Mutex<BTreeSet<StreamId>>,
     notify: Notify,
     is_muted: AtomicBool,
 }
 
 impl CommitNotifier {
     /// Rings for all streams.
-    pub const EVERYTHING: Uuid = Uuid::max();
+    pub const EVERYTHING: StreamId = StreamId(Uuid::max());
 
-    pub fn notify(&self, stream: Uuid) {
+    pub fn notify(&self, stream: StreamId) {
         if !self.0.is_muted.load(Relaxed) {
             let mut streams = self.0.streams.lock().unwrap_or_else(PoisonError::into_inner);
             if streams.len() < STREAMS_MAX && streams.insert(stream) {
@@ -39,7 +41,7 @@ impl CommitNotifier {
     }
 
     /// Waits for a ring, and takes all since the last call. It is for one listener.
-    pub async fn notified(&self) -> BTreeSet<Uuid> {
+    pub async fn notified(&self) -> BTreeSet<StreamId> {
         self.0.notify.notified().await;
         std::mem::take(&mut self.0.streams.lock().unwrap_or_else(PoisonError::into_inner))
     }

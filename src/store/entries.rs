@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
-use uuid::Uuid;
 
 use super::postings;
 use super::tables::{LedgerNumber, entry, journal};
 use crate::error::Result;
+use crate::ids::PostingId;
 use crate::posting::Posting;
 
 /// Rows of postings read at a time.
@@ -15,8 +15,8 @@ const PAGE: u64 = 500;
 
 pub struct Entries {
     ledger: LedgerNumber,
-    after: Uuid,
-    last: Uuid,
+    after: PostingId,
+    last: PostingId,
     /// It may go on in the next page.
     unfinished: Option<Stored>,
 }
@@ -30,7 +30,7 @@ pub struct Stored {
 
 impl Entries {
     pub fn of(journal: &journal::Model) -> Self {
-        Self { ledger: journal.number, after: Uuid::nil(), last: journal.last_id, unfinished: None }
+        Self { ledger: journal.number, after: PostingId::default(), last: journal.last_id, unfinished: None }
     }
 
     /// The next whole entries, which may be none. `None` after the last.

@@ -4,13 +4,13 @@ use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::tables::{journal, operation, posting};
 use super::{balances, sql, with_timeout};
 use crate::error::Result;
+use crate::ids::{OperationId, PostingId};
 use crate::memory::usage;
-use crate::posting::{BalanceNumber, Direction, Position, ids_at, last_operation_id};
+use crate::posting::{BalanceNumber, Direction, Position, ids_at};
 use crate::store::tables::balance;
 use crate::values::{Amount, Time, Total};
 
@@ -86,18 +86,18 @@ impl From<Position> for DatedPosition {
 pub struct Moment {
     pub time: Time,
     /// The highest id of an operation recorded by `time`.
-    pub cut: Uuid,
+    pub cut: OperationId,
     /// The same for the head.
-    pub head: Uuid,
+    pub head: OperationId,
 }
 
 impl Moment {
     pub async fn of(db: &DatabaseConnection, journal: &journal::Model, time: Time) -> Result<Self> {
         use posting::Column::{Id, Ledger, RecordedAt};
         let before = posting::Entity::find().select_only().column(Id).filter(Ledger.eq(journal.number));
-        let before = before.filter(Id.lte(Ord::min(ids_at(time)[1], journal.last_id))).filter(RecordedAt.lte(time));
-        let last = with_timeout(before.order_by_desc(Id).into_tuple().one(db)).await?;
-        Ok(Self { time, cut: last_operation_id(last.unwrap_or_default()), head: last_operation_id(journal.last_id) })
+        let before = before.filter(Id.lte(Ord::min(ids_at(time)[1], journal.last_id.0))).filter(RecordedAt.lte(time));
+        let last: Option<PostingId> = with_timeout(before.order_by_desc(Id).into_tuple().one(db)).await?;
+        Ok(Self { time, cut: last.unwrap_or_default().last_operation(), head: journal.last_id.last_operation() })
     }
 
     /// One for each balance, in their order.
@@ -124,7 +124,7 @@ impl Moment {
         let mut next = (self.cut < self.head).then(|| later.clone());
         let mut is_first_page = true;
         while let Some(select) = next {
-            let rows: Vec<(BalanceNumber, Time, Uuid, String, String)> =
+            let rows: Vec<(BalanceNumber, Time, OperationId, String, String)> =
                 with_timeout(select.into_tuple().all(db)).await?;
             // No later page is larger.
             if std::mem::take(&mut is_first_page) {

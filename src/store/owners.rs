@@ -2,14 +2,13 @@
 
 use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect};
-use uuid::Uuid;
 
 use super::tables::{LedgerNumber, journal};
 use super::with_timeout;
 use crate::error::Result;
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerId, LedgerIds, OrganizationId};
 
-pub async fn has_organization(db: &impl ConnectionTrait, tenant_id: &str, id: Uuid) -> Result<bool> {
+pub async fn has_organization(db: &impl ConnectionTrait, tenant_id: &str, id: OrganizationId) -> Result<bool> {
     Ok(with_timeout(db.query_one(&own_organization(tenant_id, id))).await?.is_some())
 }
 
@@ -25,11 +24,11 @@ pub async fn find_ledger(db: &impl ConnectionTrait, tenant_id: &str, ids: Ledger
 }
 
 /// Whether the ledger is there and has not been deleted, whoever has it.
-pub async fn has_ledger(db: &impl ConnectionTrait, id: Uuid) -> Result<bool> {
+pub async fn has_ledger(db: &impl ConnectionTrait, id: LedgerId) -> Result<bool> {
     Ok(with_timeout(db.query_one(&undeleted("ledgers", id))).await?.is_some())
 }
 
-fn own_organization(tenant_id: &str, id: Uuid) -> SelectStatement {
+fn own_organization(tenant_id: &str, id: OrganizationId) -> SelectStatement {
     undeleted("organizations", id).and_where(Expr::col("tenant_id").eq(tenant_id)).take()
 }
 

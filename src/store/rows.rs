@@ -23,11 +23,16 @@ pub async fn by_ids<E: EntityTrait>(
     db: &impl ConnectionTrait,
     select: Select<E>,
     column: E::Column,
-    ids: &[Uuid],
+    ids: &[impl Copy + Into<Uuid>],
 ) -> Result<Vec<E::Model>> {
     let (backend, mut rows) = (db.get_database_backend(), Vec::new());
     for ids in ids.chunks(LIST_MAX) {
-        let found = backend.build(&with_ids(backend, select.clone(), column.as_str(), ids.to_vec()));
+        let found = backend.build(&with_ids(
+            backend,
+            select.clone(),
+            column.as_str(),
+            ids.iter().map(|&id| id.into()).collect(),
+        ));
         rows.extend(super::with_timeout(E::Model::find_by_statement(found).all(db)).await?);
     }
     Ok(rows)

@@ -12,6 +12,7 @@ use super::tables::LedgerNumber;
 use super::tables::tag::{self, Column};
 use super::with_timeout;
 use crate::error::Result;
+use crate::ids::PostingId;
 use crate::posting::{BalanceNumber, Direction, Kind, Posting, Status};
 use crate::values::Metadata;
 
@@ -80,7 +81,7 @@ impl TagScope {
 
 /// The tags that a posting adds, and the one that it takes away.
 pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, Option<tag::Model>) {
-    let (tag_scope, id) = (TagScope::of_postings(ledger), posting.transaction_id());
+    let (tag_scope, id) = (TagScope::of_postings(ledger), posting.transaction_id().0);
     let mut digests = tag_scope.metadata(&posting.labels.metadata);
     digests.extend((!posting.labels.route.is_empty()).then(|| tag_scope.route(&posting.labels.route)));
     match posting.kind {
@@ -97,13 +98,18 @@ pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, 
     let mut added: Vec<_> = digests.into_iter().map(|digest| tag::Model { digest, id, ledger }).collect();
     for (id, leg, _) in posting.operations_with_legs().filter(|(_, leg, _)| leg.labels.metadata.is_some()) {
         let digests = TagScope::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
-        added.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger }));
+        added.extend(digests.into_iter().map(|digest| tag::Model { digest, id: id.0, ledger }));
     }
     (added, posting.kind.settles().then(|| tag::Model { digest: tag_scope.status(Status::Pending), id, ledger }))
 }
 
-/// The next ids that have a tag, in order.
-pub async fn ids_after(db: &impl ConnectionTrait, digest: i64, after: Uuid, limit: u64) -> Result<Vec<Uuid>> {
+/// The next transactions that have a tag, in order.
+pub async fn transactions_after(
+    db: &impl ConnectionTrait,
+    digest: i64,
+    after: PostingId,
+    limit: u64,
+) -> Result<Vec<PostingId>> {
     let tagged = tag::Entity::find().filter(Column::Digest.eq(digest)).filter(Column::Id.gt(after));
     with_timeout(tagged.select_only().column(Column::Id).order_by_asc(Column::Id).limit(limit).into_tuple().all(db))
         .await

@@ -11,11 +11,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use uuid::Uuid;
 
 use super::{Tenant, Wiring};
 use crate::error::{Code, Error, Result};
-use crate::ids::DEFAULT_TENANT;
+use crate::ids::{DEFAULT_TENANT, LedgerId, OrganizationId};
 use crate::journal::Journals;
 use crate::registry::{Allowance, Directory, Permit, Standing};
 use crate::store::Location;
@@ -43,7 +42,7 @@ pub struct Platform {
     pub policy: Policy,
     pub wiring: Arc<Wiring>,
     /// By tenant, organization and ledger. That a ledger does not exist is never cached.
-    pub(super) ledgers: Cache<(String, Uuid, Uuid), LedgerNumber>,
+    pub(super) ledgers: Cache<(String, OrganizationId, LedgerId), LedgerNumber>,
     /// By the name of the secret. Dropping an entry stops serving its database.
     own_databases: Mutex<HashMap<String, (Opened, DropGuard)>>,
     stop: CancellationToken,

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use uuid::Uuid;
-
 use super::Platform;
 use crate::error::{Code, Result};
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerId, LedgerIds, OrganizationId};
 use crate::journal::Journals;
 use crate::outbox::Targets;
 use crate::registry::{Meter, Permit};
@@ -24,15 +22,15 @@ pub struct Tenant {
 /// An organization that is known to be the tenant's.
 pub struct InOrganization {
     pub tenant: Arc<Tenant>,
-    pub id: Uuid,
+    pub id: OrganizationId,
 }
 
 /// A ledger that is known to be the tenant's.
 #[derive(Clone)]
 pub struct InLedger {
     pub tenant: Arc<Tenant>,
-    pub organization_id: Uuid,
-    pub id: Uuid,
+    pub organization_id: OrganizationId,
+    pub id: LedgerId,
     pub number: LedgerNumber,
 }
 
@@ -56,7 +54,7 @@ impl Tenant {
     }
 
     /// Other replicas may show a deleted ledger for some seconds more, but none lets it change.
-    pub fn forget_ledger(&self, organization_id: Uuid, id: Uuid) {
+    pub fn forget_ledger(&self, organization_id: OrganizationId, id: LedgerId) {
         self.platform.ledgers.invalidate(&(self.id.clone(), organization_id, id));
     }
 
@@ -64,14 +62,19 @@ impl Tenant {
         &self.platform.policy
     }
 
-    pub async fn organization(self: &Arc<Self>, id: Uuid, missing: Code) -> Result<InOrganization> {
+    pub async fn organization(self: &Arc<Self>, id: OrganizationId, missing: Code) -> Result<InOrganization> {
         if !owners::has_organization(&self.db().reader, &self.id, id).await? {
             return Err(missing.because(format!("There is no organization {id}.")));
         }
         Ok(InOrganization { tenant: self.clone(), id })
     }
 
-    pub async fn ledger(self: &Arc<Self>, organization_id: Uuid, id: Uuid, missing: Code) -> Result<InLedger> {
+    pub async fn ledger(
+        self: &Arc<Self>,
+        organization_id: OrganizationId,
+        id: LedgerId,
+        missing: Code,
+    ) -> Result<InLedger> {
         let (cache, key) = (&self.platform.ledgers, (self.id.clone(), organization_id, id));
         let number = match cache.get(&key) {
             Some(number) => number,

@@ -9,10 +9,10 @@ use sea_orm::{
     QueryTrait, Set, Statement,
 };
 use tokio::time::{Instant, sleep};
-use uuid::Uuid;
 
 use super::{ActiveJournals, CONCURRENCY};
 use crate::error::Result;
+use crate::ids::{BalanceId, EpochId};
 use crate::journal::Journals;
 use crate::posting::BalanceNumber;
 use crate::store::sql::any_of;
@@ -42,7 +42,7 @@ pub struct SyncSettings {
 }
 
 pub async fn run(journals: &Journals, active: ActiveJournals, settings: SyncSettings) {
-    let mut resting = HashMap::<Uuid, Instant>::new();
+    let mut resting = HashMap::<EpochId, Instant>::new();
     let (mut lag, mut caught_up_at) = (Share::of(Level::BalanceSyncLag), Instant::now());
     loop {
         let (rows, now) = (active.borrow().clone(), Instant::now());
@@ -71,7 +71,7 @@ pub async fn run(journals: &Journals, active: ActiveJournals, settings: SyncSett
 }
 
 /// One round over some ledgers, whose balances share statements. Returns the epochs that have more waiting.
-pub async fn sync(journals: &Journals, ledgers: &[&Journal], settings: SyncSettings) -> Result<Vec<Uuid>> {
+pub async fn sync(journals: &Journals, ledgers: &[&Journal], settings: SyncSettings) -> Result<Vec<EpochId>> {
     let claims = Vec::from_iter(
         ledgers.iter().map(|journal| journals.live.claim_changed(journal, CLAIM_MAX, settings.flush_after)),
     );
@@ -112,7 +112,7 @@ async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
         let page = page
             .filter(Column::LedgerId.eq(journal.ledger_id))
             .apply_if(after, |page, id| page.filter(Column::Id.gt(id)));
-        let page: Vec<(Uuid, BalanceNumber)> =
+        let page: Vec<(BalanceId, BalanceNumber)> =
             with_timeout(page.order_by_asc(Column::Id).limit(CLAIM_MAX as u64).into_tuple().all(&db.reader)).await?;
         let Some(last) = page.last() else { break };
         after = Some(last.0);

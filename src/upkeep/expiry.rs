@@ -9,9 +9,9 @@ use sea_orm::sea_query::Expr;
 use sea_orm::{ColumnTrait, EntityTrait, ExprTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
-use uuid::Uuid;
 
 use crate::error::{Code, Result};
+use crate::ids::{LedgerId, PostingId};
 use crate::journal::{BatchOptions, Command, Item, Journals};
 use crate::posting::{Action, Status};
 use crate::store::sql::{LIST_MAX, any_of};
@@ -36,7 +36,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 /// A hold whose time is up. It may have been settled before.
 #[derive(FromQueryResult)]
 struct Due {
-    id: Uuid,
+    id: PostingId,
     is_open: bool,
     kilobytes: i16,
 }
@@ -103,7 +103,7 @@ async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
     Ok(due)
 }
 
-async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[Uuid]) -> Result<()> {
+async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[PostingId]) -> Result<()> {
     let journal = with_timeout(journal::Entity::find_by_id(ledger).one(&journals.db.reader)).await?;
     let Some(journal) = journal else { return Ok(()) };
     let batches = Vec::from_iter(holds.chunks(BATCH_MAX).map(|holds| cancel(journals, journal.ledger_id, holds)));
@@ -111,7 +111,7 @@ async fn cancel_all(journals: &Arc<Journals>, ledger: LedgerNumber, holds: &[Uui
 }
 
 /// Succeeds if none of the holds is open afterwards.
-async fn cancel(journals: &Arc<Journals>, ledger_id: Uuid, holds: &[Uuid]) -> Result<()> {
+async fn cancel(journals: &Arc<Journals>, ledger_id: LedgerId, holds: &[PostingId]) -> Result<()> {
     let items = holds.iter().map(|&id| Item { action: Ok(Action::Cancel(id)), key: None });
     let receipts =
         journals.post(ledger_id, Command::batch(items.collect(), BatchOptions { is_atomic: false, key: None })).await?;

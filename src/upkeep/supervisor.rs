@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::{ActiveJournals, CONCURRENCY};
 use crate::error::{Error, Result};
+use crate::ids::EpochId;
 use crate::journal::Journals;
 use crate::journal::epoch::{self, Closed, EpochStatus};
 use crate::store::tables::journal::{Model as Journal, State};
@@ -33,7 +33,7 @@ enum Visit {
 }
 
 pub async fn run(journals: &Journals, mut active: ActiveJournals) {
-    let mut seen = HashMap::<Uuid, Seen>::new();
+    let mut seen = HashMap::<EpochId, Seen>::new();
     let mut unrecorded = Share::of(Level::UnrecordedEntries);
     while active.changed().await.is_ok() {
         let rows = active.borrow_and_update().clone();

@@ -10,14 +10,14 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use sea_orm::{ColumnTrait, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
-use uuid::Uuid;
 
 use self::replay::Replay;
 use crate::entities::{asset, period};
 use crate::error::Result;
+use crate::ids::LedgerId;
 use crate::journal::Journals;
 use crate::journal::live::{Appended, Marks};
-use crate::posting::{Entry, Kind, Transaction, last_operation_id};
+use crate::posting::{Entry, Kind, Transaction};
 use crate::store::entries::{Entries, Stored};
 use crate::store::tables::journal::{Model as Journal, State};
 use crate::store::tables::{balance, operation, posting};
@@ -57,7 +57,7 @@ impl Display for Report {
 }
 
 /// Fails only if a service does. What is wrong with the books, unreadable rows included, is in the report.
-pub async fn ledger(journals: &Journals, ledger_id: Uuid, on_entry: impl Fn()) -> Result<Report> {
+pub async fn ledger(journals: &Journals, ledger_id: LedgerId, on_entry: impl Fn()) -> Result<Report> {
     let mut replay = Replay::default();
     match check(journals, ledger_id, &mut replay, on_entry).await {
         Err(error) if error.is_transient() => return Err(error),
@@ -67,7 +67,7 @@ pub async fn ledger(journals: &Journals, ledger_id: Uuid, on_entry: impl Fn()) -
     Ok(replay.report)
 }
 
-async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
+async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
     let db = &journals.db;
     let first = Journal::of(&db.reader, ledger_id).await?;
     if first.state == State::Halted {
@@ -105,7 +105,7 @@ async fn check(journals: &Journals, ledger_id: Uuid, replay: &mut Replay, on_ent
     Ok(())
 }
 
-async fn read_balances(db: &Database, ledger_id: Uuid, replay: &mut Replay) -> Result<()> {
+async fn read_balances(db: &Database, ledger_id: LedgerId, replay: &mut Replay) -> Result<()> {
     let mut cursor =
         balance::Entity::find().filter(balance::Column::LedgerId.eq(ledger_id)).cursor_by(balance::Column::Id);
     loop {
@@ -117,7 +117,7 @@ async fn read_balances(db: &Database, ledger_id: Uuid, replay: &mut Replay) -> R
 }
 
 /// The tail is `None` if the live state is lost or is in another process's memory.
-async fn head_and_tail(journals: &Journals, ledger_id: Uuid) -> Result<(Journal, Option<Vec<Arc<Entry>>>)> {
+async fn head_and_tail(journals: &Journals, ledger_id: LedgerId) -> Result<(Journal, Option<Vec<Arc<Entry>>>)> {
     loop {
         let journal = Journal::of(&journals.db.reader, ledger_id).await?;
         match journals.live.append(&journal, journal.head, None, Marks::default()).await? {
@@ -166,17 +166,17 @@ async fn check_for_strays(db: &Database, journal: &Journal, replay: &mut Replay)
         .filter(balance::Column::LedgerId.eq(journal.ledger_id));
     let operations =
         || operation::Entity::find().filter(operation::Column::Balance.in_subquery(balances.clone().into_query()));
-    let (id, end) = (operation::Column::Id, last_operation_id(journal.last_id));
+    let (id, end) = (operation::Column::Id, journal.last_id.last_operation());
     let stray = operations().filter(id.lte(end)).count(&db.reader).await?.saturating_sub(replay.report.operations);
     if stray > 0 {
         replay.report.add(format!("{stray} operations belong to no posting"));
     }
-    let last_operation = operations().filter(id.gt(end)).order_by_desc(id).one(&db.reader).await?.map(|row| row.id);
+    let last_operation = operations().filter(id.gt(end)).order_by_desc(id).one(&db.reader).await?.map(|row| row.id.0);
     let postings =
         posting::Entity::find().filter(posting::Column::Ledger.eq(journal.number)).order_by_desc(posting::Column::Id);
-    let last = postings.one(&db.reader).await?.map(|row| row.id).max(last_operation);
-    let end = last_operation_id(Journal::of(&db.reader, journal.ledger_id).await?.last_id);
-    if let Some(id) = last.filter(|&id| id > end) {
+    let last = postings.one(&db.reader).await?.map(|row| row.id.0).max(last_operation);
+    let end = Journal::of(&db.reader, journal.ledger_id).await?.last_id.last_operation();
+    if let Some(id) = last.filter(|&id| id > end.0) {
         replay.report.add(format!("the posting or operation {id} lies beyond the journal's head"));
     }
     Ok(())

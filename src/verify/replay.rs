@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use uuid::Uuid;
 
 use super::sum::Sum;
 use super::{Report, terms};
 use crate::entities::{asset, period};
+use crate::ids::PostingId;
 use crate::posting::{BalanceIdentity, BalanceNumber, Direction, Entry, Hash, Head, Kind, Position, Posting, audit};
 use crate::store::tables::balance;
 use crate::values::Amount;
@@ -22,7 +22,7 @@ pub struct Replay {
     /// Those that have a scale.
     pub assets: Vec<asset::Model>,
     balances: HashMap<BalanceNumber, Played>,
-    open_holds: HashMap<Uuid, Arc<Posting>>,
+    open_holds: HashMap<PostingId, Arc<Posting>>,
     /// The live balances were read when this entry was recorded, so none may be behind it.
     live_since: i64,
 }

@@ -4,11 +4,10 @@ use foldhash::HashMap;
 use poem_openapi::Object;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 use serde::Serialize;
-use uuid::Uuid;
 
 use crate::error::{Error, Result};
-use crate::ids::LedgerIds;
-use crate::posting::{BalanceIdentity, Direction, Labels, Operation, OperationType, Position, Posting, posting_id_of};
+use crate::ids::{AccountId, BalanceId, LedgerId, LedgerIds, OperationId, OrganizationId, PostingId, RouteId};
+use crate::posting::{BalanceIdentity, Direction, Labels, Operation, OperationType, Position, Posting};
 use crate::store::amendments::Amendments;
 use crate::store::tables::{LedgerNumber, balance, operation, posting};
 use crate::store::{self, postings};
@@ -19,13 +18,13 @@ use crate::values::{Amount, Metadata, Time};
 #[oai(rename = "Operation", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct OperationView {
-    pub id: Uuid,
-    pub transaction_id: Uuid,
-    organization_id: Uuid,
-    ledger_id: Uuid,
-    pub account_id: Uuid,
+    pub id: OperationId,
+    pub transaction_id: PostingId,
+    organization_id: OrganizationId,
+    ledger_id: LedgerId,
+    pub account_id: AccountId,
     account_alias: String,
-    balance_id: Uuid,
+    balance_id: BalanceId,
     balance_key: String,
     pub r#type: OperationType,
     pub direction: Direction,
@@ -38,7 +37,7 @@ pub struct OperationView {
     chart_of_accounts: String,
     route: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    route_id: Option<Uuid>,
+    route_id: Option<RouteId>,
     /// With routes validated, the rubric that it is booked under.
     #[serde(skip_serializing_if = "Option::is_none")]
     route_code: Option<String>,
@@ -85,7 +84,7 @@ struct OperationStatus {
 
 impl OperationView {
     pub fn amend(&mut self, amendments: &Amendments) {
-        if let Some(new) = amendments.get(&self.id) {
+        if let Some(new) = amendments.get(&self.id.0) {
             self.description = new.description.clone();
             self.metadata = new.metadata.clone();
         }
@@ -95,7 +94,7 @@ impl OperationView {
 /// What an operation shows of its posting and its transaction.
 struct Context<'a> {
     ledger: LedgerIds,
-    transaction_id: Uuid,
+    transaction_id: PostingId,
     asset: &'a str,
     description: &'a str,
     effective_at: Time,
@@ -103,7 +102,7 @@ struct Context<'a> {
 }
 
 impl Context<'_> {
-    fn view(&self, id: Uuid, balance: &BalanceIdentity, operation: &Operation, labels: Labels) -> OperationView {
+    fn view(&self, id: OperationId, balance: &BalanceIdentity, operation: &Operation, labels: Labels) -> OperationView {
         // As in Midaz, an annotation shows zeros.
         let is_noted = operation.before.version == operation.after.version;
         let figures = |position| Figures::from(if is_noted { Position::default() } else { position });
@@ -168,12 +167,12 @@ pub async fn of_rows(
     use posting::Column::{Id, Ledger, Metadata};
     // A transaction's metadata can be large, and no operation shows it.
     let select = posting::Entity::find().select_except([Metadata]).filter(Ledger.eq(number));
-    let by_id = async |ids: Vec<Uuid>| store::by_ids(db, select.clone(), Id, &ids).await;
-    let mut found = by_id(rows.iter().map(|row| posting_id_of(row.id)).collect()).await?;
+    let by_id = async |ids: Vec<PostingId>| store::by_ids(db, select.clone(), Id, &ids).await;
+    let mut found = by_id(rows.iter().map(|row| row.id.posting()).collect()).await?;
     found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();
     let view = |row: operation::Model| {
-        let (id, posting) = (row.id, found.get(&posting_id_of(row.id))?);
+        let (id, posting) = (row.id, found.get(&row.id.posting())?);
         let opening = found.get(&posting.subject.filter(|_| posting.kind.settles()).unwrap_or(posting.id))?;
         let balance = balances.iter().find(|balance| balance.number == row.balance)?.identity();
         let context = Context {

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use poem_openapi::Object;
 use sea_orm::ConnectionTrait;
 use serde::Serialize;
-use uuid::Uuid;
 
 use super::operation::{self, OperationView};
 use crate::error::Result;
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerId, LedgerIds, OrganizationId, PostingId, RouteId};
 use crate::posting::{Direction, Posting, Status, Transaction};
 use crate::store::amendments::{self, Amendments};
 use crate::store::tables::LedgerNumber;
@@ -20,12 +19,12 @@ use crate::values::{Amount, Metadata, Time};
 #[oai(rename = "Transaction", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct TransactionView {
-    pub id: Uuid,
+    pub id: PostingId,
     /// The transaction that this one reverts.
     #[serde(skip_serializing_if = "Option::is_none")]
-    parent_transaction_id: Option<Uuid>,
-    organization_id: Uuid,
-    ledger_id: Uuid,
+    parent_transaction_id: Option<PostingId>,
+    organization_id: OrganizationId,
+    ledger_id: LedgerId,
     status: TransactionStatus,
     /// After a commit of part of a hold, that part.
     amount: Amount,
@@ -42,7 +41,7 @@ pub struct TransactionView {
     chart_of_accounts_group_name: String,
     route: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    route_id: Option<Uuid>,
+    route_id: Option<RouteId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metadata: Option<Metadata>,
     created_at: Time,
@@ -78,7 +77,7 @@ impl TransactionView {
     }
 
     pub fn amend(&mut self, amendments: &Amendments) {
-        if let Some(new) = amendments.get(&self.id) {
+        if let Some(new) = amendments.get(&self.id.0) {
             (self.description, self.metadata) = (new.description.clone(), new.metadata.clone());
         }
         self.operations.iter_mut().for_each(|operation| operation.amend(amendments));
@@ -127,7 +126,7 @@ impl TransactionView {
 
 /// Gives transactions and their operations the words that PATCH has given them.
 pub async fn amend(db: &impl ConnectionTrait, ledger: LedgerNumber, views: &mut [TransactionView]) -> Result<()> {
-    let ids = views.iter().flat_map(|view| view.operations.iter().map(|operation| operation.id).chain([view.id]));
+    let ids = views.iter().flat_map(|view| view.operations.iter().map(|operation| operation.id.0).chain([view.id.0]));
     let amendments = amendments::read(db, ledger, &Vec::from_iter(ids)).await?;
     views.iter_mut().for_each(|view| view.amend(&amendments));
     Ok(())

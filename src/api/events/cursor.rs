@@ -1,10 +1,10 @@
 //! The cursors of the feed, each of which is a stream's id and a [`Bookmark`].
 
 use serde::Deserialize;
-use uuid::Uuid;
 
 use crate::error::{Code, Error, Result};
 use crate::http::page::{foreign_cursor, read_cursor, write_cursor};
+use crate::ids::{PostingId, StreamId};
 use crate::outbox::Bookmark;
 use crate::outbox::stream::{Head, Offset};
 use crate::store::Database;
@@ -13,12 +13,12 @@ use crate::values::Time;
 /// It is written as an array. The cursor of a delivery has only the first two fields.
 #[derive(Deserialize)]
 struct Cursor {
-    stream: Uuid,
+    stream: StreamId,
     offset: Offset,
     #[serde(default)]
     change_time: Option<Time>,
     #[serde(default)]
-    begun_posting: Option<Uuid>,
+    begun_posting: Option<PostingId>,
 }
 
 pub async fn write(db: &Database, head: &Head, offset: Offset) -> Result<String> {

@@ -1,12 +1,12 @@
 //! Deliveries as clients see them, and their replay.
 
 use poem_openapi::{Enum, Object};
-use uuid::Uuid;
 
 use super::cursor;
 use crate::error::{Code, Result};
 use crate::http::page::write_cursor;
 use crate::http::{Filter, Listed, Listing, Page, Paging, Reply};
+use crate::ids::{DeliveryId, LedgerId, WebhookId};
 use crate::outbox::progress::{self, Progress};
 use crate::outbox::{UnroutedEvents, delivery};
 use crate::tenancy::Tenant;
@@ -16,13 +16,13 @@ use crate::values::Time;
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
 pub struct Delivery {
-    id: Uuid,
+    id: DeliveryId,
     destination: Destination,
     #[oai(nullable)]
-    webhook_id: Option<Uuid>,
+    webhook_id: Option<WebhookId>,
     /// Null for the events of organizations and ledgers.
     #[oai(nullable)]
-    ledger_id: Option<Uuid>,
+    ledger_id: Option<LedgerId>,
     state: DeliveryState,
     /// In the feed, this leads to the events that are still to be delivered.
     cursor: String,
@@ -73,10 +73,10 @@ pub async fn list(tenant: &Tenant, listing: Listing<Delivery>) -> Result<Reply<P
     let select = delivery::of_tenant(&tenant.id, tenant.has_broker(), listing.filters.get("ledger_id"));
     let found = progress::read(tenant.db(), &tenant.id, listing.narrow(select)).await?;
     let views = found.into_iter().map(Delivery::from).collect();
-    Ok(Reply::of(&listing.wrap(views, |view| view.id)))
+    Ok(Reply::of(&listing.wrap(views, |view| view.id.0)))
 }
 
-pub async fn replay(tenant: &Tenant, id: Uuid, replay: DeliveryReplay) -> Result<Reply<Delivery>> {
+pub async fn replay(tenant: &Tenant, id: DeliveryId, replay: DeliveryReplay) -> Result<Reply<Delivery>> {
     let db = tenant.db();
     let head = find(tenant, id).await?.head;
     let from = match (replay.cursor, replay.since) {
@@ -90,7 +90,7 @@ pub async fn replay(tenant: &Tenant, id: Uuid, replay: DeliveryReplay) -> Result
     Ok(Reply::of(&find(tenant, id).await?.into()))
 }
 
-async fn find(tenant: &Tenant, id: Uuid) -> Result<Progress> {
+async fn find(tenant: &Tenant, id: DeliveryId) -> Result<Progress> {
     let found = progress::find(tenant.db(), &tenant.id, tenant.has_broker(), id).await?;
     found.ok_or_else(|| Code::NotFound.because(format!("There is no delivery {id}.")))
 }

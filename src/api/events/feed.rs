@@ -2,11 +2,11 @@
 
 use poem_openapi::Object;
 use serde::Serialize;
-use uuid::Uuid;
 
 use super::cursor;
 use crate::error::{Code, Result};
 use crate::http::{Reply, window};
+use crate::ids::StreamId;
 use crate::outbox::stream::Head;
 use crate::outbox::{Event, Patterns, reader};
 use crate::tenancy::Tenant;
@@ -29,7 +29,7 @@ pub struct EventPage {
 
 pub async fn page(
     tenant: &Tenant,
-    stream: Uuid,
+    stream: StreamId,
     cursor: Option<String>,
     limit: Option<u64>,
     types: Option<String>,

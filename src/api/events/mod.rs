@@ -32,7 +32,7 @@ impl Routes {
         limit: Query<Option<u64>>,
         #[oai(name = "type")] types: Query<Option<String>>,
     ) -> Result<Reply<EventPage>> {
-        feed::page(&path.tenant, path.ledger().await?.id, cursor.0, limit.0, types.0).await
+        feed::page(&path.tenant, path.ledger().await?.id.into(), cursor.0, limit.0, types.0).await
     }
 
     /// Follow the events of organizations and ledgers
@@ -56,6 +56,6 @@ impl Routes {
     /// Deliver again from a point
     #[oai(path = "/deliveries/:delivery_id/replay", method = "post", operation_id = "replayDelivery")]
     async fn replay(&self, path: RequestPath, body: Body<DeliveryReplay>) -> Result<Reply<Delivery>> {
-        deliveries::replay(&path.tenant, path.id(0)?, body.0).await
+        deliveries::replay(&path.tenant, path.id("delivery_id")?, body.0).await
     }
 }

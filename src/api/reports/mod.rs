@@ -6,7 +6,6 @@ mod trial_balance;
 
 use poem_openapi::OpenApi;
 use poem_openapi::param::Query;
-use uuid::Uuid;
 
 use self::output::{Format, Report};
 use self::statement::Statement;
@@ -14,6 +13,7 @@ use self::trial_balance::TrialBalance;
 use crate::error::{Code, Result};
 use crate::http::page::read_cursor;
 use crate::http::{RequestPath, Tag, filter, window};
+use crate::ids::AccountId;
 use crate::posting::DEFAULT_KEY;
 use crate::reports;
 use crate::reports::statement::StatementReader;
@@ -63,7 +63,7 @@ impl Routes {
     async fn statement(
         &self,
         path: RequestPath,
-        account_id: Query<Uuid>,
+        account_id: Query<AccountId>,
         balance_key: Query<Option<String>>,
         start_date: Query<Option<String>>,
         end_date: Query<Option<String>>,

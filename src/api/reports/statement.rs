@@ -3,11 +3,11 @@
 use futures_util::{StreamExt, stream};
 use poem_openapi::Object;
 use serde::Serialize;
-use uuid::Uuid;
 
 use super::output::{Cell, Report, csv_rows};
 use crate::error::{Code, Error, Result};
 use crate::http::page::{foreign_cursor, write_cursor};
+use crate::ids::AccountId;
 use crate::reports::statement::StatementReader;
 use crate::reports::statement_line::{StatementBalance, StatementLine};
 use crate::store;
@@ -22,7 +22,7 @@ const CSV_PAGE: u64 = 2000;
 #[oai(rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct Statement {
-    account_id: Uuid,
+    account_id: AccountId,
     account_alias: String,
     balance_key: String,
     asset_code: String,

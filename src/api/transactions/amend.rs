@@ -9,6 +9,7 @@ use crate::entities::change::{Change, LockMode};
 use crate::entities::patch_text;
 use crate::error::{Code, Result};
 use crate::http::RequestPath;
+use crate::ids::{OperationId, PostingId};
 use crate::posting::{Posting, Transaction};
 use crate::store::amendments::{self, Amendment};
 use crate::tenancy::InLedger;
@@ -23,18 +24,23 @@ pub struct WordsPatch {
 }
 
 pub async fn transaction(path: RequestPath, patch: WordsPatch) -> Result<TransactionView> {
-    let (id, ledger) = (path.id(2)?, path.ledger().await?);
+    let (id, ledger) = (path.id("transaction_id")?, path.ledger().await?);
     let (Transaction { opening, .. }, _) = &query::read(&ledger, id).await?;
     let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
     let mut view = query::recorded_view(&change, &ledger, id).await?;
-    if let Some(new) = patch.save(&change, &ledger, opening, id, (&view.description, &view.metadata)).await? {
-        view.amend(&[(id, new)].into_iter().collect());
+    if let Some(new) = patch.save(&change, &ledger, opening, id.0, (&view.description, &view.metadata)).await? {
+        view.amend(&[(id.0, new)].into_iter().collect());
         change.announce("transaction", "updated", &view);
     }
     change.commit().await.map(|()| view)
 }
 
-pub async fn operation(ledger: &InLedger, transaction_id: Uuid, id: Uuid, patch: WordsPatch) -> Result<OperationView> {
+pub async fn operation(
+    ledger: &InLedger,
+    transaction_id: PostingId,
+    id: OperationId,
+    patch: WordsPatch,
+) -> Result<OperationView> {
     let missing = || Code::NotFound.because(format!("Transaction {transaction_id} has no operation {id}."));
     let (transaction, _) = query::read(ledger, transaction_id).await?;
     let mut steps = [&transaction.opening].into_iter().chain(&transaction.settlement);
@@ -43,8 +49,8 @@ pub async fn operation(ledger: &InLedger, transaction_id: Uuid, id: Uuid, patch:
     let mut change = Change::begin(ledger, LockMode::Exclusive).await?;
     let views = query::recorded_view(&change, ledger, transaction_id).await?.operations;
     let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
-    if let Some(new) = patch.save(&change, ledger, posting, id, (&view.description, &view.metadata)).await? {
-        view.amend(&[(id, new)].into_iter().collect());
+    if let Some(new) = patch.save(&change, ledger, posting, id.0, (&view.description, &view.metadata)).await? {
+        view.amend(&[(id.0, new)].into_iter().collect());
         change.announce("operation", "updated", &view);
     }
     change.commit().await.map(|()| view)

@@ -3,12 +3,12 @@
 use poem_openapi::Object;
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use serde_json::{Value, json};
-use uuid::Uuid;
 
 use super::posting::Trial;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
 use crate::http::body;
+use crate::ids::RouteId;
 use crate::outbox::NewMessage;
 use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, LegRequest, Portion};
 use crate::values::{Amount, Metadata, Time};
@@ -29,7 +29,7 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     chart_of_accounts_group_name: Option<String>,
     #[oai(validator(max_length = 250))]
     route: Option<String>,
-    route_id: Option<Uuid>,
+    route_id: Option<RouteId>,
     metadata: Option<Metadata>,
     /// Accepted and not kept. Midaz never returns it.
     #[oai(validator(max_length = 100))]
@@ -118,7 +118,7 @@ pub struct Leg {
     chart_of_accounts: Option<String>,
     #[oai(validator(max_length = 250))]
     route: Option<String>,
-    route_id: Option<Uuid>,
+    route_id: Option<RouteId>,
     metadata: Option<Metadata>,
     conditions: Option<Box<Conditions>>,
     /// Ignored, as in Midaz: a transaction has one asset.
@@ -236,7 +236,7 @@ impl Leg {
     }
 }
 
-fn labels(texts: [Option<String>; 3], route_id: Option<Uuid>, metadata: Option<Metadata>) -> Labels {
+fn labels(texts: [Option<String>; 3], route_id: Option<RouteId>, metadata: Option<Metadata>) -> Labels {
     let [description, chart, route] = texts.map(Option::unwrap_or_default);
     Labels { description, chart, route, route_id, metadata: Metadata::stored(metadata) }
 }

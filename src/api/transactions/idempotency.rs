@@ -8,11 +8,11 @@ use poem_openapi::registry::{MetaHeader, MetaParamIn, MetaResponses, MetaSchema,
 use poem_openapi::types::Type;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ApiResponse, ExtractParamOptions};
 use serde::Serialize;
-use uuid::Uuid;
 
 use crate::error::Code;
 use crate::http::edge::sent_request_id;
 use crate::http::{Created, Reply};
+use crate::ids::LedgerId;
 use crate::journal::Key;
 use crate::tenancy::InLedger;
 
@@ -28,7 +28,7 @@ pub struct Idempotency {
 }
 
 impl Idempotency {
-    pub fn for_request(&self, ledger_id: Uuid, request: &[u8]) -> Option<Key> {
+    pub fn for_request(&self, ledger_id: LedgerId, request: &[u8]) -> Option<Key> {
         Some(Key::given(ledger_id, self.key.as_ref()?.as_bytes(), request, self.lifetime))
     }
 

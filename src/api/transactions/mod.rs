@@ -222,7 +222,7 @@ impl Routes {
         operation_id = "getTransaction"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<TransactionView>> {
-        let (id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (id, ledger) = (path.id("transaction_id")?, path.ledger().await?);
         let (transaction, is_recorded) = read(&ledger, id).await?;
         let mut views = [TransactionView::of(ledger.ids(), &transaction, is_recorded)];
         views::transaction::amend(ledger.point_reads(), ledger.number, &mut views)

@@ -3,7 +3,6 @@
 use poem_openapi::Object;
 use serde::Serialize;
 use serde_json::Value;
-use uuid::Uuid;
 
 use super::batch_body::{self, BatchBody};
 use super::bodies::{self, NewTransaction, Sides, Transfer};
@@ -11,7 +10,7 @@ use super::idempotency::{Idempotency, Posted};
 use crate::error::{Code, Error, Result};
 use crate::http::reply::ErrorBody;
 use crate::http::{RequestPath, body};
-use crate::ids::LedgerIds;
+use crate::ids::{LedgerIds, PostingId};
 use crate::journal::{BatchOptions, Command, Item, Key, Receipt};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
@@ -103,11 +102,11 @@ pub async fn act(
     key: Idempotency,
     verb: &str,
     part: PartOfTransaction,
-    action: fn(Uuid, Option<Amount>) -> Action,
+    action: fn(PostingId, Option<Amount>) -> Action,
 ) -> Result<Posted<TransactionView>> {
-    let (id, ledger, amount) = (path.id(2)?, path.ledger().await?, part.amount);
+    let (id, ledger, amount) = (path.id::<PostingId>("transaction_id")?, path.ledger().await?, part.amount);
     let request =
-        [verb.as_bytes(), id.as_bytes(), amount.map(|amount| amount.to_string()).unwrap_or_default().as_bytes()]
+        [verb.as_bytes(), id.0.as_bytes(), amount.map(|amount| amount.to_string()).unwrap_or_default().as_bytes()]
             .concat();
     // Only a partial refund could post twice.
     let claim = match action(id, amount) {

@@ -6,6 +6,7 @@ use poem_openapi::types::ParseFromParameter;
 use crate::error::{Error, Result};
 use crate::http::filter::Filters;
 use crate::http::{Count, Counted, Filter, Listed, Listing, Page, Paging, Reply};
+use crate::ids::PostingId;
 use crate::memory::usage::{self, Spawner};
 use crate::posting::Status;
 use crate::store::postings::PostingRow;
@@ -37,7 +38,7 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
     // The page is cut from the ids, so that the row beyond its end is not completed.
-    let page = listing.wrap(rows.iter().map(|row| row.id).collect(), |&id| id);
+    let page = listing.wrap(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
     rows.truncate(page.items.len());
     if page.items.first() != rows.first().map(|row| &row.id) {
         rows.reverse();

@@ -17,9 +17,9 @@ pub fn external_alias(asset_code: &str) -> String {
 #[oai(rename = "Account", rename_all = "camelCase")]
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
-    pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub id: AccountId,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub name: String,
     #[oai(skip)]
     pub search_name: String,
@@ -27,13 +27,13 @@ pub struct Model {
     pub r#type: String,
     pub asset_code: String,
     #[oai(nullable)]
-    pub parent_account_id: Option<Uuid>,
+    pub parent_account_id: Option<AccountId>,
     #[oai(nullable)]
     pub entity_id: Option<String>,
     #[oai(nullable)]
-    pub portfolio_id: Option<Uuid>,
+    pub portfolio_id: Option<PortfolioId>,
     #[oai(nullable)]
-    pub segment_id: Option<Uuid>,
+    pub segment_id: Option<SegmentId>,
     pub blocked: bool,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
@@ -59,11 +59,11 @@ pub struct NewAccount {
     /// How transactions name the account: letters, digits and `@:_-`. By default its id.
     #[oai(validator(max_length = 100))]
     alias: Option<String>,
-    parent_account_id: Option<Uuid>,
+    parent_account_id: Option<AccountId>,
     #[oai(validator(max_length = 256))]
     entity_id: Option<String>,
-    portfolio_id: Option<Uuid>,
-    segment_id: Option<Uuid>,
+    portfolio_id: Option<PortfolioId>,
+    segment_id: Option<SegmentId>,
     /// A blocked account neither sends nor receives.
     blocked: Option<bool>,
     status: Option<Status>,
@@ -78,9 +78,9 @@ pub struct AccountPatch {
     #[oai(nullable, validator(max_length = 256))]
     entity_id: MaybeUndefined<String>,
     #[oai(nullable)]
-    portfolio_id: MaybeUndefined<Uuid>,
+    portfolio_id: MaybeUndefined<PortfolioId>,
     #[oai(nullable)]
-    segment_id: MaybeUndefined<Uuid>,
+    segment_id: MaybeUndefined<SegmentId>,
     blocked: Option<bool>,
     status: Option<Status>,
     metadata: MaybeUndefined<Metadata>,
@@ -104,13 +104,14 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = AccountId;
     type Scope = InLedger;
     type New = NewAccount;
 
     const NOUN: &str = "account";
     const TAKEN: Option<(Code, &str)> = Some((Code::AliasTaken, "alias"));
 
-    async fn build(change: &Change, ledger: &InLedger, new: NewAccount, id: Uuid, now: Time) -> Result<Self> {
+    async fn build(change: &Change, ledger: &InLedger, new: NewAccount, id: AccountId, now: Time) -> Result<Self> {
         let alias = match new.alias.filter(|alias| !alias.is_empty()) {
             None if new.r#type == EXTERNAL => {
                 return Err(Code::MissingField.field("alias", "is required for an external account"));
@@ -193,8 +194,8 @@ async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()
 async fn check_groups(
     change: &Change,
     ledger: &InLedger,
-    portfolio: Option<Uuid>,
-    segment: Option<Uuid>,
+    portfolio: Option<PortfolioId>,
+    segment: Option<SegmentId>,
 ) -> Result<Option<portfolio::Model>> {
     if let Some(id) = segment {
         crud::named::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
@@ -217,7 +218,7 @@ impl Model {
     pub(super) fn external(asset: &asset::Model) -> Self {
         let name = format!("External {}", asset.code);
         Self {
-            id: Uuid::now_v7(),
+            id: AccountId(Uuid::now_v7()),
             organization_id: asset.organization_id,
             ledger_id: asset.ledger_id,
             search_name: search_form(&name),
@@ -240,7 +241,7 @@ impl Model {
 
     /// The account that the third id of the path names.
     pub async fn of_path(path: &RequestPath) -> Result<(InLedger, Self)> {
-        let (id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (id, ledger) = (path.id("account_id")?, path.ledger().await?);
         let account = crud::by_id(ledger.reader(), &ledger, id).await?;
         Ok((ledger, account))
     }

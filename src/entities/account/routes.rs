@@ -42,7 +42,7 @@ impl Routes {
         operation_id = "getAccountByAlias"
     )]
     async fn get_by_alias(&self, path: RequestPath) -> Result<Reply<Model>> {
-        by_alias(&path, path.text(2)).await
+        by_alias(&path, path.text("alias")).await
     }
 
     /// Get an asset's external account
@@ -52,7 +52,7 @@ impl Routes {
         operation_id = "getExternalAccount"
     )]
     async fn get_external(&self, path: RequestPath) -> Result<Reply<Model>> {
-        by_alias(&path, &external_alias(path.text(2))).await
+        by_alias(&path, &external_alias(path.text("code"))).await
     }
 
     /// Count accounts

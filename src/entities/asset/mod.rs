@@ -14,8 +14,8 @@ const TYPES: [&str; 4] = [CURRENCY, "crypto", "commodity", "others"];
 pub struct Model {
     #[sea_orm(primary_key, auto_increment = false)]
     pub id: Uuid,
-    pub organization_id: Uuid,
-    pub ledger_id: Uuid,
+    pub organization_id: OrganizationId,
+    pub ledger_id: LedgerId,
     pub name: String,
     pub r#type: String,
     pub code: String,
@@ -23,7 +23,7 @@ pub struct Model {
     pub scale: Option<i16>,
     /// The posting after which the scale holds, if it was set later.
     #[oai(skip)]
-    pub scaled_after: Option<Uuid>,
+    pub scaled_after: Option<PostingId>,
     pub status: Status,
     #[oai(skip_serializing_if_is_none)]
     pub metadata: Option<Metadata>,
@@ -70,6 +70,7 @@ impl Listed for Model {
 
 impl Resource for Model {
     type Table = Entity;
+    type Id = Uuid;
     type Scope = InLedger;
     type New = NewAsset;
 

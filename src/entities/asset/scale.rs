@@ -55,9 +55,9 @@ impl Check<'_> {
 
     async fn open_holds(&self) -> Result<()> {
         let is_pending = TagScope::of_postings(self.ledger.number).status(crate::posting::Status::Pending);
-        let mut after = Uuid::nil();
+        let mut after = PostingId::default();
         loop {
-            let ids = tags::ids_after(&self.change.db, is_pending, after, PAGE).await?;
+            let ids = tags::transactions_after(&self.change.db, is_pending, after, PAGE).await?;
             let Some(&last) = ids.last() else { return Ok(()) };
             after = last;
             let holds = postings::rows_by(&self.change.db, self.ledger.number, posting::Column::Id, &ids).await?;
@@ -65,9 +65,10 @@ impl Check<'_> {
         }
     }
 
-    async fn postings_after(&self, mut after: Uuid) -> Result<()> {
+    async fn postings_after(&self, mut after: PostingId) -> Result<()> {
         loop {
-            let page = postings::page(&self.change.db, self.ledger.number, [after, Uuid::max()], PAGE).await?;
+            let page =
+                postings::page(&self.change.db, self.ledger.number, [after, PostingId(Uuid::max())], PAGE).await?;
             let Some(last) = page.last() else { return Ok(()) };
             after = last.id;
             self.require_legs_fit(&page, "the new posting")?;

@@ -39,7 +39,12 @@ pub async fn insert_default(change: &mut Change, ledger: &InLedger, account: &ac
     Model::default_of(account).insert(change, ledger).await.map(drop)
 }
 
-pub async fn create(change: &mut Change, ledger: &InLedger, account_id: Uuid, new: NewBalance) -> Result<BalanceView> {
+pub async fn create(
+    change: &mut Change,
+    ledger: &InLedger,
+    account_id: AccountId,
+    new: NewBalance,
+) -> Result<BalanceView> {
     let (account, key): (account::Model, _) =
         (crud::by_id(&change.db, ledger, account_id).await?, new.key.to_lowercase());
     if key.contains(char::is_whitespace) {
@@ -117,7 +122,7 @@ impl Model {
     fn default_of(account: &account::Model) -> Self {
         Self {
             number: 0,
-            id: Uuid::now_v7(),
+            id: BalanceId(Uuid::now_v7()),
             ledger_id: account.ledger_id,
             account_id: account.id,
             alias: account.alias.clone(),
@@ -143,7 +148,7 @@ impl Model {
     fn sibling(&self, key: String, direction: Direction) -> Self {
         let now = Time::now();
         Self {
-            id: Uuid::now_v7(),
+            id: BalanceId(Uuid::now_v7()),
             key,
             direction,
             allow_sending: true,

@@ -44,7 +44,7 @@ impl Routes {
     async fn list(&self, path: RequestPath, listing: Listing<OfLedger>) -> Result<Reply<Page<BalanceView>>> {
         let ledger = path.ledger().await?;
         let found = ledger.tenant.journals.select_balances(ledger.id, listing.narrow(of_ledger(ledger.id))).await?;
-        Ok(Reply::serialized(&listing.wrap(views(&ledger, found), |view| view.id)))
+        Ok(Reply::serialized(&listing.wrap(views(&ledger, found), |view| view.id.0)))
     }
 
     /// Get a balance
@@ -54,7 +54,7 @@ impl Routes {
         operation_id = "getBalance"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<BalanceView>> {
-        let (id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (id, ledger) = (path.id("balance_id")?, path.ledger().await?);
         let found = read(&ledger, BalanceFilter::Id(id)).await?.pop();
         Ok(Reply::serialized(&found.ok_or_else(|| missing(id))?))
     }
@@ -95,7 +95,7 @@ impl Routes {
         operation_id = "getBalanceHistory"
     )]
     async fn history(&self, path: RequestPath, date: Query<Option<String>>) -> Result<Reply<BalanceView>> {
-        let (id, date, ledger) = (path.id(2)?, past(date.0)?, path.ledger().await?);
+        let (id, date, ledger) = (path.id("balance_id")?, past(date.0)?, path.ledger().await?);
         let row = with_timeout(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, vec![row.ok_or_else(|| missing(id))?], date).await?[0]))
     }
@@ -124,7 +124,7 @@ impl Routes {
         operation_id = "createBalance"
     )]
     async fn create(&self, path: RequestPath, body: Body<NewBalance>) -> Result<Created<BalanceView>> {
-        let (account_id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (account_id, ledger) = (path.id("account_id")?, path.ledger().await?);
         let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
         let view = changes::create(&mut change, &ledger, account_id, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
@@ -141,12 +141,12 @@ impl Routes {
         path: RequestPath,
         listing: Listing<OfAccount>,
     ) -> Result<Reply<Page<BalanceView>>> {
-        let (account_id, ledger) = (path.id(2)?, path.ledger().await?);
+        let (account_id, ledger) = (path.id("account_id")?, path.ledger().await?);
         let views = read(&ledger, BalanceFilter::Account(account_id)).await?;
         if views.is_empty() {
             crud::by_id::<account::Model>(ledger.reader(), &ledger, account_id).await?;
         }
-        Ok(Reply::serialized(&listing.pick(views, |view| view.id, |view| view.created_at)))
+        Ok(Reply::serialized(&listing.pick(views, |view| view.id.0, |view| view.created_at)))
     }
 
     /// Get all balances of an alias
@@ -158,7 +158,7 @@ impl Routes {
         operation_id = "listBalancesByAlias"
     )]
     async fn list_by_alias(&self, path: RequestPath, listing: Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
-        by_alias(&path, path.text(2), &listing).await
+        by_alias(&path, path.text("alias"), &listing).await
     }
 
     /// Get the balances of an asset's external account
@@ -168,7 +168,7 @@ impl Routes {
         operation_id = "listExternalBalances"
     )]
     async fn list_external(&self, path: RequestPath, listing: Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
-        by_alias(&path, &external_alias(path.text(2)), &listing).await
+        by_alias(&path, &external_alias(path.text("code")), &listing).await
     }
 }
 
@@ -183,16 +183,16 @@ fn views(ledger: &InLedger, found: Vec<BalanceWithPosition>) -> Vec<BalanceView>
 async fn by_alias(path: &RequestPath, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
     let ledger = path.ledger().await?;
     let views = read(&ledger, BalanceFilter::Alias(alias.into())).await?;
-    Ok(Reply::serialized(&listing.pick(views, |view| view.id, |view| view.created_at)))
+    Ok(Reply::serialized(&listing.pick(views, |view| view.id.0, |view| view.created_at)))
 }
 
-fn missing(id: Uuid) -> crate::error::Error {
+fn missing(id: BalanceId) -> crate::error::Error {
     Code::NotFound.because(format!("There is no balance {id} here."))
 }
 
 /// Begins a change to the balance that the path names, which must not be a mirror.
 async fn edit(path: &RequestPath, if_internal: Code) -> Result<(Change, InLedger, Model)> {
-    let (id, ledger) = (path.id(2)?, path.ledger().await?);
+    let (id, ledger) = (path.id("balance_id")?, path.ledger().await?);
     let change = Change::begin(&ledger, LockMode::Exclusive).await?;
     match of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?.ok_or_else(|| missing(id))? {
         row if row.key == MIRROR_KEY => Err(if_internal.because("This balance only mirrors the account's debt.")),

@@ -13,10 +13,10 @@ use crate::values::Total;
 #[oai(rename = "Balance", rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct BalanceView {
-    pub id: Uuid,
-    organization_id: Uuid,
-    ledger_id: Uuid,
-    account_id: Uuid,
+    pub id: BalanceId,
+    organization_id: OrganizationId,
+    ledger_id: LedgerId,
+    account_id: AccountId,
     alias: String,
     key: String,
     asset_code: String,

@@ -8,17 +8,17 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use lru::LruCache;
-use uuid::Uuid;
 
 use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
+use crate::ids::{EpochId, LedgerId};
 use crate::posting::{BalanceNumber, Entry, Position};
 
 #[derive(Default)]
-pub struct Memory(Mutex<HashMap<Uuid, Ledger>>);
+pub struct Memory(Mutex<HashMap<LedgerId, Ledger>>);
 
 struct Ledger {
-    epoch: Uuid,
+    epoch: EpochId,
     head: i64,
     marks: Marks,
     /// The entries after the recorded mark.
@@ -29,7 +29,7 @@ struct Ledger {
 }
 
 impl Memory {
-    fn ledgers(&self) -> MutexGuard<'_, HashMap<Uuid, Ledger>> {
+    fn ledgers(&self) -> MutexGuard<'_, HashMap<LedgerId, Ledger>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -71,7 +71,7 @@ impl Ledger {
 
 #[async_trait]
 impl Live for Memory {
-    async fn install(&self, journal: &Journal, _: Uuid) -> Result<()> {
+    async fn install(&self, journal: &Journal, _: EpochId) -> Result<()> {
         let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
         let marks = Marks { durable: head, recorded: head };
         let changed = LruCache::unbounded_with_hasher(RandomState::default());

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use uuid::Uuid;
 
 pub use self::connection::RedisAddress;
 pub use self::fitness::check_redis;
 pub use self::memory::Memory;
 pub use self::redis::{Redis, RedisClaim};
 use crate::error::Result;
+use crate::ids::EpochId;
 use crate::posting::{BalanceNumber, Entry, Position};
 use crate::store::tables::journal::Model as Journal;
 
@@ -23,7 +23,7 @@ use crate::store::tables::journal::Model as Journal;
 #[async_trait]
 pub trait Live: Send + Sync {
     /// Starts the journal's epoch at its recorded head, in place of whatever was there.
-    async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()>;
+    async fn install(&self, journal: &Journal, previous_epoch: EpochId) -> Result<()>;
 
     /// Appends the entry if the head is as expected. Without an entry, it only learns the head.
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended>;

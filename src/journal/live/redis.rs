@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::connection::{Client, RedisAddress, unavailable};
 use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
 use crate::error::Result;
-use crate::ids::DEFAULT_TENANT;
+use crate::ids::{DEFAULT_TENANT, EpochId};
 use crate::posting::{BalanceNumber, Entry, Position};
 use crate::store::installation::Installation;
 use crate::store::tables::journal::State;
@@ -113,7 +113,7 @@ impl Ledgers {
 
 #[async_trait]
 impl Live for Ledgers {
-    async fn install(&self, journal: &Journal, previous_epoch: Uuid) -> Result<()> {
+    async fn install(&self, journal: &Journal, previous_epoch: EpochId) -> Result<()> {
         let ((), incarnation) = self.client.run_on_master(&self.call(&STEADY, "locate", journal)).await?;
         let arguments = (journal.head, previous_epoch.to_string(), incarnation);
         self.client.run(self.call(&STEADY, "install", journal).arg(arguments)).await

@@ -8,6 +8,7 @@ use serde_bytes::{ByteBuf, Bytes};
 use uuid::Uuid;
 
 use crate::broker::Outgoing;
+use crate::ids::{EpochId, LedgerId};
 use crate::posting::{self, Entry, Undecodable};
 use crate::store::tables::journal::Model as Journal;
 
@@ -18,8 +19,8 @@ const EPOCH: &str = "x-epoch";
 const LAST_ENTRY: &str = "x-last-entry";
 
 pub struct Message {
-    pub ledger_id: Uuid,
-    pub epoch: Uuid,
+    pub ledger_id: LedgerId,
+    pub epoch: EpochId,
     /// Consecutive. A marker has none.
     pub entries: Vec<Arc<Entry>>,
 }
@@ -27,8 +28,8 @@ pub struct Message {
 /// What a message says of itself in its headers, which can be read when its body cannot.
 #[derive(Clone, Copy)]
 pub struct Label {
-    pub ledger_id: Uuid,
-    pub epoch: Uuid,
+    pub ledger_id: LedgerId,
+    pub epoch: EpochId,
     pub last_entry: i64,
 }
 
@@ -49,10 +50,10 @@ pub fn pack(journal: &Journal, mut entries: &[Arc<Entry>]) -> Vec<Outgoing> {
 
 /// A message like no other, which consumers drop.
 pub fn marker() -> Outgoing {
-    outgoing(Uuid::nil(), Uuid::new_v4(), &[])
+    outgoing(LedgerId::default(), EpochId(Uuid::new_v4()), &[])
 }
 
-fn outgoing(ledger_id: Uuid, epoch: Uuid, entries: &[Arc<Entry>]) -> Outgoing {
+fn outgoing(ledger_id: LedgerId, epoch: EpochId, entries: &[Arc<Entry>]) -> Outgoing {
     let last_entry = entries.last().map_or(0, |entry| entry.number);
     let label = [(LEDGER, ledger_id.to_string()), (EPOCH, epoch.to_string()), (LAST_ENTRY, last_entry.to_string())];
     let mut headers = FieldTable::default();

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::message::Label;
 use crate::error::{Error, Result};
+use crate::ids::LedgerId;
 use crate::store::tables::journal;
 use crate::store::tables::quarantine::{self, Column};
 use crate::store::{Database, with_timeout};
@@ -56,7 +57,7 @@ pub struct Summary {
     pub id: Uuid,
     pub created_at: Time,
     pub tenant_id: String,
-    pub ledger_id: Option<Uuid>,
+    pub ledger_id: Option<LedgerId>,
     pub reason: String,
 }
 

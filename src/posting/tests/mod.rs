@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::action::LEGS_MAX;
 use super::*;
 use crate::error::{Code, Result};
+use crate::ids::{AccountId, BalanceId, PostingId, RouteId};
 use crate::values::{Amount, Time};
 
 /// In the order in which legs apply. The first is external.
@@ -28,7 +29,7 @@ impl Books for TestBooks {
         LedgerRules::default()
     }
 
-    fn route(&self, _: Uuid) -> Option<&[LegRoute]> {
+    fn route(&self, _: RouteId) -> Option<&[LegRoute]> {
         None
     }
 
@@ -44,7 +45,7 @@ impl Books for TestBooks {
         Precision::Scale(2)
     }
 
-    fn transaction(&self, id: Uuid) -> Option<Transaction> {
+    fn transaction(&self, id: PostingId) -> Option<Transaction> {
         Transaction::assemble(id, &self.postings)
     }
 }
@@ -55,8 +56,8 @@ impl Default for TestBooks {
             let number = if address.is_mirror() { ALIASES.len() } else { account };
             let identity = Arc::new(BalanceIdentity {
                 number: number as i64,
-                id: Uuid::from_u128(100 + number as u128),
-                account_id: Uuid::from_u128(200 + account as u128),
+                id: BalanceId(Uuid::from_u128(100 + number as u128)),
+                account_id: AccountId(Uuid::from_u128(200 + account as u128)),
                 direction: if account == 0 || address.is_mirror() { Direction::Debit } else { Direction::Credit },
                 address: address.clone(),
                 is_external: account == 0,

@@ -144,7 +144,7 @@ proptest! {
     fn the_rules_agree_with_a_naive_model(steps in steps()) {
         let (mut books, mut model, mut ids) = (TestBooks::default(), Model::default(), Vec::new());
         for step in &steps {
-            let id = |which: &Index| if ids.is_empty() { Uuid::nil() } else { *which.get(&ids) };
+            let id = |which: &Index| if ids.is_empty() { PostingId::default() } else { *which.get(&ids) };
             let action = match step {
                 Step::Pay(from, to, is_pending) => transfer(from, to, *is_pending),
                 Step::Commit(which, count) => Ok(Action::Commit(id(which), count.map(cents))),

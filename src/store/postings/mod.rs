@@ -8,7 +8,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
-use uuid::Uuid;
 
 use self::rows::{assemble, stored_legs};
 pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
@@ -17,14 +16,15 @@ use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
 use super::{by_ids, fitting, with_timeout};
 use crate::error::Result;
+use crate::ids::{OperationId, PostingId};
 use crate::memory::usage;
-use crate::posting::{BalanceIdentity, BalanceNumber, Posting, Stamp, Transaction, last_operation_id};
+use crate::posting::{BalanceIdentity, BalanceNumber, Posting, Stamp, Transaction};
 use crate::store::tables::balance;
 
 pub type PostingRow = posting::Model;
 
 /// The postings with these ids, and all that are about them.
-pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
     // In this order a settlement is never found without its hold.
     let mut rows = rows_by(db, ledger, Column::Subject, ids).await?;
     rows.extend(rows_by(db, ledger, Column::Id, ids).await?);
@@ -35,7 +35,7 @@ pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]
 pub async fn page(
     db: &impl ConnectionTrait,
     ledger: LedgerNumber,
-    [after, last]: [Uuid; 2],
+    [after, last]: [PostingId; 2],
     limit: u64,
 ) -> Result<Vec<posting::Model>> {
     use Column::{Id, Kilobytes, Ledger};
@@ -45,7 +45,7 @@ pub async fn page(
     with_timeout(select().limit(fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
-pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Vec<Arc<Posting>>> {
+pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
     complete(db, rows_by(db, ledger, Column::Id, ids).await?).await
 }
 
@@ -53,7 +53,7 @@ pub async fn rows_by(
     db: &impl ConnectionTrait,
     ledger: LedgerNumber,
     column: Column,
-    ids: &[Uuid],
+    ids: &[PostingId],
 ) -> Result<Vec<posting::Model>> {
     // Most batches look for none, and building a query is not free.
     if ids.is_empty() {
@@ -99,7 +99,8 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
     let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
     let (identities, mut operations) = (identities(db, &places).await?, operations(db, &places).await?);
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
-        let operations = operations.extract_if(row.id..=last_operation_id(row.id), |_, _| true).map(|(_, row)| row);
+        let operations =
+            operations.extract_if(OperationId(row.id.0)..=row.id.last_operation(), |_, _| true).map(|(_, row)| row);
         assemble(row, legs, operations, &identities).map(Arc::new)
     });
     postings.collect()
@@ -107,7 +108,7 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
 
 async fn identities(
     db: &impl ConnectionTrait,
-    places: &[(BalanceNumber, Uuid)],
+    places: &[(BalanceNumber, PostingId)],
 ) -> Result<HashMap<BalanceNumber, Arc<BalanceIdentity>>> {
     let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
     numbers.dedup();
@@ -123,11 +124,11 @@ async fn identities(
 /// A posting's operations on one balance are a short range of the table's one index.
 async fn operations(
     db: &impl ConnectionTrait,
-    places: &[(BalanceNumber, Uuid)],
-) -> Result<BTreeMap<Uuid, operation::Model>> {
+    places: &[(BalanceNumber, PostingId)],
+) -> Result<BTreeMap<OperationId, operation::Model>> {
     let mut operations = BTreeMap::new();
     for places in places.chunks(LIST_MAX) {
-        let ranges = places.iter().map(|&(balance, id)| (balance, id, last_operation_id(id)));
+        let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation()));
         let place = |column| Expr::col(("place", column));
         let within = Expr::col(operation::Column::Balance)
             .eq(place("column1"))

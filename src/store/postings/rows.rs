@@ -6,12 +6,11 @@ use foldhash::HashMap;
 use sea_orm::ColumnTrait;
 use sea_orm::sea_query::Expr;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::error::{Error, Result};
+use crate::ids::PostingId;
 use crate::posting::{
     BalanceIdentity, BalanceNumber, Direction, KeyClaim, Kind, Labels, Leg, Operation, OperationType, Posting, Rubric,
-    posting_id_of,
 };
 use crate::store::json;
 use crate::store::tables::{LedgerNumber, operation, posting};
@@ -138,7 +137,7 @@ pub(super) fn assemble(
     for row in operation_rows {
         let belongs = |leg: &&mut Leg| leg.balance.number == row.balance && row.effective_at == effective_at;
         let leg = legs.get_mut(row.leg as usize).filter(belongs);
-        let leg = leg.ok_or_else(|| damaged(posting_id_of(row.id), "an operation does not belong to it"))?;
+        let leg = leg.ok_or_else(|| damaged(row.id.posting(), "an operation does not belong to it"))?;
         let (operation, labels) = from_operation_row(row);
         leg.labels = labels;
         if (kind, operation.kind) == (Kind::Commit, OperationType::Release) {
@@ -171,6 +170,6 @@ pub(super) fn assemble(
     })
 }
 
-fn damaged(id: Uuid, cause: impl std::fmt::Display) -> Error {
+fn damaged(id: PostingId, cause: impl std::fmt::Display) -> Error {
     Error::internal(format!("posting {id} is damaged: {cause}"))
 }

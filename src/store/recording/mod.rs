@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter};
 use tokio::sync::Semaphore;
-use uuid::Uuid;
 
 pub use direct::DirectRecorder;
 
 use self::postgres::IfLocked;
 use self::rows::Rows;
 use crate::error::{Error, Result};
+use crate::ids::{EpochId, LedgerId};
 use crate::posting::Entry;
 use crate::store::sql::any_of;
 use crate::store::tables::{LedgerNumber, journal};
@@ -29,8 +29,8 @@ const TRIES_MAX: usize = 64;
 #[derive(Clone)]
 pub struct EntryRun {
     pub ledger: LedgerNumber,
-    ledger_id: Uuid,
-    pub epoch: Uuid,
+    ledger_id: LedgerId,
+    pub epoch: EpochId,
     pub entries: Vec<Arc<Entry>>,
 }
 
@@ -121,7 +121,7 @@ impl BatchQuery for Recorder {
         let if_locked = if permit.is_some() { IfLocked::Wait } else { IfLocked::Skip };
         let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max, if_locked).await)?;
         for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
-            self.commits.notify(run.ledger_id);
+            self.commits.notify(run.ledger_id.into());
             run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
         }
         Ok(outcomes)

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::rows::{HeadMove, Moved, Rows};
 use crate::error::{Error, Result};
+use crate::ids::EpochId;
 use crate::store::tables::tag;
 use crate::store::with_timeout;
 
@@ -87,7 +88,8 @@ impl Statement {
 
     async fn run(self, connection: &mut PgConnection) -> Result<Vec<Moved>> {
         let query = sqlx::query_as_with(AssertSqlSafe(self.sql + " TABLE moved"), self.arguments);
-        with_timeout(query.fetch_all(connection)).await
+        let rows: Vec<(_, Uuid, _)> = with_timeout(query.fetch_all(connection)).await?;
+        Ok(rows.into_iter().map(|(ledger, epoch, head)| (ledger, EpochId(epoch), head)).collect())
     }
 
     fn insert<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<()> {
@@ -109,11 +111,11 @@ impl Statement {
 
     fn add_head_moves(&mut self, head_moves: &[HeadMove]) -> Result<()> {
         self.add(head_moves.iter().map(|head_move| head_move.ledger))?;
-        self.add(head_moves.iter().map(|head_move| head_move.epoch))?;
+        self.add(head_moves.iter().map(|head_move| head_move.epoch.0))?;
         self.add(head_moves.iter().map(|head_move| head_move.from.to_vec()))?;
         self.add(head_moves.iter().map(|head_move| head_move.to.number))?;
         self.add(head_moves.iter().map(|head_move| head_move.to.hash.to_vec()))?;
-        self.add(head_moves.iter().map(|head_move| head_move.to.stamp.id))?;
+        self.add(head_moves.iter().map(|head_move| head_move.to.stamp.id.0))?;
         self.add(head_moves.iter().map(|head_move| head_move.to.stamp.time.0))
     }
 

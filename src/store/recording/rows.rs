@@ -1,8 +1,7 @@
 //! The rows of one statement, in neither dialect yet.
 
-use uuid::Uuid;
-
 use super::EntryRun;
+use crate::ids::EpochId;
 use crate::posting::{Entry, Hash, Head, Kind, Posting};
 use crate::store::tables::{LedgerNumber, entry, expiry, message, operation, posting, tag};
 use crate::store::{self, postings, tags};
@@ -25,13 +24,13 @@ pub struct Rows {
 /// Moves a journal's head, if the journal still has this epoch and this hash.
 pub struct HeadMove {
     pub ledger: LedgerNumber,
-    pub epoch: Uuid,
+    pub epoch: EpochId,
     pub from: Hash,
     pub to: Head,
 }
 
 /// The ledger, the epoch and the new head of a step that applied.
-pub type Moved = (LedgerNumber, Uuid, i64);
+pub type Moved = (LedgerNumber, EpochId, i64);
 
 /// About as many rows as a posting takes: each key of its metadata is a tag.
 pub fn count(posting: &Posting) -> usize {

@@ -36,6 +36,7 @@ where
 pub mod ledger {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::LedgerId;
     use crate::posting::LedgerSettings;
     use crate::values::Time;
 
@@ -43,7 +44,7 @@ pub mod ledger {
     #[sea_orm(table_name = "ledgers")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: LedgerId,
         pub settings: LedgerSettings,
         pub deleted_at: Option<Time>,
     }
@@ -54,6 +55,7 @@ pub mod ledger {
 pub mod period {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::LedgerId;
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -61,7 +63,7 @@ pub mod period {
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
         pub id: Uuid,
-        pub ledger_id: Uuid,
+        pub ledger_id: LedgerId,
         pub closed_through: Time,
     }
 
@@ -73,11 +75,13 @@ pub mod account {
     use sea_orm::entity::prelude::*;
     use serde::{Deserialize, Serialize};
 
+    use crate::ids::AccountId;
+
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "accounts")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: AccountId,
         pub blocked: bool,
         pub status: Status,
     }
@@ -93,6 +97,7 @@ pub mod account {
 pub mod asset {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::LedgerId;
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -100,7 +105,7 @@ pub mod asset {
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
         pub id: Uuid,
-        pub ledger_id: Uuid,
+        pub ledger_id: LedgerId,
         pub r#type: String,
         pub code: String,
         pub scale: Option<i16>,
@@ -115,20 +120,21 @@ pub mod transaction_route {
     use sea_orm::entity::prelude::*;
     use serde::{Deserialize, Serialize};
 
+    use crate::ids::{LedgerId, RouteId};
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "transaction_routes")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
-        pub ledger_id: Uuid,
+        pub id: RouteId,
+        pub ledger_id: LedgerId,
         pub operation_route_ids: RouteIds,
         pub deleted_at: Option<Time>,
     }
 
     #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
-    pub struct RouteIds(pub Vec<Uuid>);
+    pub struct RouteIds(pub Vec<RouteId>);
 
     crate::store::tables::no_relations!();
 }
@@ -136,13 +142,14 @@ pub mod transaction_route {
 pub mod operation_route {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::RouteId;
     use crate::posting::{AccountRule, AccountingEntries, RouteType};
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "operation_routes")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: RouteId,
         pub operation_type: RouteType,
         pub account: Option<AccountRule>,
         pub accounting_entries: Option<AccountingEntries>,

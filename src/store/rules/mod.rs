@@ -5,17 +5,17 @@ pub mod columns;
 use std::collections::BTreeSet;
 
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder};
-use uuid::Uuid;
 
 use self::columns::{account, asset, ledger, operation_route, period, transaction_route};
 use super::sql::LIST_MAX;
 use super::tables::balance;
 use super::{by_ids, with_timeout};
 use crate::error::{Code, Result};
+use crate::ids::{LedgerId, RouteId};
 use crate::posting::{AccountState, Balance, LedgerRules, LegRoute, Position, Precision};
 use crate::values::Time;
 
-pub async fn of_ledger(db: &impl ConnectionTrait, id: Uuid) -> Result<LedgerRules> {
+pub async fn of_ledger(db: &impl ConnectionTrait, id: LedgerId) -> Result<LedgerRules> {
     let found = with_timeout(ledger::Entity::find_by_id(id).one(db)).await?;
     let ledger = found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))?;
     Ok(LedgerRules {
@@ -26,7 +26,7 @@ pub async fn of_ledger(db: &impl ConnectionTrait, id: Uuid) -> Result<LedgerRule
 }
 
 /// The end of the ledger's last closed period.
-pub async fn closed_through(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Option<Time>> {
+pub async fn closed_through(db: &impl ConnectionTrait, ledger_id: LedgerId) -> Result<Option<Time>> {
     let periods = period::Entity::find().filter(period::Column::LedgerId.eq(ledger_id));
     let last = with_timeout(periods.order_by_desc(period::Column::ClosedThrough).one(db)).await?;
     Ok(last.map(|period| period.closed_through))
@@ -35,7 +35,7 @@ pub async fn closed_through(db: &impl ConnectionTrait, ledger_id: Uuid) -> Resul
 /// The precision of each asset that has one of these codes, by its code.
 pub async fn precisions(
     db: &impl ConnectionTrait,
-    ledger_id: Uuid,
+    ledger_id: LedgerId,
     codes: &[String],
 ) -> Result<Vec<(String, Precision)>> {
     use asset::Column::{Code, DeletedAt, LedgerId};
@@ -51,7 +51,11 @@ pub async fn precisions(
 }
 
 /// The operation routes of each transaction route that has one of these ids, by its id.
-pub async fn routes(db: &impl ConnectionTrait, ledger_id: Uuid, ids: &[Uuid]) -> Result<Vec<(Uuid, Vec<LegRoute>)>> {
+pub async fn routes(
+    db: &impl ConnectionTrait,
+    ledger_id: LedgerId,
+    ids: &[RouteId],
+) -> Result<Vec<(RouteId, Vec<LegRoute>)>> {
     use transaction_route::Column::{DeletedAt, Id, LedgerId};
     let of_ledger = transaction_route::Entity::find().filter(LedgerId.eq(ledger_id)).filter(DeletedAt.is_null());
     let routes = by_ids(db, of_ledger, Id, ids).await?;

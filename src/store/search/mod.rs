@@ -19,7 +19,8 @@ pub use self::candidates::{Candidates, page_of};
 use super::tables::tag;
 use super::{sql, with_timeout};
 use crate::error::Result;
-use crate::posting::{ids_at, last_operation_id, posting_id_of};
+use crate::ids::{OperationId, PostingId};
+use crate::posting::ids_at;
 use crate::values::Time;
 
 /// Ids from one source in one round.
@@ -60,12 +61,14 @@ impl IdSource {
             Self::Known(ids) => return Ok(span.sorted(ids.iter().copied().filter(|&id| span.has(id)), |&id| id)),
             Self::Rows(select) => (select, span),
             Self::Operations(select) if span.goes_down => (select, span),
-            Self::Operations(select) => (select, IdRange { after: span.after.map(last_operation_id), ..span }),
+            Self::Operations(select) => {
+                (select, IdRange { after: span.after.map(|id| PostingId(id).last_operation().0), ..span })
+            }
         };
         let mut select = select.clone();
         select.column("id").and_where_option(span.bound(Expr::col("id"))).order_by("id", span.order()).limit(count);
         let ids = with_timeout(db.query_all(&select)).await?.into_iter().map(|row| row.try_get_by_index(0));
-        let id = |id| if matches!(self, Self::Operations(_)) { posting_id_of(id) } else { id };
+        let id = |id| if matches!(self, Self::Operations(_)) { OperationId(id).posting().0 } else { id };
         Ok(ids.map(|found| found.map(id)).collect::<Result<_, _>>()?)
     }
 }

@@ -2,10 +2,10 @@
 
 use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
-use uuid::Uuid;
 
 use super::operations::operations_of;
 use super::{AccessPath, Candidates, IdSource};
+use crate::ids::PostingId;
 use crate::posting::{BalanceNumber, Kind, Status};
 use crate::store::tables::LedgerNumber;
 use crate::store::tables::posting::{Column, Entity};
@@ -23,7 +23,7 @@ pub struct TransactionSearch {
     pub status: Option<Status>,
     pub route: Option<String>,
     /// The transaction whose refunds are wanted.
-    pub parent: Option<Uuid>,
+    pub parent: Option<PostingId>,
     /// A transaction must have a leg on one of these.
     pub balances: Option<Vec<BalanceNumber>>,
     pub min_amount: Option<Amount>,

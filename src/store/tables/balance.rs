@@ -7,6 +7,7 @@ use sea_orm::FromJsonQueryResult;
 use sea_orm::entity::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::ids::{AccountId, BalanceId, LedgerId};
 use crate::posting::{Address, BalanceIdentity, Direction, EXTERNAL, Overdraft};
 use crate::values::{Amount, Time};
 
@@ -16,9 +17,9 @@ use crate::values::{Amount, Time};
 pub struct Model {
     #[sea_orm(primary_key)]
     pub number: i64,
-    pub id: Uuid,
-    pub ledger_id: Uuid,
-    pub account_id: Uuid,
+    pub id: BalanceId,
+    pub ledger_id: LedgerId,
+    pub account_id: AccountId,
     pub alias: String,
     pub key: String,
     pub asset_code: String,
@@ -91,10 +92,10 @@ impl Model {
     }
 }
 
-pub fn of_ledger(ledger_id: Uuid) -> Select<Entity> {
+pub fn of_ledger(ledger_id: LedgerId) -> Select<Entity> {
     Entity::find().filter(Column::LedgerId.eq(ledger_id)).filter(Column::DeletedAt.is_null())
 }
 
-pub fn of_account(ledger_id: Uuid, account_id: Uuid) -> Select<Entity> {
+pub fn of_account(ledger_id: LedgerId, account_id: AccountId) -> Select<Entity> {
     of_ledger(ledger_id).filter(Column::AccountId.eq(account_id))
 }

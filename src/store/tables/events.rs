@@ -3,16 +3,18 @@
 pub mod stream {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::{OrganizationId, PostingId, StreamId};
+
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "streams")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: StreamId,
         pub tenant_id: String,
-        pub organization_id: Option<Uuid>,
+        pub organization_id: Option<OrganizationId>,
         pub changes: i64,
         pub kept_after_change: i64,
-        pub kept_after_posting: Uuid,
+        pub kept_after_posting: PostingId,
     }
 
     crate::store::tables::no_relations!();
@@ -21,16 +23,17 @@ pub mod stream {
 pub mod change {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::{PostingId, StreamId};
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "outbox")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
-        pub stream: Uuid,
+        pub stream: StreamId,
         #[sea_orm(primary_key, auto_increment = false)]
         pub number: i64,
-        pub after_posting: Uuid,
+        pub after_posting: PostingId,
         pub created_at: Time,
         pub event: String,
     }

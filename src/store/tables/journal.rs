@@ -4,6 +4,7 @@ use sea_orm::entity::prelude::*;
 use sea_orm::{ExprTrait, IntoActiveModel, NotSet, QueryOrder, QueryTrait, UpdateMany};
 
 use crate::error::{Code, Error, Result};
+use crate::ids::{EpochId, LedgerId, PostingId};
 use crate::posting::{Hash, Head, Stamp};
 use crate::store::with_timeout;
 use crate::values::Time;
@@ -13,15 +14,15 @@ use crate::values::Time;
 pub struct Model {
     #[sea_orm(primary_key)]
     pub number: i32,
-    pub ledger_id: Uuid,
+    pub ledger_id: LedgerId,
     pub tenant_id: String,
     /// The number and the hash of the last recorded entry, and the id and the time of its last posting.
     pub head: i64,
     pub hash: Vec<u8>,
-    pub last_id: Uuid,
+    pub last_id: PostingId,
     pub recorded_at: Time,
     /// Only entries of this epoch may be recorded.
-    pub epoch: Uuid,
+    pub epoch: EpochId,
     pub state: State,
     /// The queue that this epoch has published to, if any.
     pub queue: Option<String>,
@@ -31,7 +32,7 @@ pub struct Model {
     /// When an operator last let the ledger go on after a loss.
     pub loss_accepted_at: Option<Time>,
     /// An epoch that release 0.1.0 left open. Its Redis keys lack the installation's name.
-    pub unnamed_epoch: Option<Uuid>,
+    pub unnamed_epoch: Option<EpochId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, DeriveActiveEnum)]
@@ -52,16 +53,16 @@ pub enum State {
 super::no_relations!();
 
 impl Model {
-    pub fn empty(tenant_id: String, ledger_id: Uuid) -> ActiveModel {
+    pub fn empty(tenant_id: String, ledger_id: LedgerId) -> ActiveModel {
         let journal = Self {
             number: 0,
             ledger_id,
             tenant_id,
             head: 0,
             hash: vec![0; blake3::OUT_LEN],
-            last_id: Uuid::nil(),
+            last_id: PostingId::default(),
             recorded_at: Time::default(),
-            epoch: Uuid::new_v4(),
+            epoch: EpochId(Uuid::new_v4()),
             state: State::Idle,
             queue: None,
             halt_reason: None,
@@ -72,13 +73,13 @@ impl Model {
         ActiveModel { number: NotSet, ..journal.into_active_model() }
     }
 
-    pub async fn of(db: &impl ConnectionTrait, ledger_id: Uuid) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, ledger_id: LedgerId) -> Result<Self> {
         let found = with_timeout(Entity::find().filter(Column::LedgerId.eq(ledger_id)).one(db)).await?;
         found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {ledger_id}.")))
     }
 
     /// All journals, oldest first, or only that of one ledger.
-    pub async fn list(db: &impl ConnectionTrait, only: Option<Uuid>) -> Result<Vec<Self>> {
+    pub async fn list(db: &impl ConnectionTrait, only: Option<LedgerId>) -> Result<Vec<Self>> {
         let select = Entity::find().apply_if(only, |select, id| select.filter(Column::LedgerId.eq(id)));
         Ok(select.order_by_asc(Column::Number).all(db).await?)
     }

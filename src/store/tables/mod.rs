@@ -30,6 +30,7 @@ pub mod entry {
 pub mod posting {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::{KeyDigest, PostingId, RequestDigest, RouteId};
     use crate::posting::Kind;
     use crate::values::{Amount, Metadata, Time};
 
@@ -39,23 +40,23 @@ pub mod posting {
         #[sea_orm(primary_key, auto_increment = false)]
         pub ledger: i32,
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: PostingId,
         pub entry: i64,
         pub kind: Kind,
-        pub subject: Option<Uuid>,
+        pub subject: Option<PostingId>,
         pub asset: String,
         pub amount: Amount,
         pub recorded_at: Time,
         pub effective_at: Time,
         /// JSON. It names the balances, which is how the posting's operations are found.
         pub legs: String,
-        pub key: Option<Uuid>,
-        pub fingerprint: Option<Uuid>,
+        pub key: Option<KeyDigest>,
+        pub fingerprint: Option<RequestDigest>,
         pub key_expires_at: Option<Time>,
         pub description: String,
         pub chart: String,
         pub route: String,
-        pub route_id: Option<Uuid>,
+        pub route_id: Option<RouteId>,
         pub metadata: Option<Metadata>,
         /// Roughly what the posting takes in memory, so that a page of large ones can be kept short.
         pub kilobytes: i16,
@@ -69,6 +70,7 @@ pub mod posting {
 pub mod operation {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::{OperationId, RouteId};
     use crate::posting::{Direction, OperationType};
     use crate::values::{Amount, Metadata, Time};
 
@@ -78,7 +80,7 @@ pub mod operation {
         #[sea_orm(primary_key, auto_increment = false)]
         pub balance: i64,
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: OperationId,
         pub ledger: i32,
         pub leg: i16,
         pub kind: OperationType,
@@ -96,7 +98,7 @@ pub mod operation {
         pub description: String,
         pub chart: String,
         pub route: String,
-        pub route_id: Option<Uuid>,
+        pub route_id: Option<RouteId>,
         pub metadata: Option<Metadata>,
         /// Of an annotation, which leaves even the version as it was.
         pub noted: bool,

@@ -19,13 +19,15 @@ pub mod tag {
 pub mod message {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::PostingId;
+
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "messages")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
         pub ledger: i32,
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: PostingId,
         pub is_held: bool,
         pub body: String,
     }
@@ -36,6 +38,7 @@ pub mod message {
 pub mod expiry {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::PostingId;
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -44,7 +47,7 @@ pub mod expiry {
         #[sea_orm(primary_key, auto_increment = false)]
         pub ledger: i32,
         #[sea_orm(primary_key, auto_increment = false)]
-        pub id: Uuid,
+        pub id: PostingId,
         pub due_at: Time,
     }
 
@@ -74,13 +77,15 @@ pub mod amendment {
 pub mod parked {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::EpochId;
+
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
     #[sea_orm(table_name = "parked")]
     pub struct Model {
         #[sea_orm(primary_key, auto_increment = false)]
         pub ledger: i32,
         #[sea_orm(primary_key, auto_increment = false)]
-        pub epoch: Uuid,
+        pub epoch: EpochId,
         #[sea_orm(primary_key, auto_increment = false)]
         pub number: i64,
         pub body: Vec<u8>,
@@ -92,6 +97,7 @@ pub mod parked {
 pub mod quarantine {
     use sea_orm::entity::prelude::*;
 
+    use crate::ids::{EpochId, LedgerId};
     use crate::values::Time;
 
     #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -101,8 +107,8 @@ pub mod quarantine {
         pub id: Uuid,
         pub created_at: Time,
         pub tenant_id: String,
-        pub ledger_id: Option<Uuid>,
-        pub epoch: Option<Uuid>,
+        pub ledger_id: Option<LedgerId>,
+        pub epoch: Option<EpochId>,
         pub last_entry: Option<i64>,
         pub reason: String,
         pub body: Vec<u8>,
