@@ -29,29 +29,30 @@ impl Journals {
         let journal =
             with_timeout(select.one(transaction)).await?.ok_or_else(|| Error::internal("a ledger has no journal"))?;
         let state = journal.state;
-        let mut view = WorkingSet::new(journal)?;
+        let mut ledger = WorkingSet::new(journal)?;
         let stamp = match state {
             // Nobody can open an epoch without the lock.
-            State::Idle => Stamp { time: Time::now(), ..view.head.stamp },
-            State::Open => with_timeout(self.append_barrier(&mut view)).await?,
+            State::Idle => Stamp { time: Time::now(), ..ledger.head.stamp },
+            State::Open => with_timeout(self.append_barrier(&mut ledger)).await?,
             _ => return Err(recovering()),
         };
-        recording::write_within(transaction, EntryRun::of(&view.epoch.journal, view.unrecorded().0.to_vec())).await?;
+        recording::write_within(transaction, EntryRun::of(&ledger.epoch.journal, ledger.unrecorded().0.to_vec()))
+            .await?;
         Ok(stamp)
     }
 
-    async fn append_barrier(&self, view: &mut WorkingSet) -> Result<Stamp> {
+    async fn append_barrier(&self, ledger: &mut WorkingSet) -> Result<Stamp> {
         loop {
-            let stamp = view.head.stamp.next(Time::now(), fastrand::u128(..));
-            let entry = Arc::new(Entry::after(view.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
+            let stamp = ledger.head.stamp.next(Time::now(), fastrand::u128(..));
+            let entry = Arc::new(Entry::after(ledger.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
             let offer = Some(Offer { entry: &entry, turn: TURN });
             // No marks: the head that this transaction sees may be its own, and may yet be rolled back.
-            match self.live.append(&view.epoch.journal, view.head.number, offer, Marks::default()).await? {
-                Appended::Current { .. } => return view.push(entry).map(|()| stamp),
+            match self.live.append(&ledger.epoch.journal, ledger.head.number, offer, Marks::default()).await? {
+                Appended::Current { .. } => return ledger.push(entry).map(|()| stamp),
                 Appended::Behind { missed, .. } if missed.is_empty() => {
                     tokio::time::sleep(Duration::from_millis(1)).await
                 }
-                Appended::Behind { missed, .. } => missed.into_iter().try_for_each(|entry| view.push(entry))?,
+                Appended::Behind { missed, .. } => missed.into_iter().try_for_each(|entry| ledger.push(entry))?,
                 Appended::Lost => return Err(recovering()),
             }
         }

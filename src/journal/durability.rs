@@ -7,8 +7,8 @@ use sea_orm::{ColumnTrait, ExprTrait, QueryFilter, Set};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span};
 
+use super::intake::BatchSizer;
 use super::request::{Decision, Request};
-use super::sizer::BatchSizer;
 use super::working_set::{Epoch, Tail};
 use super::{Journals, lookup};
 use crate::error::Result;
@@ -19,15 +19,15 @@ use crate::store::with_timeout;
 use crate::telemetry::{self, Incident};
 
 /// A batch that has its place in the journal.
-pub struct Sealed {
+pub struct AppendedBatch {
     pub epoch: Arc<Epoch>,
     /// Ends with the last entry that the answers rest on, whichever replica appended it.
     pub tail: Tail,
     pub answers: Vec<(Request, Decision)>,
 }
 
-pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
-    let (mut waiting, mut sizer) = (Vec::<Sealed>::new(), BatchSizer::default());
+pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<AppendedBatch>) {
+    let (mut waiting, mut sizer) = (Vec::<AppendedBatch>::new(), BatchSizer::default());
     while !waiting.is_empty() || sealed.recv_many(&mut waiting, sealed.max_capacity()).await > 0 {
         let room = sealed.max_capacity() - waiting.len();
         waiting.extend(std::iter::from_fn(|| sealed.try_recv().ok()).take(room));
@@ -38,9 +38,9 @@ pub async fn run(journals: Arc<Journals>, mut sealed: mpsc::Receiver<Sealed>) {
             let span = telemetry::batch_span("make durable", commands.map(|command| &command.span));
             let result = make_durable(&journals, &last.epoch, &last.tail).instrument(span).await;
             if let (Ok(()), Some(entry)) = (&result, last.tail.0.last()) {
-                journals.witness.saw_durable(&last.epoch.journal, entry);
+                journals.acknowledged.saw_durable(&last.epoch.journal, entry);
             }
-            for Sealed { tail, answers, .. } in batches {
+            for AppendedBatch { tail, answers, .. } in batches {
                 answers.drain(..).for_each(|(request, decision)| match &result {
                     Ok(()) => request.answer(decision, tail),
                     Err(error) => request.fail(decision, error),

@@ -61,8 +61,8 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
     {
         return Err(halted);
     }
-    if journal.state == State::Open && journals.witness.doubts(&journal) {
-        hear_witness(journals, &journal).await?;
+    if journal.state == State::Open && journals.acknowledged.is_unchecked(&journal) {
+        halt_if_acknowledged_is_lost(journals, &journal).await?;
     }
     match (journal.state, health) {
         (State::Closing, Some(_)) if journal.is_unnamed() => {
@@ -109,13 +109,13 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
             return Err(halted);
         }
     }
-    hear_witness(journals, &journal).await?;
+    halt_if_acknowledged_is_lost(journals, &journal).await?;
     with_timeout(install(journals, &journal)).await
 }
 
 /// Halts the ledger, and fails, if this server has answered for an entry that the database does not have.
-async fn hear_witness(journals: &Journals, journal: &journal::Model) -> Result<()> {
-    let Some(number) = journals.witness.missing_entry(&journals.db, journal).await? else { return Ok(()) };
+async fn halt_if_acknowledged_is_lost(journals: &Journals, journal: &journal::Model) -> Result<()> {
+    let Some(number) = journals.acknowledged.missing_entry(&journals.db, journal).await? else { return Ok(()) };
     let reason = format!("a server has acknowledged entry {number}, which its database does not have");
     Err(halt(journals, journal, None, &reason).await?.unwrap_or_else(changed))
 }

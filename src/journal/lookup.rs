@@ -22,7 +22,7 @@ use crate::store::tables::journal::{self, State};
 use crate::store::tables::{LedgerNumber, posting};
 use crate::store::{BatchQuery, Session, postings, with_timeout};
 
-pub struct Facts {
+pub struct RecordedFacts {
     /// The database had this head when it last answered, with the view's epoch still open.
     pub recorded: i64,
     pub postings: PostingIndex,
@@ -32,23 +32,23 @@ pub struct Facts {
     batches: Vec<PostingId>,
 }
 
-impl Facts {
+impl RecordedFacts {
     /// Whether another replica's entry has brought a subject or a batch since, for which there is more to look up.
-    pub fn are_outdated(&self, view: &WorkingSet, requests: &[Request]) -> bool {
-        self.unknown.iter().any(|&id| Transaction::assemble(id, view.tail.about(id)).is_some())
-            || batches(&view.tail, requests).any(|batch| !self.batches.contains(&batch.id))
+    pub fn are_outdated(&self, ledger: &WorkingSet, requests: &[Request]) -> bool {
+        self.unknown.iter().any(|&id| Transaction::assemble(id, ledger.tail.about(id)).is_some())
+            || batches(&ledger.tail, requests).any(|batch| !self.batches.contains(&batch.id))
     }
 }
 
-pub async fn look_up(journals: &Journals, view: &mut WorkingSet, requests: &[Request]) -> Result<Facts> {
-    let (db, ledger) = (&journals.db.point_reads, view.epoch.journal.number);
+pub async fn look_up(journals: &Journals, ledger: &mut WorkingSet, requests: &[Request]) -> Result<RecordedFacts> {
+    let (db, number) = (&journals.db.point_reads, ledger.epoch.journal.number);
     let commands = || requests.iter().filter_map(Request::command);
     let (mut found, mut subjects, mut unknown) = (PostingIndex::default(), Vec::new(), Vec::new());
 
     let ids: Vec<_> = commands().flat_map(Command::actions).filter_map(Action::subject).collect();
-    postings::about(db, ledger, &ids).await?.iter().for_each(|posting| found.add(posting));
+    postings::about(db, number, &ids).await?.iter().for_each(|posting| found.add(posting));
     for id in ids {
-        match Transaction::assemble(id, found.about(id).iter().chain(view.tail.about(id))) {
+        match Transaction::assemble(id, found.about(id).iter().chain(ledger.tail.about(id))) {
             Some(subject) => subjects.push(subject.opening),
             None => unknown.push(id),
         }
@@ -60,19 +60,19 @@ pub async fn look_up(journals: &Journals, view: &mut WorkingSet, requests: &[Req
         addresses.extend(subjects.iter().flat_map(|old| old.client_legs()).map(|leg| &leg.balance.address));
         let mut labels: Vec<_> = transfers.iter().map(|new| (&new.labels, false)).collect();
         labels.extend(subjects.iter().map(|old| (&old.labels, old.kind == Kind::Hold)));
-        view.rules.load(journals, view.epoch.journal.ledger_id, &addresses, &labels).await?;
+        ledger.rules.load(journals, ledger.epoch.journal.ledger_id, &addresses, &labels).await?;
     }
 
     let keys = commands().flat_map(Command::keys).map(|key| key.digest).collect();
-    let (recorded, claimants) = fence(journals, &view.epoch, keys).await?;
+    let (recorded, claimants) = fence(journals, &ledger.epoch, keys).await?;
     // The claims of subjects may have been superseded; those found by key are the latest.
     found.claims.clear();
-    postings::by_id(db, ledger, &claimants).await?.iter().for_each(|posting| found.add(posting));
+    postings::by_id(db, number, &claimants).await?.iter().for_each(|posting| found.add(posting));
 
-    let repeated: Vec<_> = batches(&view.tail, requests).chain(batches(&found, requests)).cloned().collect();
+    let repeated: Vec<_> = batches(&ledger.tail, requests).chain(batches(&found, requests)).cloned().collect();
     let items: Vec<_> = repeated.iter().flat_map(|batch| batch.outcomes()).flatten().copied().collect();
-    postings::by_id(db, ledger, &items).await?.iter().for_each(|posting| found.add_unclaimed(posting));
-    Ok(Facts { recorded, postings: found, unknown, batches: repeated.iter().map(|batch| batch.id).collect() })
+    postings::by_id(db, number, &items).await?.iter().for_each(|posting| found.add_unclaimed(posting));
+    Ok(RecordedFacts { recorded, postings: found, unknown, batches: repeated.iter().map(|batch| batch.id).collect() })
 }
 
 /// The postings that hold the keys of the batches among the requests.
@@ -83,7 +83,7 @@ fn batches<'a>(index: &'a PostingIndex, requests: &'a [Request]) -> impl Iterato
 /// Fails unless the epoch is still open. Returns the recorded head, and the latest posting to claim each key.
 pub async fn fence(journals: &Journals, epoch: &Epoch, keys: Vec<KeyDigest>) -> Result<(i64, Vec<PostingId>)> {
     let known = epoch.marks().recorded;
-    let answer = journals.lookups.ask(Input { ledger: epoch.journal.number, keys }).await?;
+    let answer = journals.lookups.ask(Input { number: epoch.journal.number, keys }).await?;
     match answer.open {
         Some((id, recorded)) if id == epoch.journal.epoch && recorded < known => {
             let journal = journal::Model { state: State::Open, ..epoch.journal.clone() };
@@ -104,7 +104,7 @@ fn closed() -> Error {
 pub struct Lookup(pub Session);
 
 pub struct Input {
-    ledger: LedgerNumber,
+    number: LedgerNumber,
     keys: Vec<KeyDigest>,
 }
 
@@ -120,7 +120,7 @@ impl BatchQuery for Lookup {
     type Output = Output;
 
     async fn run(&mut self, questions: &[Input]) -> Result<Vec<Output>> {
-        let ledgers = Vec::from_iter(questions.iter().map(|question| question.ledger));
+        let ledgers = Vec::from_iter(questions.iter().map(|question| question.number));
         let keys = Vec::from_iter(questions.iter().flat_map(|question| question.keys.iter().copied()));
         let mut rows = Vec::new();
         // The chunk that is read last has the last word on the journals.
@@ -130,8 +130,8 @@ impl BatchQuery for Lookup {
         }
         let mut answers = HashMap::<LedgerNumber, Output>::default();
         for row in rows {
-            let (ledger, id, head, key): (_, Uuid, Option<i64>, Option<KeyDigest>) = row.try_get_many_by_index()?;
-            let answer = answers.entry(ledger).or_default();
+            let (number, id, head, key): (_, Uuid, Option<i64>, Option<KeyDigest>) = row.try_get_many_by_index()?;
+            let answer = answers.entry(number).or_default();
             match key {
                 Some(key) => {
                     let latest = answer.claimants.entry(key).or_default();
@@ -140,7 +140,7 @@ impl BatchQuery for Lookup {
                 None => answer.open = head.map(|head| (EpochId(id), head)),
             }
         }
-        Ok(questions.iter().map(|question| answers.get(&question.ledger).cloned().unwrap_or_default()).collect())
+        Ok(questions.iter().map(|question| answers.get(&question.number).cloned().unwrap_or_default()).collect())
     }
 }
 

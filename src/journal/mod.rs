@@ -10,18 +10,18 @@
 //! The third overlaps the next batch's first two. When the live state is lost, [`epoch`] starts it anew.
 //! A change to the rules takes its place among the postings as a [`barrier`].
 
+mod acknowledged;
 mod barrier;
-mod batch;
-mod cache;
+mod decide;
 mod durability;
 pub mod epoch;
+mod intake;
 pub mod live;
 mod lookup;
 pub mod queue;
 mod request;
+mod rule_cache;
 mod sequencer;
-mod sizer;
-mod witness;
 mod working_set;
 
 use std::sync::Arc;
@@ -35,10 +35,10 @@ use tokio_util::task::TaskTracker;
 pub use request::{BatchOptions, Command, Item, Key, Receipt, Receipts, digest};
 pub use working_set::Tail;
 
+use self::acknowledged::Acknowledged;
 use self::live::Live;
 use self::lookup::Lookup;
 use self::request::Request;
-use self::witness::Witness;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
 use crate::ids::LedgerId;
@@ -73,7 +73,7 @@ pub struct Journals {
     /// Shared by the consumers of all queues.
     pub bulk_recorder: Batcher<BulkWriter>,
     pub limits: Limits,
-    pub witness: Witness,
+    pub acknowledged: Acknowledged,
     lookups: Batcher<Lookup>,
     balances: Batcher<BalanceFinder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
@@ -91,7 +91,7 @@ impl Journals {
             balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
-            witness: Witness::default(),
+            acknowledged: Acknowledged::default(),
             db,
             live,
             brokers,

@@ -9,12 +9,12 @@ use sea_orm::EntityTrait;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::batch::{self, Decided};
-use super::cache::RuleCache;
-use super::durability::{self, Sealed};
+use super::decide::{self, Decided};
+use super::durability::{self, AppendedBatch};
+use super::intake::BatchSizer;
 use super::live::{Appended, Offer};
 use super::request::Request;
-use super::sizer::BatchSizer;
+use super::rule_cache::RuleCache;
 use super::working_set::WorkingSet;
 use super::{Journals, epoch, lookup};
 use crate::error::{Error, Result};
@@ -42,7 +42,7 @@ const RETRIES: ExponentialBuilder = crate::retry::backoff(5, 200);
 pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, mut requests: mpsc::Receiver<Request>) {
     let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
-    let mut sequencer = Sequencer { journals, ledger_id, view: None };
+    let mut sequencer = Sequencer { journals, ledger_id, ledger: None };
     let (mut waiting, mut sizer) = (Vec::new(), BatchSizer::default());
     while !waiting.is_empty() || sequencer.receive(&mut requests, &mut waiting).await {
         let room = BATCH_MAX - waiting.len();
@@ -63,7 +63,7 @@ struct Sequencer {
     journals: Arc<Journals>,
     ledger_id: LedgerId,
     /// Dropped after any failure, and built again from the database and the live state.
-    view: Option<WorkingSet>,
+    ledger: Option<WorkingSet>,
 }
 
 enum AttemptError {
@@ -93,27 +93,27 @@ impl Sequencer {
 
     /// The tail counts against its tenant's memory, which could otherwise keep out the requests that would trim it.
     async fn trim_later(&mut self) {
-        let Some(view) = self.view.as_mut().filter(|view| view.base < view.head.number) else {
+        let Some(ledger) = self.ledger.as_mut().filter(|ledger| ledger.base < ledger.head.number) else {
             return std::future::pending().await;
         };
         sleep(TRIM_PAUSE).await;
-        if view.epoch.marks().recorded < view.head.number {
+        if ledger.epoch.marks().recorded < ledger.head.number {
             // It moves the mark. A failure is for the next batch to deal with.
-            let _ = Box::pin(lookup::fence(&self.journals, &view.epoch, Vec::new())).await;
+            let _ = Box::pin(lookup::fence(&self.journals, &ledger.epoch, Vec::new())).await;
         }
-        view.trim(view.epoch.marks().recorded);
+        ledger.trim(ledger.epoch.marks().recorded);
     }
 
     /// Deals with up to `count` requests, and takes them out of `waiting`. If it fails, it answers all itself.
-    async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<Sealed> {
+    async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<AppendedBatch> {
         let (deadline, mut pauses) = (Instant::now() + RETRY_TIMEOUT, RETRIES.build());
         let (decisions, error) = loop {
             match self.attempt(&waiting[..count], deadline).await {
-                Ok((view, Decided { decisions, entry })) => {
+                Ok((ledger, Decided { decisions, entry })) => {
                     entry.iter().for_each(|entry| crate::telemetry::decided(entry.postings.len()));
-                    let (epoch, tail) = (view.epoch.clone(), view.unrecorded());
-                    self.view = Some(view);
-                    return Some(Sealed {
+                    let (epoch, tail) = (ledger.epoch.clone(), ledger.unrecorded());
+                    self.ledger = Some(ledger);
+                    return Some(AppendedBatch {
                         epoch,
                         tail,
                         answers: waiting.drain(..decisions.len()).zip(decisions).collect(),
@@ -137,35 +137,35 @@ impl Sequencer {
         requests: &[Request],
         deadline: Instant,
     ) -> Result<(WorkingSet, Decided), AttemptError> {
-        let mut view = match self.view.take() {
-            Some(view) => view,
+        let mut ledger = match self.ledger.take() {
+            Some(ledger) => ledger,
             None => self.open().await?,
         };
-        self.await_room(&mut view, requests).await?;
-        let mut facts = lookup::look_up(&self.journals, &mut view, requests).await?;
+        self.await_room(&mut ledger, requests).await?;
+        let mut facts = lookup::look_up(&self.journals, &mut ledger, requests).await?;
         // A refusal or a read is true only of a head that the live state has confirmed since the request came.
         let mut is_current = false;
         let mut turn = TURN_MIN;
         let decided = loop {
             let began = Instant::now();
-            if facts.recorded > view.head.number {
-                self.catch_up(&mut view, facts.recorded).await?;
+            if facts.recorded > ledger.head.number {
+                self.catch_up(&mut ledger, facts.recorded).await?;
                 is_current = true;
             }
-            if self.pass_barrier(&mut view).await? || facts.are_outdated(&view, requests) {
-                facts = lookup::look_up(&self.journals, &mut view, requests).await?;
+            if self.pass_barrier(&mut ledger).await? || facts.are_outdated(&ledger, requests) {
+                facts = lookup::look_up(&self.journals, &mut ledger, requests).await?;
                 continue;
             }
-            let is_full = view.weighs(self.journals.limits.tail_bytes, facts.recorded);
-            let decided = batch::decide(&view, &facts, requests, is_full);
+            let is_full = ledger.weighs(self.journals.limits.tail_bytes, facts.recorded);
+            let decided = decide::decide(&ledger, &facts, requests, is_full);
             if decided.entry.is_none() && is_current {
                 break decided;
             }
             turn = (4 * began.elapsed()).clamp(turn, TURN_MAX);
             let offer = decided.entry.as_ref().map(|entry| Offer { entry, turn });
-            let stands = match self.append(&view, offer, deadline).await {
+            let stands = match self.append(&ledger, offer, deadline).await {
                 Ok(Appended::Lost) => return self.after_loss(decided).await,
-                appended => appended.and_then(|appended| absorb(&mut view, appended, decided.entry.as_ref())),
+                appended => appended.and_then(|appended| absorb(&mut ledger, appended, decided.entry.as_ref())),
             };
             match stands {
                 Ok(true) => break decided,
@@ -177,46 +177,47 @@ impl Sequencer {
                 Err(error) => return Err(error.into()),
             }
         };
-        view.trim(facts.recorded);
-        Ok((view, decided))
+        ledger.trim(facts.recorded);
+        Ok((ledger, decided))
     }
 
     async fn open(&self) -> Result<WorkingSet> {
-        let mut view = WorkingSet::new(epoch::open(&self.journals, self.ledger_id).await?)?;
-        self.catch_up(&mut view, 0).await?;
-        Ok(view)
+        let mut ledger = WorkingSet::new(epoch::open(&self.journals, self.ledger_id).await?)?;
+        self.catch_up(&mut ledger, 0).await?;
+        Ok(ledger)
     }
 
     /// Waits for the change that a barrier stands for to end, by recording it. Returns whether there was one.
-    async fn pass_barrier(&self, view: &mut WorkingSet) -> Result<bool> {
-        if view.has_barrier {
-            durability::record(&self.journals, &view.epoch, &view.unrecorded()).await?;
-            view.rules = RuleCache::default();
+    async fn pass_barrier(&self, ledger: &mut WorkingSet) -> Result<bool> {
+        if ledger.has_barrier {
+            durability::record(&self.journals, &ledger.epoch, &ledger.unrecorded()).await?;
+            ledger.rules = RuleCache::default();
         }
-        Ok(std::mem::take(&mut view.has_barrier))
+        Ok(std::mem::take(&mut ledger.has_barrier))
     }
 
     /// Learns the current head, which must be `recorded` or later.
-    async fn catch_up(&self, view: &mut WorkingSet, recorded: i64) -> Result<()> {
-        absorb(view, self.append(view, None, Instant::now()).await?, None)?;
-        if view.head.number < recorded { Err(lost()) } else { Ok(()) }
+    async fn catch_up(&self, ledger: &mut WorkingSet, recorded: i64) -> Result<()> {
+        absorb(ledger, self.append(ledger, None, Instant::now()).await?, None)?;
+        if ledger.head.number < recorded { Err(lost()) } else { Ok(()) }
     }
 
     /// Waits briefly for room in the tail.
-    async fn await_room(&self, view: &mut WorkingSet, requests: &[Request]) -> Result<()> {
+    async fn await_room(&self, ledger: &mut WorkingSet, requests: &[Request]) -> Result<()> {
         let deadline = Instant::now() + ROOM_TIMEOUT;
         let posts = || requests.iter().any(|request| request.command().is_some());
-        while view.weighs(self.journals.limits.tail_bytes, view.base) && posts() && Instant::now() < deadline {
+        while ledger.weighs(self.journals.limits.tail_bytes, ledger.base) && posts() && Instant::now() < deadline {
             sleep(Duration::from_millis(10)).await;
-            view.trim(lookup::fence(&self.journals, &view.epoch, Vec::new()).await?.0);
+            ledger.trim(lookup::fence(&self.journals, &ledger.epoch, Vec::new()).await?.0);
         }
         Ok(())
     }
 
     /// Sends the same entry until its place is taken, by itself or by another. So one that lands late is still known:
     /// it comes back as an entry that was missed.
-    async fn append(&self, view: &WorkingSet, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
-        let append = || self.journals.live.append(&view.epoch.journal, view.head.number, offer, view.epoch.marks());
+    async fn append(&self, ledger: &WorkingSet, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
+        let append =
+            || self.journals.live.append(&ledger.epoch.journal, ledger.head.number, offer, ledger.epoch.marks());
         loop {
             match append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await? {
                 Appended::Behind { missed, .. } if missed.is_empty() => sleep(Duration::from_millis(1)).await,
@@ -229,16 +230,16 @@ impl Sequencer {
     async fn after_loss(&self, decided: Decided) -> Result<(WorkingSet, Decided), AttemptError> {
         let Some(mine) = &decided.entry else { return Err(lost().into()) };
         let search = async {
-            let view = self.open().await?;
-            let recorded = entry::Entity::find_by_id((view.epoch.journal.number, mine.number));
+            let ledger = self.open().await?;
+            let recorded = entry::Entity::find_by_id((ledger.epoch.journal.number, mine.number));
             let has_landed = with_timeout(recorded.one(&self.journals.db.reader))
                 .await?
                 .is_some_and(|row| row.hash == mine.hash[..])
-                || view.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
-            Ok(has_landed.then_some(view))
+                || ledger.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
+            Ok(has_landed.then_some(ledger))
         };
         match search.await {
-            Ok(Some(view)) => Ok((view, decided)),
+            Ok(Some(ledger)) => Ok((ledger, decided)),
             Ok(None) => Err(lost().into()),
             Err(error) => Err(AttemptError::Doubtful(decided, error)),
         }
@@ -246,7 +247,7 @@ impl Sequencer {
 }
 
 /// Brings the view up to what the live state answered. Returns whether the decisions stand.
-fn absorb(view: &mut WorkingSet, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
+fn absorb(ledger: &mut WorkingSet, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
     let (entries, stands, durable) = match appended {
         Appended::Lost => return Err(lost()),
         Appended::Current { durable } => (Vec::from_iter(mine.cloned()), true, durable),
@@ -255,8 +256,8 @@ fn absorb(view: &mut WorkingSet, appended: Appended, mine: Option<&Arc<Entry>>) 
             (missed, has_landed, durable)
         }
     };
-    entries.into_iter().try_for_each(|entry| view.push(entry))?;
-    view.epoch.mark_durable(durable);
+    entries.into_iter().try_for_each(|entry| ledger.push(entry))?;
+    ledger.epoch.mark_durable(durable);
     Ok(stands)
 }
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 
-use super::cache::RuleCache;
 use super::live::Marks;
+use super::rule_cache::RuleCache;
 use crate::error::{Error, Result};
 use crate::ids::{KeyDigest, PostingId};
 use crate::memory::{CACHES, REQUESTS, Reservation};

@@ -6,7 +6,7 @@
 mod action;
 mod balance;
 mod entry;
-mod follow;
+mod follow_up;
 mod operate;
 mod precision;
 mod record;

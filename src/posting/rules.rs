@@ -4,7 +4,8 @@ use super::Direction::{Credit, Debit};
 use super::operate::{self, audit};
 use super::{
     AccountState, Action, Address, Balance, BalanceIdentity, Conditions, Extra, Kind, Labels, LedgerRules, Leg,
-    LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow, route,
+    LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow_up,
+    route,
 };
 use crate::error::{Code, Error, Result};
 use crate::ids::{PostingId, RouteId};
@@ -32,14 +33,14 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     let subject = |id| books.transaction(id).ok_or_else(|| unknown(id));
     let (mut posting, hold) = match *action {
         Action::Transfer(ref transfer) => (open(transfer, books, stamp)?, None),
-        Action::Revert(id, amount) => (follow::revert(&subject(id)?, amount, books, stamp)?, None),
+        Action::Revert(id, amount) => (follow_up::revert(&subject(id)?, amount, books, stamp)?, None),
         Action::Commit(id, amount) => {
             let hold = subject(id)?;
-            (follow::commit(&hold, amount, books, stamp)?, Some(hold.opening))
+            (follow_up::commit(&hold, amount, books, stamp)?, Some(hold.opening))
         }
         Action::Cancel(id) => {
             let hold = subject(id)?;
-            (follow::cancel(&hold, stamp)?, Some(hold.opening))
+            (follow_up::cancel(&hold, stamp)?, Some(hold.opening))
         }
     };
     if let Some(end) = rules.closed_through.filter(|&end| posting.effective_at <= end) {

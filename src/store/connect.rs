@@ -14,7 +14,7 @@ use url::Url;
 
 use super::session::TRUSTED_FOR;
 use super::setup::{self, Setup};
-use super::{Location, SQLITE_FILE, STATEMENT_TIMEOUT, files, fitness};
+use super::{Location, SQLITE_FILE, STATEMENT_TIMEOUT, files, preflight};
 
 pub type Tuning = &'static [(&'static str, &'static str)];
 
@@ -83,7 +83,7 @@ pub fn limit_sqlite_statements(options: &mut ConnectOptions) {
 
 pub async fn postgres(url: &Url, connections_max: u32, setup: Setup) -> anyhow::Result<DatabaseConnection> {
     let connect = async {
-        fitness::check(url, setup).await?;
+        preflight::check(url, setup).await?;
         anyhow::Ok(sea_orm::Database::connect(postgres_options(url, connections_max, setup)).await?)
     };
     connect.await.context("cannot connect to PostgreSQL")

@@ -78,7 +78,8 @@ pub async fn sync(journals: &Journals, ledgers: &[&Journal], settings: SyncSetti
     // A ledger whose Redis node is away must not stop the others. The keeper reports it.
     let claims: Vec<_> = stream::iter(claims).buffered(CONCURRENCY).map(Result::unwrap_or_default).collect().await;
     let numbers = claims.concat();
-    let batches = Vec::from_iter(numbers.chunks(settings.batch_size).map(|numbers| bring_up(&journals.db, numbers)));
+    let batches =
+        Vec::from_iter(numbers.chunks(settings.batch_size).map(|numbers| copy_figures(&journals.db, numbers)));
     let versions: Vec<_> = stream::iter(batches).buffer_unordered(WRITERS).try_concat().await?;
     let versions: HashMap<_, _> = versions.into_iter().collect();
 
@@ -116,14 +117,14 @@ async fn resync_ledger(db: &Database, journal: &Journal) -> Result<()> {
             with_timeout(page.order_by_asc(Column::Id).limit(CLAIM_MAX as u64).into_tuple().all(&db.reader)).await?;
         let Some(last) = page.last() else { break };
         after = Some(last.0);
-        bring_up(db, &Vec::from_iter(page.iter().map(|row| row.1))).await?;
+        copy_figures(db, &Vec::from_iter(page.iter().map(|row| row.1))).await?;
     }
     let done = journal.update(journal::ActiveModel { needs_resync: Set(false), ..Default::default() });
     with_timeout(done.exec(&db.writer)).await.map(drop)
 }
 
 /// Returns the version that each row then has.
-async fn bring_up(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
+async fn copy_figures(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
     const LAST: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
     const FIGURES: &str = "version, available, on_hold, overdraft_used";
     let backend = db.writer.get_database_backend();

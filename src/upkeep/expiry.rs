@@ -23,7 +23,7 @@ use crate::values::Time;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Holds that a ledger has cancelled before the next ledger has its turn. If they are large, a turn has fewer.
-const TURN_MAX: u64 = LIST_MAX as u64;
+const ROUND_MAX: u64 = LIST_MAX as u64;
 /// Holds in one request to the ledger's sequencer.
 const BATCH_MAX: usize = 128;
 /// Enough that the sequencer decides one full entry while another is written, and so few that clients' postings do not
@@ -44,7 +44,7 @@ struct Due {
 /// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
 pub async fn run(journals: &Arc<Journals>) {
     let (mut tasks, mut running) = (JoinSet::new(), HashMap::<_, AbortHandle>::new());
-    let turns = Arc::new(Semaphore::new(LEDGERS_AT_ONCE));
+    let slots = Arc::new(Semaphore::new(LEDGERS_AT_ONCE));
     loop {
         tokio::time::sleep(INTERVAL).await;
         while tasks.try_join_next().is_some() {}
@@ -52,10 +52,10 @@ pub async fn run(journals: &Arc<Journals>) {
         let due = Entity::find().select_only().column(Column::Ledger).distinct().filter(Column::DueAt.lte(Time::now()));
         let due: Vec<LedgerNumber> = with_timeout(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
         for ledger in due {
-            let (journals, turns) = (journals.clone(), turns.clone());
+            let (journals, slots) = (journals.clone(), slots.clone());
             let expire = async move {
                 let complain = |error: &_| tracing::warn!(%error, "cannot expire holds just now");
-                while take_turn(&journals, ledger, &turns).await.inspect_err(complain) == Ok(true) {}
+                while run_round(&journals, ledger, &slots).await.inspect_err(complain) == Ok(true) {}
             };
             running.entry(ledger).or_insert_with(|| tasks.spawn(expire));
         }
@@ -63,8 +63,8 @@ pub async fn run(journals: &Arc<Journals>) {
 }
 
 /// Returns whether any hold was due. Two replicas may both try: the rules let only one cancel through.
-async fn take_turn(journals: &Arc<Journals>, ledger: LedgerNumber, turns: &Semaphore) -> Result<bool> {
-    let _turn = turns.acquire().await;
+async fn run_round(journals: &Arc<Journals>, ledger: LedgerNumber, slots: &Semaphore) -> Result<bool> {
+    let _slot = slots.acquire().await;
     let db = &journals.db;
     let due = oldest_due(db, ledger).await?;
     if due.is_empty() {
@@ -96,7 +96,7 @@ async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
         .filter(Column::Ledger.eq(ledger))
         .filter(Column::DueAt.lte(Time::now()))
         .order_by_asc(Column::DueAt)
-        .limit(TURN_MAX);
+        .limit(ROUND_MAX);
     let mut due = with_timeout(select.into_model::<Due>().all(&db.reader)).await?;
     let sizes = due.iter().map(|hold| if hold.is_open { hold.kilobytes.into() } else { 0 });
     due.truncate(fitting(sizes) as usize);

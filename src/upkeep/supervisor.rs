@@ -27,7 +27,7 @@ struct Seen {
     behind: Option<(i64, Instant)>,
 }
 
-enum Visit {
+enum Checkup {
     Healthy(Seen),
     Lost(Closed),
 }
@@ -37,22 +37,22 @@ pub async fn run(journals: &Journals, mut active: ActiveJournals) {
     let mut unrecorded = Share::of(Level::UnrecordedEntries);
     while active.changed().await.is_ok() {
         let rows = active.borrow_and_update().clone();
-        let visits: Vec<_> = rows
+        let checkups: Vec<_> = rows
             .iter()
             .filter(|journal| !matches!(journal.state, State::Idle | State::Halted))
             .map(|journal| {
                 let before = seen.get(&journal.epoch).copied().unwrap_or_default();
-                async move { (journal, visit(journals, journal, before).await) }
+                async move { (journal, check(journals, journal, before).await) }
             })
             .collect();
-        let visits: Vec<_> = stream::iter(visits).buffer_unordered(CONCURRENCY).collect().await;
+        let checkups: Vec<_> = stream::iter(checkups).buffer_unordered(CONCURRENCY).collect().await;
         let mut lost = HashMap::<_, Vec<_>>::new();
         seen.clear();
-        for (journal, visit) in visits {
-            match visit {
-                Ok(Visit::Healthy(now)) => _ = seen.insert(journal.epoch, now),
-                Ok(Visit::Lost(closed)) => lost.entry(&journal.tenant_id).or_default().push(closed),
-                Err(error) => complain(error),
+        for (journal, check) in checkups {
+            match check {
+                Ok(Checkup::Healthy(now)) => _ = seen.insert(journal.epoch, now),
+                Ok(Checkup::Lost(closed)) => lost.entry(&journal.tenant_id).or_default().push(closed),
+                Err(error) => warn_of(error),
             }
         }
         unrecorded.set(seen.values().map(|seen| seen.unrecorded).sum::<i64>() as f64);
@@ -60,7 +60,7 @@ pub async fn run(journals: &Journals, mut active: ActiveJournals) {
         let reopens = Vec::from_iter(lost.into_values().map(|closed| reopen_all(journals, closed)));
         stream::iter(reopens)
             .buffer_unordered(CONCURRENCY)
-            .for_each(async |result| result.unwrap_or_else(complain))
+            .for_each(async |result| result.unwrap_or_else(warn_of))
             .await;
         tokio::time::sleep(INTERVAL).await;
     }
@@ -71,20 +71,21 @@ async fn reopen_all(journals: &Journals, ledgers: Vec<Closed>) -> Result<()> {
     for closed in ledgers {
         match epoch::reopen(journals, closed).await {
             Err(error) if error.is_transient() => return Err(error),
-            result => result.unwrap_or_else(complain),
+            result => result.unwrap_or_else(warn_of),
         }
     }
     Ok(())
 }
 
-async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<Visit> {
+async fn check(journals: &Journals, journal: &Journal, before: Seen) -> Result<Checkup> {
     let inspection = journals.live.inspect(journal).await?;
-    let is_sound =
-        journal.state == State::Open && before.recorded_mark <= journal.head && !journals.witness.doubts(journal);
+    let is_sound = journal.state == State::Open
+        && before.recorded_mark <= journal.head
+        && !journals.acknowledged.is_unchecked(journal);
     let Some(health) = inspection.health.filter(|_| is_sound) else {
         return Ok(match epoch::assess(journals, journal.clone()).await? {
-            EpochStatus::Open(_) => Visit::Healthy(Seen::default()),
-            EpochStatus::Closed(closed) => Visit::Lost(closed),
+            EpochStatus::Open(_) => Checkup::Healthy(Seen::default()),
+            EpochStatus::Closed(closed) => Checkup::Lost(closed),
         });
     };
     let unmoved = before.behind.filter(|(head, _)| *head == journal.head);
@@ -94,13 +95,13 @@ async fn visit(journals: &Journals, journal: &Journal, before: Seen) -> Result<V
         None if health.idle >= journals.limits.idle => epoch::retire(journals, journal, journals.limits.idle).await?,
         _ => {}
     }
-    Ok(Visit::Healthy(Seen {
+    Ok(Checkup::Healthy(Seen {
         recorded_mark: inspection.marks.recorded,
         unrecorded: health.head - journal.head,
         behind,
     }))
 }
 
-fn complain(error: Error) {
+fn warn_of(error: Error) {
     tracing::warn!(%error, "cannot look after a ledger just now");
 }

@@ -1,8 +1,8 @@
 //! A ledger's live state: its head, its tail, and the balances that changed lately. It knows no money rule.
 
 mod connection;
-mod fitness;
 mod memory;
+mod preflight;
 mod redis;
 
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::connection::RedisAddress;
-pub use self::fitness::check_redis;
 pub use self::memory::Memory;
+pub use self::preflight::check_redis;
 pub use self::redis::{Redis, RedisClaim};
 use crate::error::Result;
 use crate::ids::EpochId;

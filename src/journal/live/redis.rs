@@ -8,7 +8,7 @@ use deadpool_redis::redis::{Script, ScriptInvocation};
 use uuid::Uuid;
 
 use super::connection::{Client, RedisAddress, unavailable};
-use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes, fitness};
+use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes, preflight};
 use crate::error::Result;
 use crate::ids::{DEFAULT_TENANT, EpochId};
 use crate::posting::{BalanceNumber, Entry, Position};
@@ -187,7 +187,7 @@ impl Live for Ledgers {
     }
 
     async fn ping(&self) -> Option<Result<()>> {
-        Some(fitness::try_commands(&self.client).await.map_err(unavailable))
+        Some(preflight::try_commands(&self.client).await.map_err(unavailable))
     }
 }
 

@@ -46,7 +46,7 @@ impl EntryRun {
 
     /// For a run that was not written. Drops what the journal has already, and returns the outcome unless the rest is
     /// worth another try.
-    fn fit(&mut self, journal: Option<&journal::Model>) -> Result<Option<Outcome>> {
+    fn trim_to(&mut self, journal: Option<&journal::Model>) -> Result<Option<Outcome>> {
         let Some(journal) = journal.filter(|journal| journal.epoch == self.epoch) else {
             return Ok(Some(Outcome::Closed));
         };
@@ -179,7 +179,7 @@ async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfL
                 any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
             let journals = with_timeout(journal::Entity::find().filter(ledgers).all(db)).await?;
             for (index, mut run) in std::mem::take(&mut left) {
-                match run.fit(journals.iter().find(|journal| journal.number == run.ledger))? {
+                match run.trim_to(journals.iter().find(|journal| journal.number == run.ledger))? {
                     Some(outcome) => outcomes[index] = outcome,
                     None => left.push((index, run)),
                 }

@@ -56,17 +56,17 @@ impl IdSource {
         Self::Rows(Query::select().from_subquery(select.column("id").limit(i64::MAX as u64).take(), "found").take())
     }
 
-    async fn next(&self, db: &DatabaseConnection, span: IdRange, count: u64) -> Result<Vec<Uuid>> {
-        let (select, span) = match self {
-            Self::Known(ids) => return Ok(span.sorted(ids.iter().copied().filter(|&id| span.has(id)), |&id| id)),
-            Self::Rows(select) => (select, span),
-            Self::Operations(select) if span.goes_down => (select, span),
+    async fn next(&self, db: &DatabaseConnection, range: IdRange, count: u64) -> Result<Vec<Uuid>> {
+        let (select, range) = match self {
+            Self::Known(ids) => return Ok(range.sorted(ids.iter().copied().filter(|&id| range.has(id)), |&id| id)),
+            Self::Rows(select) => (select, range),
+            Self::Operations(select) if range.goes_down => (select, range),
             Self::Operations(select) => {
-                (select, IdRange { after: span.after.map(|id| PostingId(id).last_operation().0), ..span })
+                (select, IdRange { after: range.after.map(|id| PostingId(id).last_operation().0), ..range })
             }
         };
         let mut select = select.clone();
-        select.column("id").and_where_option(span.bound(Expr::col("id"))).order_by("id", span.order()).limit(count);
+        select.column("id").and_where_option(range.bound(Expr::col("id"))).order_by("id", range.order()).limit(count);
         let ids = with_timeout(db.query_all(&select)).await?.into_iter().map(|row| row.try_get_by_index(0));
         let id = |id| if matches!(self, Self::Operations(_)) { OperationId(id).posting().0 } else { id };
         Ok(ids.map(|found| found.map(id)).collect::<Result<_, _>>()?)
@@ -109,11 +109,11 @@ async fn page<E: EntityTrait>(
     db: &DatabaseConnection,
     select: &Select<E>,
     access_paths: &[AccessPath],
-    span: IdRange,
+    range: IdRange,
     (mut skip, limit): (u64, u64),
 ) -> Result<Vec<E::Model>> {
     let (mut walk, mut rows) =
-        (Walk { db, access_paths, span: Some(span), count: skip.saturating_add(limit) }, Vec::new());
+        (IdWalk { db, access_paths, range: Some(range), count: skip.saturating_add(limit) }, Vec::new());
     while (rows.len() as u64) < limit
         && let Some(ids) = walk.next().await?
     {
@@ -124,7 +124,7 @@ async fn page<E: EntityTrait>(
             continue;
         }
         let found = with_timeout(E::Model::find_by_statement(db.get_database_backend().build(&found)).all(db)).await?;
-        rows.extend(span.sorted(found, id_of).into_iter().skip(std::mem::take(&mut skip) as usize));
+        rows.extend(range.sorted(found, id_of).into_iter().skip(std::mem::take(&mut skip) as usize));
     }
     rows.truncate(limit as usize);
     Ok(rows)
@@ -135,7 +135,7 @@ async fn count<E: EntityTrait>(
     select: &Select<E>,
     access_paths: &[AccessPath],
 ) -> Result<u64> {
-    let (mut walk, mut count) = (Walk { db, access_paths, span: Some(IdRange::default()), count: ROUND_MAX }, 0);
+    let (mut walk, mut count) = (IdWalk { db, access_paths, range: Some(IdRange::default()), count: ROUND_MAX }, 0);
     while let Some(ids) = walk.next().await? {
         count += count_of(db, sql::with_ids(db.get_database_backend(), select.clone(), "id", ids)).await?;
     }
@@ -153,27 +153,27 @@ pub fn id_of<M: ModelTrait>(row: &M) -> Uuid {
     sql::column::<M::Entity>("id").map_or(Uuid::nil(), |column| row.get(column).unwrap())
 }
 
-struct Walk<'a> {
+struct IdWalk<'a> {
     db: &'a DatabaseConnection,
     access_paths: &'a [AccessPath],
     /// `None` once a lead has run out.
-    span: Option<IdRange>,
+    range: Option<IdRange>,
     count: u64,
 }
 
-impl Walk<'_> {
+impl IdWalk<'_> {
     async fn next(&mut self) -> Result<Option<Vec<Uuid>>> {
-        let Some(span) = self.span else { return Ok(None) };
+        let Some(range) = self.range else { return Ok(None) };
         let (count, mut best) = (Ord::min(self.count, ROUND_MAX), (0, BTreeSet::new()));
         for access_path in self.access_paths {
             // Beyond the nearest end of a source that has more, the union may lack ids.
             let (mut reach, mut ids) = (u128::MAX, BTreeSet::new());
             for source in &access_path.0 {
-                let found = source.next(self.db, span, count).await?;
-                reach = found.get(count as usize - 1).map_or(reach, |&last| Ord::min(span.rank(last), reach));
+                let found = source.next(self.db, range, count).await?;
+                reach = found.get(count as usize - 1).map_or(reach, |&last| Ord::min(range.rank(last), reach));
                 ids.extend(found);
             }
-            ids.retain(|&id| span.rank(id) <= reach);
+            ids.retain(|&id| range.rank(id) <= reach);
             if reach >= best.0 {
                 best = (reach, ids);
             }
@@ -181,10 +181,10 @@ impl Walk<'_> {
                 break;
             }
         }
-        let mut ids = span.sorted(best.1, |&id| id);
+        let mut ids = range.sorted(best.1, |&id| id);
         let has_more = best.0 != u128::MAX || ids.len() as u64 > ROUND_MAX;
         ids.truncate(ROUND_MAX as usize);
-        self.span = has_more.then(|| IdRange { after: ids.last().copied(), ..span });
+        self.range = has_more.then(|| IdRange { after: ids.last().copied(), ..range });
         self.count = count * 8;
         Ok(Some(ids).filter(|ids| !ids.is_empty()))
     }

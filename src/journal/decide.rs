@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::lookup::Facts;
+use super::lookup::RecordedFacts;
 use super::request::{Command, Decision, Item, Key, Receipt, Receipts, Request};
 use super::working_set::{PostingIndex, WorkingSet};
 use crate::error::{Code, Error, Result};
@@ -23,10 +23,10 @@ pub struct Decided {
 }
 
 /// With `is_full`, repeats are still answered but nothing new is posted.
-pub fn decide(view: &WorkingSet, facts: &Facts, requests: &[Request], is_full: bool) -> Decided {
-    let (now, stamp) = (Time::now(), view.head.stamp);
+pub fn decide(ledger: &WorkingSet, facts: &RecordedFacts, requests: &[Request], is_full: bool) -> Decided {
+    let (now, stamp) = (Time::now(), ledger.head.stamp);
     let mut draft =
-        Draft { view, facts, is_full, now, stamp, index: PostingIndex::default(), postings: Vec::new(), weight: 0 };
+        Draft { ledger, facts, is_full, now, stamp, index: PostingIndex::default(), postings: Vec::new(), weight: 0 };
     let mut decisions = Vec::with_capacity(requests.len());
     for request in requests {
         decisions.push(request.command().map(|command| draft.carry_out(command)));
@@ -34,14 +34,14 @@ pub fn decide(view: &WorkingSet, facts: &Facts, requests: &[Request], is_full: b
             break;
         }
     }
-    let entry = (!draft.postings.is_empty()).then(|| Arc::new(Entry::after(view.head, draft.postings)));
+    let entry = (!draft.postings.is_empty()).then(|| Arc::new(Entry::after(ledger.head, draft.postings)));
     Decided { decisions, entry }
 }
 
 /// The books in three layers: this batch, the tail, the database.
 struct Draft<'a> {
-    view: &'a WorkingSet,
-    facts: &'a Facts,
+    ledger: &'a WorkingSet,
+    facts: &'a RecordedFacts,
     is_full: bool,
     now: Time,
     stamp: Stamp,
@@ -162,27 +162,28 @@ impl Draft<'_> {
     }
 
     fn layers(&self) -> impl Iterator<Item = &PostingIndex> {
-        [&self.index, &self.view.tail, &self.facts.postings].into_iter()
+        [&self.index, &self.ledger.tail, &self.facts.postings].into_iter()
     }
 }
 
 impl Books for Draft<'_> {
     fn rules(&self) -> LedgerRules {
-        self.view.rules.ledger.unwrap_or_default()
+        self.ledger.rules.ledger.unwrap_or_default()
     }
 
     fn balance(&self, address: &Address) -> Option<&Balance> {
-        self.view.rules.balance(address)
+        self.ledger.rules.balance(address)
     }
 
     fn position(&self, balance: &Balance) -> Position {
-        let unrecorded =
-            [&self.index, &self.view.tail].into_iter().find_map(|layer| layer.positions.get(&balance.identity.number));
+        let unrecorded = [&self.index, &self.ledger.tail]
+            .into_iter()
+            .find_map(|layer| layer.positions.get(&balance.identity.number));
         *unrecorded.unwrap_or(&balance.position)
     }
 
     fn precision(&self, asset: &str) -> Precision {
-        self.view.rules.precisions.get(asset).copied().unwrap_or_default()
+        self.ledger.rules.precisions.get(asset).copied().unwrap_or_default()
     }
 
     fn transaction(&self, id: PostingId) -> Option<Transaction> {
@@ -190,6 +191,6 @@ impl Books for Draft<'_> {
     }
 
     fn route(&self, id: RouteId) -> Option<&[LegRoute]> {
-        self.view.rules.routes.get(&id).map(Vec::as_slice)
+        self.ledger.rules.routes.get(&id).map(Vec::as_slice)
     }
 }

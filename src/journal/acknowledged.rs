@@ -12,10 +12,10 @@ use crate::values::Time;
 
 const LEDGERS_MAX: u64 = 100_000;
 
-pub struct Witness(Cache<LedgerId, Seen>);
+pub struct Acknowledged(Cache<LedgerId, LastEntry>);
 
 #[derive(Clone)]
-struct Seen {
+struct LastEntry {
     number: i64,
     hash: Hash,
     /// The epoch that is known to have the entry.
@@ -23,26 +23,26 @@ struct Seen {
     loss_accepted_at: Option<Time>,
 }
 
-impl Default for Witness {
+impl Default for Acknowledged {
     fn default() -> Self {
         Self(Cache::new(LEDGERS_MAX))
     }
 }
 
-impl Witness {
+impl Acknowledged {
     pub fn saw_durable(&self, journal: &journal::Model, entry: &Entry) {
         let journal::Model { ledger_id, epoch, loss_accepted_at, .. } = *journal;
-        self.0.insert(ledger_id, Seen { number: entry.number, hash: entry.hash, epoch, loss_accepted_at });
+        self.0.insert(ledger_id, LastEntry { number: entry.number, hash: entry.hash, epoch, loss_accepted_at });
     }
 
     /// Whether the journal has been through a recovery of which this server has yet to check the result.
-    pub fn doubts(&self, journal: &journal::Model) -> bool {
-        self.testimony(journal).is_some_and(|seen| seen.epoch != journal.epoch)
+    pub fn is_unchecked(&self, journal: &journal::Model) -> bool {
+        self.last_of(journal).is_some_and(|seen| seen.epoch != journal.epoch)
     }
 
     /// The number of the entry, if the database does not have it. Ask only when its epoch has nothing left to record.
     pub async fn missing_entry(&self, db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
-        let Some(seen) = self.testimony(journal) else { return Ok(None) };
+        let Some(seen) = self.last_of(journal) else { return Ok(None) };
         let row = with_timeout(entry::Entity::find_by_id((journal.number, seen.number)).one(&db.reader)).await?;
         // After a loss, other postings may have taken its number.
         if row.is_none_or(|row| row.hash != seen.hash[..]) {
@@ -50,13 +50,13 @@ impl Witness {
         }
         self.0.entry(journal.ledger_id).and_upsert_with(|current| match current.map(|current| current.into_value()) {
             Some(later) if later.hash != seen.hash => later,
-            _ => Seen { epoch: journal.epoch, ..seen },
+            _ => LastEntry { epoch: journal.epoch, ..seen },
         });
         Ok(None)
     }
 
     /// What was seen before an operator accepted a loss counts no more.
-    fn testimony(&self, journal: &journal::Model) -> Option<Seen> {
+    fn last_of(&self, journal: &journal::Model) -> Option<LastEntry> {
         self.0.get(&journal.ledger_id).filter(|seen| seen.loss_accepted_at >= journal.loss_accepted_at)
     }
 }
