@@ -3,7 +3,6 @@
 use std::fmt::{self, Display};
 
 use sea_orm::{DbErr, RuntimeErr, sqlx};
-use serde::{Deserialize, Serialize};
 
 use crate::ids::PostingId;
 
@@ -11,8 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! catalogue {
     ($($name:ident = $status:literal $code:literal $title:literal,)*) => {
-        /// A batch stores its refusals under these names.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Code { $($name),* }
 
         impl Code {
@@ -201,15 +199,15 @@ fn abridged(text: String) -> String {
     format!("{}…{}", &text[..start], &text[end..])
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Error {
     pub code: Code,
     pub message: String,
     pub field: Option<String>,
     pub transaction_id: Option<PostingId>,
-    /// Of the item that an atomic batch was refused for.
+    /// The place in an atomic batch of the item that it was refused for.
     pub position: Option<u16>,
-    /// For the log. Clients do not see it.
+    /// This goes to the log only. Clients do not see it.
     pub cause: Option<Box<str>>,
 }
 

@@ -76,7 +76,7 @@ id_types! {
     /// A digest of a ledger's id and an idempotency key.
     KeyDigest,
     /// A digest of a request's route and body.
-    RequestDigest,
+    Fingerprint,
     /// A ledger's stream of events has the ledger's id. A tenant's own stream has a digest of the tenant's id.
     StreamId,
     WebhookId,

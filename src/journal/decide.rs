@@ -9,28 +9,36 @@ use crate::error::{Code, Error, Result};
 use crate::ids::{PostingId, RouteId};
 use crate::posting::{
     self, Address, Balance, Books, Entry, Extra, KeyClaim, Kind, LedgerRules, LegRoute, Position, Posting, Precision,
-    Stamp, Transaction,
+    Refusal, Stamp, Transaction,
 };
 use crate::values::Time;
 
-/// An entry takes no more requests once it has this weight, which keeps it far below any broker's message limit.
+/// An entry takes no more requests once it has this size, which keeps it far below any broker's message limit.
 const ENTRY_BYTES_MAX: usize = 1 << 20;
 
 pub struct Decided {
-    /// For the first requests of the batch. Any others did not fit the entry and wait for the next.
+    /// These are for the first requests of the batch. Any others did not fit the entry, and wait for the next.
     pub decisions: Vec<Decision>,
+    /// `None` if nothing was posted.
     pub entry: Option<Arc<Entry>>,
 }
 
-/// With `is_full`, repeats are still answered but nothing new is posted.
-pub fn decide(ledger: &WorkingSet, facts: &RecordedFacts, requests: &[Request], is_full: bool) -> Decided {
-    let (now, stamp) = (Time::now(), ledger.head.stamp);
-    let mut draft =
-        Draft { ledger, facts, is_full, now, stamp, index: PostingIndex::default(), postings: Vec::new(), weight: 0 };
+/// While the unrecorded entries take `tail_bytes_max` or more, repeats are still answered but nothing new is posted.
+pub fn decide(ledger: &WorkingSet, facts: &RecordedFacts, requests: &[Request], tail_bytes_max: usize) -> Decided {
+    let mut draft = Draft {
+        ledger,
+        facts,
+        is_tail_full: ledger.is_full(tail_bytes_max, facts.recorded),
+        now: Time::now(),
+        stamp: ledger.head.stamp,
+        postings: Vec::new(),
+        index: PostingIndex::default(),
+        bytes: 0,
+    };
     let mut decisions = Vec::with_capacity(requests.len());
     for request in requests {
-        decisions.push(request.command().map(|command| draft.carry_out(command)));
-        if draft.weight >= ENTRY_BYTES_MAX {
+        decisions.push(request.command().map_or(Decision::Read, |command| Decision::Command(draft.carry_out(command))));
+        if draft.bytes >= ENTRY_BYTES_MAX {
             break;
         }
     }
@@ -38,95 +46,151 @@ pub fn decide(ledger: &WorkingSet, facts: &RecordedFacts, requests: &[Request], 
     Decided { decisions, entry }
 }
 
-/// The books in three layers: this batch, the tail, the database.
+/// The entry that is being made. The rules see the books in three layers: this entry, the tail and the database.
 struct Draft<'a> {
     ledger: &'a WorkingSet,
     facts: &'a RecordedFacts,
-    is_full: bool,
+    is_tail_full: bool,
     now: Time,
+    /// The last stamp that was given out.
     stamp: Stamp,
-    index: PostingIndex,
     postings: Vec<Arc<Posting>>,
-    weight: usize,
+    index: PostingIndex,
+    bytes: usize,
 }
 
 impl Draft<'_> {
     fn carry_out(&mut self, command: &Command) -> Result<Receipts> {
-        let key = command.batch_key();
-        if let Some(batch) = self.repeat_of(key)? {
-            return batch.outcomes().iter().map(|outcome| self.outcome_again(outcome)).collect();
+        if let Some(key) = command.batch_key()
+            && let Some(batch) = self.earlier_use(key)?
+        {
+            return self.replay_batch(&batch);
         }
-        let before = self.postings.len();
-        let receipts = self.post_all(command);
-        match &receipts {
-            _ if self.postings.len() == before => {}
-            Ok(receipts) if !command.is_dry => key.into_iter().for_each(|key| self.remember(key, receipts)),
-            _ => self.take_back(before),
+        let count_before = self.postings.len();
+        let result = self.post_items(command);
+        if self.postings.len() > count_before {
+            match (&result, command.batch_key()) {
+                (Ok(_), _) if command.is_dry => self.roll_back_to(count_before),
+                (Err(_), _) => self.roll_back_to(count_before),
+                (Ok(receipts), Some(key)) => self.remember_batch(key, receipts),
+                (Ok(_), None) => {}
+            }
         }
-        receipts
+        result
     }
 
-    fn post_all(&mut self, command: &Command) -> Result<Receipts> {
-        let posts =
-            (0..).zip(&command.items).map(|(position, order)| match (self.post(order, command), &command.batch) {
-                (Err(error), None) => Err(error),
-                // Only a refusal is the item's own. Anything else is for the client to try again.
-                (Err(error), Some(_)) if error.code == Code::Busy || error.cause.is_some() => Err(error),
-                (Err(error), Some(batch)) if batch.is_atomic => Err(Error { position: Some(position), ..error }),
-                (result, _) => Ok(result),
-            });
-        posts.collect()
+    fn post_items(&mut self, command: &Command) -> Result<Receipts> {
+        let mut receipts = Vec::with_capacity(command.items.len());
+        for (position, item) in (0..).zip(&command.items) {
+            match (self.post(item, command), &command.batch) {
+                (Err(error), None) => return Err(error),
+                // Only a refusal is the item's own. After anything else the client should send the batch again.
+                (Err(error), Some(_)) if error.code == Code::Busy || error.cause.is_some() => return Err(error),
+                (Err(error), Some(batch)) if batch.is_atomic => {
+                    return Err(Error { position: Some(position), ..error });
+                }
+                (receipt_or_refusal, _) => receipts.push(receipt_or_refusal),
+            }
+        }
+        Ok(receipts)
     }
 
-    fn post(&mut self, Item { action, key }: &Item, command: &Command) -> Result<Receipt> {
-        let key = key.as_ref();
-        if let Some(first) = self.repeat_of(key)? {
-            return self.receipt(first, true);
+    fn post(&mut self, item: &Item, command: &Command) -> Result<Receipt> {
+        if let Some(key) = &item.key
+            && let Some(earlier) = self.earlier_use(key)?
+        {
+            return self.replay(earlier);
         }
-        if self.is_full {
+        if self.is_tail_full {
             return Err(Code::Busy.because("The ledger's postings are not being recorded as fast as they come."));
         }
         let stamp = self.next_stamp();
-        let mut posting = posting::decide(action.as_ref().map_err(Error::clone)?, self, stamp)?;
+        let action = item.action.as_ref().map_err(Error::clone)?;
+        let mut posting = posting::decide(action, self, stamp)?;
         if let Some(id) = &command.request_id {
             posting.extra.get_or_insert_default().request_id = Some(id.clone());
         }
-        let posting = self.add(posting, key);
-        self.receipt(posting, false)
+        let posting = self.add(posting, item.key.as_ref());
+        self.receipt(posting)
     }
 
-    /// Keeps a batch's answer under its key.
-    fn remember(&mut self, key: &Key, receipts: &Receipts) {
-        let outcomes = receipts.iter().map(|receipt| receipt.as_ref().map(|it| it.posting.id).map_err(Error::clone));
-        let extra = Some(Box::new(Extra { outcomes: outcomes.collect(), ..Extra::default() }));
-        let batch = Posting { extra, ..Posting::blank(Kind::Batch, self.next_stamp()) };
+    /// The posting that this key has made already. Fails if that was for another request, or if the key is only implied.
+    fn earlier_use(&self, key: &Key) -> Result<Option<Arc<Posting>>> {
+        let Some(earlier) = self.layers().find_map(|layer| layer.claims.get(&key.digest)) else { return Ok(None) };
+        let now = self.now.max(self.stamp.time);
+        let Some(claim) = earlier.claim.filter(|claim| claim.expires_at.is_none_or(|expiry| now < expiry)) else {
+            return Ok(None);
+        };
+        if key.is_given && claim.fingerprint == key.fingerprint {
+            return Ok(Some(earlier.clone()));
+        }
+        let id = earlier.posted_items().next().unwrap_or(earlier.transaction_id());
+        let message = if key.is_given {
+            format!("This idempotency key was used for another request, which posted transaction {id}.")
+        } else {
+            format!(
+                "An equal request has just been posted as transaction {id}. \
+                 To post it again, send an X-Idempotency key."
+            )
+        };
+        Err(Error { transaction_id: Some(id), ..Code::Repeated.because(message) })
+    }
+
+    /// Keeps the answer to a client's batch under its key.
+    fn remember_batch(&mut self, key: &Key, receipts: &Receipts) {
+        let outcomes = receipts.iter().map(|receipt| match receipt {
+            Ok(receipt) => Ok(receipt.posting.id),
+            Err(error) => Err(Refusal::of(error)),
+        });
+        let extra = Extra { outcomes: outcomes.collect(), ..Extra::default() };
+        let batch = Posting { extra: Some(Box::new(extra)), ..Posting::blank(Kind::Batch, self.next_stamp()) };
         self.add(batch, Some(key));
     }
 
-    fn outcome_again(&self, outcome: &Result<PostingId>) -> Result<Result<Receipt>> {
-        match outcome {
-            Ok(id) => self.receipt(self.opening(*id)?, true).map(Ok),
-            Err(refusal) => Ok(Err(refusal.clone())),
+    fn replay_batch(&self, batch: &Posting) -> Result<Receipts> {
+        let mut receipts = Vec::new();
+        for outcome in batch.outcomes() {
+            receipts.push(match outcome {
+                Ok(id) => Ok(self.replay(self.opening(*id)?)?),
+                Err(refusal) => Err(refusal.to_error()?),
+            });
         }
+        Ok(receipts)
+    }
+
+    fn replay(&self, posting: Arc<Posting>) -> Result<Receipt> {
+        Ok(Receipt { is_replay: true, ..self.receipt(posting)? })
+    }
+
+    fn receipt(&self, posting: Arc<Posting>) -> Result<Receipt> {
+        let opening = if posting.kind.settles() { self.opening(posting.transaction_id())? } else { posting.clone() };
+        Ok(Receipt { posting, opening, is_replay: false })
+    }
+
+    fn opening(&self, id: PostingId) -> Result<Arc<Posting>> {
+        Ok(self.transaction(id).ok_or_else(|| Error::internal(format!("transaction {id} is missing")))?.opening)
     }
 
     fn add(&mut self, mut posting: Posting, key: Option<&Key>) -> Arc<Posting> {
         posting.claim = key.map(|key| KeyClaim {
             key: key.digest,
-            fingerprint: key.digest_of_request,
+            fingerprint: key.fingerprint,
             expires_at: key.lifetime.and_then(|lifetime| posting.recorded_at.checked_add(lifetime)),
         });
         let posting = Arc::new(posting);
-        self.weight += posting.estimated_bytes();
+        self.bytes += posting.estimated_bytes();
         self.index.add(&posting);
         self.postings.push(posting.clone());
         posting
     }
 
-    fn take_back(&mut self, kept: usize) {
-        self.weight -= self.postings.drain(kept..).map(|posting| posting.estimated_bytes()).sum::<usize>();
+    /// Keeps only the first `count` postings.
+    fn roll_back_to(&mut self, count: usize) {
+        self.bytes -= self.postings.drain(count..).map(|posting| posting.estimated_bytes()).sum::<usize>();
         self.index = PostingIndex::default();
-        self.postings.iter().for_each(|posting| self.index.add(posting));
+        for posting in &self.postings {
+            self.index.add(posting);
+        }
     }
 
     fn next_stamp(&mut self) -> Stamp {
@@ -134,35 +198,9 @@ impl Draft<'_> {
         self.stamp
     }
 
-    /// The posting that this key has made already, if the request is the same one.
-    fn repeat_of(&self, key: Option<&Key>) -> Result<Option<Arc<Posting>>> {
-        let first = key.and_then(|key| self.layers().find_map(|layer| layer.claims.get(&key.digest)));
-        let Some((key, first)) = key.zip(first) else { return Ok(None) };
-        let id = first.outcomes().iter().flatten().next().copied().unwrap_or(first.transaction_id());
-        let now = self.now.max(self.stamp.time);
-        let message = match first.claim.filter(|claim| claim.expires_at.is_none_or(|expiry| now < expiry)) {
-            None => return Ok(None),
-            Some(_) if !key.is_given => format!(
-                "An equal request has just been posted as transaction {id}. \
-                 To post it again, send an X-Idempotency key."
-            ),
-            Some(claim) if claim.fingerprint == key.digest_of_request => return Ok(Some(first.clone())),
-            Some(_) => format!("This idempotency key was used for another request, which posted transaction {id}."),
-        };
-        Err(Error { transaction_id: Some(id), ..Code::Repeated.because(message) })
-    }
-
-    fn receipt(&self, posting: Arc<Posting>, is_replay: bool) -> Result<Receipt> {
-        let opening = if posting.kind.settles() { self.opening(posting.transaction_id())? } else { posting.clone() };
-        Ok(Receipt { posting, opening, is_replay })
-    }
-
-    fn opening(&self, id: PostingId) -> Result<Arc<Posting>> {
-        Ok(self.transaction(id).ok_or_else(|| Error::internal(format!("transaction {id} is missing")))?.opening)
-    }
-
+    /// The newest comes first.
     fn layers(&self) -> impl Iterator<Item = &PostingIndex> {
-        [&self.index, &self.ledger.tail, &self.facts.postings].into_iter()
+        [&self.index, &self.ledger.index, &self.facts.postings].into_iter()
     }
 }
 
@@ -176,7 +214,7 @@ impl Books for Draft<'_> {
     }
 
     fn position(&self, balance: &Balance) -> Position {
-        let unrecorded = [&self.index, &self.ledger.tail]
+        let unrecorded = [&self.index, &self.ledger.index]
             .into_iter()
             .find_map(|layer| layer.positions.get(&balance.identity.number));
         *unrecorded.unwrap_or(&balance.position)

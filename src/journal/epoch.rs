@@ -44,7 +44,7 @@ pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<journal::M
         EpochStatus::Closed(closed) => reopen(journals, closed).await?,
     }
     let journal = read().await?;
-    if journal.state == State::Open { Ok(journal) } else { Err(changed()) }
+    if journal.state == State::Open { Ok(journal) } else { Err(recovered_by_another()) }
 }
 
 /// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
@@ -65,6 +65,7 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
         halt_if_acknowledged_is_lost(journals, &journal).await?;
     }
     match (journal.state, health) {
+        // Release 0.1.0 left this epoch open. Its tail is recorded before the keys get their new names.
         (State::Closing, Some(_)) if journal.is_unnamed() => {
             journals.record_tail(&journal).await?;
             closed(journal, marks.durable)
@@ -72,8 +73,10 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
         (State::Open, Some(_)) => Ok(EpochStatus::Open(journal)),
         (State::Open, None) => {
             let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
-            let journal =
-                with_timeout(close.exec_with_returning(&journals.db.writer)).await?.pop().ok_or_else(changed)?;
+            let journal = with_timeout(close.exec_with_returning(&journals.db.writer))
+                .await?
+                .pop()
+                .ok_or_else(recovered_by_another)?;
             crate::telemetry::Incident::Recovery.count();
             tracing::warn!(ledger = %journal.ledger_id, "the live state is lost; recovering from the database");
             closed(journal, marks.durable)
@@ -96,7 +99,7 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
         tokio::select! {
             drained = broker.drain(queue, since, message::marker) => drained?,
             // The consumers are then back for good, and this drain would never end.
-            moved_on = await_change(journals, &journal) => return moved_on,
+            moved_on = wait_for_another_replica(journals, &journal) => return moved_on,
         }
         let still_parked = parking::release(journals, &journal).await?;
         let quarantined = quarantine::last_entry(&journals.db, &journal).await?;
@@ -117,11 +120,11 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
 async fn halt_if_acknowledged_is_lost(journals: &Journals, journal: &journal::Model) -> Result<()> {
     let Some(number) = journals.acknowledged.missing_entry(&journals.db, journal).await? else { return Ok(()) };
     let reason = format!("a server has acknowledged entry {number}, which its database does not have");
-    Err(halt(journals, journal, None, &reason).await?.unwrap_or_else(changed))
+    Err(halt(journals, journal, None, &reason).await?.unwrap_or_else(recovered_by_another))
 }
 
 /// Returns once another replica has moved the journal on.
-async fn await_change(journals: &Journals, closed: &journal::Model) -> Result<()> {
+async fn wait_for_another_replica(journals: &Journals, closed: &journal::Model) -> Result<()> {
     loop {
         tokio::time::sleep(CHANGE_POLL_INTERVAL).await;
         let row = journal::Model::of(&journals.db.reader, closed.ledger_id).await?;
@@ -178,20 +181,27 @@ pub async fn halt_if_behind(journals: &Journals, journal: &journal::Model, recor
     halt(journals, journal, Some(recorded), &reason).await
 }
 
-/// Halts the ledger, unless its row has changed or has reached `excusing_head`. Returns what its clients are then told.
+/// Halts the ledger, unless its row has changed or its head has reached the given entry. Returns what its
+/// clients are then told.
 async fn halt(
     journals: &Journals,
     journal: &journal::Model,
-    excusing_head: Option<i64>,
+    unless_head_reaches: Option<i64>,
     reason: &str,
 ) -> Result<Option<Error>> {
     let halt = ActiveModel { state: Set(State::Halted), halt_reason: Set(Some(reason.into())), ..Default::default() };
-    let update = journal.update(halt).apply_if(excusing_head, |update, head| update.filter(Column::Head.lt(head)));
+    let update =
+        journal.update(halt).apply_if(unless_head_reaches, |update, head| update.filter(Column::Head.lt(head)));
     let has_halted = with_timeout(update.exec(&journals.db.writer)).await?.rows_affected == 1;
-    Ok(has_halted.then(|| halted(journal, reason)).inspect(|error| tracing::error!("{error}")))
+    if !has_halted {
+        return Ok(None);
+    }
+    let error = halted(journal, reason);
+    tracing::error!("{error}");
+    Ok(Some(error))
 }
 
-/// The operator's word that the ledger shall go on from what the database has. Returns why it had halted.
+/// An operator has decided that the ledger shall go on from what the database has. Returns why it had halted.
 pub async fn accept_loss(db: &impl ConnectionTrait, ledger_id: LedgerId) -> Result<String> {
     let journal = journal::Model::of(db, ledger_id).await?;
     let accepted = ActiveModel { loss_accepted_at: Set(Some(Time::now())), ..Default::default() };
@@ -209,6 +219,6 @@ fn halted(journal: &journal::Model, reason: &str) -> Error {
     ))
 }
 
-fn changed() -> Error {
+fn recovered_by_another() -> Error {
     Error::unavailable("The ledger", "another replica is recovering it")
 }

@@ -1,20 +1,22 @@
 //! The write path. A ledger's state is the database up to its recorded head, plus its journal's tail.
 //!
-//! Each replica runs one [`sequencer`] for each active ledger. It takes whatever requests are waiting and makes three
-//! round trips for all of them:
+//! Each replica runs one [`sequencer`] for each active ledger. It takes the requests that are waiting as one batch, and
+//! makes three round trips for all of them:
 //!
-//! 1. [`lookup`] reads from the database what memory lacks, and [`batch`] decides one request after another;
-//! 2. the postings are appended as one [`Entry`] to the [`live`] state, if no other replica got in first;
+//! 1. [`lookup`] reads from the database what memory lacks, and [`decide`] posts or refuses one request after another;
+//! 2. [`append`] adds the postings to the [`live`] state as one entry, unless another replica got in first;
 //! 3. [`durability`] records the entry, or has the broker confirm it, and answers the whole batch.
 //!
 //! The third overlaps the next batch's first two. When the live state is lost, [`epoch`] starts it anew.
 //! A change to the rules takes its place among the postings as a [`barrier`].
 
 mod acknowledged;
+mod append;
 mod barrier;
 mod decide;
 mod durability;
 pub mod epoch;
+mod fence;
 mod intake;
 pub mod live;
 mod lookup;
@@ -36,8 +38,7 @@ pub use request::{BatchOptions, Command, Item, Key, Receipt, Receipts, digest};
 pub use working_set::Tail;
 
 use self::acknowledged::Acknowledged;
-use self::live::Live;
-use self::lookup::Lookup;
+use self::live::{Appended, Live, Marks};
 use self::request::Request;
 use crate::broker::Brokers;
 use crate::error::{Code, Error, Result};
@@ -45,13 +46,14 @@ use crate::ids::LedgerId;
 use crate::posting::Balance;
 use crate::store::balance_finder::{BalanceFilter, BalanceFinder, BalanceSearch, FoundBalance};
 use crate::store::balances::{self, BalanceWithPosition};
-use crate::store::recording::{BulkWriter, DirectRecorder};
+use crate::store::heads::HeadReader;
+use crate::store::recording::{BulkWriter, DirectRecorder, EntryRun};
 use crate::store::tables::balance;
-use crate::store::{Batcher, Database};
+use crate::store::{Batcher, Database, JournalRow};
 
-/// Requests that wait for one ledger's sequencer.
+/// How many requests may wait for one ledger's sequencer. Any more are refused.
 const WAITING_MAX: usize = 8192;
-/// Of look-ups, of balance reads, of shared writes and of large writes. One may be slow while the other goes on.
+/// Heads, balances, shared writes and large writes each have this many, so one may be slow while the other goes on.
 const CONNECTIONS: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -60,7 +62,7 @@ pub struct Limits {
     pub tail_bytes: usize,
     /// Live state that goes unused for this long is let go.
     pub idle: Duration,
-    /// Rows of one table in one statement of the Bulk Recorder.
+    /// The most rows that the Bulk Recorder puts into one table with one statement.
     pub bulk_statement_rows: usize,
 }
 
@@ -70,11 +72,11 @@ pub struct Journals {
     pub live: Arc<dyn Live>,
     pub brokers: Option<Brokers>,
     pub recorder: DirectRecorder,
-    /// Shared by the consumers of all queues.
+    /// The consumers of all queues share it.
     pub bulk_recorder: Batcher<BulkWriter>,
     pub limits: Limits,
     pub acknowledged: Acknowledged,
-    lookups: Batcher<Lookup>,
+    heads: Batcher<HeadReader>,
     balances: Batcher<BalanceFinder>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
     sequencers: Cache<LedgerId, mpsc::Sender<Request>>,
@@ -87,7 +89,7 @@ impl Journals {
         Arc::new(Self {
             recorder: DirectRecorder::start(&db, writers),
             bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]),
-            lookups: Batcher::start((0..CONNECTIONS).map(|_| Lookup(db.read_session()))),
+            heads: Batcher::start((0..CONNECTIONS).map(|_| HeadReader(db.read_session()))),
             balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))),
             sequencers: Cache::builder().time_to_idle(limits.idle).build(),
             tasks: TaskTracker::new(),
@@ -101,13 +103,13 @@ impl Journals {
 
     /// Returns once the posting, or what its refusal rests on, is durable. Dropping the call leaves nothing half done.
     pub async fn post(self: &Arc<Self>, ledger_id: LedgerId, command: Command) -> Result<Receipts> {
-        self.ask(ledger_id, |reply| Request::Post(Box::new(command), reply)).await
+        self.send(ledger_id, |reply| Request::Post(Box::new(command), reply)).await
     }
 
-    /// What is durable but perhaps not recorded. With a read of the database *after* this call, it covers every
-    /// posting that was acknowledged before it.
+    /// The entries that are durable but perhaps not recorded. With a read of the database *after* this call, they
+    /// cover every posting that was acknowledged before it.
     pub async fn unrecorded(self: &Arc<Self>, ledger_id: LedgerId) -> Result<Tail> {
-        self.ask(ledger_id, Request::Read).await
+        self.send(ledger_id, Request::Read).await
     }
 
     /// The balances that a key finds, with every posting that was acknowledged before the call.
@@ -151,7 +153,7 @@ impl Journals {
         Ok(found.into_iter().filter_map(FoundBalance::for_rules).collect())
     }
 
-    async fn ask<T>(
+    async fn send<T>(
         self: &Arc<Self>,
         ledger_id: LedgerId,
         request: impl FnOnce(oneshot::Sender<Result<T>>) -> Request,
@@ -175,6 +177,28 @@ impl Journals {
                 Err(Error::unavailable("The ledger", "its sequencer stopped"))
             }
         }
+    }
+
+    /// Writes directly whatever the live state has beyond the journal's recorded head.
+    pub async fn record_tail(&self, journal: &JournalRow) -> Result<()> {
+        let marks = Marks::at(journal.head);
+        if let Appended::Behind { missed, .. } = self.live.append(journal, journal.head, None, marks).await? {
+            let entries = missed.len();
+            let outcome = self.recorder.record(EntryRun::of(journal, missed)).await?;
+            tracing::info!(ledger = %journal.ledger_id, entries, "wrote a tail directly: {outcome}");
+        }
+        Ok(())
+    }
+
+    /// Afterwards the database has every posting that was acknowledged before the call.
+    pub async fn record_all(self: &Arc<Self>, ledger_id: LedgerId) -> Result<JournalRow> {
+        let unrecorded = self.unrecorded(ledger_id).await?;
+        let journal = JournalRow::of(&self.db.reader, ledger_id).await?;
+        match unrecorded.after(journal.head) {
+            [] => return Ok(journal),
+            entries => self.recorder.record(EntryRun::of(&journal, entries.to_vec())).await?.require()?,
+        }
+        JournalRow::of(&self.db.reader, ledger_id).await
     }
 
     /// Lets the sequencers of idle ledgers go.

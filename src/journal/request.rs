@@ -7,19 +7,20 @@ use tokio::sync::oneshot;
 use tracing::Span;
 use uuid::Uuid;
 
+use super::intake::Waiting;
 use super::working_set::Tail;
 use crate::error::{Error, Result};
-use crate::ids::{KeyDigest, LedgerId, RequestDigest};
+use crate::ids::{Fingerprint, KeyDigest, LedgerId, PostingId};
 use crate::memory::usage;
 use crate::posting::{Action, Posting};
 
-/// One order, or a batch of them that goes into one entry.
+/// One item, or a client's batch of items, which all go into one entry.
 pub struct Command {
     pub items: Vec<Item>,
     pub batch: Option<BatchOptions>,
-    /// Decides the orders and posts none.
+    /// The items are decided, and none is posted.
     pub is_dry: bool,
-    /// Deciding it would hold up a thread that serves other requests.
+    /// Deciding it would block a thread that serves other requests.
     pub is_large: bool,
     pub request_id: Option<String>,
     pub span: Span,
@@ -65,7 +66,7 @@ impl Command {
 /// What makes a command happen at most once.
 pub struct Key {
     pub(super) digest: KeyDigest,
-    pub(super) digest_of_request: RequestDigest,
+    pub(super) fingerprint: Fingerprint,
     pub(super) lifetime: Option<Duration>,
     pub(super) is_given: bool,
 }
@@ -75,7 +76,7 @@ impl Key {
     pub fn given(ledger_id: LedgerId, key: &[u8], request: &[u8], lifetime: Option<Duration>) -> Self {
         Self {
             digest: KeyDigest(digest(&[b"key", ledger_id.0.as_bytes(), key])),
-            digest_of_request: RequestDigest(digest(&[request])),
+            fingerprint: Fingerprint(digest(&[request])),
             lifetime,
             is_given: true,
         }
@@ -83,15 +84,20 @@ impl Key {
 
     /// Stands in for a key that was not sent, so that an equal request within the window is refused.
     pub fn implied(ledger_id: LedgerId, request: &[u8], window: Duration) -> Self {
-        let digest_of_request = RequestDigest(digest(&[request]));
-        let digest = KeyDigest(digest(&[b"req", ledger_id.0.as_bytes(), digest_of_request.0.as_bytes()]));
-        Self { digest, digest_of_request, lifetime: Some(window), is_given: false }
+        let fingerprint = Fingerprint(digest(&[request]));
+        let digest = KeyDigest(digest(&[b"req", ledger_id.0.as_bytes(), fingerprint.0.as_bytes()]));
+        Self { digest, fingerprint, lifetime: Some(window), is_given: false }
     }
 }
 
+/// The first 128 bits of the BLAKE3 of the parts.
 pub fn digest(parts: &[&[u8]]) -> Uuid {
-    let (mut hasher, mut bytes) = (blake3::Hasher::new(), [0; 16]);
-    parts.iter().fold(&mut hasher, |hasher, part| hasher.update(part)).finalize_xof().fill(&mut bytes);
+    let mut hasher = blake3::Hasher::new();
+    for part in parts {
+        hasher.update(part);
+    }
+    let mut bytes = [0; 16];
+    hasher.finalize_xof().fill(&mut bytes);
     Uuid::from_bytes(bytes)
 }
 
@@ -102,7 +108,7 @@ pub struct Receipt {
     pub is_replay: bool,
 }
 
-/// One for each order. Only a batch that is not atomic has refusals among them.
+/// There is one for each item. Only a batch that is not atomic has refusals among them.
 pub type Receipts = Vec<Result<Receipt>>;
 
 pub enum Request {
@@ -110,8 +116,19 @@ pub enum Request {
     Read(oneshot::Sender<Result<Tail>>),
 }
 
-/// `None` for a read, which is answered with the tail.
-pub type Decision = Option<Result<Receipts>>;
+pub enum Decision {
+    /// A read is answered with the tail.
+    Read,
+    Command(Result<Receipts>),
+}
+
+impl Decision {
+    /// The transaction of the first item that was posted, if any was.
+    fn first_transaction(&self) -> Option<PostingId> {
+        let Self::Command(Ok(receipts)) = self else { return None };
+        receipts.iter().find_map(|receipt| Some(receipt.as_ref().ok()?.opening.id))
+    }
+}
 
 impl Request {
     pub fn command(&self) -> Option<&Command> {
@@ -121,35 +138,36 @@ impl Request {
         }
     }
 
-    /// A read counts as one.
-    pub fn items(&self) -> usize {
-        self.command().map_or(1, |command| command.items.len())
-    }
-
-    pub fn is_abandoned(&self) -> bool {
-        match self {
-            Self::Post(_, reply) => reply.is_closed(),
-            Self::Read(reply) => reply.is_closed(),
-        }
-    }
-
+    /// A client that has gone away is no error.
     pub fn answer(self, decision: Decision, tail: &Tail) {
         match (self, decision) {
-            (Self::Post(_, reply), Some(decision)) => drop(reply.send(decision)),
-            (Self::Read(reply), _) => drop(reply.send(Ok(tail.clone()))),
-            (Self::Post(..), None) => unreachable!("every command is decided"),
+            (Self::Post(_, reply), Decision::Command(result)) => _ = reply.send(result),
+            (Self::Read(reply), _) => _ = reply.send(Ok(tail.clone())),
+            (Self::Post(..), Decision::Read) => unreachable!("every command is decided"),
         }
     }
 
     /// Answers that the decision could not be made durable, or that there was none.
-    pub fn fail(self, decision: Decision, error: &Error) {
-        let posted = decision.into_iter().flatten().flatten().flatten().next();
-        match (self, posted) {
-            (Self::Post(command, reply), Some(receipt)) if !command.is_dry => {
-                drop(reply.send(Err(error.leaves_unknown(receipt.opening.id))))
+    pub fn fail(self, decision: Option<Decision>, error: &Error) {
+        match self {
+            Self::Post(command, reply) => {
+                let in_doubt = decision.and_then(|decision| decision.first_transaction()).filter(|_| !command.is_dry);
+                _ = reply.send(Err(in_doubt.map_or_else(|| error.clone(), |id| error.leaves_unknown(id))));
             }
-            (Self::Post(_, reply), _) => drop(reply.send(Err(error.clone()))),
-            (Self::Read(reply), _) => drop(reply.send(Err(error.clone()))),
+            Self::Read(reply) => _ = reply.send(Err(error.clone())),
+        }
+    }
+}
+
+impl Waiting for Request {
+    fn size(&self) -> usize {
+        self.command().map_or(1, |command| command.items.len())
+    }
+
+    fn is_abandoned(&self) -> bool {
+        match self {
+            Self::Post(_, reply) => reply.is_closed(),
+            Self::Read(reply) => reply.is_closed(),
         }
     }
 }

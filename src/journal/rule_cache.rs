@@ -1,6 +1,7 @@
 //! The rules that a sequencer has read from the database. They hold until the next barrier. Absence is never cached.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -10,11 +11,11 @@ use super::Journals;
 use crate::error::Result;
 use crate::ids::{LedgerId, RouteId};
 use crate::memory::Reservation;
-use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, route_id};
+use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, Transfer, route_id};
 use crate::store::balance_finder::BalanceFilter;
 use crate::store::rules;
 
-/// Of one ledger, so that it leaves some of its tenant's share to the others.
+/// One ledger keeps no more than these, so that it leaves some of its tenant's share to the others.
 const BALANCES_MAX: usize = 50_000;
 /// Roughly what each takes in memory.
 const BALANCE_BYTES: usize = 500;
@@ -24,10 +25,32 @@ const ASSET_BYTES: usize = 100;
 pub struct RuleCache {
     pub ledger: Option<LedgerRules>,
     pub routes: HashMap<RouteId, Vec<LegRoute>>,
-    /// By the asset's code.
+    /// The key is the asset's code.
     pub precisions: HashMap<String, Precision>,
-    /// Their positions are right as of the view's base, or later.
+    /// Their positions are right as of the working set's base, or later.
     balances: LruCache<Address, Balance, RandomState>,
+}
+
+/// What a batch is going to ask the rules about.
+pub struct Needs<'a> {
+    pub transfers: &'a [&'a Transfer],
+    /// The postings that opened the transactions that are to be committed, cancelled or reverted.
+    pub subjects: &'a [Arc<Posting>],
+}
+
+impl Needs<'_> {
+    fn addresses(&self) -> Vec<&Address> {
+        let new = self.transfers.iter().flat_map(|transfer| &transfer.legs).map(|leg| &leg.balance.address);
+        let old = self.subjects.iter().flat_map(|subject| subject.client_legs()).map(|leg| &leg.balance.address);
+        new.chain(old).collect()
+    }
+
+    /// A hold ends under its route even if the ledger has stopped validating routes since.
+    fn route_ids(&self, validates_routes: bool) -> BTreeSet<RouteId> {
+        let new = self.transfers.iter().filter(|_| validates_routes).map(|transfer| &transfer.labels);
+        let old = self.subjects.iter().filter(|subject| validates_routes || subject.kind == Kind::Hold);
+        new.chain(old.map(|subject| &subject.labels)).filter_map(|labels| route_id(labels).ok()).collect()
+    }
 }
 
 impl Default for RuleCache {
@@ -46,27 +69,22 @@ impl RuleCache {
         self.balances.peek(address)
     }
 
-    /// Makes sure of what it takes to decide on these balances, and on transactions with these labels, each with
-    /// whether it is a hold to be settled. It all stays until the next [`RuleCache::shrink`].
-    pub async fn load(
-        &mut self,
-        journals: &Journals,
-        ledger_id: LedgerId,
-        addresses: &[&Address],
-        labels: &[(&Labels, bool)],
-    ) -> Result<()> {
+    /// Reads whatever of the needs is missing. All of it stays until the next [`RuleCache::shrink`].
+    pub async fn load(&mut self, journals: &Journals, ledger_id: LedgerId, needs: Needs<'_>) -> Result<()> {
         let db = &journals.db.reader;
-        let rules = match self.ledger {
-            Some(rules) => rules,
+        let ledger = match self.ledger {
+            Some(ledger) => ledger,
             None => *self.ledger.insert(rules::of_ledger(db, ledger_id).await?),
         };
-        let routed = labels.iter().filter(|(_, is_hold)| rules.validates_routes || *is_hold);
-        let routes: BTreeSet<_> =
-            routed.filter_map(|(labels, _)| route_id(labels).ok()).filter(|id| !self.routes.contains_key(id)).collect();
-        if !routes.is_empty() {
-            self.routes.extend(rules::routes(db, ledger_id, &Vec::from_iter(routes)).await?);
+
+        let mut route_ids = needs.route_ids(ledger.validates_routes);
+        route_ids.retain(|id| !self.routes.contains_key(id));
+        if !route_ids.is_empty() {
+            self.routes.extend(rules::routes(db, ledger_id, &Vec::from_iter(route_ids)).await?);
         }
-        let mirrors = self.load_balances(journals, ledger_id, addresses).await?;
+
+        let addresses = needs.addresses();
+        let mirrors = self.load_balances(journals, ledger_id, &addresses).await?;
         self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await?;
 
         let assets = addresses.iter().filter_map(|address| self.balance(address)).map(|balance| &balance.asset);
@@ -77,24 +95,25 @@ impl RuleCache {
         Ok(())
     }
 
-    /// Returns the addresses of their mirrors.
+    /// Returns the addresses of the mirrors that these balances have.
     async fn load_balances(
         &mut self,
         journals: &Journals,
         ledger_id: LedgerId,
         addresses: &[&Address],
     ) -> Result<Vec<Address>> {
-        let mirror = |balance: &Balance| balance.is_mirrored.then(|| balance.identity.address.mirror());
-        let (mut cold, mut mirrors) = (BTreeSet::new(), Vec::new());
+        let mirror_of = |balance: &Balance| balance.is_mirrored.then(|| balance.identity.address.mirror());
+        let mut mirrors = Vec::new();
+        let mut missing = BTreeSet::new();
         for &address in addresses {
             match self.balances.get(address) {
-                Some(balance) => mirrors.extend(mirror(balance)),
-                None => _ = cold.insert(address),
+                Some(balance) => mirrors.extend(mirror_of(balance)),
+                None => _ = missing.insert(address),
             }
         }
-        let cold = cold.into_iter().map(|address| BalanceFilter::Address(address.clone()));
-        for balance in journals.balances_for_rules(ledger_id, cold.collect()).await? {
-            mirrors.extend(mirror(&balance));
+        let filters = missing.into_iter().map(|address| BalanceFilter::Address(address.clone()));
+        for balance in journals.balances_for_rules(ledger_id, filters.collect()).await? {
+            mirrors.extend(mirror_of(&balance));
             self.balances.put(balance.identity.address.clone(), balance);
         }
         Ok(mirrors)
@@ -115,11 +134,12 @@ impl RuleCache {
         self.keep_balances(BALANCES_MAX);
         while memory.resize(self.bytes()).is_err() {
             self.keep_balances(self.balances.len() / 2);
-            (self.routes, self.precisions) = Default::default();
+            self.routes = HashMap::default();
+            self.precisions = HashMap::default();
         }
     }
 
-    /// Those that were used last.
+    /// Forgets all but the balances that were used last.
     fn keep_balances(&mut self, count: usize) {
         while self.balances.len() > count {
             self.balances.pop_lru();

@@ -1,58 +1,53 @@
-//! Puts one ledger's requests in order: gather, look up, decide, append.
+//! Puts one ledger's requests in order. [`Sequencer::attempt`] is the heart of the write path.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
-use sea_orm::EntityTrait;
+use backon::BackoffBuilder;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::decide::{self, Decided};
+use super::append::{self, RETRY_PAUSES, Turn, Verdict};
+use super::decide::{Decided, decide};
 use super::durability::{self, AppendedBatch};
-use super::intake::BatchSizer;
-use super::live::{Appended, Offer};
-use super::request::Request;
+use super::intake::Intake;
+use super::lookup::look_up;
+use super::request::{Decision, Request};
 use super::rule_cache::RuleCache;
 use super::working_set::WorkingSet;
-use super::{Journals, epoch, lookup};
+use super::{Journals, fence};
 use crate::error::{Error, Result};
 use crate::ids::LedgerId;
 use crate::memory::processors;
-use crate::posting::Entry;
-use crate::store::tables::entry;
-use crate::store::with_timeout;
+use crate::telemetry;
 
-/// A batch takes no more requests once it has this many orders.
+/// A batch takes no more requests once it has this many items.
 const BATCH_MAX: usize = 512;
-/// Batches that wait to be made durable.
-const SEALED_MAX: usize = 1024;
+/// How many batches may wait to be made durable.
+const APPENDED_MAX: usize = 1024;
 /// How long a batch keeps trying while a service fails, before its clients are told 503.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(2);
+/// How much longer it keeps trying while other replicas append first.
+const RACE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a batch waits for room in a full tail, before its clients are told 429.
 const ROOM_TIMEOUT: Duration = Duration::from_millis(500);
-/// How long a replica that lost a race asks to have the next append to itself. It grows with the time that deciding takes.
-const TURN_MIN: Duration = Duration::from_millis(5);
-const TURN_MAX: Duration = Duration::from_millis(500);
+const ROOM_POLL_INTERVAL: Duration = Duration::from_millis(10);
 /// A sequencer that gets no request for this long lets go of the entries that have been recorded.
 const TRIM_PAUSE: Duration = Duration::from_secs(1);
-const RETRIES: ExponentialBuilder = crate::retry::backoff(5, 200);
 
-pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, mut requests: mpsc::Receiver<Request>) {
-    let (sealed, to_make_durable) = mpsc::channel(SEALED_MAX);
+/// Returns once the senders of `requests` are gone.
+pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, requests: mpsc::Receiver<Request>) {
+    let (appended, to_make_durable) = mpsc::channel(APPENDED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
+    let mut intake = Intake::new(requests, BATCH_MAX, BATCH_MAX);
     let mut sequencer = Sequencer { journals, ledger_id, ledger: None };
-    let (mut waiting, mut sizer) = (Vec::new(), BatchSizer::default());
-    while !waiting.is_empty() || sequencer.receive(&mut requests, &mut waiting).await {
-        let room = BATCH_MAX - waiting.len();
-        waiting.extend(std::iter::from_fn(|| requests.try_recv().ok()).take(room));
-        waiting.retain(|request| !request.is_abandoned());
-        let count = sizer.take(waiting.iter().map(Request::items), BATCH_MAX);
-        let is_large = waiting[..count].iter().filter_map(Request::command).any(|command| command.is_large);
-        let sequence = pin!(sequencer.sequence(&mut waiting, count));
-        if let Some(batch) = if is_large { processors::apart(sequence).await } else { sequence.await }
-            && sealed.send(batch).await.is_err()
+    while let Some(requests) = sequencer.next_batch(&mut intake).await {
+        let is_large = requests.iter().filter_map(Request::command).any(|command| command.is_large);
+        let sequence = pin!(sequencer.sequence(requests, &mut intake));
+        let batch = if is_large { processors::apart(sequence).await } else { sequence.await };
+        if let Some(batch) = batch
+            && appended.send(batch).await.is_err()
         {
             return;
         }
@@ -62,209 +57,193 @@ pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, mut requests: mps
 struct Sequencer {
     journals: Arc<Journals>,
     ledger_id: LedgerId,
-    /// Dropped after any failure, and built again from the database and the live state.
+    /// It is dropped after any failure, and built again from the database and the live state.
     ledger: Option<WorkingSet>,
 }
 
-enum AttemptError {
-    /// Nothing was appended.
-    Clean(Error),
-    /// The entry may have been appended.
-    Doubtful(Decided, Error),
+struct AttemptError {
+    error: Error,
+    /// The decisions whose entry may have been appended. Without any, nothing has changed.
+    in_doubt: Option<Vec<Decision>>,
+}
+
+impl AttemptError {
+    fn while_appending(error: Error, decided: Decided) -> Self {
+        Self { error, in_doubt: decided.entry.is_some().then_some(decided.decisions) }
+    }
+
+    fn is_safe_to_retry(&self) -> bool {
+        self.in_doubt.is_none() && self.error.is_transient()
+    }
 }
 
 impl From<Error> for AttemptError {
     fn from(error: Error) -> Self {
-        Self::Clean(error)
+        Self { error, in_doubt: None }
     }
 }
 
 impl Sequencer {
-    /// Waits for requests. Returns false if none will come.
-    async fn receive(&mut self, requests: &mut mpsc::Receiver<Request>, waiting: &mut Vec<Request>) -> bool {
-        loop {
-            tokio::select! {
-                biased;
-                count = requests.recv_many(waiting, BATCH_MAX) => return count > 0,
-                () = self.trim_later() => {}
+    /// Gives a batch its place in the journal. If that fails, it answers the requests itself.
+    async fn sequence(&mut self, mut requests: Vec<Request>, intake: &mut Intake<Request>) -> Option<AppendedBatch> {
+        match self.attempt_with_retries(&requests).await {
+            Ok((ledger, Decided { decisions, entry })) => {
+                if let Some(entry) = entry {
+                    telemetry::decided(entry.postings.len());
+                }
+                // The entry may have been full before the last requests were decided.
+                intake.put_back(requests.split_off(decisions.len()));
+                let answers = requests.into_iter().zip(decisions).collect();
+                let batch = AppendedBatch { epoch: ledger.epoch.clone(), tail: ledger.tail(), answers };
+                self.ledger = Some(ledger);
+                Some(batch)
+            }
+            Err(AttemptError { error, in_doubt }) => {
+                // Those that were left for the next batch have waited just as long.
+                let mut decisions = in_doubt.unwrap_or_default().into_iter();
+                for request in requests.into_iter().chain(intake.take_waiting()) {
+                    request.fail(decisions.next(), &error);
+                }
+                None
             }
         }
     }
 
-    /// The tail counts against its tenant's memory, which could otherwise keep out the requests that would trim it.
-    async fn trim_later(&mut self) {
-        let Some(ledger) = self.ledger.as_mut().filter(|ledger| ledger.base < ledger.head.number) else {
-            return std::future::pending().await;
-        };
-        sleep(TRIM_PAUSE).await;
-        if ledger.epoch.marks().recorded < ledger.head.number {
-            // It moves the mark. A failure is for the next batch to deal with.
-            let _ = Box::pin(lookup::fence(&self.journals, &ledger.epoch, Vec::new())).await;
-        }
-        ledger.trim(ledger.epoch.marks().recorded);
-    }
-
-    /// Deals with up to `count` requests, and takes them out of `waiting`. If it fails, it answers all itself.
-    async fn sequence(&mut self, waiting: &mut Vec<Request>, count: usize) -> Option<AppendedBatch> {
-        let (deadline, mut pauses) = (Instant::now() + RETRY_TIMEOUT, RETRIES.build());
-        let (decisions, error) = loop {
-            match self.attempt(&waiting[..count], deadline).await {
-                Ok((ledger, Decided { decisions, entry })) => {
-                    entry.iter().for_each(|entry| crate::telemetry::decided(entry.postings.len()));
-                    let (epoch, tail) = (ledger.epoch.clone(), ledger.unrecorded());
-                    self.ledger = Some(ledger);
-                    return Some(AppendedBatch {
-                        epoch,
-                        tail,
-                        answers: waiting.drain(..decisions.len()).zip(decisions).collect(),
-                    });
-                }
-                Err(AttemptError::Clean(error)) if error.is_transient() && Instant::now() < deadline => {
-                    tracing::debug!(ledger = %self.ledger_id, %error, "trying a batch again");
+    async fn attempt_with_retries(&mut self, requests: &[Request]) -> Result<(WorkingSet, Decided), AttemptError> {
+        let deadline = Instant::now() + RETRY_TIMEOUT;
+        let mut pauses = RETRY_PAUSES.build();
+        loop {
+            match self.attempt(requests, deadline).await {
+                Err(failure) if failure.is_safe_to_retry() && Instant::now() < deadline => {
+                    tracing::debug!(ledger = %self.ledger_id, error = %failure.error, "trying a batch again");
                     sleep(pauses.next().unwrap_or_default()).await;
                 }
-                Err(AttemptError::Clean(error)) => break (Vec::new(), error),
-                Err(AttemptError::Doubtful(decided, error)) => break (decided.decisions, error),
+                result => return result,
             }
-        };
-        let mut decisions = decisions.into_iter();
-        waiting.drain(..).for_each(|request| request.fail(decisions.next().flatten(), &error));
-        None
+        }
     }
 
+    /// Decides the requests on the journal's current head, and appends their entry there.
+    ///
+    /// Other replicas do the same at the same time, and nothing is locked. Whoever finds that the head has moved takes
+    /// in the entries that it missed, and decides again.
     async fn attempt(
         &mut self,
         requests: &[Request],
         deadline: Instant,
     ) -> Result<(WorkingSet, Decided), AttemptError> {
-        let mut ledger = match self.ledger.take() {
-            Some(ledger) => ledger,
-            None => self.open().await?,
-        };
-        self.await_room(&mut ledger, requests).await?;
-        let mut facts = lookup::look_up(&self.journals, &mut ledger, requests).await?;
-        // A refusal or a read is true only of a head that the live state has confirmed since the request came.
-        let mut is_current = false;
-        let mut turn = TURN_MIN;
+        let mut ledger = self.take_or_open_ledger().await?;
+        let journals = &*self.journals;
+        self.wait_for_room(&mut ledger, requests).await?;
+        let mut facts = look_up(journals, &mut ledger, requests).await?;
+
+        // Even a refusal or a read is true only of a head that the live state has confirmed since the request came.
+        let mut is_head_confirmed = false;
+        let mut turn = Turn::default();
         let decided = loop {
             let began = Instant::now();
+
+            // 1. Catch up. The database may be ahead of this replica, and entries that it has missed may change the
+            //    rules or need more looking up.
             if facts.recorded > ledger.head.number {
-                self.catch_up(&mut ledger, facts.recorded).await?;
-                is_current = true;
+                append::catch_up(journals, &mut ledger, facts.recorded).await?;
+                is_head_confirmed = true;
             }
             if self.pass_barrier(&mut ledger).await? || facts.are_outdated(&ledger, requests) {
-                facts = lookup::look_up(&self.journals, &mut ledger, requests).await?;
+                facts = look_up(journals, &mut ledger, requests).await?;
                 continue;
             }
-            let is_full = ledger.weighs(self.journals.limits.tail_bytes, facts.recorded);
-            let decided = decide::decide(&ledger, &facts, requests, is_full);
-            if decided.entry.is_none() && is_current {
+
+            // 2. Decide, with no I/O.
+            let decided = decide(&ledger, &facts, requests, journals.limits.tail_bytes);
+            if decided.entry.is_none() && is_head_confirmed {
                 break decided;
             }
-            turn = (4 * began.elapsed()).clamp(turn, TURN_MAX);
-            let offer = decided.entry.as_ref().map(|entry| Offer { entry, turn });
-            let stands = match self.append(&ledger, offer, deadline).await {
-                Ok(Appended::Lost) => return self.after_loss(decided).await,
-                appended => appended.and_then(|appended| absorb(&mut ledger, appended, decided.entry.as_ref())),
-            };
-            match stands {
-                Ok(true) => break decided,
-                Ok(false) if decided.entry.is_some() && Instant::now() > deadline + RETRY_TIMEOUT => {
-                    return Err(crowded().into());
+
+            // 3. Append the entry if the head is still ours. Without an entry, this only confirms the head.
+            turn.cover(began.elapsed());
+            match append::offer(journals, &mut ledger, decided.entry.as_ref(), turn, deadline).await {
+                Ok(Verdict::Accepted) => break decided,
+                Ok(Verdict::Overtaken) if decided.entry.is_some() && Instant::now() > deadline + RACE_TIMEOUT => {
+                    return Err(Error::unavailable("The ledger", "other replicas keep appending first").into());
                 }
-                Ok(false) => (is_current, turn) = (true, TURN_MAX.min(2 * turn)),
-                Err(error) if decided.entry.is_some() => return Err(AttemptError::Doubtful(decided, error)),
-                Err(error) => return Err(error.into()),
+                Ok(Verdict::Overtaken) => {
+                    is_head_confirmed = true;
+                    turn.double();
+                }
+                Ok(Verdict::LiveStateLost) => return self.recover(decided).await,
+                Err(error) => return Err(AttemptError::while_appending(error, decided)),
             }
         };
         ledger.trim(facts.recorded);
         Ok((ledger, decided))
     }
 
-    async fn open(&self) -> Result<WorkingSet> {
-        let mut ledger = WorkingSet::new(epoch::open(&self.journals, self.ledger_id).await?)?;
-        self.catch_up(&mut ledger, 0).await?;
-        Ok(ledger)
-    }
-
-    /// Waits for the change that a barrier stands for to end, by recording it. Returns whether there was one.
-    async fn pass_barrier(&self, ledger: &mut WorkingSet) -> Result<bool> {
-        if ledger.has_barrier {
-            durability::record(&self.journals, &ledger.epoch, &ledger.unrecorded()).await?;
-            ledger.rules = RuleCache::default();
+    async fn take_or_open_ledger(&mut self) -> Result<WorkingSet> {
+        match self.ledger.take() {
+            Some(ledger) => Ok(ledger),
+            None => append::open(&self.journals, self.ledger_id).await,
         }
-        Ok(std::mem::take(&mut ledger.has_barrier))
     }
 
-    /// Learns the current head, which must be `recorded` or later.
-    async fn catch_up(&self, ledger: &mut WorkingSet, recorded: i64) -> Result<()> {
-        absorb(ledger, self.append(ledger, None, Instant::now()).await?, None)?;
-        if ledger.head.number < recorded { Err(lost()) } else { Ok(()) }
-    }
-
-    /// Waits briefly for room in the tail.
-    async fn await_room(&self, ledger: &mut WorkingSet, requests: &[Request]) -> Result<()> {
+    /// Postings wait briefly while the tail is full. If it stays so, deciding refuses them.
+    async fn wait_for_room(&self, ledger: &mut WorkingSet, requests: &[Request]) -> Result<()> {
         let deadline = Instant::now() + ROOM_TIMEOUT;
-        let posts = || requests.iter().any(|request| request.command().is_some());
-        while ledger.weighs(self.journals.limits.tail_bytes, ledger.base) && posts() && Instant::now() < deadline {
-            sleep(Duration::from_millis(10)).await;
-            ledger.trim(lookup::fence(&self.journals, &ledger.epoch, Vec::new()).await?.0);
+        let has_commands = || requests.iter().any(|request| request.command().is_some());
+        while ledger.is_full(self.journals.limits.tail_bytes, ledger.base)
+            && has_commands()
+            && Instant::now() < deadline
+        {
+            sleep(ROOM_POLL_INTERVAL).await;
+            let recorded = fence::pass(&self.journals, &ledger.epoch).await?;
+            ledger.trim(recorded);
         }
         Ok(())
     }
 
-    /// Sends the same entry until its place is taken, by itself or by another. So one that lands late is still known:
-    /// it comes back as an entry that was missed.
-    async fn append(&self, ledger: &WorkingSet, offer: Option<Offer<'_>>, deadline: Instant) -> Result<Appended> {
-        let append =
-            || self.journals.live.append(&ledger.epoch.journal, ledger.head.number, offer, ledger.epoch.marks());
+    /// Returns whether the tail had a new barrier. Recording it needs the lock that its change has, so this waits until
+    /// that change has ended. The rules are then read anew.
+    async fn pass_barrier(&self, ledger: &mut WorkingSet) -> Result<bool> {
+        if !ledger.has_barrier {
+            return Ok(false);
+        }
+        durability::record(&self.journals, &ledger.epoch, &ledger.tail()).await?;
+        ledger.rules = RuleCache::default();
+        ledger.has_barrier = false;
+        Ok(true)
+    }
+
+    /// The live state was lost during an append. An earlier try may have landed the entry, and another replica may have
+    /// made it durable. The decisions stand if the recovered ledger has it.
+    async fn recover(&self, decided: Decided) -> Result<(WorkingSet, Decided), AttemptError> {
+        let Some(entry) = &decided.entry else { return Err(append::live_state_lost().into()) };
+        match append::reopen_if_landed(&self.journals, self.ledger_id, entry).await {
+            Ok(Some(ledger)) => Ok((ledger, decided)),
+            Ok(None) => Err(append::live_state_lost().into()),
+            Err(error) => Err(AttemptError::while_appending(error, decided)),
+        }
+    }
+
+    async fn next_batch(&mut self, intake: &mut Intake<Request>) -> Option<Vec<Request>> {
         loop {
-            match append.retry(RETRIES).when(|error| error.is_transient() && Instant::now() < deadline).await? {
-                Appended::Behind { missed, .. } if missed.is_empty() => sleep(Duration::from_millis(1)).await,
-                appended => return Ok(appended),
+            tokio::select! {
+                biased;
+                requests = intake.next_batch() => return requests,
+                () = self.trim_when_idle() => {}
             }
         }
     }
 
-    /// An earlier try may have landed the entry before the live state was lost. The recovered ledger knows.
-    async fn after_loss(&self, decided: Decided) -> Result<(WorkingSet, Decided), AttemptError> {
-        let Some(mine) = &decided.entry else { return Err(lost().into()) };
-        let search = async {
-            let ledger = self.open().await?;
-            let recorded = entry::Entity::find_by_id((ledger.epoch.journal.number, mine.number));
-            let has_landed = with_timeout(recorded.one(&self.journals.db.reader))
-                .await?
-                .is_some_and(|row| row.hash == mine.hash[..])
-                || ledger.unrecorded().0.iter().any(|entry| entry.hash == mine.hash);
-            Ok(has_landed.then_some(ledger))
+    /// The tail counts against its tenant's memory, which could otherwise keep out the requests that would trim it.
+    async fn trim_when_idle(&mut self) {
+        let Some(ledger) = self.ledger.as_mut().filter(|ledger| ledger.base < ledger.head.number) else {
+            return std::future::pending().await;
         };
-        match search.await {
-            Ok(Some(ledger)) => Ok((ledger, decided)),
-            Ok(None) => Err(lost().into()),
-            Err(error) => Err(AttemptError::Doubtful(decided, error)),
+        sleep(TRIM_PAUSE).await;
+        if ledger.epoch.marks().recorded < ledger.head.number {
+            // The fence moves the mark. A failure is for the next batch to deal with.
+            let _ = Box::pin(fence::pass(&self.journals, &ledger.epoch)).await;
         }
+        ledger.trim(ledger.epoch.marks().recorded);
     }
-}
-
-/// Brings the view up to what the live state answered. Returns whether the decisions stand.
-fn absorb(ledger: &mut WorkingSet, appended: Appended, mine: Option<&Arc<Entry>>) -> Result<bool> {
-    let (entries, stands, durable) = match appended {
-        Appended::Lost => return Err(lost()),
-        Appended::Current { durable } => (Vec::from_iter(mine.cloned()), true, durable),
-        Appended::Behind { missed, durable } => {
-            let has_landed = missed.first().zip(mine).is_some_and(|(first, mine)| first.hash == mine.hash);
-            (missed, has_landed, durable)
-        }
-    };
-    entries.into_iter().try_for_each(|entry| ledger.push(entry))?;
-    ledger.epoch.mark_durable(durable);
-    Ok(stands)
-}
-
-fn crowded() -> Error {
-    Error::unavailable("The ledger", "other replicas keep appending first")
-}
-
-fn lost() -> Error {
-    Error::unavailable("The ledger", "the live state no longer continues this replica's view")
 }

@@ -15,27 +15,29 @@ use crate::posting::{BalanceNumber, Entry, Head, Kind, Position, Posting};
 use crate::store::balances::BalanceWithPosition;
 use crate::store::tables::journal;
 
-/// An entry of the tail is also held encoded, and in the index.
-const TAIL_BYTES_PER_WEIGHT: usize = 3;
+/// An entry of the tail is also kept encoded, and in the index.
+const COPIES_OF_ENTRY: usize = 3;
 
 pub struct WorkingSet {
     pub epoch: Arc<Epoch>,
     pub head: Head,
-    /// The tail holds every entry after this one, and the database has it and all before.
+    /// The tail has every entry after this one, and the database has it and all before.
     pub base: i64,
-    pub tail: PostingIndex,
+    /// Finds things in the tail's postings.
+    pub index: PostingIndex,
     pub rules: RuleCache,
     /// The tail has a barrier that `rules` do not yet reflect.
     pub has_barrier: bool,
     entries: VecDeque<Arc<Entry>>,
-    weight: usize,
+    /// The estimated size of `entries`.
+    bytes: usize,
     tail_memory: Reservation,
     rules_memory: Reservation,
 }
 
 /// An open epoch, as shared by the two halves of a sequencer.
 pub struct Epoch {
-    /// The row as it was when the view opened.
+    /// The row as it was when the working set was made.
     pub journal: journal::Model,
     /// The row says that this epoch uses the queue.
     pub is_queued: AtomicBool,
@@ -61,16 +63,20 @@ impl Epoch {
 impl WorkingSet {
     pub fn new(journal: journal::Model) -> Result<Self> {
         let head = journal.recorded_head()?;
-        let (durable, recorded) = (head.number.into(), head.number.into());
         Ok(Self {
             tail_memory: REQUESTS.reservation(&journal.tenant_id),
             rules_memory: CACHES.reservation(&journal.tenant_id),
-            epoch: Arc::new(Epoch { journal, is_queued: false.into(), durable, recorded }),
+            epoch: Arc::new(Epoch {
+                journal,
+                is_queued: false.into(),
+                durable: head.number.into(),
+                recorded: head.number.into(),
+            }),
             head,
             base: head.number,
-            tail: PostingIndex::default(),
+            index: PostingIndex::default(),
             entries: VecDeque::new(),
-            weight: 0,
+            bytes: 0,
             rules: RuleCache::default(),
             has_barrier: false,
         })
@@ -80,11 +86,11 @@ impl WorkingSet {
         if !entry.follows(self.head) {
             return Err(Error::unavailable("The journal", format!("entry {} does not fit the chain", entry.number)));
         }
-        entry.postings.iter().for_each(|posting| self.tail.add(posting));
+        entry.postings.iter().for_each(|posting| self.index.add(posting));
         self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
         self.head = entry.head();
-        self.weight += entry.estimated_bytes();
-        self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
+        self.bytes += entry.estimated_bytes();
+        self.tail_memory.force(COPIES_OF_ENTRY * self.bytes);
         self.entries.push_back(entry);
         Ok(())
     }
@@ -93,29 +99,31 @@ impl WorkingSet {
     pub fn trim(&mut self, recorded: i64) {
         while let Some(entry) = self.entries.pop_front_if(|entry| entry.number <= recorded) {
             for posting in &entry.postings {
-                self.tail.remove(posting);
+                self.index.remove(posting);
                 self.rules.absorb(posting);
             }
-            self.weight -= entry.estimated_bytes();
+            self.bytes -= entry.estimated_bytes();
             self.base = entry.number;
         }
-        self.tail_memory.force(TAIL_BYTES_PER_WEIGHT * self.weight);
+        self.tail_memory.force(COPIES_OF_ENTRY * self.bytes);
         self.rules.shrink(&mut self.rules_memory);
     }
 
-    /// Whether the entries after `recorded` take about this many bytes, or more.
-    pub fn weighs(&self, bytes: usize, recorded: i64) -> bool {
-        let trimmable =
-            || self.entries.iter().take_while(|entry| entry.number <= recorded).map(|entry| entry.estimated_bytes());
-        self.weight >= bytes && self.weight - trimmable().sum::<usize>() >= bytes
+    /// Whether the entries after `recorded` take `bytes_max` or more.
+    pub fn is_full(&self, bytes_max: usize, recorded: i64) -> bool {
+        if self.bytes < bytes_max {
+            return false;
+        }
+        let trimmable = self.entries.iter().take_while(|entry| entry.number <= recorded);
+        self.bytes - trimmable.map(|entry| entry.estimated_bytes()).sum::<usize>() >= bytes_max
     }
 
-    pub fn unrecorded(&self) -> Tail {
+    pub fn tail(&self) -> Tail {
         Tail(self.entries.iter().cloned().collect())
     }
 }
 
-/// Finds things in postings that the database does not have yet.
+/// Finds postings by their ids and keys, and the last position that they gave each balance.
 #[derive(Default)]
 pub struct PostingIndex {
     pub claims: HashMap<KeyDigest, Arc<Posting>>,
@@ -140,8 +148,8 @@ impl PostingIndex {
 
     /// Removes the oldest posting, but not what later ones have put in its place.
     fn remove(&mut self, posting: &Posting) {
-        if let Some(claim) =
-            posting.claim.filter(|claim| self.claims.get(&claim.key).is_some_and(|p| p.id == posting.id))
+        if let Some(claim) = posting.claim
+            && self.claims.get(&claim.key).is_some_and(|claimant| claimant.id == posting.id)
         {
             self.claims.remove(&claim.key);
         }
@@ -164,9 +172,13 @@ impl PostingIndex {
 
 /// A snapshot of the tail: the last entries of a journal, back to one that the database is known to have.
 #[derive(Clone, Default)]
-pub struct Tail(pub Arc<[Arc<Entry>]>);
+pub struct Tail(Arc<[Arc<Entry>]>);
 
 impl Tail {
+    pub fn entries(&self) -> &[Arc<Entry>] {
+        &self.0
+    }
+
     pub fn after(&self, number: i64) -> &[Arc<Entry>] {
         &self.0[self.0.partition_point(|entry| entry.number <= number)..]
     }

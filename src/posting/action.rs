@@ -7,7 +7,7 @@ use crate::error::{Code, Result};
 use crate::ids::PostingId;
 use crate::values::{Amount, Time};
 
-/// Both sides together. A mass payout fits, and one transaction cannot hold a ledger up for long.
+/// This counts both sides together. A mass payout fits, and one transaction cannot stall a ledger for long.
 pub const LEGS_MAX: usize = 1000;
 
 #[derive(Clone, Debug)]
@@ -92,20 +92,21 @@ impl Portion {
         }
         let mut legs = Vec::with_capacity(sources.len() + destinations.len());
         let names = [(Direction::Debit, "send.source.from"), (Direction::Credit, "send.distribute.to")];
-        for (wanted, (side, field)) in sides.into_iter().zip(names) {
-            let amounts = amounts(total, wanted.iter().map(|leg| leg.0.portion), field)?;
-            let sized = wanted
+        for (requested, (side, field)) in sides.into_iter().zip(names) {
+            let amounts = amounts(total, requested.iter().map(|(request, _)| request.portion), field)?;
+            let sized = requested
                 .into_iter()
                 .zip(amounts)
-                .filter(|((wanted, _), amount)| *amount != Amount::ZERO || wanted.conditions.is_some());
-            legs.extend(sized.map(|((wanted, labels), amount)| Leg::new(wanted, side, amount, labels)));
+                .filter(|((requested, _), amount)| *amount != Amount::ZERO || requested.conditions.is_some());
+            legs.extend(sized.map(|((requested, labels), amount)| Leg::new(requested, side, amount, labels)));
         }
         Ok(legs)
     }
 }
 
 fn amounts(total: Amount, portions: impl Iterator<Item = Portion>, field: &str) -> Result<Vec<Amount>> {
-    let (mut amounts, mut remaining_at) = (Vec::new(), None);
+    let mut amounts = Vec::new();
+    let mut remaining_at = None;
     for (index, portion) in portions.enumerate() {
         let refuse = |code: Code, problem| Err(code.field(format_args!("{field}[{index}]"), problem));
         amounts.push(match portion {

@@ -4,12 +4,14 @@
 //! the journal keeps, or into a refusal. A [`Transaction`] is what clients see: a posting and those about it.
 
 mod action;
+mod audit;
 mod balance;
 mod entry;
 mod follow_up;
 mod operate;
 mod precision;
 mod record;
+mod refusal;
 mod route;
 mod rules;
 mod settings;
@@ -19,14 +21,15 @@ pub mod tests;
 mod transaction;
 
 pub use action::{Action, Conditions, LegRequest, Portion, Transfer};
+pub use audit::audit;
 pub use balance::{
     AccountState, Address, Balance, BalanceIdentity, BalanceNumber, DEFAULT_KEY, Direction, EXTERNAL, MIRROR_KEY,
     Overdraft, Position,
 };
 pub use entry::{Entry, Hash, Head, Undecodable, decode, encode};
-pub use operate::audit;
 pub use precision::{CURRENCY, Precision};
 pub use record::{Extra, KeyClaim, Kind, Labels, Leg, Message, Operation, OperationType, Posting};
+pub use refusal::Refusal;
 pub use route::{AccountRule, AccountingEntries, AccountingEntry, LegRoute, RouteType, Rubric, route_id};
 pub use rules::{Books, decide};
 pub use settings::{Accounting, LedgerRules, LedgerSettings};

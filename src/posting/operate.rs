@@ -1,5 +1,7 @@
 //! The arithmetic: which operations a leg makes, and what they do to its balance. It allows and refuses nothing.
 
+use arrayvec::ArrayVec;
+
 use super::Direction::{Credit, Debit};
 use super::{BalanceIdentity, Direction, Kind, Leg, Operation, OperationType as Type, Position, Posting};
 use crate::error::{Code, Error, Result};
@@ -7,143 +9,165 @@ use crate::values::Amount;
 
 const ZERO: Amount = Amount::ZERO;
 
-/// An operation before it meets its balance: its type, direction and amount, and what it adds to funds and to holds.
-struct Step(Type, Direction, Amount, Amount, Amount);
+/// An operation before it meets its balance.
+#[derive(Clone, Copy)]
+struct Movement {
+    kind: Type,
+    direction: Direction,
+    amount: Amount,
+    /// What it adds to the balance's funds, which are what is available less what is owed.
+    funds_change: Amount,
+    /// What it adds to the amount on hold.
+    hold_change: Amount,
+}
 
-/// The operations of the legs from `first` on, in the order of their addresses. `start` gives a balance's position
-/// before the posting, and gets the index of the leg that first moves it.
+impl Movement {
+    fn new(kind: Type, direction: Direction, amount: Amount) -> Self {
+        Self { kind, direction, amount, funds_change: ZERO, hold_change: ZERO }
+    }
+
+    fn funds(self, funds_change: Amount) -> Self {
+        Self { funds_change, ..self }
+    }
+
+    fn on_hold(self, hold_change: Amount) -> Self {
+        Self { hold_change, ..self }
+    }
+}
+
+/// How the steps of a hold are booked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HoldStyle {
+    /// One operation moves money between the funds and the amount on hold.
+    Single,
+    /// Under route validation, the funds and the amount on hold are moved by an operation each.
+    DoubleEntry,
+}
+
+impl HoldStyle {
+    /// The style that a hold, a commit or a cancel was booked in.
+    pub fn of(posting: &Posting) -> Self {
+        let is_double_entry = posting.operations.iter().any(|operation| {
+            matches!(
+                (posting.kind, operation.kind, operation.direction),
+                (Kind::Hold, Type::OnHold, Credit)
+                    | (Kind::Commit, Type::OnHold, _)
+                    | (Kind::Cancel, Type::Release, Debit)
+            )
+        });
+        if is_double_entry { Self::DoubleEntry } else { Self::Single }
+    }
+}
+
+/// The operations of the legs from `first_leg` on, in the order of their addresses. `start` gives a balance's position
+/// before the posting, and gets the first leg that moves that balance, with its index.
 pub fn operate(
     posting: &Posting,
-    first: usize,
-    is_double_entry: bool,
+    first_leg: usize,
+    style: HoldStyle,
     start: impl Fn(usize, &Leg) -> Result<Position>,
 ) -> Result<Vec<Operation>> {
-    let mut legs: Vec<_> = posting.legs.iter().enumerate().skip(first).collect();
+    let mut legs: Vec<_> = posting.legs.iter().enumerate().skip(first_leg).collect();
     legs.sort_by_key(|(_, leg)| (leg.balance.address.is_mirror(), &leg.balance.address));
     let mut operations: Vec<Operation> = Vec::with_capacity(legs.len());
     for (index, leg) in legs {
-        for step in steps(posting.kind, leg, is_double_entry) {
+        for movement in movements(posting.kind, leg, style) {
             let before = match operations.last() {
                 Some(last) if posting.legs[last.leg as usize].balance.number == leg.balance.number => last.after,
                 _ => start(index, leg)?,
             };
             let (amount, after) = match posting.kind {
                 Kind::Note => (ZERO, before),
-                _ => apply(&step, before, &leg.balance).ok_or_else(|| too_large(&leg.balance))?,
+                _ => apply(movement, before, &leg.balance).ok_or_else(|| too_large(&leg.balance))?,
             };
-            let Step(kind, direction, ..) = step;
+            let Movement { kind, direction, .. } = movement;
             operations.push(Operation { leg: index as i16, kind, direction, amount, before, after, rubric: None });
         }
     }
     Ok(operations)
 }
 
-/// What the leg adds to its balance, once it is paid.
-pub fn change(leg: &Leg) -> Amount {
+/// What the leg adds to its balance's funds, once it is paid.
+pub fn funds_change(leg: &Leg) -> Amount {
     if leg.side == leg.balance.direction { leg.amount } else { -leg.amount }
 }
 
-/// A hold under route validation is double-entry at each step: funds and holds are moved by an operation each.
-fn steps(kind: Kind, leg: &Leg, is_double_entry: bool) -> impl Iterator<Item = Step> {
-    let (amount, side) = (leg.amount, leg.side);
-    // A hold takes funds away at once, but what it would add waits for the commit.
-    let taken = |amount: Amount| if leg.balance.direction == Credit { -amount } else { ZERO };
-    let release = |amount: Amount| match is_double_entry {
-        true => [
-            Some(Step(Type::Release, Debit, amount, ZERO, -amount)),
-            Some(Step(Type::Credit, Credit, amount, -taken(amount), ZERO)),
-        ],
-        false => [Some(Step(Type::Release, Credit, amount, -taken(amount), -amount)), None],
-    };
-    let paid = |kind| (Some(Step(kind, side, amount, change(leg), ZERO)), [None, None]);
-    let (first, others) = match (kind, side) {
-        _ if leg.balance.address.is_mirror() => paid(Type::Overdraft),
-        (Kind::Hold | Kind::Cancel, Credit) => (None, [None, None]),
-        (Kind::Hold, Debit) if is_double_entry => (
-            Some(Step(Type::Debit, Debit, amount, taken(amount), ZERO)),
-            [Some(Step(Type::OnHold, Credit, amount, ZERO, amount)), None],
-        ),
-        (Kind::Hold, Debit) => (Some(Step(Type::OnHold, Debit, amount, taken(amount), amount)), [None, None]),
-        (Kind::Commit, Debit) => {
-            let kind = if is_double_entry { Type::OnHold } else { Type::Debit };
-            (Some(Step(kind, Debit, amount, change(leg).max(ZERO), -amount)), release(leg.released))
+/// What one leg of a posting does to its balance, in order.
+fn movements(kind: Kind, leg: &Leg, style: HoldStyle) -> ArrayVec<Movement, 3> {
+    let amount = leg.amount;
+    let paid_as = |kind| Movement::new(kind, leg.side, amount).funds(funds_change(leg));
+    // A hold takes funds away at once, but what it would add to a debit balance waits for the commit.
+    let reserved = |amount: Amount| if leg.balance.direction == Credit { amount } else { ZERO };
+
+    let mut movements = ArrayVec::new();
+    let mut released = ZERO;
+    match (kind, leg.side, style) {
+        _ if leg.balance.address.is_mirror() => movements.push(paid_as(Type::Overdraft)),
+        // A hold's payees get nothing until its commit.
+        (Kind::Hold | Kind::Cancel, Credit, _) => {}
+        (Kind::Hold, Debit, HoldStyle::Single) => {
+            movements.push(Movement::new(Type::OnHold, Debit, amount).funds(-reserved(amount)).on_hold(amount));
         }
-        (Kind::Cancel, Debit) => (None, release(amount)),
-        (Kind::Block, _) => paid(Type::Block),
-        (Kind::Unblock, _) => paid(Type::Unblock),
-        (_, Debit) => paid(Type::Debit),
-        (_, Credit) => paid(Type::Credit),
-    };
-    first.into_iter().chain(others.into_iter().flatten()).filter(|Step(_, _, amount, ..)| *amount > ZERO)
+        (Kind::Hold, Debit, HoldStyle::DoubleEntry) => {
+            movements.push(Movement::new(Type::Debit, Debit, amount).funds(-reserved(amount)));
+            movements.push(Movement::new(Type::OnHold, Credit, amount).on_hold(amount));
+        }
+        (Kind::Commit, Debit, _) => {
+            let kind = if style == HoldStyle::DoubleEntry { Type::OnHold } else { Type::Debit };
+            movements.push(Movement::new(kind, Debit, amount).funds(funds_change(leg).max(ZERO)).on_hold(-amount));
+            released = leg.released;
+        }
+        (Kind::Cancel, Debit, _) => released = amount,
+        (Kind::Block, ..) => movements.push(paid_as(Type::Block)),
+        (Kind::Unblock, ..) => movements.push(paid_as(Type::Unblock)),
+        (_, Debit, _) => movements.push(paid_as(Type::Debit)),
+        (_, Credit, _) => movements.push(paid_as(Type::Credit)),
+    }
+    match style {
+        _ if released == ZERO => {}
+        HoldStyle::Single => {
+            movements.push(Movement::new(Type::Release, Credit, released).funds(reserved(released)).on_hold(-released));
+        }
+        HoldStyle::DoubleEntry => {
+            movements.push(Movement::new(Type::Release, Debit, released).on_hold(-released));
+            movements.push(Movement::new(Type::Credit, Credit, released).funds(reserved(released)));
+        }
+    }
+    movements.retain(|movement| movement.amount > ZERO);
+    movements
 }
 
-/// Returns the position after the step, and the part of its amount that was not a change to the debt.
-fn apply(
-    &Step(_, _, amount, funds, on_hold): &Step,
-    before: Position,
-    balance: &BalanceIdentity,
-) -> Option<(Amount, Position)> {
-    let net = before.net().checked_add(funds)?;
+/// Returns the part of the movement's amount that was not a change to the debt, and the position afterwards.
+/// `None` if a figure would pass the largest amount.
+fn apply(movement: Movement, before: Position, balance: &BalanceIdentity) -> Option<(Amount, Position)> {
+    let net = before.net().checked_add(movement.funds_change)?;
     let owes = balance.direction == Credit && !balance.is_external && net < ZERO;
     let after = Position {
         version: before.version.checked_add(1)?,
         available: if owes { ZERO } else { net },
-        on_hold: before.on_hold.checked_add(on_hold)?,
+        on_hold: before.on_hold.checked_add(movement.hold_change)?,
         overdraft_used: if owes { -net } else { ZERO },
     };
     // Bounding the figures together means that a hold can always be cancelled.
     after.worth(balance.direction)?;
     let debt_change = after.overdraft_used.checked_sub(before.overdraft_used)?;
-    Some((amount.checked_sub(debt_change.abs())?, after))
+    Some((movement.amount.checked_sub(debt_change.abs())?, after))
 }
 
 pub fn too_large(balance: &BalanceIdentity) -> Error {
     Code::OutOfRange.because(format!("{} would pass the largest balance there is.", balance.address))
 }
 
-/// Each change to a debt: its leg, and the side and the amount that mirror it.
-pub fn debts(posting: &Posting) -> impl Iterator<Item = (&Leg, Direction, Amount)> {
+/// A leg has drawn on an overdraft, or repaid one. The account's mirror gets a leg with this side and amount.
+pub struct DebtChange<'a> {
+    pub leg: &'a Leg,
+    pub side: Direction,
+    pub amount: Amount,
+}
+
+pub fn debt_changes(posting: &Posting) -> impl Iterator<Item = DebtChange<'_>> {
     posting.operations_with_legs().filter_map(|(_, leg, Operation { before, after, .. })| {
         let drawn = after.overdraft_used.checked_sub(before.overdraft_used).filter(|&drawn| drawn != ZERO)?;
-        Some((leg, if drawn > ZERO { Debit } else { Credit }, drawn.abs()))
+        Some(DebtChange { leg, side: if drawn > ZERO { Debit } else { Credit }, amount: drawn.abs() })
     })
-}
-
-/// Of a hold, a commit or a cancel. See [`steps`].
-pub fn is_double_entry(posting: &Posting) -> bool {
-    posting.operations.iter().any(|operation| {
-        matches!(
-            (posting.kind, operation.kind, operation.direction),
-            (Kind::Hold, Type::OnHold, Credit) | (Kind::Commit, Type::OnHold, _) | (Kind::Cancel, Type::Release, Debit)
-        )
-    })
-}
-
-/// Checks a posting against itself: debits equal credits, the operations follow from the legs, and debts are mirrored.
-pub fn audit(posting: &Posting) -> Result<(), &'static str> {
-    let side = |side| Amount::checked_sum(posting.client_legs().filter(|leg| leg.side == side).map(|leg| leg.amount));
-    if side(Debit) != Some(posting.amount) || side(Credit) != Some(posting.amount) {
-        return Err("its debits and credits do not both equal its amount");
-    }
-    if posting.legs.iter().any(|leg| leg.amount.min(leg.released) < ZERO)
-        || posting.operations.iter().any(|operation| operation.after.on_hold < ZERO)
-    {
-        return Err("it has an amount or a hold below zero");
-    }
-    let mut starts = vec![Position::default(); posting.legs.len()];
-    for operation in posting.operations.iter().rev() {
-        *starts.get_mut(operation.leg as usize).ok_or("an operation belongs to no leg")? = operation.before;
-    }
-    let expected = operate(posting, 0, is_double_entry(posting), |index, _| Ok(starts[index])).unwrap_or_default();
-    let money = |o: &Operation| (o.leg, o.kind, o.direction, o.amount, o.before, o.after);
-    if !expected.iter().map(money).eq(posting.operations.iter().map(money)) {
-        return Err("its operations do not follow from its legs");
-    }
-    let mirrors = posting.legs.iter().filter(|leg| leg.balance.address.is_mirror());
-    let debts = debts(posting).map(|(leg, side, amount)| (leg.balance.account_id, side, amount));
-    if debts.eq(mirrors.map(|leg| (leg.balance.account_id, leg.side, leg.amount))) {
-        Ok(())
-    } else {
-        Err("a change to a debt is not mirrored")
-    }
 }

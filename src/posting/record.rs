@@ -6,9 +6,8 @@ use poem_openapi::Enum;
 use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
 
-use super::{BalanceIdentity, Direction, Position, Rubric, Stamp};
-use crate::error::Result;
-use crate::ids::{KeyDigest, OperationId, PostingId, RequestDigest, RouteId};
+use super::{BalanceIdentity, Direction, Position, Refusal, Rubric, Stamp};
+use crate::ids::{Fingerprint, KeyDigest, OperationId, PostingId, RouteId};
 use crate::values::{Amount, Metadata, Time};
 
 /// One step of a transaction, decided and final.
@@ -22,35 +21,33 @@ pub struct Posting {
     pub amount: Amount,
     pub recorded_at: Time,
     pub effective_at: Time,
-    /// Sources, then destinations, each in the order sent. Then one on a mirror for each change to a debt.
+    /// First the sources and then the destinations, in the order sent. A leg on a mirror follows for each change to a
+    /// debt.
     pub legs: Vec<Leg>,
     pub operations: Vec<Operation>,
     pub labels: Labels,
     pub claim: Option<KeyClaim>,
-    #[serde(default)]
     pub extra: Option<Box<Extra>>,
     /// The database keeps these apart, and only for a time. A posting that is read from it has none.
-    #[serde(default)]
     pub messages: Vec<Message>,
 }
 
-/// What few postings have.
+/// The fields that few postings have, boxed so that the others stay small.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Extra {
-    /// Of a hold.
+    /// When a hold is cancelled, if it is still open.
     pub expires_at: Option<Time>,
     /// The client's `X-Request-Id`, for the headers of events.
     pub request_id: Option<String>,
-    /// Of a batch: each item's posting, or its refusal.
-    pub outcomes: Vec<Result<PostingId>>,
+    /// For a client's batch: each item's posting, or its refusal.
+    pub outcomes: Vec<Result<PostingId, Refusal>>,
 }
 
-/// The caller's own, to be forwarded if its transaction goes through.
+/// A message of the client's own, which is forwarded if its transaction goes through.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub topic: String,
-    /// JSON.
+    /// This is JSON text.
     pub payload: String,
     pub metadata: Option<Metadata>,
 }
@@ -67,14 +64,14 @@ pub enum Kind {
     Note = 5,
     Block = 6,
     Unblock = 7,
-    /// Has no legs. The rules may have changed here.
+    /// It has no legs. The rules may have changed here.
     Barrier = 8,
-    /// Has no legs. It holds the key of a batch, whose postings come before it.
+    /// It has no legs, and claims the key of a client's batch, whose postings come before it.
     Batch = 9,
 }
 
 impl Kind {
-    /// These end a hold and go by its id.
+    /// These end a hold. Clients know them by the id of that hold.
     pub const SETTLING: [Self; 2] = [Self::Commit, Self::Cancel];
 
     /// Every other kind opens a transaction.
@@ -97,7 +94,6 @@ pub struct Leg<B = Arc<BalanceIdentity>> {
     pub amount: Amount,
     pub labels: Labels,
     /// What a commit of part of a hold gives back to this source.
-    #[serde(default)]
     pub released: Amount,
 }
 
@@ -116,7 +112,6 @@ pub struct Operation {
     pub amount: Amount,
     pub before: Position,
     pub after: Position,
-    #[serde(default)]
     pub rubric: Option<Rubric>,
 }
 
@@ -134,7 +129,7 @@ pub enum OperationType {
     Overdraft = 6,
 }
 
-/// The caller's words about a transaction or a leg. They move no money, and the hash leaves them out.
+/// What the client has written about a transaction or a leg. It moves no money, and is not hashed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Labels {
     pub description: String,
@@ -144,13 +139,11 @@ pub struct Labels {
     pub metadata: Option<Metadata>,
 }
 
-/// A posting's hold on an idempotency key.
+/// A posting's use of an idempotency key.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KeyClaim {
-    /// A digest of the ledger's id and the key.
     pub key: KeyDigest,
-    /// A digest of the route and the body.
-    pub fingerprint: RequestDigest,
+    pub fingerprint: Fingerprint,
     pub expires_at: Option<Time>,
 }
 
@@ -183,8 +176,13 @@ impl Posting {
         self.extra.as_ref()?.expires_at
     }
 
-    pub fn outcomes(&self) -> &[Result<PostingId>] {
+    pub fn outcomes(&self) -> &[Result<PostingId, Refusal>] {
         self.extra.as_ref().map_or(&[], |extra| &extra.outcomes)
+    }
+
+    /// For a client's batch, the postings of the items that were not refused.
+    pub fn posted_items(&self) -> impl Iterator<Item = PostingId> {
+        self.outcomes().iter().filter_map(|outcome| outcome.as_ref().ok()).copied()
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -221,7 +219,7 @@ impl Posting {
             .iter()
             .map(|message| message.payload.len() + message.metadata.as_ref().map_or(0, Metadata::estimated_bytes));
         let refusals = self.outcomes().iter().filter_map(|outcome| outcome.as_ref().err());
-        let refusals = refusals.map(|refusal| refusal.message.len() + refusal.field.as_ref().map_or(0, String::len));
+        let refusals = refusals.map(Refusal::estimated_bytes);
         size_of::<Self>()
             + self.asset.len()
             + self.labels.estimated_bytes()

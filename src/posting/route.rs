@@ -7,7 +7,7 @@ use sea_orm::{DeriveActiveEnum, EnumIter, FromJsonQueryResult};
 use serde::{Deserialize, Serialize};
 
 use super::Direction::{Credit, Debit};
-use super::rules::{Books, current};
+use super::rules::{Books, current_balance};
 use super::{Balance, Direction, Kind, Labels, Leg, OperationType, Posting};
 use crate::error::{Code, Result};
 use crate::ids::RouteId;
@@ -123,7 +123,7 @@ impl AccountRule {
 }
 
 impl AccountingEntries {
-    fn of(&self, kind: Kind, side: Direction) -> Option<&AccountingEntry> {
+    fn for_action(&self, kind: Kind, side: Direction) -> Option<&AccountingEntry> {
         match (kind, side) {
             (Kind::Hold, Debit) => self.hold.as_ref(),
             (Kind::Hold | Kind::Commit, _) => self.commit.as_ref(),
@@ -159,11 +159,12 @@ pub(super) fn check<'a>(posting: &Posting, books: &'a impl Books) -> Result<&'a 
     let missing = || Code::UnknownTransactionRoute.because(format!("This ledger has no transaction route {id}."));
     let routes = books.route(id).ok_or_else(missing)?;
     let is_revert = posting.kind == Kind::Revert;
-    let is_one_way = |leg| of(leg, routes).is_some_and(|route| route.kind != RouteType::Bidirectional);
+    let is_one_way = |leg| route_of(leg, routes).is_some_and(|route| route.kind != RouteType::Bidirectional);
     if is_revert && posting.legs.iter().any(is_one_way) {
         return Err(Code::OneWayRoute.because("Only a transaction on bidirectional routes can be reverted."));
     }
-    let serves = |route: &LegRoute, side| route.kind.serves(side) && route.entries.of(posting.kind, side).is_some();
+    let serves =
+        |route: &LegRoute, side| route.kind.serves(side) && route.entries.for_action(posting.kind, side).is_some();
     if ![Debit, Credit].into_iter().all(|side| routes.iter().any(|route| serves(route, side))) {
         let message = format!("Route {id} lacks a source or a destination with an accounting entry for this action.");
         return Err(Code::NoRouteForAction.because(message));
@@ -178,8 +179,8 @@ pub(super) fn check<'a>(posting: &Posting, books: &'a impl Books) -> Result<&'a 
     for leg in &posting.legs {
         let off =
             || Code::OffRoute.because(format!("The `routeId` of {} does not serve its side.", leg.balance.address));
-        let route = of(leg, routes).filter(|route| serves(route, leg.side)).ok_or_else(off)?;
-        route.account.iter().try_for_each(|rule| rule.admit(current(&leg.balance, books)?))?;
+        let route = route_of(leg, routes).filter(|route| serves(route, leg.side)).ok_or_else(off)?;
+        route.account.iter().try_for_each(|rule| rule.admit(current_balance(&leg.balance, books)?))?;
     }
     Ok(routes)
 }
@@ -189,9 +190,9 @@ pub(super) fn give_rubrics(posting: &mut Posting, routes: &[LegRoute]) -> Result
         let leg = &posting.legs[operation.leg as usize];
         let is_release =
             leg.released > Amount::ZERO && matches!(operation.kind, OperationType::Release | OperationType::Credit);
-        let entry = of(leg, routes).and_then(|route| match operation.kind {
+        let entry = route_of(leg, routes).and_then(|route| match operation.kind {
             OperationType::Overdraft => route.entries.overdraft.as_ref(),
-            _ => route.entries.of(if is_release { Kind::Cancel } else { posting.kind }, leg.side),
+            _ => route.entries.for_action(if is_release { Kind::Cancel } else { posting.kind }, leg.side),
         });
         operation.rubric = entry.and_then(|entry| entry.rubric(operation.direction)).cloned();
         let draws = operation.kind == OperationType::Overdraft && operation.direction == Debit;
@@ -204,6 +205,6 @@ pub(super) fn give_rubrics(posting: &mut Posting, routes: &[LegRoute]) -> Result
     Ok(())
 }
 
-fn of<'a>(leg: &Leg, routes: &'a [LegRoute]) -> Option<&'a LegRoute> {
+fn route_of<'a>(leg: &Leg, routes: &'a [LegRoute]) -> Option<&'a LegRoute> {
     routes.iter().find(|route| Some(route.id) == leg.labels.route_id)
 }

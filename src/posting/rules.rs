@@ -1,11 +1,11 @@
 //! From an action and the books to a posting or a refusal. Checks read downward in order of precedence.
 
 use super::Direction::{Credit, Debit};
-use super::operate::{self, audit};
+use super::operate::{self, DebtChange, HoldStyle};
 use super::{
     AccountState, Action, Address, Balance, BalanceIdentity, Conditions, Extra, Kind, Labels, LedgerRules, Leg,
-    LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, follow_up,
-    route,
+    LegRoute, Operation, Overdraft, Portion, Position, Posting, Precision, Stamp, Transaction, Transfer, audit,
+    follow_up, route,
 };
 use crate::error::{Code, Error, Result};
 use crate::ids::{PostingId, RouteId};
@@ -17,7 +17,7 @@ pub trait Books {
     /// The balance's rules. Its own `position` may be behind; [`Books::position`] is not.
     fn balance(&self, address: &Address) -> Option<&Balance>;
     fn position(&self, balance: &Balance) -> Position;
-    /// Known for the asset of any balance that is.
+    /// It is known for the asset of every balance that [`Books::balance`] finds.
     fn precision(&self, asset: &str) -> Precision;
     fn transaction(&self, id: PostingId) -> Option<Transaction>;
     /// The operation routes of a transaction route.
@@ -32,7 +32,7 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     let unknown = |id| Code::NotFound.because(format!("This ledger has no transaction {id}."));
     let subject = |id| books.transaction(id).ok_or_else(|| unknown(id));
     let (mut posting, hold) = match *action {
-        Action::Transfer(ref transfer) => (open(transfer, books, stamp)?, None),
+        Action::Transfer(ref transfer) => (open_transaction(transfer, books, stamp)?, None),
         Action::Revert(id, amount) => (follow_up::revert(&subject(id)?, amount, books, stamp)?, None),
         Action::Commit(id, amount) => {
             let hold = subject(id)?;
@@ -49,16 +49,17 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     }
     // A hold ends in the style in which it began, and no change to its route can strand its funds.
     let routes = match &hold {
-        Some(hold) if operate::is_double_entry(hold) => {
+        Some(hold) if HoldStyle::of(hold) == HoldStyle::DoubleEntry => {
             Some(route::route_id(&hold.labels).ok().and_then(|id| books.route(id)).unwrap_or_default())
         }
         None if rules.validates_routes => Some(route::check(&posting, books)?),
         _ => None,
     };
     if posting.kind != Kind::Cancel {
-        posting.legs.iter().try_for_each(|leg| admit(leg, &posting, books))?;
+        posting.legs.iter().try_for_each(|leg| check_may_take_part(leg, &posting, books))?;
     }
-    move_money(&mut posting, routes.is_some(), books)?;
+    let style = if routes.is_some() { HoldStyle::DoubleEntry } else { HoldStyle::Single };
+    move_money(&mut posting, style, books)?;
     if let Some(routes) = routes {
         route::give_rubrics(&mut posting, routes)?;
     }
@@ -66,7 +67,7 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     Ok(posting)
 }
 
-fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting> {
+fn open_transaction(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting> {
     let is_hold = transfer.kind == Kind::Hold;
     match (transfer.effective_at, transfer.expires_at) {
         (Some(date), _) if date > stamp.time => {
@@ -91,10 +92,14 @@ fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting
     });
     let mut legs = legs.collect::<Result<Vec<_>>>()?;
     if let Precision::Scale(scale) = books.precision(&transfer.asset) {
-        round(transfer, &mut legs, scale)?;
+        fit_to_scale(transfer, &mut legs, scale)?;
     }
-    for (wanted, leg) in transfer.legs.iter().zip(&legs) {
-        wanted.balance.conditions.iter().try_for_each(|conditions| meet(conditions, &leg.balance, &legs, books))?;
+    for (requested, leg) in transfer.legs.iter().zip(&legs) {
+        requested
+            .balance
+            .conditions
+            .iter()
+            .try_for_each(|conditions| check_conditions(conditions, &leg.balance, &legs, books))?;
     }
     legs.retain(|leg| leg.amount > Amount::ZERO);
     Ok(Posting {
@@ -110,7 +115,7 @@ fn open(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting
 }
 
 /// Amounts that were sent must fit the scale. Shares are rounded to it, and still add up to the total.
-fn round(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
+fn fit_to_scale(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
     let sent = transfer.legs.iter().filter(|leg| matches!(leg.balance.portion, Portion::Amount(_)));
     for amount in sent.map(|leg| leg.amount).chain([transfer.amount]) {
         Precision::Scale(scale).admit(amount, &transfer.asset)?;
@@ -124,10 +129,15 @@ fn round(transfer: &Transfer, legs: &mut [Leg], scale: u8) -> Result<()> {
     Ok(())
 }
 
-/// The result is what all legs on the balance make of it. For a hold, that is as if it were committed at once.
-fn meet(conditions: &Conditions, identity: &BalanceIdentity, legs: &[Leg], books: &impl Books) -> Result<()> {
-    let before = books.position(current(identity, books)?);
-    let changes = legs.iter().filter(|leg| leg.balance.number == identity.number).map(operate::change);
+/// A floor or a ceiling applies to what all legs on the balance leave it with. A hold counts as if it were committed.
+fn check_conditions(
+    conditions: &Conditions,
+    identity: &BalanceIdentity,
+    legs: &[Leg],
+    books: &impl Books,
+) -> Result<()> {
+    let before = books.position(current_balance(identity, books)?);
+    let changes = legs.iter().filter(|leg| leg.balance.number == identity.number).map(operate::funds_change);
     let after = Amount::checked_sum(changes.chain([before.net()])).ok_or_else(|| operate::too_large(identity))?;
     let problem = match *conditions {
         Conditions { version: Some(version), .. } if version != before.version => {
@@ -144,9 +154,9 @@ fn meet(conditions: &Conditions, identity: &BalanceIdentity, legs: &[Leg], books
     Err(Code::ConditionFailed.because(format!("{} {problem}.", identity.address)))
 }
 
-/// Whether a balance may take part. A cancel does not ask.
-fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
-    let (balance, address) = (current(&leg.balance, books)?, &leg.balance.address);
+/// Refuses a balance of another asset, or one that is stopped. A cancel is never refused for this.
+fn check_may_take_part(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
+    let (balance, address) = (current_balance(&leg.balance, books)?, &leg.balance.address);
     if balance.asset != posting.asset {
         return Err(Code::UnknownAsset.because(format!("{address} holds {}, not {}.", balance.asset, posting.asset)));
     }
@@ -164,31 +174,33 @@ fn admit(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
 }
 
 /// Makes the operations, checking funds after each: nothing is netted. Then mirrors each change to a debt.
-fn move_money(posting: &mut Posting, is_double_entry: bool, books: &impl Books) -> Result<()> {
-    let position = |_, leg: &Leg| Ok(books.position(current(&leg.balance, books)?));
-    posting.operations = operate::operate(posting, 0, is_double_entry, position)?;
-    posting.operations_with_legs().try_for_each(|(_, leg, operation)| afford(leg, operation, &posting.asset, books))?;
+fn move_money(posting: &mut Posting, style: HoldStyle, books: &impl Books) -> Result<()> {
+    let position = |_, leg: &Leg| Ok(books.position(current_balance(&leg.balance, books)?));
+    posting.operations = operate::operate(posting, 0, style, position)?;
+    posting
+        .operations_with_legs()
+        .try_for_each(|(_, leg, operation)| check_funds(leg, operation, &posting.asset, books))?;
 
-    let mirrors = operate::debts(posting).map(|(leg, side, amount)| {
+    let mirrors = operate::debt_changes(posting).map(|DebtChange { leg, side, amount }| {
         let mirror =
             books.balance(&leg.balance.address.mirror()).ok_or_else(|| Error::internal("a debt has no mirror"))?;
         let labels = Labels { route_id: leg.labels.route_id, ..Labels::default() };
         Ok(Leg::new(mirror.identity.clone(), side, amount, labels))
     });
     let mirrors = mirrors.collect::<Result<Vec<_>>>()?;
-    let first = posting.legs.len();
+    let first_mirror = posting.legs.len();
     posting.legs.extend(mirrors);
-    posting.operations.extend(operate::operate(posting, first, is_double_entry, position)?);
+    posting.operations.extend(operate::operate(posting, first_mirror, style, position)?);
     Ok(())
 }
 
-fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, books: &impl Books) -> Result<()> {
+fn check_funds(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, books: &impl Books) -> Result<()> {
     let is_covered = after.available >= Amount::ZERO && after.overdraft_used <= before.overdraft_used;
     if leg.balance.is_external || is_covered {
         return Ok(());
     }
     let (address, debt) = (&leg.balance.address, after.overdraft_used);
-    match current(&leg.balance, books)?.overdraft {
+    match current_balance(&leg.balance, books)?.overdraft {
         Overdraft::UpTo(limit) if debt > limit => {
             Err(Code::OverLimit.because(format!("{address} would owe {debt} {asset}, and its limit is {limit}.")))
         }
@@ -204,7 +216,7 @@ fn afford(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &str, b
 }
 
 /// The balance that a leg names, unless it was deleted or another has taken its address since.
-pub(super) fn current<'a>(identity: &BalanceIdentity, books: &'a impl Books) -> Result<&'a Balance> {
+pub(super) fn current_balance<'a>(identity: &BalanceIdentity, books: &'a impl Books) -> Result<&'a Balance> {
     let found = books.balance(&identity.address).filter(|found| found.identity.number == identity.number);
     found.ok_or_else(|| unknown(&identity.address))
 }

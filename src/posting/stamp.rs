@@ -8,7 +8,7 @@ use crate::values::Time;
 /// A posting's id ends in this many zero bits, which number its operations.
 const OPERATION_BITS: u32 = 16;
 const OPERATION_MASK: u128 = (1 << OPERATION_BITS) - 1;
-/// What a UUIDv7 has below its milliseconds.
+/// The number of bits that a UUIDv7 has below its milliseconds.
 const BITS_BELOW_TIME: u32 = 80;
 
 /// A posting's id, a UUIDv7, and its recorded time.
@@ -23,11 +23,12 @@ impl Stamp {
     pub fn next(self, now: Time, random: u128) -> Self {
         let time = now.max(self.time);
         let [bytes @ .., _, _, _, _, _, _] = random.to_be_bytes();
-        let fresh = Builder::from_unix_timestamp_millis(time.0.timestamp_millis().unsigned_abs(), &bytes).into_uuid();
+        let from_clock =
+            Builder::from_unix_timestamp_millis(time.0.timestamp_millis().unsigned_abs(), &bytes).into_uuid();
         // The cleared bit leaves room to count up without reaching the UUID's variant bits.
-        let fresh = fresh.as_u128() & !OPERATION_MASK & !(1 << 61);
+        let from_clock = from_clock.as_u128() & !OPERATION_MASK & !(1 << 61);
         let following = self.id.0.as_u128() + ((1 + (random & 0xff)) << OPERATION_BITS);
-        Self { id: PostingId(Uuid::from_u128(fresh.max(following))), time }
+        Self { id: PostingId(Uuid::from_u128(from_clock.max(following))), time }
     }
 }
 

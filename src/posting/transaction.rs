@@ -1,3 +1,5 @@
+//! What clients know as one transaction.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -44,7 +46,9 @@ impl Status {
 impl Transaction {
     /// Picks a transaction out of postings, which may repeat and may be about anything.
     pub fn assemble<'a>(id: PostingId, postings: impl IntoIterator<Item = &'a Arc<Posting>>) -> Option<Self> {
-        let (mut opening, mut settlement, mut refunds) = (None, None, BTreeMap::new());
+        let mut opening = None;
+        let mut settlement = None;
+        let mut refunds = BTreeMap::new();
         for posting in postings {
             match posting.kind {
                 kind if posting.id == id && kind.opens() => opening = Some(posting),

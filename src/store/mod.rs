@@ -9,6 +9,7 @@ mod commits;
 mod connect;
 pub mod entries;
 mod files;
+pub mod heads;
 pub mod history;
 pub mod installation;
 mod lock;

@@ -73,7 +73,7 @@ impl Ledger {
 impl Live for Memory {
     async fn install(&self, journal: &Journal, _: EpochId) -> Result<()> {
         let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
-        let marks = Marks { durable: head, recorded: head };
+        let marks = Marks::at(head);
         let changed = LruCache::unbounded_with_hasher(RandomState::default());
         let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed };
         self.ledgers().insert(journal.ledger_id, ledger);
@@ -88,7 +88,7 @@ impl Live for Memory {
 
     async fn inspect(&self, journal: &Journal) -> Result<Inspection> {
         let health = self.with(journal, |ledger| {
-            ledger.advance(Marks { durable: journal.head, recorded: journal.head });
+            ledger.advance(Marks::at(journal.head));
             Health { head: ledger.head, idle: ledger.used_at.elapsed() }
         });
         Ok(Inspection {

@@ -67,6 +67,13 @@ pub struct Marks {
     pub recorded: i64,
 }
 
+impl Marks {
+    /// Everything up to this entry is recorded, and nothing later is known to be durable.
+    pub fn at(recorded: i64) -> Self {
+        Self { durable: recorded, recorded }
+    }
+}
+
 pub enum Appended {
     /// The head was as expected, and the entry is stored.
     Current { durable: i64 },

@@ -30,7 +30,7 @@ pub mod entry {
 pub mod posting {
     use sea_orm::entity::prelude::*;
 
-    use crate::ids::{KeyDigest, PostingId, RequestDigest, RouteId};
+    use crate::ids::{Fingerprint, KeyDigest, PostingId, RouteId};
     use crate::posting::Kind;
     use crate::values::{Amount, Metadata, Time};
 
@@ -51,7 +51,7 @@ pub mod posting {
         /// JSON. It names the balances, which is how the posting's operations are found.
         pub legs: String,
         pub key: Option<KeyDigest>,
-        pub fingerprint: Option<RequestDigest>,
+        pub fingerprint: Option<Fingerprint>,
         pub key_expires_at: Option<Time>,
         pub description: String,
         pub chart: String,
