@@ -192,7 +192,7 @@ impl<'a> Target<'a> {
     async fn insert<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
         let db = store::begin(&self.journals.db.writer).await?;
         db.execute(&rows::insert::<E>(rows)?).await?;
-        let tag_scope = TagScope(E::default().table_name(), owner.into());
+        let tag_scope = TagScope::new(E::default().table_name(), owner.into());
         let mut tags = Vec::new();
         for row in rows {
             let id = id(row, "id")?;

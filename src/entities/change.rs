@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use sea_orm::{ConnectionTrait, DatabaseTransaction, DbBackend, Statement};
+use sea_orm::DatabaseTransaction;
 use serde::Serialize;
 use tokio::sync::Mutex;
 
@@ -13,14 +13,10 @@ use crate::ids::{LedgerId, LedgerIds, StreamId};
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
 use crate::registry::Permit;
+pub use crate::store::change_lock::LockMode;
+use crate::store::change_lock::lock;
 use crate::store::{self, with_timeout};
 use crate::tenancy::Tenant;
-
-/// The first half of the key of a stream's advisory lock.
-const STREAM_LOCKS: i32 = i32::from_be_bytes(*b"part");
-/// A create only inserts and probes indexes, so its statements need not be planned each time.
-const LOCK_SHARED: &str = "SELECT pg_advisory_xact_lock_shared($1, $2), \
-    set_config('plan_cache_mode', 'force_generic_plan', true), set_config('enable_seqscan', 'off', true)";
 
 pub struct Change {
     pub db: DatabaseTransaction,
@@ -32,14 +28,6 @@ pub struct Change {
     barriers: Mutex<HashMap<LedgerId, Stamp>>,
     /// Among the tenant's work, and among the stream's.
     _turns: [Permit; 2],
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum LockMode {
-    /// For a create: other creates in the ledger go on meanwhile, and unique indexes keep them apart.
-    Shared,
-    /// Nothing else changes in the ledger, or among the tenant's organizations and ledgers. So any check holds.
-    Exclusive,
 }
 
 impl Change {
@@ -86,17 +74,4 @@ impl Change {
         self.tenant.db().commits.notify(self.stream);
         Ok(())
     }
-}
-
-/// Unlike a row's lock, an advisory one is granted in order, so creates cannot starve an edit. SQLite has one writer.
-async fn lock(db: &DatabaseTransaction, stream: StreamId, mode: LockMode) -> Result<()> {
-    if db.get_database_backend() == DbBackend::Postgres {
-        let sql = match mode {
-            LockMode::Shared => LOCK_SHARED,
-            LockMode::Exclusive => "SELECT pg_advisory_xact_lock($1, $2)",
-        };
-        let key = [STREAM_LOCKS.into(), (stream.0.as_u128() as i32).into()];
-        with_timeout(db.execute_raw(Statement::from_sql_and_values(DbBackend::Postgres, sql, key))).await?;
-    }
-    Ok(())
 }

@@ -211,7 +211,7 @@ fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
 }
 
 fn tag_scope<R: Resource>(scope: &R::Scope) -> TagScope {
-    TagScope(R::Table::default().table_name(), scope.owner())
+    TagScope::new(R::Table::default().table_name(), scope.owner())
 }
 
 pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {

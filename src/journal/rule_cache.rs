@@ -11,7 +11,7 @@ use super::Journals;
 use crate::error::Result;
 use crate::ids::{LedgerId, RouteId};
 use crate::memory::Reservation;
-use crate::posting::{Address, Balance, Labels, LedgerRules, LegRoute, Posting, Precision, Transfer, route_id};
+use crate::posting::{Address, Balance, Kind, LedgerRules, LegRoute, Posting, Precision, Transfer, route_id};
 use crate::store::balance_finder::BalanceFilter;
 use crate::store::rules;
 

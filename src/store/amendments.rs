@@ -1,4 +1,4 @@
-//! What PATCH has made of the words of transactions and operations. A posting's own rows keep the first ones.
+//! The descriptions and metadata that PATCH has given to transactions and operations. A posting's rows never change.
 
 use foldhash::HashMap;
 use sea_orm::sea_query::OnConflict;
@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::posting::{Labels, Posting};
 
 pub type Amendment = Model;
-/// By the id of the transaction or the operation.
+/// The key is the id of the transaction or the operation.
 pub type Amendments = HashMap<Uuid, Amendment>;
 
 pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Amendments> {
@@ -21,7 +21,7 @@ pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid])
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }
 
-/// Stores the words of a recorded posting, or of one of its operations, and makes the tags follow.
+/// Stores an amendment of a recorded posting, or of one of its operations, and makes the tags follow.
 pub async fn put(db: &impl ConnectionTrait, posting: &Posting, new: Model) -> Result<()> {
     let (tag_scope, Labels { metadata: first, .. }) =
         match posting.operations_with_legs().find(|(id, ..)| id.0 == new.id) {

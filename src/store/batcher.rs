@@ -1,4 +1,4 @@
-//! Lets many ledgers share one statement. There is no timer: a lone question goes at once, and load makes batches.
+//! Lets many ledgers share one statement. There is no timer: a lone input goes at once, and load makes batches.
 
 use std::panic::AssertUnwindSafe;
 
@@ -8,17 +8,18 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::error::{Error, Result};
 
-/// Questions that wait. Beyond these, askers wait to ask.
+/// How many inputs may wait. Any further caller waits for room.
 const WAITING_MAX: usize = 4096;
 
+/// A statement that serves many inputs at once, on a connection of its own.
 pub trait BatchQuery: Send + 'static {
     type Input: Send + Sync;
     type Output: Send;
-    /// Questions in one statement.
+    /// The most inputs in one statement.
     const BATCH_MAX: usize = 256;
 
-    /// One answer for each question, in order.
-    fn run(&mut self, questions: &[Self::Input]) -> impl Future<Output = Result<Vec<Self::Output>>> + Send;
+    /// Returns one output for each input, in order.
+    fn run(&mut self, inputs: &[Self::Input]) -> impl Future<Output = Result<Vec<Self::Output>>> + Send;
 }
 
 type Reply<W> = oneshot::Sender<Result<<W as BatchQuery>::Output>>;
@@ -26,66 +27,64 @@ type Reply<W> = oneshot::Sender<Result<<W as BatchQuery>::Output>>;
 pub struct Batcher<W: BatchQuery>(mpsc::Sender<(W::Input, Reply<W>)>);
 
 impl<W: BatchQuery> Batcher<W> {
-    /// The workers stop when the gatherer is dropped.
-    pub fn start(workers: impl IntoIterator<Item = W>) -> Self {
+    /// Each of the queries runs one batch at a time. They stop when the batcher is dropped.
+    pub fn start(queries: impl IntoIterator<Item = W>) -> Self {
         let (sender, receiver) = mpsc::channel(WAITING_MAX);
-        tokio::spawn(dispatch(Vec::from_iter(workers), receiver));
+        tokio::spawn(dispatch(Vec::from_iter(queries), receiver));
         Self(sender)
     }
 
-    pub async fn ask(&self, question: W::Input) -> Result<W::Output> {
-        let (reply, answer) = oneshot::channel();
-        self.0.send((question, reply)).await.map_err(Error::internal)?;
-        answer.await.map_err(Error::internal)?
+    pub async fn ask(&self, input: W::Input) -> Result<W::Output> {
+        let (reply, output) = oneshot::channel();
+        self.0.send((input, reply)).await.map_err(Error::internal)?;
+        output.await.map_err(Error::internal)?
     }
 }
 
-/// The worker that was busy last is asked first, since what it needs is still in the processor's caches.
-async fn dispatch<W: BatchQuery>(mut idle: Vec<W>, mut asked: mpsc::Receiver<(W::Input, Reply<W>)>) {
+/// The query that was busy last is used first, since what it needs is still in the processor's caches.
+async fn dispatch<W: BatchQuery>(mut idle: Vec<W>, mut waiting: mpsc::Receiver<(W::Input, Reply<W>)>) {
     let (mut busy, mut batch) = (FuturesUnordered::new(), Vec::new());
     loop {
         tokio::select! {
             biased;
-            Some(worker) = busy.next() => idle.push(worker),
-            1.. = asked.recv_many(&mut batch, W::BATCH_MAX), if !idle.is_empty() => {
-                busy.extend(idle.pop().map(|worker| serve(worker, std::mem::take(&mut batch))));
+            Some(query) = busy.next() => idle.push(query),
+            1.. = waiting.recv_many(&mut batch, W::BATCH_MAX), if !idle.is_empty() => {
+                busy.extend(idle.pop().map(|query| serve(query, std::mem::take(&mut batch))));
             }
             else => return,
         }
     }
 }
 
-async fn serve<W: BatchQuery>(mut worker: W, batch: Vec<(W::Input, Reply<W>)>) -> W {
-    let (questions, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-    for (reply, answer) in replies.into_iter().zip(answer_each(&mut worker, &questions).await) {
-        reply.send(answer).ok();
+async fn serve<W: BatchQuery>(mut query: W, batch: Vec<(W::Input, Reply<W>)>) -> W {
+    let (inputs, replies): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+    for (reply, output) in replies.into_iter().zip(run_isolating(&mut query, &inputs).await) {
+        reply.send(output).ok();
     }
-    worker
+    query
 }
 
-/// Asks all at once, and then one by one if the database refused the data, so that one spoils no other.
-async fn answer_each<W: BatchQuery>(worker: &mut W, questions: &[W::Input]) -> Vec<Result<W::Output>> {
-    match answer(worker, questions).await {
-        Ok(answers) => answers.into_iter().map(Ok).collect(),
-        Err(error) if error.is_transient() || questions.len() == 1 => {
-            questions.iter().map(|_| Err(error.clone())).collect()
-        }
+/// Runs all inputs at once. If the database refuses the data, it runs them one by one, so that one spoils no other.
+async fn run_isolating<W: BatchQuery>(query: &mut W, inputs: &[W::Input]) -> Vec<Result<W::Output>> {
+    match run_catching(query, inputs).await {
+        Ok(outputs) => outputs.into_iter().map(Ok).collect(),
+        Err(error) if error.is_transient() || inputs.len() == 1 => inputs.iter().map(|_| Err(error.clone())).collect(),
         Err(_) => {
-            let mut answers = Vec::new();
-            for question in questions {
-                answers.push(answer(worker, std::slice::from_ref(question)).await.map(|mut one| one.remove(0)));
+            let mut outputs = Vec::new();
+            for input in inputs {
+                outputs.push(run_catching(query, std::slice::from_ref(input)).await.map(|mut one| one.remove(0)));
             }
-            answers
+            outputs
         }
     }
 }
 
-/// A panic fails these questions only. It would otherwise end the one task that serves all.
-async fn answer<W: BatchQuery>(worker: &mut W, questions: &[W::Input]) -> Result<Vec<W::Output>> {
+/// A panic fails these inputs only. It would otherwise end the one task that serves all.
+async fn run_catching<W: BatchQuery>(query: &mut W, inputs: &[W::Input]) -> Result<Vec<W::Output>> {
     let work = async {
-        let answers = worker.run(questions).await?;
-        assert_eq!(answers.len(), questions.len(), "each question has one answer");
-        Ok(answers)
+        let outputs = query.run(inputs).await?;
+        assert_eq!(outputs.len(), inputs.len(), "each input has one output");
+        Ok(outputs)
     };
     AssertUnwindSafe(work)
         .catch_unwind()
@@ -95,7 +94,7 @@ async fn answer<W: BatchQuery>(worker: &mut W, questions: &[W::Input]) -> Result
 
 #[cfg(test)]
 #[tokio::test]
-async fn a_panic_fails_only_the_question_that_caused_it() {
+async fn a_panic_fails_only_the_input_that_caused_it() {
     struct Divider;
 
     impl BatchQuery for Divider {

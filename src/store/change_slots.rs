@@ -8,23 +8,23 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::ids::StreamId;
 
-/// Connections that one ledger's changes leave to the others.
+/// The number of connections that one ledger's changes leave to the others.
 const SPARED: u32 = 3;
 
 #[derive(Clone)]
 pub struct ChangeSlots {
-    each: usize,
+    per_stream: usize,
     by_stream: Cache<StreamId, Arc<Semaphore>>,
 }
 
 impl ChangeSlots {
     pub(super) fn new(connections: u32) -> Self {
         let by_stream = Cache::builder().time_to_idle(Duration::from_secs(60)).build();
-        Self { each: connections.saturating_sub(SPARED).max(1) as usize, by_stream }
+        Self { per_stream: connections.saturating_sub(SPARED).max(1) as usize, by_stream }
     }
 
-    /// The turn lasts until the result is dropped.
+    /// The slot is taken until the result is dropped.
     pub async fn wait(&self, stream: StreamId) -> Option<OwnedSemaphorePermit> {
-        self.by_stream.get_with(stream, || Arc::new(Semaphore::new(self.each))).acquire_owned().await.ok()
+        self.by_stream.get_with(stream, || Arc::new(Semaphore::new(self.per_stream))).acquire_owned().await.ok()
     }
 }

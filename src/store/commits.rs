@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use crate::ids::StreamId;
 
-/// No more are noted between two looks. The poll finds the others.
+/// No more streams are noted between two calls of `notified`. The forwarder's poll finds the others.
 const STREAMS_MAX: usize = 4000;
 
 #[derive(Clone, Default)]
@@ -23,7 +23,7 @@ struct Inner {
 }
 
 impl CommitNotifier {
-    /// Rings for all streams.
+    /// This stands for all streams.
     pub const EVERYTHING: StreamId = StreamId(Uuid::max());
 
     pub fn notify(&self, stream: StreamId) {
@@ -40,7 +40,7 @@ impl CommitNotifier {
         self.0.is_muted.store(is_muted, Relaxed);
     }
 
-    /// Waits for a ring, and takes all since the last call. It is for one listener.
+    /// Waits for a commit, and returns the streams of all since the last call. There must be only one listener.
     pub async fn notified(&self) -> BTreeSet<StreamId> {
         self.0.notify.notified().await;
         std::mem::take(&mut self.0.streams.lock().unwrap_or_else(PoisonError::into_inner))

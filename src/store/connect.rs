@@ -31,10 +31,13 @@ pub const SQLITE_READER: Tuning = &[("cache_size", "-2000")];
 /// know yet, a bitmap scan would read and sort all its rows for one page.
 pub const PLAN_EACH_TIME: Tuning = &[("plan_cache_mode", "force_custom_plan"), ("enable_bitmapscan", "off")];
 
+pub const GENERIC_PLANS: (&str, &str) = ("plan_cache_mode", "force_generic_plan");
+pub const NO_TABLE_SCANS: (&str, &str) = ("enable_seqscan", "off");
+
 /// For statements that only probe indexes, and take less time to run than to plan.
 pub const PLAN_ONCE: Tuning = &[
-    ("plan_cache_mode", "force_generic_plan"),
-    ("enable_seqscan", "off"),
+    GENERIC_PLANS,
+    NO_TABLE_SCANS,
     ("enable_bitmapscan", "off"),
     ("enable_hashjoin", "off"),
     ("enable_mergejoin", "off"),

@@ -10,14 +10,14 @@ use crate::error::Result;
 use crate::ids::PostingId;
 use crate::posting::{Hash, Posting};
 
-/// Rows of postings read at a time.
+/// The number of postings that are read at a time.
 const PAGE: u64 = 500;
 
 pub struct Entries {
     ledger: LedgerNumber,
     after: PostingId,
     last: PostingId,
-    /// It may go on in the next page.
+    /// The last entry of a page, which may go on in the next.
     unfinished: Option<Stored>,
 }
 

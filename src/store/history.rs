@@ -14,11 +14,11 @@ use crate::posting::{BalanceNumber, Direction, Position, ids_at};
 use crate::store::tables::balance;
 use crate::values::{Amount, Time, Total};
 
-/// Backdated operations in one statement.
+/// The number of backdated operations that one statement reads.
 const PAGE: u64 = 5000;
-/// Of one of them, as it is read.
+/// The memory that one of them takes while it is read.
 const ROW_BYTES: usize = 512;
-/// The first of [`operation::Model::positions`], as text.
+/// The SQL for the text of the [`Position`] before an operation.
 const BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
     || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
 
@@ -87,7 +87,7 @@ pub struct Moment {
     pub time: Time,
     /// The highest id of an operation recorded by `time`.
     pub cut: OperationId,
-    /// The same for the head.
+    /// The highest id of an operation recorded by the head.
     pub head: OperationId,
 }
 
@@ -100,7 +100,7 @@ impl Moment {
         Ok(Self { time, cut: last.unwrap_or_default().last_operation(), head: journal.last_id.last_operation() })
     }
 
-    /// One for each balance, in their order.
+    /// Returns one position for each balance, in their order.
     pub async fn positions(&self, db: &DatabaseConnection, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
         use operation::Column::{Balance, EffectiveAt, Id};
         let backend = db.get_database_backend();

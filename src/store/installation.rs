@@ -1,4 +1,4 @@
-//! Which installation a database is, and whether it is a copy of the one that was given that identity.
+//! Which installation a database is, and whether it is only a copy of that installation's database.
 
 use std::time::Duration;
 
@@ -56,12 +56,11 @@ impl Installation {
 
     async fn new(db: &Database) -> anyhow::Result<Self> {
         let name = Uuid::new_v4().simple().to_string()[..NAME_LENGTH].into();
-        let (home, settled_at) = (home(db).await?, Time::now());
         Ok(Self {
             id: ONLY_ROW,
             name,
-            home,
-            settled_at,
+            home: home(db).await?,
+            settled_at: Time::now(),
             is_separated: false,
             redis_mark: None,
             redis_seen_at: None,

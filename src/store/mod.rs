@@ -4,10 +4,12 @@ pub mod amendments;
 pub mod balance_finder;
 pub mod balances;
 mod batcher;
+pub mod change_lock;
 mod change_slots;
 mod commits;
 mod connect;
 pub mod entries;
+pub mod figures;
 mod files;
 pub mod heads;
 pub mod history;
@@ -75,9 +77,9 @@ pub enum Purpose {
 #[derive(Clone)]
 pub struct Database {
     pub reader: DatabaseConnection,
-    /// For statements that only probe indexes. On PostgreSQL it plans each once.
+    /// This pool is for statements that only probe indexes. On PostgreSQL it plans each of them once.
     pub point_reads: DatabaseConnection,
-    /// On SQLite a single connection, so that writers queue here and not on the file's lock.
+    /// On SQLite this is a single connection, so that writers queue here and not on the file's lock.
     pub writer: DatabaseConnection,
     pub commits: CommitNotifier,
     pub readiness: Arc<Readiness>,
@@ -87,7 +89,7 @@ pub struct Database {
 }
 
 impl Database {
-    /// For a command.
+    /// Connects as a command does.
     pub async fn connect(location: Location) -> anyhow::Result<Self> {
         Self::connect_for(Purpose::Command, location).await
     }

@@ -49,14 +49,14 @@ async fn connect(url: &Url, purpose: Purpose) -> sqlx::Result<PgConnection> {
     (|| setup::connect_bare(url)).retry(crate::retry::backoff(10, 1000)).when(should_wait).await
 }
 
-/// Whether each connection stays with one server process, which the other never gets. The turns are uneven, so that
+/// Whether each connection stays with one server process, which the other never gets. The order is uneven, so that
 /// a pooler shows whether it hands out the latest free session or each in turn.
 async fn have_own_sessions(pair: &mut [PgConnection; 2]) -> sqlx::Result<bool> {
     let mut processes = [HashSet::<i32>::new(), HashSet::new()];
-    for turn in [0, 1, 1, 0, 0, 1] {
+    for which in [0, 1, 1, 0, 0, 1] {
         // Unprepared, since a prepared statement would be lost too.
-        let row = sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut pair[turn]).await?;
-        processes[turn].insert(row.try_get(0)?);
+        let row = sqlx::raw_sql("SELECT pg_backend_pid()").fetch_one(&mut pair[which]).await?;
+        processes[which].insert(row.try_get(0)?);
     }
     let [first, second] = processes;
     Ok(first.len() == 1 && second.len() == 1 && first != second)

@@ -32,7 +32,7 @@ impl Readiness {
         }
     }
 
-    /// Is told how each write of postings ended. Other failures may be one ledger's alone, and do not count.
+    /// Notes how a write of postings ended. Only a full disk counts: other failures may be one ledger's alone.
     pub fn note<T>(&self, written: Result<T>) -> Result<T> {
         match &written {
             Ok(_) => *self.full_disk() = None,

@@ -25,7 +25,8 @@ pub async fn by_ids<E: EntityTrait>(
     column: E::Column,
     ids: &[impl Copy + Into<Uuid>],
 ) -> Result<Vec<E::Model>> {
-    let (backend, mut rows) = (db.get_database_backend(), Vec::new());
+    let backend = db.get_database_backend();
+    let mut rows = Vec::new();
     for ids in ids.chunks(LIST_MAX) {
         let found = backend.build(&with_ids(
             backend,

@@ -20,7 +20,7 @@ pub(super) const TRUSTED_FOR: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 pub enum Session {
-    /// Apart from the pools, so that slow lists cannot starve postings, and since a pool pings after every use.
+    /// It is outside the pools, so that slow lists cannot starve postings, and because a pool pings after every use.
     Postgres(Box<DedicatedConnection>),
     Sqlite(DatabaseConnection),
 }
@@ -87,7 +87,7 @@ impl ConnectionTrait for Session {
 
     async fn execute_raw(&self, statement: Statement) -> Result<ExecResult, DbErr> {
         match self {
-            Self::Postgres(own) => own.execute(statement).await,
+            Self::Postgres(dedicated) => dedicated.execute(statement).await,
             Self::Sqlite(shared) => shared.execute_raw(statement).await,
         }
     }
@@ -102,7 +102,7 @@ impl ConnectionTrait for Session {
 
     async fn query_all_raw(&self, statement: Statement) -> Result<Vec<QueryResult>, DbErr> {
         match self {
-            Self::Postgres(own) => own.fetch(statement).await,
+            Self::Postgres(dedicated) => dedicated.fetch(statement).await,
             Self::Sqlite(shared) => shared.query_all_raw(statement).await,
         }
     }

@@ -4,12 +4,12 @@ use sea_orm::sea_query::extension::postgres::PgFunc;
 use sea_orm::sea_query::{
     Asterisk, Expr, ExprTrait, Func, IntoValueTuple, JoinType, Query, SelectStatement, ValueType,
 };
-use sea_orm::{ColumnTrait, DbBackend, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Select, Value};
+use sea_orm::{ColumnTrait, DbBackend, EntityTrait, QueryFilter, QueryTrait, Select, Value};
 use uuid::Uuid;
 
-/// Values in one statement's list, well within what either database can bind.
+/// The most values in one statement's list. It is well within what either database can bind.
 pub const LIST_MAX: usize = 4000;
-/// No probe reaches it. It keeps PostgreSQL's planner from turning probes back into a join.
+/// No probe reaches this limit. It only keeps PostgreSQL's planner from turning probes back into a join.
 const PROBE_ROWS_MAX: u64 = u16::MAX as u64;
 
 /// `column IN (values)`. On PostgreSQL the values are one array, so that every count shares one prepared statement.
@@ -38,16 +38,14 @@ pub fn with_ids<E: EntityTrait>(
     if backend != DbBackend::Postgres {
         return select.filter(column.is_in(ids)).into_query();
     }
-    let probe = select.filter(column.equals("wanted")).limit(PROBE_ROWS_MAX).into_query();
-    let mut found = Query::select();
-    found.column(("found", Asterisk)).from_function(Func::cust("unnest").arg(array(ids)), "wanted");
-    found.join_lateral(JoinType::InnerJoin, probe, "found", Expr::cust("true")).take()
+    let probe = select.filter(column.equals(("wanted", "column1"))).into_query();
+    lateral_probes("wanted", ids, E::default(), probe)
 }
 
 /// A column of text, with its case taken out and compared by its bytes.
 #[derive(Clone, Copy)]
 pub enum Folded {
-    /// It holds the [`partida_migration::search_form`] of another.
+    /// It has the [`partida_migration::search_form`] of another.
     Stored(&'static str),
     /// The database folds it, but only the letters A to Z.
     Ascii(&'static str),
@@ -85,23 +83,32 @@ pub fn probe_for_each(
     table: impl EntityTrait,
     condition: Expr,
 ) -> SelectStatement {
-    let mut select = Query::select();
-    select.column((table, Asterisk));
     if backend == DbBackend::Postgres {
-        let probe = Query::select().column(Asterisk).from(table).and_where(condition).limit(PROBE_ROWS_MAX).take();
-        select.from_subquery(unnested(values), alias).join_lateral(
-            JoinType::InnerJoin,
-            probe,
-            table,
-            Expr::cust("true"),
-        );
-    } else {
-        select.from_values(values, alias).join(JoinType::InnerJoin, table, condition);
+        let probe = Query::select().column(Asterisk).from(table).and_where(condition).take();
+        return lateral_probes(alias, values, table, probe);
     }
-    select
+    Query::select()
+        .column((table, Asterisk))
+        .from_values(values, alias)
+        .join(JoinType::InnerJoin, table, condition)
+        .take()
 }
 
-/// As `VALUES`, but with one array for each column, so that every count of rows shares one prepared statement.
+/// Makes PostgreSQL run `probe` once for each of the values.
+fn lateral_probes(
+    alias: &'static str,
+    values: impl IntoIterator<Item = impl IntoValueTuple>,
+    table: impl EntityTrait,
+    mut probe: SelectStatement,
+) -> SelectStatement {
+    Query::select()
+        .column((table, Asterisk))
+        .from_subquery(unnested(values), alias)
+        .join_lateral(JoinType::InnerJoin, probe.limit(PROBE_ROWS_MAX).take(), table, Expr::cust("true"))
+        .take()
+}
+
+/// Works like `VALUES`, but has one array for each column, so that every count of rows shares one prepared statement.
 fn unnested(rows: impl IntoIterator<Item = impl IntoValueTuple>) -> SelectStatement {
     let mut columns: Vec<Vec<Value>> = Vec::new();
     for (index, value) in rows.into_iter().flat_map(|row| row.into_value_tuple().into_iter().enumerate()) {

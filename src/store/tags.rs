@@ -16,16 +16,24 @@ use crate::ids::PostingId;
 use crate::posting::{BalanceNumber, Direction, Kind, Posting, Status};
 use crate::values::Metadata;
 
-/// The rows that a list is of: a table, and whose they are.
-pub struct TagScope(pub &'static str, pub Vec<u8>);
+/// The rows that one list shows. A tag's digest covers its scope, so no list finds the rows of another.
+pub struct TagScope {
+    table: &'static str,
+    /// The id of the tenant, organization, ledger or balance whose rows they are.
+    owner: Vec<u8>,
+}
 
 impl TagScope {
+    pub fn new(table: &'static str, owner: Vec<u8>) -> Self {
+        Self { table, owner }
+    }
+
     pub fn of_postings(ledger: LedgerNumber) -> Self {
-        Self("postings", ledger.to_be_bytes().into())
+        Self::new("postings", ledger.to_be_bytes().into())
     }
 
     pub fn of_operations(balance: BalanceNumber) -> Self {
-        Self("operations", balance.to_be_bytes().into())
+        Self::new("operations", balance.to_be_bytes().into())
     }
 
     pub fn status(&self, status: Status) -> i64 {
@@ -42,12 +50,13 @@ impl TagScope {
     }
 
     fn tag(&self, field: &str, value: &str) -> i64 {
-        partida_migration::tag(self.0, &self.1, field, value)
+        partida_migration::tag(self.table, &self.owner, field, value)
     }
 
-    /// A set, since two digests may be the same, and no constraint may refuse a posting's rows.
+    /// The tags of all pairs. They are a set, since two digests may be the same, and no constraint may refuse
+    /// a posting's rows.
     pub fn metadata(&self, metadata: &Option<Metadata>) -> BTreeSet<i64> {
-        let Self(table, owner) = self;
+        let Self { table, owner } = self;
         let digests = metadata.iter().flat_map(Metadata::pairs).map(|(key, value)| match value {
             Value::String(text) => text_tag(table, owner, key, text),
             Value::Number(number) => number_tag(table, owner, key, number.as_str()),
@@ -58,7 +67,7 @@ impl TagScope {
 
     /// The tags of all that `metadata.KEY=TEXT` matches: that string or boolean, and the number that it spells.
     pub fn matching(&self, key: &str, text: &str) -> Vec<i64> {
-        let Self(table, owner) = self;
+        let Self { table, owner } = self;
         let number = text.parse::<Number>().ok().map(|number| number_tag(table, owner, key, number.as_str()));
         [text_tag(table, owner, key, text)].into_iter().chain(number).collect()
     }
@@ -79,9 +88,15 @@ impl TagScope {
     }
 }
 
-/// The tags that a posting adds, and the one that it takes away.
-pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, Option<tag::Model>) {
-    let (tag_scope, id) = (TagScope::of_postings(ledger), posting.transaction_id().0);
+pub struct TagChanges {
+    pub added: Vec<tag::Model>,
+    /// A commit or a cancel takes away the tag that says that its hold is pending.
+    pub stale: Option<tag::Model>,
+}
+
+pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> TagChanges {
+    let tag_scope = TagScope::of_postings(ledger);
+    let id = posting.transaction_id().0;
     let mut digests = tag_scope.metadata(&posting.labels.metadata);
     digests.extend((!posting.labels.route.is_empty()).then(|| tag_scope.route(&posting.labels.route)));
     match posting.kind {
@@ -100,7 +115,8 @@ pub fn of_posting(ledger: LedgerNumber, posting: &Posting) -> (Vec<tag::Model>, 
         let digests = TagScope::of_operations(leg.balance.number).metadata(&leg.labels.metadata);
         added.extend(digests.into_iter().map(|digest| tag::Model { digest, id: id.0, ledger }));
     }
-    (added, posting.kind.settles().then(|| tag::Model { digest: tag_scope.status(Status::Pending), id, ledger }))
+    let stale = posting.kind.settles().then(|| tag::Model { digest: tag_scope.status(Status::Pending), id, ledger });
+    TagChanges { added, stale }
 }
 
 /// The next transactions that have a tag, in order.

@@ -22,12 +22,12 @@ use crate::store::{Database, fitting, with_timeout};
 use crate::values::Time;
 
 const INTERVAL: Duration = Duration::from_millis(250);
-/// Holds that a ledger has cancelled before the next ledger has its turn. If they are large, a turn has fewer.
+/// The most holds that a ledger cancels in one round, before it lets another ledger go. If they are large, it is fewer.
 const ROUND_MAX: u64 = LIST_MAX as u64;
-/// Holds in one request to the ledger's sequencer.
+/// The number of holds in one request to the ledger's sequencer.
 const BATCH_MAX: usize = 128;
-/// Enough that the sequencer decides one full entry while another is written, and so few that clients' postings do not
-/// wait behind a whole turn.
+/// These are enough for the sequencer to decide one full entry while another is written, and so few that clients'
+/// postings do not wait behind a whole round.
 const BATCHES_AT_ONCE: usize = 12;
 const LEDGERS_AT_ONCE: usize = 8;
 /// A hold that could not be cancelled is tried again after this.
@@ -41,23 +41,46 @@ struct Due {
     kilobytes: i16,
 }
 
-/// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, holds up no other.
+/// Never returns. Each ledger has a task of its own, so that one with many holds, or in trouble, delays no other.
 pub async fn run(journals: &Arc<Journals>) {
-    let (mut tasks, mut running) = (JoinSet::new(), HashMap::<_, AbortHandle>::new());
+    let mut tasks = LedgerTasks::default();
     let slots = Arc::new(Semaphore::new(LEDGERS_AT_ONCE));
     loop {
         tokio::time::sleep(INTERVAL).await;
-        while tasks.try_join_next().is_some() {}
-        running.retain(|_, task| !task.is_finished());
+        tasks.forget_ended();
         let due = Entity::find().select_only().column(Column::Ledger).distinct().filter(Column::DueAt.lte(Time::now()));
         let due: Vec<LedgerNumber> = with_timeout(due.into_tuple().all(&journals.db.reader)).await.unwrap_or_default();
         for ledger in due {
-            let (journals, slots) = (journals.clone(), slots.clone());
-            let expire = async move {
-                let complain = |error: &_| tracing::warn!(%error, "cannot expire holds just now");
-                while run_round(&journals, ledger, &slots).await.inspect_err(complain) == Ok(true) {}
-            };
-            running.entry(ledger).or_insert_with(|| tasks.spawn(expire));
+            tasks.start_unless_running(ledger, expire_all(journals.clone(), ledger, slots.clone()));
+        }
+    }
+}
+
+/// At most one task for each ledger. Dropping this stops them.
+#[derive(Default)]
+struct LedgerTasks {
+    tasks: JoinSet<()>,
+    running: HashMap<LedgerNumber, AbortHandle>,
+}
+
+impl LedgerTasks {
+    fn start_unless_running(&mut self, ledger: LedgerNumber, work: impl Future<Output = ()> + Send + 'static) {
+        self.running.entry(ledger).or_insert_with(|| self.tasks.spawn(work));
+    }
+
+    /// A task that has panicked has ended too, so its ledger is tried again.
+    fn forget_ended(&mut self) {
+        while self.tasks.try_join_next().is_some() {}
+        self.running.retain(|_, task| !task.is_finished());
+    }
+}
+
+async fn expire_all(journals: Arc<Journals>, ledger: LedgerNumber, slots: Arc<Semaphore>) {
+    loop {
+        match run_round(&journals, ledger, &slots).await {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(error) => return tracing::warn!(%error, "cannot expire holds just now"),
         }
     }
 }
@@ -84,7 +107,7 @@ async fn run_round(journals: &Arc<Journals>, ledger: LedgerNumber, slots: &Semap
     Ok(true)
 }
 
-/// The holds of one turn. A cancel reads its hold whole, so they are bounded by their size as well as their number.
+/// The holds of one round. A cancel reads its hold whole, so they are bounded by their size as well as their number.
 async fn oldest_due(db: &Database, ledger: LedgerNumber) -> Result<Vec<Due>> {
     const KILOBYTES: &str = "(SELECT kilobytes FROM postings WHERE ledger = expiries.ledger AND id = expiries.id)";
     let is_open = tags::has(TagScope::of_postings(ledger).status(Status::Pending), (Entity, Column::Id));
@@ -117,4 +140,22 @@ async fn cancel(journals: &Arc<Journals>, ledger_id: LedgerId, holds: &[PostingI
         journals.post(ledger_id, Command::batch(items.collect(), BatchOptions { is_atomic: false, key: None })).await?;
     let mut refusals = receipts.into_iter().filter_map(Result::err);
     refusals.find(|refusal| refusal.code != Code::WrongStatus).map_or(Ok(()), Err)
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_ledger_has_one_task_at_a_time_and_another_after_a_panic() {
+    let (started, mut starts) = tokio::sync::mpsc::unbounded_channel();
+    let mut tasks = LedgerTasks::default();
+    for name in ["first", "second", "third"] {
+        let started = started.clone();
+        tasks.forget_ended();
+        tasks.start_unless_running(1, async move {
+            started.send(name).unwrap();
+            assert_ne!(name, "first", "this one panics");
+            std::future::pending().await
+        });
+        tokio::task::yield_now().await;
+    }
+    assert_eq!(Vec::from_iter(std::iter::from_fn(|| starts.try_recv().ok())), ["first", "second"]);
 }

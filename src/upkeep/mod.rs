@@ -22,7 +22,7 @@ use crate::store::with_timeout;
 use crate::telemetry::{Level, Share};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
-/// Ledgers that are visited at once.
+/// How many ledgers are worked on at once.
 const CONCURRENCY: usize = 16;
 
 /// The journals in use. It comes from the database, so that it survives the loss of Redis.
@@ -30,59 +30,65 @@ type ActiveJournals = watch::Receiver<Arc<[journal::Model]>>;
 
 /// Never returns.
 pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
-    let (journals, (sender, active), mut halted) =
-        (&journals, watch::channel(Arc::default()), Share::of(Level::HaltedLedgers));
-    let refresh = async {
-        loop {
-            match in_use(journals).await {
-                Ok(rows) => {
-                    journals.brokers.iter().for_each(|brokers| brokers.set_usage(usage(&rows)));
-                    halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
-                    sender.send_replace(rows);
-                }
-                Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
-            }
-            journals.release_idle();
-            tokio::time::sleep(REFRESH_INTERVAL).await;
-        }
-    };
+    let (sender, active) = watch::channel(Arc::default());
     tokio::join!(
-        refresh,
-        expiry::run(journals),
-        supervisor::run(journals, active.clone()),
-        balance_sync::run(journals, active.clone(), sync),
-        balance_sync::resync(journals, active),
+        follow_active(&journals, sender),
+        expiry::run(&journals),
+        supervisor::run(&journals, active.clone()),
+        balance_sync::run(&journals, active.clone(), sync),
+        balance_sync::resync(&journals, active),
     );
+}
+
+async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::Model]>>) {
+    let mut halted = Share::of(Level::HaltedLedgers);
+    loop {
+        match in_use(journals).await {
+            Ok(rows) => {
+                if let Some(brokers) = &journals.brokers {
+                    brokers.set_usage(usage_by_tenant(&rows));
+                }
+                halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
+                sender.send_replace(rows);
+            }
+            Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
+        }
+        journals.release_idle();
+        tokio::time::sleep(REFRESH_INTERVAL).await;
+    }
 }
 
 /// For a clean stop without Redis: records every tail and ends every epoch, so that the next start recovers nothing.
 pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
+    let at_once = SyncSettings { flush_after: Duration::ZERO, ..sync };
     for journal in in_use(journals).await?.iter().filter(|journal| journal.state == State::Open) {
         journals.record_tail(journal).await?;
         let journal = journal::Model::of(&journals.db.reader, journal.ledger_id).await?;
-        while !balance_sync::sync(journals, &[&journal], SyncSettings { flush_after: Duration::ZERO, ..sync })
-            .await?
-            .is_empty()
-        {}
+        loop {
+            let unfinished = balance_sync::sync(journals, &[&journal], at_once).await?;
+            if unfinished.is_empty() {
+                break;
+            }
+        }
         epoch::retire(journals, &journal, Duration::ZERO).await?;
     }
     Ok(())
 }
 
 async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
-    // Spelled as in the partial index.
+    // This is spelled as in the partial index.
     let select = journal::Entity::find().filter(Expr::cust("state <> 'idle' OR needs_resync"));
     Ok(with_timeout(select.all(&journals.db.reader)).await?.into())
 }
 
-/// By tenant.
-fn usage(rows: &[journal::Model]) -> BTreeMap<String, Usage> {
-    let mut usage = BTreeMap::<_, Usage>::new();
-    for (queue, row) in
-        rows.iter().filter(|row| row.state != State::Halted).filter_map(|row| Some((row.queue.clone()?, row)))
-    {
-        *usage.entry(row.tenant_id.clone()).or_default().entry(queue).or_default() |=
-            matches!(row.state, State::Closing | State::Reopened);
+/// The queues that each tenant's ledgers use, and whether a ledger is waiting for one to be drained.
+fn usage_by_tenant(rows: &[journal::Model]) -> BTreeMap<String, Usage> {
+    let mut by_tenant = BTreeMap::<_, Usage>::new();
+    for row in rows.iter().filter(|row| row.state != State::Halted) {
+        if let Some(queue) = &row.queue {
+            let needs_drain = by_tenant.entry(row.tenant_id.clone()).or_default().entry(queue.clone()).or_default();
+            *needs_drain |= matches!(row.state, State::Closing | State::Reopened);
+        }
     }
-    usage
+    by_tenant
 }

@@ -66,7 +66,7 @@ pub async fn run(journals: &Journals, mut active: ActiveJournals) {
     }
 }
 
-/// One tenant's ledgers. If its broker hangs, the round waits for it once and not for each of them.
+/// Reopens one tenant's ledgers. If its broker hangs, the round waits for it once and not for each of them.
 async fn reopen_all(journals: &Journals, ledgers: Vec<Closed>) -> Result<()> {
     for closed in ledgers {
         match epoch::reopen(journals, closed).await {

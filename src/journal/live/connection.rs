@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 use crate::error::{Error, Result};
 
-/// For one call, connecting included.
+/// Connecting gets this long, and so does each call.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum RedisAddress {

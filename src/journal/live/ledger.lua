@@ -9,7 +9,7 @@ local COOLING = KEYS[5] -- sorted set: balances whose row is up, by when it was 
 local EPOCH = ARGV[2]
 
 local KEPT_ENTRIES = 32 -- recorded entries that stay, so that other replicas catch up without emptying their caches
-local LEASE_MS = 5000 -- a claimed balance comes again after this, in case its worker died
+local LEASE_MS = 5000 -- a balance that was taken comes again after this, in case its worker died
 local STEP_MAX = 1000 -- values in one command, and clean-ups in one call
 
 local clock = redis.call("TIME")
@@ -62,12 +62,11 @@ end
 local function store_balances(first_argument)
   for first = first_argument, #ARGV, STEP_MAX do
     local last, changed = math.min(first + STEP_MAX - 1, #ARGV), {}
-    local since = string.format("%d", now)
     for at = first, last, 2 do
-      changed[at - first + 1], changed[at - first + 2] = since, ARGV[at]
+      changed[#changed + 1] = ARGV[at]
     end
     redis.call("HSET", BALANCES, unpack(ARGV, first, last))
-    redis.call("ZADD", CHANGED, "NX", unpack(changed))
+    redis.call("ZADD", CHANGED, "NX", unpack(scored(changed, now)))
   end
 end
 
@@ -148,7 +147,7 @@ function functions.discard(recorded)
   end
 end
 
-function functions.claim_changed(count, age, cold_after)
+function functions.take_changed(count, age, cold_after)
   if not epoch_state() then
     return {}
   end

@@ -72,10 +72,10 @@ impl Ledger {
 #[async_trait]
 impl Live for Memory {
     async fn install(&self, journal: &Journal, _: EpochId) -> Result<()> {
-        let (epoch, head, used_at) = (journal.epoch, journal.head, Instant::now());
+        let Journal { epoch, head, .. } = *journal;
         let marks = Marks::at(head);
         let changed = LruCache::unbounded_with_hasher(RandomState::default());
-        let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at, changed };
+        let ledger = Ledger { epoch, head, marks, tail: VecDeque::new(), used_at: Instant::now(), changed };
         self.ledgers().insert(journal.ledger_id, ledger);
         Ok(())
     }
@@ -107,7 +107,7 @@ impl Live for Memory {
         Ok(is_done && ledgers.remove(&journal.ledger_id).is_some())
     }
 
-    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
         let claim = |ledger: &mut Ledger| {
             let now = Instant::now();
             let due = ledger.changed.iter().rev().take_while(|(_, (_, since))| now.duration_since(*since) >= age);

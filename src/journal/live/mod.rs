@@ -35,13 +35,14 @@ pub trait Live: Send + Sync {
     /// outlives this process, its marks stay.
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool>;
 
-    /// Removes what is left of a closed epoch whose keys the next one does not reuse, unless it has more to tell.
+    /// Removes the keys of a closed epoch that the next one does not reuse. They stay if they know of a durable entry that
+    /// the database lacks.
     async fn discard(&self, _closed: &Journal) -> Result<()> {
         Ok(())
     }
 
     /// Takes up to `count` balances that changed at least `age` ago. They come again unless [`Live::synced`] follows.
-    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>>;
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>>;
 
     /// The rows of these balances now have these versions. Those that are still behind count as changed anew.
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()>;

@@ -16,9 +16,10 @@ use crate::store::installation::Installation;
 use crate::store::tables::journal::State;
 
 const SOURCE: &str = include_str!("ledger.lua");
-/// Redis refuses this one up front when it is out of memory, so it never stops halfway.
+/// The same script is loaded twice. Redis refuses this one up front when it is out of memory, so that it never
+/// stops halfway.
 static GROWING: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua\n{SOURCE}")));
-/// Reads and clean-ups go on when it is.
+/// Redis runs this one even when it is out of memory, so that reads and clean-ups go on.
 static STEADY: LazyLock<Script> = LazyLock::new(|| Script::new(&format!("#!lua flags=allow-oom\n{SOURCE}")));
 static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
 
@@ -32,7 +33,7 @@ pub struct Redis {
 
 /// What Redis knows of the database that uses it under an installation's name. The fields are those of [`Installation`].
 pub struct RedisClaim {
-    /// In microseconds.
+    /// This is in microseconds.
     pub settled_at: i64,
     pub mark: String,
     pub renewals: i64,
@@ -53,12 +54,11 @@ impl Redis {
     }
 
     pub fn live_state(&self, installation: &Installation) -> Arc<dyn Live> {
-        let Self { client, cold_after } = self.clone();
         Arc::new(Ledgers {
-            client,
+            client: self.client.clone(),
             installation: installation.name.clone(),
             replica: Uuid::new_v4().to_string(),
-            cold_after,
+            cold_after: self.cold_after,
         })
     }
 
@@ -68,7 +68,8 @@ impl Redis {
 
     /// Returns the claim as it then is.
     pub async fn renew_claim(&self, installation: &Installation, renewals: i64) -> Result<Option<RedisClaim>> {
-        let (settled_at, mark) = (installation.settled_at.micros(), Uuid::new_v4().to_string());
+        let settled_at = installation.settled_at.micros();
+        let mark = Uuid::new_v4().to_string();
         self.run_claim(claim_call(installation).arg(settled_at).arg(mark).arg(renewals)).await
     }
 
@@ -162,9 +163,9 @@ impl Live for Ledgers {
         self.client.run(self.call(&STEADY, "discard", closed).arg(closed.head)).await
     }
 
-    async fn claim_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
         self.client
-            .run(self.call(&STEADY, "claim_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
+            .run(self.call(&STEADY, "take_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
             .await
     }
 
@@ -173,7 +174,8 @@ impl Live for Ledgers {
     }
 
     async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>> {
-        let (mut balances, mut cursor) = (Vec::new(), "0".to_owned());
+        let mut balances = Vec::new();
+        let mut cursor = "0".to_owned();
         loop {
             let page: Vec<(BalanceNumber, String)>;
             (cursor, page) = self.client.run(self.call(&STEADY, "balances", journal).arg(&cursor)).await?;

@@ -7,7 +7,7 @@ use lapin::message::Delivery;
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tracing::Instrument;
 
-use super::message::{Label, Message};
+use super::message::{Message, MessageHeaders};
 use super::{parking, quarantine};
 use crate::broker::{Handler, Verdict};
 use crate::error::{Error, Result};
@@ -70,8 +70,8 @@ impl BulkRecorder {
     }
 
     async fn quarantine(&self, delivery: &Delivery, reason: String) -> Result<()> {
-        let label = Label::of(&delivery.properties);
-        quarantine::put(&self.journals.db, &self.tenant_id, label, reason, delivery.data.clone()).await
+        let headers = MessageHeaders::of(&delivery.properties);
+        quarantine::put(&self.journals.db, &self.tenant_id, headers, reason, delivery.data.clone()).await
     }
 }
 

@@ -21,13 +21,13 @@ const LAST_ENTRY: &str = "x-last-entry";
 pub struct Message {
     pub ledger_id: LedgerId,
     pub epoch: EpochId,
-    /// Consecutive. A marker has none.
+    /// These follow one another. A marker has none.
     pub entries: Vec<Arc<Entry>>,
 }
 
 /// What a message says of itself in its headers, which can be read when its body cannot.
 #[derive(Clone, Copy)]
-pub struct Label {
+pub struct MessageHeaders {
     pub ledger_id: LedgerId,
     pub epoch: EpochId,
     pub last_entry: i64,
@@ -78,7 +78,7 @@ impl Message {
     }
 }
 
-impl Label {
+impl MessageHeaders {
     pub fn of(properties: &BasicProperties) -> Option<Self> {
         let headers = properties.headers().as_ref()?.inner();
         let text = |name: &str| Some(headers.get(name)?.as_long_string()?.to_string());

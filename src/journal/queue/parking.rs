@@ -1,12 +1,13 @@
 //! Queued entries that came before the one they follow, or while their journal was locked, wait in the database.
 //!
-//! A consumer parks and then releases; another records and then releases. One of them sees both entries.
+//! One consumer parks an early entry and then looks for entries to release. Another records the entry before it and then
+//! looks too. Whichever looks last finds both steps done, so no entry stays parked.
 
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, ExprTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
 };
 
-use super::message::Label;
+use super::message::MessageHeaders;
 use super::quarantine;
 use crate::error::{Error, Result};
 use crate::journal::Journals;
@@ -17,7 +18,7 @@ use crate::store::tables::parked::{self, Column};
 use crate::store::tables::{LedgerNumber, journal};
 use crate::store::{Database, with_timeout};
 
-/// Entries in one statement.
+/// The number of entries in one statement.
 const PAGE: usize = 64;
 
 pub(super) async fn park(db: &Database, run: &EntryRun) -> Result<()> {
@@ -61,8 +62,9 @@ pub async fn release(journals: &Journals, journal: &journal::Model) -> Result<Op
         };
         if let Some(reason) = reason {
             for row in rows.drain(..run.len()) {
-                let label = Label { ledger_id: journal.ledger_id, epoch: journal.epoch, last_entry: row.number };
-                quarantine::put(db, &journal.tenant_id, Some(label), reason.clone(), row.body).await?;
+                let headers =
+                    MessageHeaders { ledger_id: journal.ledger_id, epoch: journal.epoch, last_entry: row.number };
+                quarantine::put(db, &journal.tenant_id, Some(headers), reason.clone(), row.body).await?;
             }
         }
         let done =

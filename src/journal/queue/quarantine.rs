@@ -3,7 +3,7 @@
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
-use super::message::Label;
+use super::message::MessageHeaders;
 use crate::error::{Error, Result};
 use crate::ids::LedgerId;
 use crate::store::tables::journal;
@@ -16,7 +16,7 @@ const REASON_CHARS_MAX: usize = 500;
 pub(super) async fn put(
     db: &Database,
     tenant_id: &str,
-    label: Option<Label>,
+    headers: Option<MessageHeaders>,
     reason: String,
     body: Vec<u8>,
 ) -> Result<()> {
@@ -31,9 +31,9 @@ pub(super) async fn put(
         id,
         created_at: Time::now(),
         tenant_id: tenant_id.into(),
-        ledger_id: label.map(|label| label.ledger_id),
-        epoch: label.map(|label| label.epoch),
-        last_entry: label.map(|label| label.last_entry),
+        ledger_id: headers.map(|headers| headers.ledger_id),
+        epoch: headers.map(|headers| headers.epoch),
+        last_entry: headers.map(|headers| headers.last_entry),
         reason,
         body,
     };

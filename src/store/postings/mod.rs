@@ -95,9 +95,11 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
     rows.retain(|row| seen.insert(row.id));
     usage::reserve(bytes_to_show(&rows)).await?;
     let legs = rows.iter().map(stored_legs).collect::<Result<Vec<_>>>()?;
-    let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.0, row.id)));
+    // Each pair of a balance and a posting is a place in the table of operations.
+    let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.balance, row.id)));
     let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
-    let (identities, mut operations) = (identities(db, &places).await?, operations(db, &places).await?);
+    let identities = identities(db, &places).await?;
+    let mut operations = operations(db, &places).await?;
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
         let operations =
             operations.extract_if(OperationId(row.id.0)..=row.id.last_operation(), |_, _| true).map(|(_, row)| row);
@@ -110,7 +112,7 @@ async fn identities(
     db: &impl ConnectionTrait,
     places: &[(BalanceNumber, PostingId)],
 ) -> Result<HashMap<BalanceNumber, Arc<BalanceIdentity>>> {
-    let mut numbers: Vec<_> = places.iter().map(|place| place.0).collect();
+    let mut numbers: Vec<_> = places.iter().map(|&(balance, _)| balance).collect();
     numbers.dedup();
     let mut identities = HashMap::default();
     for numbers in numbers.chunks(LIST_MAX) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use sea_orm::ColumnTrait;
 use sea_orm::sea_query::Expr;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::error::{Error, Result};
 use crate::ids::PostingId;
@@ -16,23 +16,34 @@ use crate::store::json;
 use crate::store::tables::{LedgerNumber, operation, posting};
 use crate::values::Amount;
 
-/// A leg in `postings.legs`. Its labels are here only if no operation has them, as with the payees of a hold.
-#[derive(Serialize, Deserialize)]
-pub(super) struct StoredLeg(
-    pub BalanceNumber,
-    Direction,
-    Amount,
-    #[serde(default, skip_serializing_if = "Option::is_none")] Option<Labels>,
-);
+/// A leg in `postings.legs`, where it is an array of its fields.
+#[derive(Deserialize)]
+pub(super) struct StoredLeg {
+    pub balance: BalanceNumber,
+    side: Direction,
+    amount: Amount,
+    /// They are here only if no operation has them, as with the payees of a hold.
+    #[serde(default)]
+    labels: Option<Labels>,
+}
 
-pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::Model {
-    let mut legs: Vec<_> =
-        posting.legs.iter().map(|leg| StoredLeg(leg.balance.number, leg.side, leg.amount, None)).collect();
-    for (index, leg) in posting.legs.iter().enumerate().filter(|(_, leg)| leg.labels != Labels::default()) {
-        if !posting.operations.iter().any(|operation| operation.leg as usize == index) {
-            legs[index].3 = Some(leg.labels.clone());
+impl Serialize for StoredLeg {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.labels {
+            Some(labels) => (self.balance, self.side, self.amount, labels).serialize(serializer),
+            None => (self.balance, self.side, self.amount).serialize(serializer),
         }
     }
+}
+
+pub fn to_row(ledger: LedgerNumber, entry: i64, posting: &Posting) -> posting::Model {
+    let has_operation = |index| posting.operations.iter().any(|operation| operation.leg as usize == index);
+    let legs = Vec::from_iter(posting.legs.iter().enumerate().map(|(index, leg)| StoredLeg {
+        balance: leg.balance.number,
+        side: leg.side,
+        amount: leg.amount,
+        labels: (leg.labels != Labels::default() && !has_operation(index)).then(|| leg.labels.clone()),
+    }));
     let Labels { description, chart, route, route_id, metadata } = posting.labels.clone();
     posting::Model {
         ledger,
@@ -102,7 +113,7 @@ pub fn from_operation_row(row: operation::Model) -> (Operation, Labels) {
     )
 }
 
-/// A condition on `postings`.
+/// The condition that a row of `postings` has a leg on this balance.
 pub fn has_leg_on(balance: BalanceNumber) -> Expr {
     posting::Column::Legs.like(format!("%[{balance},\"%"))
 }
@@ -114,7 +125,7 @@ pub fn changes_debt(row: &posting::Model) -> bool {
 }
 
 pub fn leg_amounts(row: &posting::Model) -> Result<Vec<Amount>> {
-    Ok(stored_legs(row)?.into_iter().map(|StoredLeg(_, _, amount, _)| amount).collect())
+    Ok(stored_legs(row)?.into_iter().map(|leg| leg.amount).collect())
 }
 
 pub(super) fn stored_legs(row: &posting::Model) -> Result<Vec<StoredLeg>> {
@@ -129,11 +140,12 @@ pub(super) fn assemble(
 ) -> Result<Posting> {
     let posting::Model { id, kind, subject, asset, amount, recorded_at, effective_at, .. } = row;
     let posting::Model { description, chart, route, route_id, metadata, .. } = row;
-    let legs = stored_legs.into_iter().map(|StoredLeg(number, side, amount, labels)| {
+    let legs = stored_legs.into_iter().map(|StoredLeg { balance: number, side, amount, labels }| {
         let balance = identities.get(&number).ok_or_else(|| damaged(id, "the balance of a leg is missing"))?.clone();
         Ok(Leg::new(balance, side, amount, labels.unwrap_or_default()))
     });
-    let (mut legs, mut operations) = (legs.collect::<Result<Vec<_>>>()?, Vec::new());
+    let mut legs = legs.collect::<Result<Vec<_>>>()?;
+    let mut operations = Vec::new();
     for row in operation_rows {
         let belongs = |leg: &&mut Leg| leg.balance.number == row.balance && row.effective_at == effective_at;
         let leg = legs.get_mut(row.leg as usize).filter(belongs);

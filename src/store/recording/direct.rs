@@ -13,7 +13,7 @@ use crate::store::{BatchQuery, Batcher, Database, STATEMENT_TIMEOUT};
 
 /// A run of more rows would be felt by the ledgers that share its statement.
 const SHARED_ROWS_MAX: usize = 10_000;
-/// In one statement. Only a backlog comes near it.
+/// The most operations in one statement. Only a backlog comes near it.
 const STATEMENT_ROWS_MAX: usize = 20_000;
 const RETRIES: ExponentialBuilder = crate::retry::backoff(1, 50);
 
@@ -33,7 +33,8 @@ impl DirectRecorder {
 
     /// Tries for some seconds while the ledger's journal is locked.
     pub async fn record(&self, run: EntryRun) -> Result<Outcome> {
-        let (deadline, mut pauses) = (Instant::now() + STATEMENT_TIMEOUT, RETRIES.build());
+        let deadline = Instant::now() + STATEMENT_TIMEOUT;
+        let mut pauses = RETRIES.build();
         let is_large = run.rows() > SHARED_ROWS_MAX;
         loop {
             let outcome =

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 pub use direct::DirectRecorder;
 
 use self::postgres::IfLocked;
-use self::rows::Rows;
+use self::rows::{NewHead, Rows};
 use crate::error::{Error, Result};
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::Entry;
@@ -22,7 +22,7 @@ use crate::store::tables::{LedgerNumber, journal};
 use crate::store::{self, BatchQuery, CommitNotifier, Database, Readiness, Session, with_timeout};
 use crate::telemetry;
 
-/// Each try fails only if another writer has recorded part of the run, so a few are enough.
+/// A try fails only if another writer has recorded part of the run, so a few are enough.
 const TRIES_MAX: usize = 64;
 
 /// Consecutive entries of one epoch. There is at least one.
@@ -39,7 +39,11 @@ impl EntryRun {
         Self { ledger: journal.number, ledger_id: journal.ledger_id, epoch: journal.epoch, entries }
     }
 
-    /// About as many as it takes in all tables.
+    fn head_afterwards(&self) -> NewHead {
+        NewHead { ledger: self.ledger, epoch: self.epoch, number: self.entries[self.entries.len() - 1].number }
+    }
+
+    /// Roughly how many rows it takes in all tables.
     fn rows(&self) -> usize {
         self.entries.iter().flat_map(|entry| &entry.postings).map(|posting| rows::count(posting)).sum()
     }
@@ -90,12 +94,12 @@ pub async fn write_within(transaction: &DatabaseTransaction, run: EntryRun) -> R
 }
 
 struct Recorder {
-    /// Is told of every ledger whose head has moved.
+    /// It is told of every ledger whose head has moved.
     commits: CommitNotifier,
     readiness: Arc<Readiness>,
     session: Session,
     statement_rows_max: usize,
-    /// Waiting for a lock is cheaper than trying again. One of a gatherer's recorders is always left for other ledgers.
+    /// Waiting for a lock is cheaper than trying again. One of a batcher's recorders is always left for other ledgers.
     may_wait: Arc<Semaphore>,
 }
 
@@ -128,7 +132,7 @@ impl BatchQuery for Recorder {
     }
 }
 
-/// A recorder for the queue, to which the runs of one question are one database transaction.
+/// A recorder for the queue, which writes the runs of each call in one database transaction.
 pub struct BulkWriter(Recorder);
 
 impl BulkWriter {
@@ -148,41 +152,28 @@ impl BatchQuery for BulkWriter {
 }
 
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
-/// A run that does not is fitted to the head and written again, and does not hold back the others.
+/// A run that does not is trimmed to the head and written again, and does not delay the others.
 async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfLocked) -> Result<Vec<Outcome>> {
     let mut outcomes = vec![Outcome::Recorded; runs.len()];
-    let mut left: Vec<(usize, EntryRun)> =
-        runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()).collect();
+    // Each run that is still to be written, with the place of its outcome.
+    let mut left = Vec::from_iter(runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()));
     // Every writer locks journals in the same order.
     left.sort_by_key(|(_, run)| (run.ledger, run.entries[0].number));
     for _ in 0..TRIES_MAX {
         let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
-        let heads = match db {
-            Session::Postgres(own) => {
-                let mut connection = with_timeout(own.take()).await?;
-                let heads = postgres::write(&mut connection, statements, if_locked).await?;
-                own.keep(connection).await;
-                heads
-            }
-            Session::Sqlite(writer) => {
-                let transaction = store::begin(writer).await?;
-                let heads = plain::write(&transaction, statements).await?;
-                transaction.commit().await.map(|()| heads)?
-            }
-        };
-        let is_written = |run: &EntryRun| {
-            run.entries.last().is_some_and(|last| heads.contains(&(run.ledger, run.epoch, last.number)))
-        };
-        left.retain(|(_, run)| !is_written(run));
-        if !left.is_empty() {
-            let ledgers =
-                any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
-            let journals = with_timeout(journal::Entity::find().filter(ledgers).all(db)).await?;
-            for (index, mut run) in std::mem::take(&mut left) {
-                match run.trim_to(journals.iter().find(|journal| journal.number == run.ledger))? {
-                    Some(outcome) => outcomes[index] = outcome,
-                    None => left.push((index, run)),
-                }
+        let new_heads = write(db, statements, if_locked).await?;
+        left.retain(|(_, run)| !new_heads.contains(&run.head_afterwards()));
+        if left.is_empty() {
+            return Ok(outcomes);
+        }
+
+        let ledgers =
+            any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
+        let journals = with_timeout(journal::Entity::find().filter(ledgers).all(db)).await?;
+        for (place, mut run) in std::mem::take(&mut left) {
+            match run.trim_to(journals.iter().find(|journal| journal.number == run.ledger))? {
+                Some(outcome) => outcomes[place] = outcome,
+                None => left.push((place, run)),
             }
         }
         if left.is_empty() {
@@ -190,4 +181,22 @@ async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfL
         }
     }
     Err(Error::unavailable("The database", "other writers keep moving the journal's head"))
+}
+
+/// Runs the statements in one database transaction.
+async fn write(db: &Session, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<NewHead>> {
+    match db {
+        Session::Postgres(dedicated) => {
+            let mut connection = with_timeout(dedicated.take()).await?;
+            let new_heads = postgres::write(&mut connection, statements, if_locked).await?;
+            dedicated.keep(connection).await;
+            Ok(new_heads)
+        }
+        Session::Sqlite(writer) => {
+            let transaction = store::begin(writer).await?;
+            let new_heads = plain::write(&transaction, statements).await?;
+            transaction.commit().await?;
+            Ok(new_heads)
+        }
+    }
 }

@@ -5,22 +5,22 @@ use sea_orm::{
     QueryFilter, Set, Statement,
 };
 
-use super::rows::{HeadMove, Moved, Rows};
+use super::rows::{HeadMove, NewHead, Rows};
 use crate::error::Result;
 use crate::store::sql;
 use crate::store::tables::journal::{self, Column};
 use crate::store::tables::{LedgerNumber, tag};
 
-/// In one insert.
+/// The most rows in one insert.
 const ROWS_MAX: usize = 128;
 
-pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> Result<Vec<Moved>> {
+pub async fn write(transaction: &DatabaseTransaction, statements: Vec<Rows>) -> Result<Vec<NewHead>> {
     let mut moved = Vec::new();
     for rows in statements {
         let mut ledgers = Vec::new();
         for head_move in &rows.head_moves {
             if move_head(transaction, head_move).await? {
-                moved.push((head_move.ledger, head_move.epoch, head_move.to.number));
+                moved.push(NewHead { ledger: head_move.ledger, epoch: head_move.epoch, number: head_move.to.number });
                 ledgers.push(head_move.ledger);
             }
         }
@@ -56,7 +56,8 @@ async fn insert<M: ModelTrait>(
 ) -> Result<()> {
     let ledger = sql::column::<M::Entity>("ledger");
     rows.retain(|row| ledger.is_some_and(|ledger| ledgers.contains(&row.get(ledger).unwrap())));
-    let (backend, columns) = (transaction.get_database_backend(), <M::Entity as EntityTrait>::Column::iter);
+    let backend = transaction.get_database_backend();
+    let columns = <M::Entity as EntityTrait>::Column::iter;
     for rows in rows.chunks(ROWS_MAX) {
         let values = rows.iter().flat_map(|row| columns().map(|column| row.get(column)));
         let sql = insert_sql::<M::Entity>(backend, rows.len());
@@ -83,7 +84,7 @@ fn insert_sql<E: EntityTrait>(backend: DbBackend, rows: usize) -> String {
         let values = Vec::from_iter(places.chunks(names.len()).map(|row| row.join(","))).join("),(");
         return format!("INSERT INTO {table} VALUES ({values})");
     }
-    // A few prepared statements serve batches of every size: the rows too many stay unbound, and so are null.
+    // A few prepared statements serve batches of every size: the surplus rows stay unbound, and so are null.
     let values = vec![vec!["?"; names.len()].join(","); rows.next_power_of_two()].join("),(");
     // A failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
     format!("INSERT OR FAIL INTO {table} SELECT * FROM (VALUES ({values})) WHERE column1 IS NOT NULL")

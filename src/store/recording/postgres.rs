@@ -7,7 +7,7 @@ use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Connection, Encode, PgConnec
 use sea_orm::{ColumnTrait, ColumnType, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
 use uuid::Uuid;
 
-use super::rows::{HeadMove, Moved, Rows};
+use super::rows::{HeadMove, NewHead, Rows};
 use crate::error::{Error, Result};
 use crate::ids::EpochId;
 use crate::store::tables::tag;
@@ -33,13 +33,14 @@ pub enum IfLocked {
     Skip,
 }
 
-pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<Moved>> {
+pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<NewHead>> {
     if let [rows] = &statements[..]
         && rows.tags.len() <= STATEMENT_TAGS_MAX
     {
         return execute(connection, rows, if_locked).await;
     }
-    let (mut transaction, mut moved) = (with_timeout(connection.begin()).await?, Vec::new());
+    let mut transaction = with_timeout(connection.begin()).await?;
+    let mut moved = Vec::new();
     for rows in statements {
         moved.extend(execute(&mut transaction, &rows, if_locked).await?);
     }
@@ -47,7 +48,7 @@ pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_lock
     Ok(moved)
 }
 
-async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked) -> Result<Vec<Moved>> {
+async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked) -> Result<Vec<NewHead>> {
     let condition = match if_locked {
         IfLocked::Wait => "",
         IfLocked::Skip => AND_IS_FREE,
@@ -67,7 +68,7 @@ async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked
     let moved = statement.run(connection).await?;
     for tags in tags.take_while(|_| !moved.is_empty()) {
         let mut statement = Statement::with_moved("SELECT number, epoch, head FROM journals WHERE number = ANY ($1)");
-        statement.add(moved.iter().map(|(ledger, ..)| *ledger))?;
+        statement.add(moved.iter().map(|head| head.ledger))?;
         statement.insert(tags)?;
         statement.run(connection).await?;
     }
@@ -86,10 +87,10 @@ impl Statement {
         Self { sql: format!("WITH moved AS ({moved})"), arguments: PgArguments::default() }
     }
 
-    async fn run(self, connection: &mut PgConnection) -> Result<Vec<Moved>> {
+    async fn run(self, connection: &mut PgConnection) -> Result<Vec<NewHead>> {
         let query = sqlx::query_as_with(AssertSqlSafe(self.sql + " TABLE moved"), self.arguments);
         let rows: Vec<(_, Uuid, _)> = with_timeout(query.fetch_all(connection)).await?;
-        Ok(rows.into_iter().map(|(ledger, epoch, head)| (ledger, EpochId(epoch), head)).collect())
+        Ok(rows.into_iter().map(|(ledger, epoch, number)| NewHead { ledger, epoch: EpochId(epoch), number }).collect())
     }
 
     fn insert<M: ModelTrait + Sync>(&mut self, rows: &[M]) -> Result<()> {
@@ -124,7 +125,8 @@ impl Statement {
         if rows.is_empty() {
             return Ok(None);
         }
-        let (mut names, mut arrays) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut arrays = Vec::new();
         for column in <M::Entity as EntityTrait>::Column::iter() {
             names.push(column.as_str());
             arrays.push(format!("unnest(${})", self.arguments.len() + 1));
@@ -142,7 +144,8 @@ impl Statement {
                 other => Err(Error::internal(format!("no array for columns of type {other:?}"))),
             }?;
         }
-        let (names, arrays) = (names.join(", "), arrays.join(", "));
+        let names = names.join(", ");
+        let arrays = arrays.join(", ");
         // In a select list the arrays are read side by side. In FROM each would first be copied into a table.
         let rows = format!("SELECT * FROM (SELECT {arrays}) AS new ({names}) WHERE {IS_MOVED}");
         Ok(Some((names, rows)))
@@ -156,7 +159,7 @@ impl Statement {
     }
 }
 
-/// sea-orm's own arrays cannot hold nulls.
+/// sea-orm's own arrays cannot have nulls.
 fn typed<T: ValueType>(value: Value) -> Option<T> {
     value.is_some().then(|| T::unwrap(value))
 }

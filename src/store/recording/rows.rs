@@ -4,12 +4,13 @@ use super::EntryRun;
 use crate::ids::EpochId;
 use crate::posting::{Entry, Hash, Head, Kind, Posting};
 use crate::store::tables::{LedgerNumber, entry, expiry, message, operation, posting, tag};
+use crate::store::tags::TagChanges;
 use crate::store::{self, postings, tags};
 
-/// The rows of a ledger are written if and only if its step applies.
+/// The rows of a ledger are written if and only if its head moves.
 #[derive(Default)]
 pub struct Rows {
-    /// At most one for each ledger.
+    /// There is at most one for each ledger.
     pub head_moves: Vec<HeadMove>,
     pub entries: Vec<entry::Model>,
     pub postings: Vec<posting::Model>,
@@ -17,7 +18,7 @@ pub struct Rows {
     pub tags: Vec<tag::Model>,
     pub messages: Vec<message::Model>,
     pub expiries: Vec<expiry::Model>,
-    /// To be deleted.
+    /// These are to be deleted.
     pub stale_tags: Vec<tag::Model>,
 }
 
@@ -29,8 +30,13 @@ pub struct HeadMove {
     pub to: Head,
 }
 
-/// The ledger, the epoch and the new head of a step that applied.
-pub type Moved = (LedgerNumber, EpochId, i64);
+/// Where a [`HeadMove`] that applied has left a journal.
+#[derive(PartialEq)]
+pub struct NewHead {
+    pub ledger: LedgerNumber,
+    pub epoch: EpochId,
+    pub number: i64,
+}
 
 /// About as many rows as a posting takes: each key of its metadata is a tag.
 pub fn count(posting: &Posting) -> usize {
@@ -74,8 +80,9 @@ impl Rows {
     }
 
     fn add_side_rows(&mut self, ledger: LedgerNumber, posting: &Posting) {
-        let ((tags, stale), id) = (tags::of_posting(ledger, posting), posting.id);
-        self.tags.extend(tags);
+        let id = posting.id;
+        let TagChanges { added, stale } = tags::of_posting(ledger, posting);
+        self.tags.extend(added);
         // A statement does not see the rows that it inserts.
         match stale.as_ref().and_then(|stale| self.tags.iter().position(|tag| tag == stale)) {
             Some(index) => _ = self.tags.swap_remove(index),
@@ -83,7 +90,8 @@ impl Rows {
         }
         self.expiries.extend(posting.expires_at().map(|due_at| expiry::Model { ledger, id, due_at }));
         if !posting.messages.is_empty() {
-            let (is_held, body) = (posting.kind == Kind::Hold, store::json(&posting.messages));
+            let is_held = posting.kind == Kind::Hold;
+            let body = store::json(&posting.messages);
             self.messages.push(message::Model { ledger, id, is_held, body });
         }
     }

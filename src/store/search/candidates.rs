@@ -1,3 +1,5 @@
+//! What a list reads its pages and its count from.
+
 use sea_orm::sea_query::Expr;
 use sea_orm::{
     Condition, DatabaseConnection, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Select,
@@ -38,7 +40,7 @@ impl<E: EntityTrait> Candidates<E> {
         if self.access_paths.is_empty() {
             return with_timeout(page_of(self.select.clone(), range, skip, limit).all(db)).await;
         }
-        with_timeout(super::page(db, &self.select, &self.access_paths, range, (skip, limit))).await
+        with_timeout(super::page(db, &self.select, &self.access_paths, range, skip, limit)).await
     }
 
     pub async fn count(self, db: &DatabaseConnection) -> Result<u64>

@@ -1,7 +1,7 @@
 //! Filtered lists that take the same way through the indexes whatever the planner believes about the data.
 //!
-//! A [`AccessPath`] yields, in order, ids among which are all that match one filter. Each round follows whichever lead gets
-//! furthest with the same number of ids, and fetches the rows with those ids that meet all conditions.
+//! An [`AccessPath`] yields ids in order, among which are all that match one filter. Each round follows whichever path
+//! gets furthest with the same number of ids, and fetches the rows with those ids that meet all conditions.
 
 mod candidates;
 pub mod operations;
@@ -23,14 +23,15 @@ use crate::ids::{OperationId, PostingId};
 use crate::posting::ids_at;
 use crate::values::Time;
 
-/// Ids from one source in one round.
+/// The most ids that one source gives in one round.
 const ROUND_MAX: u64 = 4000;
 
 /// The union of some sources.
 pub struct AccessPath(pub Vec<IdSource>);
 
 impl AccessPath {
-    /// Of postings or operations. A backdated one has an index of its own, and any other has its date in its id.
+    /// Finds postings or operations by date. A backdated one has an index of its own, and any other has its date in
+    /// its id.
     pub fn of_dates(mut rows: SelectStatement, is_backdated: &'static str, [start, end]: [Time; 2]) -> Self {
         let recorded = rows.clone().and_where(Expr::col("id").between(ids_at(start)[0], ids_at(end)[1])).take();
         rows.and_where(Expr::cust(is_backdated)).and_where(Expr::col("effective_at").between(start, end));
@@ -41,7 +42,7 @@ impl AccessPath {
 pub enum IdSource {
     /// A `FROM` and a `WHERE` that an index serves in the order of `id`.
     Rows(SelectStatement),
-    /// The same of operations, which stand for their postings.
+    /// The same for the table of operations. Each operation stands for its posting.
     Operations(SelectStatement),
     Known(Vec<Uuid>),
 }
@@ -51,7 +52,8 @@ impl IdSource {
         Self::Rows(Query::select().from(tag::Entity).and_where(tag::Column::Digest.eq(digest)).take())
     }
 
-    /// For an index that is in another order. The limit makes the database collect the ids before it sorts them.
+    /// A source whose index is in another order than that of the ids. The limit makes the database collect the ids
+    /// before it sorts them.
     pub fn unordered(mut select: SelectStatement) -> Self {
         Self::Rows(Query::select().from_subquery(select.column("id").limit(i64::MAX as u64).take(), "found").take())
     }
@@ -95,6 +97,7 @@ impl IdRange {
         items
     }
 
+    /// An id that comes later in the range has a higher rank.
     fn rank(self, id: Uuid) -> u128 {
         if self.goes_down { !id.as_u128() } else { id.as_u128() }
     }
@@ -104,16 +107,17 @@ impl IdRange {
     }
 }
 
-/// The rows of `select` in the span, from the `skip`th on. There must be a lead.
+/// The rows of `select` in the range, from the `skip`th on. There must be an access path.
 async fn page<E: EntityTrait>(
     db: &DatabaseConnection,
     select: &Select<E>,
     access_paths: &[AccessPath],
     range: IdRange,
-    (mut skip, limit): (u64, u64),
+    mut skip: u64,
+    limit: u64,
 ) -> Result<Vec<E::Model>> {
-    let (mut walk, mut rows) =
-        (IdWalk { db, access_paths, range: Some(range), count: skip.saturating_add(limit) }, Vec::new());
+    let mut walk = IdWalk { db, access_paths, range: Some(range), count: skip.saturating_add(limit) };
+    let mut rows = Vec::new();
     while (rows.len() as u64) < limit
         && let Some(ids) = walk.next().await?
     {
@@ -135,7 +139,8 @@ async fn count<E: EntityTrait>(
     select: &Select<E>,
     access_paths: &[AccessPath],
 ) -> Result<u64> {
-    let (mut walk, mut count) = (IdWalk { db, access_paths, range: Some(IdRange::default()), count: ROUND_MAX }, 0);
+    let mut walk = IdWalk { db, access_paths, range: Some(IdRange::default()), count: ROUND_MAX };
+    let mut count = 0;
     while let Some(ids) = walk.next().await? {
         count += count_of(db, sql::with_ids(db.get_database_backend(), select.clone(), "id", ids)).await?;
     }
@@ -156,36 +161,59 @@ pub fn id_of<M: ModelTrait>(row: &M) -> Uuid {
 struct IdWalk<'a> {
     db: &'a DatabaseConnection,
     access_paths: &'a [AccessPath],
-    /// `None` once a lead has run out.
+    /// `None` once an access path has run out.
     range: Option<IdRange>,
     count: u64,
 }
 
+/// What one access path has found in one round.
+#[derive(Default)]
+struct Stretch {
+    /// The path has no other ids up to this [rank](IdRange::rank).
+    reach: u128,
+    ids: BTreeSet<Uuid>,
+}
+
+impl Stretch {
+    fn is_all(&self) -> bool {
+        self.reach == u128::MAX
+    }
+}
+
 impl IdWalk<'_> {
+    /// The next ids in order, among which are all that match.
     async fn next(&mut self) -> Result<Option<Vec<Uuid>>> {
         let Some(range) = self.range else { return Ok(None) };
-        let (count, mut best) = (Ord::min(self.count, ROUND_MAX), (0, BTreeSet::new()));
-        for access_path in self.access_paths {
-            // Beyond the nearest end of a source that has more, the union may lack ids.
-            let (mut reach, mut ids) = (u128::MAX, BTreeSet::new());
-            for source in &access_path.0 {
-                let found = source.next(self.db, range, count).await?;
-                reach = found.get(count as usize - 1).map_or(reach, |&last| Ord::min(range.rank(last), reach));
-                ids.extend(found);
+        let count = Ord::min(self.count, ROUND_MAX);
+        let mut best = Stretch::default();
+        for path in self.access_paths {
+            let stretch = self.follow(path, range, count).await?;
+            if stretch.reach >= best.reach {
+                best = stretch;
             }
-            ids.retain(|&id| range.rank(id) <= reach);
-            if reach >= best.0 {
-                best = (reach, ids);
-            }
-            if reach == u128::MAX {
+            if best.is_all() {
                 break;
             }
         }
-        let mut ids = range.sorted(best.1, |&id| id);
-        let has_more = best.0 != u128::MAX || ids.len() as u64 > ROUND_MAX;
+        let has_more = !best.is_all() || best.ids.len() as u64 > ROUND_MAX;
+        let mut ids = range.sorted(best.ids, |&id| id);
         ids.truncate(ROUND_MAX as usize);
         self.range = has_more.then(|| IdRange { after: ids.last().copied(), ..range });
         self.count = count * 8;
         Ok(Some(ids).filter(|ids| !ids.is_empty()))
+    }
+
+    async fn follow(&self, AccessPath(sources): &AccessPath, range: IdRange, count: u64) -> Result<Stretch> {
+        let mut stretch = Stretch { reach: u128::MAX, ids: BTreeSet::new() };
+        for source in sources {
+            let found = source.next(self.db, range, count).await?;
+            // A source that has filled its page may have more, so the union is complete only up to that page's end.
+            if let Some(&last) = found.get(count as usize - 1) {
+                stretch.reach = Ord::min(stretch.reach, range.rank(last));
+            }
+            stretch.ids.extend(found);
+        }
+        stretch.ids.retain(|&id| range.rank(id) <= stretch.reach);
+        Ok(stretch)
     }
 }

@@ -48,7 +48,7 @@ pub mod posting {
         pub amount: Amount,
         pub recorded_at: Time,
         pub effective_at: Time,
-        /// JSON. It names the balances, which is how the posting's operations are found.
+        /// This is JSON. It names the balances, which is how the posting's operations are found.
         pub legs: String,
         pub key: Option<KeyDigest>,
         pub fingerprint: Option<Fingerprint>,
@@ -60,7 +60,7 @@ pub mod posting {
         pub metadata: Option<Metadata>,
         /// Roughly what the posting takes in memory, so that a page of large ones can be kept short.
         pub kilobytes: i16,
-        /// JSON of an [`Extra`](crate::posting::Extra).
+        /// The JSON of an [`Extra`](crate::posting::Extra).
         pub extra: Option<String>,
     }
 
@@ -100,7 +100,7 @@ pub mod operation {
         pub route: String,
         pub route_id: Option<RouteId>,
         pub metadata: Option<Metadata>,
-        /// Of an annotation, which leaves even the version as it was.
+        /// It belongs to an annotation, which leaves even the version as it was.
         pub noted: bool,
         pub route_code: Option<String>,
         pub route_description: Option<String>,
