@@ -52,18 +52,17 @@ pub fn contract() -> String {
 }
 
 pub fn endpoint(shared: Service) -> impl Endpoint {
-    let service = service();
-    let (docs, spec) = (contract::rename_generics(&service.swagger_ui_html()), contract());
-    // All answers share one copy of each.
-    let file = |text: String, kind| {
-        let bytes = hyper::body::Bytes::from(text);
+    // Each is made when it is first asked for, and all answers share that copy.
+    let file = |text: fn() -> String, kind| {
+        let bytes = std::sync::LazyLock::new(move || hyper::body::Bytes::from(text()));
         make_sync(move |_| poem::Response::builder().content_type(kind).body(bytes.clone()))
     };
-    let (docs, spec) = (file(docs, "text/html; charset=utf-8"), file(spec, "application/json"));
+    let docs = file(|| contract::rename_generics(&service().swagger_ui_html()), "text/html; charset=utf-8");
+    let spec = file(contract, "application/json");
     let routes = PathSplit {
         is_apart: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
         apart: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
-        main: service.into_endpoint(),
+        main: service().into_endpoint(),
     };
     let on_panic = |_| reply::failure(&Error::internal("a handler panicked")).into_response();
     edge::Edge { inner: routes.with(CatchPanic::new().with_handler(on_panic)), service: Arc::new(shared) }
