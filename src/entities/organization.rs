@@ -166,7 +166,9 @@ impl Patch<Model> for OrganizationPatch {
 
 impl Address {
     fn check(&self) -> Result<()> {
-        if *self != Self::default() && isocountry::CountryCode::for_alpha2(&self.country).is_err() {
+        // The library takes any case, and Kosovo's XK, which ISO has not assigned.
+        let is_code = celes::Country::from_alpha2(&self.country).is_ok_and(|country| country.alpha2 == self.country);
+        if *self != Self::default() && (!is_code || self.country == "XK") {
             return Err(Code::InvalidCountry.field("address.country", "must be an upper-case ISO 3166-1 alpha-2 code"));
         }
         Ok(())

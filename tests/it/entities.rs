@@ -70,6 +70,8 @@ async fn invalid_entities_are_refused(shape: Shape) {
         vec![
             (json!({"legalName": ""}), 400, "0009"),
             (json!({"address": {"country": "ZZ"}}), 400, "0032"),
+            (json!({"address": {"country": "XK"}}), 400, "0032"),
+            (json!({"address": {"country": "br"}}), 400, "0032"),
             (json!({"parentOrganizationId": UNKNOWN_ID}), 404, "0039"),
         ],
         vec![(json!({"name": "mAiN"}), 409, "0002"), (json!({"name": "n".repeat(257)}), 400, "0047")],
