@@ -109,7 +109,7 @@ async fn a_full_tail_gives_429_until_recording_resumes() {
 
 #[tokio::test]
 async fn a_consumer_with_read_permission_only_records_and_drains() {
-    let _turn = crate::turn().await;
+    let _turn = crate::shared_turn().await;
     let (broker, redis) = tokio::join!(Service::start(Kind::RabbitMq, &[]), Service::start(Kind::Redis, &[]));
     broker.control("add_user reader secret").await;
     broker.control("set_permissions reader ^$ ^$ .*").await;

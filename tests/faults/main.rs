@@ -22,7 +22,7 @@ const RESUME_MAX: Duration = Duration::from_secs(10);
 
 static PROCESSOR: RwLock<()> = RwLock::const_new(());
 
-/// For a test that is busy: one that starved another of processor time would be a fault that nobody scheduled.
+/// For a storm, which is busy: a test that starved another of processor time would be a fault that nobody scheduled.
 async fn turn() -> RwLockWriteGuard<'static, ()> {
     PROCESSOR.write().await
 }

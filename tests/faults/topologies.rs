@@ -13,7 +13,7 @@ use crate::rig::{Recording, answer, available, open_book, start_with_broker};
 
 #[tokio::test]
 async fn a_redis_cluster_serves_and_recovers_from_a_flush() {
-    let _turn = crate::turn().await;
+    let _turn = crate::shared_turn().await;
     let masters = join_all([(); 3].map(|()| Service::start(Kind::Redis, &["cluster-enabled yes", USER]))).await;
     let addresses: Vec<_> = masters.iter().map(Service::address).collect();
     form_cluster(&masters).await;
@@ -53,7 +53,7 @@ async fn a_redis_cluster_serves_and_recovers_from_a_flush() {
 
 #[tokio::test]
 async fn every_service_is_reached_over_tls_and_its_certificate_is_checked() {
-    let _turn = crate::turn().await;
+    let _turn = crate::shared_turn().await;
     let folder = tempfile::tempdir().expect("a temporary folder");
     let file = |name| folder.path().join(name);
     make_certificates(folder.path()).await;

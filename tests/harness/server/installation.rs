@@ -14,8 +14,8 @@ use super::process::Role;
 use super::{Outcome, Server, binary, finish, from_test_runner};
 use crate::client::until;
 
-/// Three installations of two replicas, at 15 connections each, fit PostgreSQL's default limit of 100.
-static POSTGRES_SEATS: Semaphore = Semaphore::const_new(3);
+/// Six installations of three replicas, at 15 connections each, fit the limit of 300 that `scripts/services` sets.
+static POSTGRES_SEATS: Semaphore = Semaphore::const_new(6);
 
 /// The settings that name the exchanges of transactions, overdrafts, entities and messages.
 pub const EVENT_EXCHANGES: [&str; 4] = [
