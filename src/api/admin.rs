@@ -65,7 +65,7 @@ impl Routes {
         listing: Listing<tenant::Model>,
     ) -> Result<Reply<Page<tenant::Model>>> {
         let rows = listing.rows(&db(service).reader, Candidates::new(tenant::all(), None)).await?;
-        Ok(Reply::of(&listing.numbered(rows)))
+        Ok(Reply::of(&listing.numbered_page(rows)))
     }
 
     /// Get a tenant
@@ -84,7 +84,7 @@ impl Routes {
         tenant: Path<String>,
         body: Body<Quota>,
     ) -> Result<Reply<tenant::Model>> {
-        Ok(Reply::of(&applied(service, tenant::set_quota(db(service), &tenant, body.0)).await?))
+        Ok(Reply::of(&apply_and_refresh(service, tenant::set_quota(db(service), &tenant, body.0)).await?))
     }
 
     /// Suspend a tenant
@@ -92,13 +92,13 @@ impl Routes {
     /// Its requests get 403. What it has been answered is still recorded.
     #[oai(path = "/v1/admin/tenants/:tenant/suspend", method = "post", operation_id = "suspendTenant")]
     async fn suspend_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
-        set_tenant(service, &tenant, Suspended).await
+        set_tenant_status(service, &tenant, Suspended).await
     }
 
     /// Resume a tenant
     #[oai(path = "/v1/admin/tenants/:tenant/resume", method = "post", operation_id = "resumeTenant")]
     async fn resume_tenant(&self, service: &Service, tenant: Path<String>) -> Result<Reply<tenant::Model>> {
-        set_tenant(service, &tenant, Active).await
+        set_tenant_status(service, &tenant, Active).await
     }
 
     /// Delete a tenant
@@ -106,7 +106,7 @@ impl Routes {
     /// Ends its access for good. Its books stay in the database.
     #[oai(path = "/v1/admin/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
     async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<NoContent> {
-        set_tenant(service, &tenant, Deleted).await.map(|_| NoContent::Done)
+        set_tenant_status(service, &tenant, Deleted).await.map(|_| NoContent::Done)
     }
 
     /// Create a client
@@ -130,7 +130,7 @@ impl Routes {
     ) -> Result<Reply<Page<client::Model>>> {
         let tenant = tenant::get(&db(service).reader, &tenant).await?;
         let rows = listing.rows(&db(service).reader, Candidates::new(client::all(Some(&tenant.id)), None)).await?;
-        Ok(Reply::of(&listing.numbered(rows)))
+        Ok(Reply::of(&listing.numbered_page(rows)))
     }
 
     /// Give a client a new secret
@@ -148,7 +148,9 @@ impl Routes {
         client_id: Path<Uuid>,
     ) -> Result<Confidential<Reply<Credentials>>> {
         let tenant = tenant::get(&db(service).reader, &tenant).await?;
-        Ok(Confidential(Reply::of(&applied(service, client::rotate(db(service), Some(&tenant.id), *client_id)).await?)))
+        Ok(Confidential(Reply::of(
+            &apply_and_refresh(service, client::rotate(db(service), Some(&tenant.id), *client_id)).await?,
+        )))
     }
 
     /// Suspend a client
@@ -163,7 +165,7 @@ impl Routes {
         tenant: Path<String>,
         client_id: Path<Uuid>,
     ) -> Result<Reply<client::Model>> {
-        set_client(service, &tenant, *client_id, Suspended).await
+        set_client_status(service, &tenant, *client_id, Suspended).await
     }
 
     /// Resume a client
@@ -174,7 +176,7 @@ impl Routes {
         tenant: Path<String>,
         client_id: Path<Uuid>,
     ) -> Result<Reply<client::Model>> {
-        set_client(service, &tenant, *client_id, Active).await
+        set_client_status(service, &tenant, *client_id, Active).await
     }
 
     /// Revoke a client
@@ -182,7 +184,7 @@ impl Routes {
     /// Its tokens stop working, and its webhooks are disabled.
     #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
     async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<NoContent> {
-        set_client(service, &tenant, *client_id, Deleted).await.map(|_| NoContent::Done)
+        set_client_status(service, &tenant, *client_id, Deleted).await.map(|_| NoContent::Done)
     }
 }
 
@@ -190,17 +192,22 @@ fn db(service: &Service) -> &Database {
     &service.platform.main.db
 }
 
-async fn set_tenant(service: &Service, tenant: &str, status: Standing) -> Result<Reply<tenant::Model>> {
-    Ok(Reply::of(&applied(service, tenant::set_status(db(service), tenant, status)).await?))
+async fn set_tenant_status(service: &Service, tenant: &str, status: Standing) -> Result<Reply<tenant::Model>> {
+    Ok(Reply::of(&apply_and_refresh(service, tenant::set_status(db(service), tenant, status)).await?))
 }
 
-async fn set_client(service: &Service, tenant: &str, id: Uuid, status: Standing) -> Result<Reply<client::Model>> {
+async fn set_client_status(
+    service: &Service,
+    tenant: &str,
+    id: Uuid,
+    status: Standing,
+) -> Result<Reply<client::Model>> {
     let tenant = tenant::get(&db(service).reader, tenant).await?;
-    Ok(Reply::of(&applied(service, client::set_status(db(service), Some(&tenant.id), id, status)).await?))
+    Ok(Reply::of(&apply_and_refresh(service, client::set_status(db(service), Some(&tenant.id), id, status)).await?))
 }
 
 /// Makes a change hold on this replica at once. If that fails, it holds with the next refresh, as on the others.
-async fn applied<T>(service: &Service, change: impl Future<Output = Result<T>>) -> Result<T> {
+async fn apply_and_refresh<T>(service: &Service, change: impl Future<Output = Result<T>>) -> Result<T> {
     let changed = change.await?;
     service.platform.directory.refresh().await.ok();
     Ok(changed)

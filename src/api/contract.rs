@@ -19,17 +19,17 @@ use uuid::Uuid;
 use super::transactions::example;
 use crate::error::Code;
 use crate::http::ParameterNames;
-use crate::http::guard::{Guarded, Need};
-use crate::http::query::Accepted;
+use crate::http::guard::{Guarded, Permission};
+use crate::http::query::AllowedParameters;
 use crate::http::schema::{is_unpublished, learn_schemas};
 use crate::registry::Scopes;
 
 const OAUTH: &str = "clientCredentials";
 const BEARER: &str = "bearerToken";
 
-static SCOPE_WORDS: LazyLock<Vec<String>> = LazyLock::new(|| Scopes::words().collect());
+static SCOPE_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| Scopes::words().collect());
 
-static CODES: LazyLock<String> = LazyLock::new(|| {
+static ERROR_CODES_DESCRIPTION: LazyLock<String> = LazyLock::new(|| {
     let codes = Code::ALL
         .iter()
         .map(|code| code.describe())
@@ -44,12 +44,16 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         let mut apis = T::meta();
         for path in apis.iter_mut().flat_map(|api| &mut api.paths) {
             for operation in &mut path.operations {
-                let declared =
-                    std::mem::take(&mut operation.params).into_iter().filter(|p| p.in_type != MetaParamIn::Path);
-                operation.params = path_parameters(&path.path).into_iter().chain(declared.flat_map(spread)).collect();
-                if let Some(scopes) = need(operation).scopes() {
-                    operation.security =
-                        vec![[(OAUTH, vec![word(&scopes.to_string())])].into(), [(BEARER, Vec::new())].into()];
+                let declared = std::mem::take(&mut operation.params)
+                    .into_iter()
+                    .filter(|parameter| parameter.in_type != MetaParamIn::Path);
+                operation.params =
+                    path_parameters(&path.path).into_iter().chain(declared.flat_map(expand_parameter)).collect();
+                if let Some(scopes) = permission(operation).scopes() {
+                    operation.security = vec![
+                        [(OAUTH, vec![static_scope_name(&scopes.to_string())])].into(),
+                        [(BEARER, Vec::new())].into(),
+                    ];
                 }
             }
         }
@@ -58,8 +62,8 @@ impl<T: OpenApi> OpenApi for Contract<T> {
 
     fn register(registry: &mut Registry) {
         T::register(registry);
-        suit_generators(registry);
-        let scopes = SCOPE_WORDS.iter().map(|name| MetaOAuthScope { name, description: None }).collect();
+        adapt_for_generators(registry);
+        let scopes = SCOPE_NAMES.iter().map(|name| MetaOAuthScope { name, description: None }).collect();
         let flow = MetaOAuthFlow {
             authorization_url: None,
             token_url: Some("/v1/login/oauth/access_token"),
@@ -78,9 +82,9 @@ impl<T: OpenApi> OpenApi for Contract<T> {
     fn add_routes(self, table: &mut HashMap<String, HashMap<Method, BoxEndpoint<'static>>>) {
         learn_schemas::<T>();
         let paths: Vec<_> = T::meta().into_iter().flat_map(|api| api.paths).collect();
-        let mut bare = HashMap::new();
-        self.0.add_routes(&mut bare);
-        for (route, endpoints) in bare {
+        let mut unguarded = HashMap::new();
+        self.0.add_routes(&mut unguarded);
+        for (route, endpoints) in unguarded {
             let same_paths = paths.iter().filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)));
             let operations = Vec::from_iter(
                 same_paths.flat_map(|path| path.operations.iter().map(move |operation| (path, operation))),
@@ -89,10 +93,10 @@ impl<T: OpenApi> OpenApi for Contract<T> {
                 let found = operations.iter().find(|(_, operation)| operation.method == method);
                 let (path, operation) = found.expect("every route is in the contract");
                 let guarded = Guarded {
-                    need: need(operation),
-                    name: operation.operation_id.unwrap_or_default(),
+                    permission: permission(operation),
+                    operation_id: operation.operation_id.unwrap_or_default(),
                     path_parameters: ParameterNames::of(&path.path),
-                    query: Accepted::of(operation),
+                    query: AllowedParameters::of(operation),
                     endpoint,
                 };
                 (method, guarded.boxed())
@@ -103,7 +107,7 @@ impl<T: OpenApi> OpenApi for Contract<T> {
 }
 
 /// Leaves out what generators of clients stumble on, and adds what their users look for.
-fn suit_generators(registry: &mut Registry) {
+fn adapt_for_generators(registry: &mut Registry) {
     let examples = [
         ("NewAsset", json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2})),
         ("NewAccount", json!({"alias": "@wallet", "assetCode": "USD", "type": "deposit"})),
@@ -122,7 +126,7 @@ fn suit_generators(registry: &mut Registry) {
                 property.all_of.truncate(1);
                 property.title = None;
                 if (name.as_str(), *field) == ("Error", "code") {
-                    property.description = Some(&CODES);
+                    property.description = Some(&ERROR_CODES_DESCRIPTION);
                 }
             }
         }
@@ -139,8 +143,8 @@ pub fn rename_generics(document: &str) -> String {
     parts.fold(first, |done, part| done + &part.replacen('"', "Page\"", 1))
 }
 
-fn need(operation: &MetaOperation) -> Need {
-    Need::of(operation.tags.first().expect("every operation has a tag"), &operation.method)
+fn permission(operation: &MetaOperation) -> Permission {
+    Permission::of(operation.tags.first().expect("every operation has a tag"), &operation.method)
 }
 
 /// The router and the document spell a path's variables differently.
@@ -148,8 +152,8 @@ fn fixed_parts(path: &str) -> impl Iterator<Item = Option<&str>> {
     path.split('/').map(|part| Some(part).filter(|part| !part.starts_with([':', '{'])))
 }
 
-fn word(scope: &str) -> &'static str {
-    SCOPE_WORDS.iter().find(|word| *word == scope).expect("an operation needs one scope")
+fn static_scope_name(scope: &str) -> &'static str {
+    SCOPE_NAMES.iter().find(|name| *name == scope).expect("an operation needs one scope")
 }
 
 fn scheme(ty: &'static str, description: &'static str) -> MetaSecurityScheme {
@@ -175,7 +179,7 @@ fn path_parameters(path: &str) -> Vec<MetaOperationParam> {
 }
 
 /// An extractor that reads several parameters describes them as the properties of one object.
-fn spread(declared: MetaOperationParam) -> Vec<MetaOperationParam> {
+fn expand_parameter(declared: MetaOperationParam) -> Vec<MetaOperationParam> {
     if !declared.schema.is_object() {
         return vec![declared];
     }

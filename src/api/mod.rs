@@ -60,8 +60,8 @@ pub fn endpoint(shared: Service) -> impl Endpoint {
     let docs = file(|| contract::rename_generics(&service().swagger_ui_html()), "text/html; charset=utf-8");
     let spec = file(contract, "application/json");
     let routes = PathSplit {
-        is_apart: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
-        apart: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
+        is_side_path: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
+        side: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
         main: service().into_endpoint(),
     };
     let on_panic = |_| reply::failure(&Error::internal("a handler panicked")).into_response();

@@ -4,11 +4,11 @@ use poem_openapi::OpenApi;
 use poem_openapi::types::ParseFromParameter;
 
 use super::transactions;
-use super::transactions::amend::{self, WordsPatch};
+use super::transactions::amend::{self, AmendmentPatch};
 use crate::entities::account;
 use crate::error::{Code, Result};
 use crate::http::filter::Filters;
-use crate::http::{Body, Filter, Listed, Listing, Page, Paging, Reply, RequestPath, Tag};
+use crate::http::{Body, Filter, Listed, Listing, Page, PagingStyle, Reply, RequestPath, Tag};
 use crate::ids::{AccountId, OperationId};
 use crate::posting::{Direction, OperationType};
 use crate::store::search::operations::OperationSearch;
@@ -17,7 +17,7 @@ use crate::tenancy::InLedger;
 use crate::views::{self, OperationView};
 
 impl Listed for OperationView {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const DATE_COLUMN: &str = "effective_at";
     const FILTERS: &[Filter] = &[
         Filter::choice("type", &["DEBIT", "CREDIT", "ON_HOLD", "RELEASE", "BLOCK", "UNBLOCK", "OVERDRAFT"]),
@@ -46,7 +46,7 @@ impl Routes {
         let views =
             views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, &balances, rows).await?;
         let views = amended(&ledger, views).await?;
-        Ok(Reply::serialized(&listing.wrap(views, |view| view.id.0)))
+        Ok(Reply::serialized(&listing.page(views, |view| view.id.0)))
     }
 
     /// Get an operation
@@ -66,7 +66,7 @@ impl Routes {
         method = "patch",
         operation_id = "updateOperation"
     )]
-    async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+    async fn update(&self, path: RequestPath, body: Body<AmendmentPatch>) -> Result<Reply<OperationView>> {
         Ok(Reply::serialized(
             &amend::operation(&path.ledger().await?, path.id("transaction_id")?, path.id("operation_id")?, body.0)
                 .await?,
@@ -79,7 +79,7 @@ impl Routes {
         method = "patch",
         operation_id = "updateAccountOperation"
     )]
-    async fn update_of_account(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<OperationView>> {
+    async fn update_of_account(&self, path: RequestPath, body: Body<AmendmentPatch>) -> Result<Reply<OperationView>> {
         let (ledger, view) = find(&path).await?;
         Ok(Reply::serialized(&amend::operation(&ledger, view.transaction_id, view.id, body.0).await?))
     }
@@ -99,8 +99,8 @@ async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
     let (account_id, id, ledger) =
         (path.id::<AccountId>("account_id")?, path.id::<OperationId>("operation_id")?, path.ledger().await?);
     let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
-    let about = transactions::About::read(&ledger, id.posting()).await?;
-    let posting = about.all().find(|posting| posting.id == id.posting()).ok_or_else(missing)?;
+    let related = transactions::RelatedPostings::read(&ledger, id.posting()).await?;
+    let posting = related.all().find(|posting| posting.id == id.posting()).ok_or_else(missing)?;
     let opening = match posting.kind.settles() {
         true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
         false => posting.clone(),

@@ -64,7 +64,7 @@ const STATIC_FILES: [StaticFile; 2] = [
 pub fn with_console(api: impl Endpoint + 'static) -> impl Endpoint {
     let api: ApiEndpoint = Arc::new(api.map_to_response().boxed());
     let console = routes().around(security::middleware).data(api.clone()).boxed();
-    PathSplit { is_apart: is_console_path, apart: console, main: api }
+    PathSplit { is_side_path: is_console_path, side: console, main: api }
 }
 
 fn is_console_path(path: &str) -> bool {

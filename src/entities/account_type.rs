@@ -46,7 +46,7 @@ pub struct AccountTypePatch {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const FILTERS: &[Filter] = &[Filter::text("key_value", |key| Ok(Column::KeyValue.eq(key.to_lowercase())))];
 }
 

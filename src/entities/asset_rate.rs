@@ -52,7 +52,7 @@ pub struct NewAssetRate {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const FILTERS: &[Filter] = &[Filter::text("to", is_to_any_of)];
 }
 

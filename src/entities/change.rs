@@ -27,27 +27,27 @@ pub struct Change {
     /// The barriers that it has taken, by ledger.
     barriers: Mutex<HashMap<LedgerId, Stamp>>,
     /// Among the tenant's work, and among the stream's.
-    _turns: [Permit; 2],
+    _slots: [Permit; 2],
 }
 
 impl Change {
     pub async fn begin(scope: &impl Scope, mode: LockMode) -> Result<Self> {
         let (tenant, ledger) = (scope.tenant().clone(), scope.ledger());
         let mode = if ledger.is_some() { mode } else { LockMode::Exclusive };
-        let turn = if mode == LockMode::Exclusive { tenant.slow_query_slot().await } else { None };
+        let slow_query_slot = if mode == LockMode::Exclusive { tenant.slow_query_slot().await } else { None };
         if let Some(ledger) = ledger.filter(|_| mode == LockMode::Exclusive) {
             // What is left to record under a hold is then little.
             tenant.journals.record_all(ledger.ledger_id).await?;
         }
         let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id.into());
-        let change_slots = [turn, tenant.db().change_slots.wait(stream).await];
+        let change_slots = [slow_query_slot, tenant.db().change_slots.wait(stream).await];
         let db = with_timeout(store::begin(&tenant.db().writer)).await?;
         lock(&db, stream, mode).await?;
-        scope.confirm(&db).await?;
+        scope.check_exists(&db).await?;
         if ledger.is_none() {
             outbox::stream::open(&db, stream, &tenant.id, None).await?;
         }
-        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), barriers: Mutex::default(), _turns: change_slots })
+        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), barriers: Mutex::default(), _slots: change_slots })
     }
 
     /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's

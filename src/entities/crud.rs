@@ -52,7 +52,7 @@ pub trait Resource:
     }
 
     /// Fills in what responses have from other tables.
-    fn complete(_: &impl ConnectionTrait, _: &mut [Self]) -> impl Future<Output = Result<()>> + Send {
+    fn load_related(_: &impl ConnectionTrait, _: &mut [Self]) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
@@ -80,7 +80,7 @@ pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R
 }
 
 pub async fn get<R: Resource>(path: RequestPath) -> Result<Reply<R>> {
-    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
 }
 
@@ -92,8 +92,8 @@ pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, cond
     let db = &scope.tenant().db().reader;
     let candidates = Candidates::new(all::<R>(scope).filter(condition), Some(tag_scope::<R>(scope)));
     let mut rows = listing.rows(db, candidates).await?;
-    R::complete(db, &mut rows).await?;
-    Ok(Reply::of(&listing.wrap(rows, id_of)))
+    R::load_related(db, &mut rows).await?;
+    Ok(Reply::of(&listing.page(rows, id_of)))
 }
 
 pub async fn count<R: Resource>(path: RequestPath, listing: Listing<Counted<R>>) -> Result<Count> {
@@ -106,7 +106,7 @@ pub async fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch
 }
 
 pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) -> Result<R> {
-    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let old: R = by_id(&change.db, &scope, id).await?;
     let mut row = old.clone();
@@ -116,7 +116,7 @@ pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) ->
 }
 
 pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
-    let (id, scope) = (own_id::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let row: R = by_id(&change.db, &scope, id).await?;
     remove(&mut change, &scope, row).await?;
@@ -126,7 +126,7 @@ pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
 /// The database decides what is unique, so concurrent creates cannot both succeed.
 pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R) -> Result<()> {
     let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
-    R::Table::insert(active).exec_without_returning(&change.db).await.map_err(taken::<R>)?;
+    R::Table::insert(active).exec_without_returning(&change.db).await.map_err(write_error::<R>)?;
     tag_scope::<R>(scope).retag(&change.db, id_of(row), [&None, &metadata(row)]).await?;
     announce(change, "created", row);
     row.after_insert(change, scope).await
@@ -159,13 +159,24 @@ pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id:
 }
 
 /// The row that a field of a body names.
-pub async fn named<R: Resource>(change: &Change, scope: &R::Scope, id: R::Id, field: &str, missing: Code) -> Result<R> {
+pub async fn referenced<R: Resource>(
+    change: &Change,
+    scope: &R::Scope,
+    id: R::Id,
+    field: &str,
+    missing: Code,
+) -> Result<R> {
     let found = find(&change.db, scope, Expr::col("id").eq(id)).await?;
     found.ok_or_else(|| missing.field(field, format!("names no {} here", R::NOUN)))
 }
 
 /// Refuses a delete while any row meets the condition.
-pub async fn unused_by<R: Resource>(change: &Change, scope: &R::Scope, condition: Expr, refusal: Code) -> Result<()> {
+pub async fn refuse_if_used<R: Resource>(
+    change: &Change,
+    scope: &R::Scope,
+    condition: Expr,
+    refusal: Code,
+) -> Result<()> {
     match find::<R>(&change.db, scope, condition).await? {
         Some(user) => Err(refusal.because(format!("It cannot be deleted while {} {} uses it.", R::NOUN, id_of(&user)))),
         None => Ok(()),
@@ -174,15 +185,15 @@ pub async fn unused_by<R: Resource>(change: &Change, scope: &R::Scope, condition
 
 pub async fn find<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, condition: Expr) -> Result<Option<R>> {
     let mut found = with_timeout(all::<R>(scope).filter(condition).one(db)).await?;
-    R::complete(db, found.as_mut_slice()).await.map(|()| found)
+    R::load_related(db, found.as_mut_slice()).await.map(|()| found)
 }
 
 pub fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
-    R::Table::find().filter(scope.owns()).filter(Expr::col("deleted_at").is_null())
+    R::Table::find().filter(scope.row_condition()).filter(Expr::col("deleted_at").is_null())
 }
 
 /// A route names the id of its entity after the noun, as in `account_type_id`.
-fn own_id<R: Resource>(path: &RequestPath) -> Result<R::Id> {
+fn id_in_path<R: Resource>(path: &RequestPath) -> Result<R::Id> {
     path.id(&format!("{}_id", R::NOUN.replace(' ', "_")))
 }
 
@@ -201,7 +212,7 @@ async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) 
     let columns = <R::Table as EntityTrait>::Column::iter();
     let update =
         columns.fold(R::Table::update_many(), |update, column| update.col_expr(column, row.get(column).into()));
-    update.filter(Expr::col("id").eq(id_of(row))).exec(&change.db).await.map(drop).map_err(taken::<R>)
+    update.filter(Expr::col("id").eq(id_of(row))).exec(&change.db).await.map(drop).map_err(write_error::<R>)
 }
 
 fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
@@ -211,7 +222,7 @@ fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
 }
 
 fn tag_scope<R: Resource>(scope: &R::Scope) -> TagScope {
-    TagScope::new(R::Table::default().table_name(), scope.owner())
+    TagScope::new(R::Table::default().table_name(), scope.owner_id())
 }
 
 pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {
@@ -219,7 +230,7 @@ pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {
     <Metadata as ValueType>::try_from(value).ok()
 }
 
-fn taken<R: Resource>(error: DbErr) -> Error {
+fn write_error<R: Resource>(error: DbErr) -> Error {
     match (error.sql_err(), R::TAKEN) {
         (Some(SqlErr::UniqueConstraintViolation(_)), Some((code, what))) => {
             code.because(format!("Another {} has this {what}.", R::NOUN))

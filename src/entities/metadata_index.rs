@@ -99,7 +99,7 @@ impl Resource for Model {
     }
 }
 
-fn entity(name: &str) -> Result<String> {
+fn checked_entity_name(name: &str) -> Result<String> {
     let unknown = || Code::InvalidIndexEntity.field("entity_name", format!("must be one of {}", ENTITIES.join(", ")));
     ENTITIES.contains(&name).then(|| name.into()).ok_or_else(unknown)
 }
@@ -111,14 +111,14 @@ impl Routes {
     /// Record a metadata index
     #[oai(path = "/metadata-indexes/entities/:entity_name", method = "post", operation_id = "createMetadataIndex")]
     async fn create(&self, path: RequestPath, body: Body<NewMetadataIndex>) -> Result<Created<Model>> {
-        let new = (entity(path.text("entity_name"))?, body.0);
+        let new = (checked_entity_name(path.text("entity_name"))?, body.0);
         crud::create(path, Body(new)).await
     }
 
     /// List metadata indexes
     #[oai(path = "/metadata-indexes", method = "get", operation_id = "listMetadataIndexes")]
     async fn list(&self, path: RequestPath, entity_name: Query<Option<String>>) -> Result<Reply<Vec<Model>>> {
-        let name = entity_name.as_deref().map(entity).transpose()?;
+        let name = entity_name.as_deref().map(checked_entity_name).transpose()?;
         let select =
             crud::all::<Model>(&path.tenant).apply_if(name, |select, name| select.filter(Column::EntityName.eq(name)));
         Ok(Reply::of(
@@ -134,7 +134,7 @@ impl Routes {
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
         let named = Column::EntityName
-            .eq(entity(path.text("entity_name"))?)
+            .eq(checked_entity_name(path.text("entity_name"))?)
             .and(Column::MetadataKey.eq(path.text("index_key")));
         let mut change = Change::begin(&path.tenant, LockMode::Exclusive).await?;
         let found: Option<Model> = crud::find(&change.db, &path.tenant, named).await?;

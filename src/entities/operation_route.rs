@@ -84,7 +84,7 @@ struct AccountingEntriesPatch {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
 }
 
 impl Resource for Model {
@@ -118,7 +118,7 @@ impl Resource for Model {
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         let links =
             Expr::col(transaction_route::Column::OperationRouteIds).cast_as("text").like(format!("%{}%", self.id));
-        crud::unused_by::<transaction_route::Model>(change, ledger, links, Code::RouteLinked).await
+        crud::refuse_if_used::<transaction_route::Model>(change, ledger, links, Code::RouteLinked).await
     }
 }
 
@@ -159,17 +159,17 @@ fn check(kind: RouteType, account: &Option<AccountRule>, entries: &Option<Accoun
         return Ok(());
     };
     let refuse = |code: Code, problem| Err(code.field("accountingEntries", problem));
-    let of_holds = [hold, commit, cancel].into_iter().flatten().count();
+    let hold_actions = [hold, commit, cancel].into_iter().flatten().count();
     if kind == RouteType::Destination && (hold.is_some() || cancel.is_some()) {
         return refuse(Code::ActionNotAllowed, "of a destination cannot have `hold` or `cancel`");
     }
     if kind != RouteType::Bidirectional && revert.is_some() {
         return refuse(Code::RevertNotAllowed, "can have `revert` only on a bidirectional route");
     }
-    if kind != RouteType::Destination && (1..3).contains(&of_holds) {
+    if kind != RouteType::Destination && (1..3).contains(&hold_actions) {
         return refuse(Code::HoldActionsIncomplete, "must have `hold`, `commit` and `cancel` together");
     }
-    if direct.is_none() && (of_holds > 0 || revert.is_some() || overdraft.is_some()) {
+    if direct.is_none() && (hold_actions > 0 || revert.is_some() || overdraft.is_some()) {
         return refuse(Code::MissingDirectAction, "must have `direct` before any action but `block` and `unblock`");
     }
     // Each action needs a rubric for the sides that a route of this kind serves.

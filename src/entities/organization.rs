@@ -137,7 +137,7 @@ impl Resource for Model {
     }
 
     async fn before_delete(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
-        crud::unused_by::<Self>(change, tenant, Column::ParentOrganizationId.eq(self.id), Code::InUse).await?;
+        crud::refuse_if_used::<Self>(change, tenant, Column::ParentOrganizationId.eq(self.id), Code::InUse).await?;
         let organization = InOrganization { tenant: tenant.clone(), id: self.id };
         let ledgers = crud::all::<ledger::Model>(&organization).order_by_asc(ledger::Column::Id);
         for ledger in ledgers.all(&change.db).await? {
@@ -187,7 +187,7 @@ async fn check_parent(
         if above == id {
             return Err(Code::OwnAncestor.field(FIELD, "is this organization, or one below it"));
         }
-        let above: Model = crud::named(change, tenant, above, FIELD, Code::UnknownParentOrganization).await?;
+        let above: Model = crud::referenced(change, tenant, above, FIELD, Code::UnknownParentOrganization).await?;
         parent = above.parent_organization_id;
     }
     Err(Code::InvalidField.field(FIELD, format!("has more than {DEPTH_MAX} organizations above it")))

@@ -37,7 +37,7 @@ pub struct NewPeriod {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
 }
 
 impl Resource for Model {

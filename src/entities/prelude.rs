@@ -12,7 +12,7 @@ pub use super::scope::Scope;
 pub use super::{Status, patch_text};
 pub use crate::error::{Code, Result};
 pub use crate::http::{
-    Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, Paging, Reply, RequestPath, Tag,
+    Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, PagingStyle, Reply, RequestPath, Tag,
 };
 pub use crate::ids::{
     AccountId, BalanceId, LedgerId, OrganizationId, PortfolioId, PostingId, RouteId, SegmentId, WebhookId,

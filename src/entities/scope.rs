@@ -18,16 +18,16 @@ pub trait Scope: Sized + Sync + Send {
 
     fn of(path: &RequestPath, missing: Code) -> impl Future<Output = Result<Self>> + Send;
     fn tenant(&self) -> &Arc<Tenant>;
-    fn owns(&self) -> Expr;
-    /// The id that [`Scope::owns`] compares with, for the digests of tags.
-    fn owner(&self) -> Vec<u8>;
+    fn row_condition(&self) -> Expr;
+    /// The id that [`Scope::row_condition`] compares with, for the digests of tags.
+    fn owner_id(&self) -> Vec<u8>;
 
     fn ledger(&self) -> Option<LedgerIds> {
         None
     }
 
     /// Fails if it has been deleted since it was found.
-    fn confirm(&self, _: &DatabaseTransaction) -> impl Future<Output = Result<()>> + Send {
+    fn check_exists(&self, _: &DatabaseTransaction) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 }
@@ -43,11 +43,11 @@ impl Scope for Arc<Tenant> {
         self
     }
 
-    fn owns(&self) -> Expr {
+    fn row_condition(&self) -> Expr {
         Expr::col("tenant_id").eq(&self.id)
     }
 
-    fn owner(&self) -> Vec<u8> {
+    fn owner_id(&self) -> Vec<u8> {
         self.id.clone().into_bytes()
     }
 }
@@ -63,15 +63,15 @@ impl Scope for InOrganization {
         &self.tenant
     }
 
-    fn owns(&self) -> Expr {
+    fn row_condition(&self) -> Expr {
         Expr::col("organization_id").eq(self.id)
     }
 
-    fn owner(&self) -> Vec<u8> {
+    fn owner_id(&self) -> Vec<u8> {
         self.id.0.into_bytes().into()
     }
 
-    async fn confirm(&self, db: &DatabaseTransaction) -> Result<()> {
+    async fn check_exists(&self, db: &DatabaseTransaction) -> Result<()> {
         exists(db, organization::Entity::find_by_id(self.id), self.id, Self::UNKNOWN).await
     }
 }
@@ -87,11 +87,11 @@ impl Scope for InLedger {
         &self.tenant
     }
 
-    fn owns(&self) -> Expr {
+    fn row_condition(&self) -> Expr {
         Expr::col("ledger_id").eq(self.id)
     }
 
-    fn owner(&self) -> Vec<u8> {
+    fn owner_id(&self) -> Vec<u8> {
         self.id.0.into_bytes().into()
     }
 
@@ -99,7 +99,7 @@ impl Scope for InLedger {
         Some(self.ids())
     }
 
-    async fn confirm(&self, db: &DatabaseTransaction) -> Result<()> {
+    async fn check_exists(&self, db: &DatabaseTransaction) -> Result<()> {
         exists(db, ledger::Entity::find_by_id(self.id), self.id, Self::UNKNOWN).await
     }
 }

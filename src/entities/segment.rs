@@ -70,7 +70,8 @@ impl Resource for Model {
     }
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        crud::unused_by::<account::Model>(change, ledger, account::Column::SegmentId.eq(self.id), Code::InUse).await
+        crud::refuse_if_used::<account::Model>(change, ledger, account::Column::SegmentId.eq(self.id), Code::InUse)
+            .await
     }
 }
 

@@ -58,7 +58,7 @@ pub struct TransactionRoutePatch {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
 }
 
 impl Resource for Model {
@@ -77,7 +77,7 @@ impl Resource for Model {
         id: RouteId,
         now: Time,
     ) -> Result<Self> {
-        let (operation_route_ids, operation_routes) = link(change, ledger, new.operation_routes).await?;
+        let (operation_route_ids, operation_routes) = resolve_routes(change, ledger, new.operation_routes).await?;
         Ok(Self {
             id,
             organization_id: ledger.organization_id,
@@ -93,11 +93,11 @@ impl Resource for Model {
         })
     }
 
-    async fn complete(db: &impl ConnectionTrait, rows: &mut [Self]) -> Result<()> {
+    async fn load_related(db: &impl ConnectionTrait, rows: &mut [Self]) -> Result<()> {
         let ids = BTreeSet::from_iter(rows.iter().flat_map(|row| &row.operation_route_ids.0).copied());
         let found =
             by_ids(db, operation_route::Entity::find(), operation_route::Column::Id, &Vec::from_iter(ids)).await?;
-        rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.pick(&found));
+        rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.routes_among(&found));
         Ok(())
     }
 }
@@ -110,19 +110,19 @@ impl Patch<Model> for TransactionRoutePatch {
             if ids.len() < 2 {
                 return Err(Code::TooFewRoutes.field("operationRoutes", "must have at least 2 ids"));
             }
-            (row.operation_route_ids, row.operation_routes) = link(change, ledger, ids).await?;
+            (row.operation_route_ids, row.operation_routes) = resolve_routes(change, ledger, ids).await?;
         }
         Metadata::merge(&mut row.metadata, self.metadata)
     }
 }
 
 impl RouteIds {
-    fn pick(&self, routes: &[operation_route::Model]) -> Vec<operation_route::Model> {
+    fn routes_among(&self, routes: &[operation_route::Model]) -> Vec<operation_route::Model> {
         self.0.iter().filter_map(|&id| routes.iter().find(|route| route.id == id)).cloned().collect()
     }
 }
 
-async fn link(
+async fn resolve_routes(
     change: &Change,
     ledger: &InLedger,
     mut ids: Vec<RouteId>,
@@ -146,7 +146,7 @@ async fn link(
         return refuse(Code::NoDestinationRoute, "must have a destination");
     }
     let ids = RouteIds(ids);
-    let routes = ids.pick(&found);
+    let routes = ids.routes_among(&found);
     Ok((ids, routes))
 }
 

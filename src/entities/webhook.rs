@@ -72,7 +72,7 @@ struct WebhookReplay {
 }
 
 impl Listed for Model {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
 }
 
 impl Resource for Model {

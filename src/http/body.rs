@@ -35,7 +35,7 @@ pub struct Body<T>(pub T);
 pub struct Optional<T>(pub T);
 
 /// JSON that should be a `T`, for a route that must see it before it is checked.
-pub struct Raw<T>(pub Value, pub PhantomData<fn() -> T>);
+pub struct Unchecked<T>(pub Value, pub PhantomData<fn() -> T>);
 
 /// The text of what should be a `T`, for a route that parses it in parts.
 pub struct Unparsed<T, const BYTES_MAX: usize>(pub Vec<u8>, PhantomData<fn() -> T>);
@@ -75,7 +75,7 @@ extractor!(Body<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request
     }
     Self(parse_value(json)?)
 });
-extractor!(Raw<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
+extractor!(Unchecked<T>, [T: ParseFromJSON], required: true, BODY_BYTES_MAX, |request, bytes| {
     Self(json(&bytes).await?, PhantomData)
 });
 extractor!(Unparsed<T, N>, [T: ParseFromJSON, const N: usize], required: true, N, |request, bytes| {
@@ -115,7 +115,7 @@ fn remove_empty_texts(patch: &mut Value, schema: &MetaSchemaRef) {
 
 pub async fn json(bytes: &[u8]) -> Result<Value> {
     reserve_tree(tree_bytes(bytes)).await?;
-    reserved_json(bytes)
+    parse_reserved_json(bytes)
 }
 
 /// What this text would take as a tree of values, apart from its strings. That can be over a hundred times its length.
@@ -146,7 +146,7 @@ pub async fn reserve_tree(bytes: usize) -> Result<()> {
 }
 
 /// For text whose tree has been reserved.
-pub fn reserved_json(bytes: &[u8]) -> Result<Value> {
+pub fn parse_reserved_json(bytes: &[u8]) -> Result<Value> {
     serde_json::from_slice(bytes).map(|Exact(json)| json).map_err(|error| match error.to_string() {
         text if text.starts_with("recursion limit") => Code::TooDeep.because("The body is nested too deeply."),
         text => Code::MalformedBody.because(format!("The body is not JSON: {text}.")),

@@ -21,7 +21,7 @@ const REQUEST_TIME_MAX: Duration = Duration::from_secs(60);
 
 /// What the guard has learnt of a request, for its metrics and its line in the log.
 #[derive(Clone)]
-pub struct Served {
+pub struct RequestSummary {
     pub operation: &'static str,
     pub tenant: Option<Arc<Tenant>>,
 }
@@ -48,7 +48,8 @@ impl<E: Endpoint> Endpoint for Edge<E> {
                 (reply::failure(&error), served, error.cause.is_some().then_some(error))
             }
         };
-        let Served { operation, tenant } = served.unwrap_or(Served { operation: "other", tenant: None });
+        let RequestSummary { operation, tenant } =
+            served.unwrap_or(RequestSummary { operation: "other", tenant: None });
         let (status, tenant) = (response.status().as_u16(), tenant.as_ref().map(|tenant| tenant.id.as_str()));
         telemetry::served(operation, status, began.elapsed());
         let id = request_id.to_str().unwrap_or_default();
@@ -70,7 +71,7 @@ impl<E: Endpoint> Endpoint for Edge<E> {
 impl<E: Endpoint> Edge<E> {
     async fn serve(&self, mut request: Request, is_origin_allowed: bool) -> poem::Result<Response> {
         if self.service.auth.is_none() {
-            refuse_foreign(&request)?;
+            require_loopback(&request)?;
         }
         if cors::is_preflight(&request) {
             if !is_origin_allowed {
@@ -90,7 +91,7 @@ pub fn sent_request_id(request: &Request) -> Option<&HeaderValue> {
 }
 
 /// With no authentication, this is what keeps a web page from using the visitor's browser to reach the ledger.
-fn refuse_foreign(request: &Request) -> Result<()> {
+fn require_loopback(request: &Request) -> Result<()> {
     for name in [header::HOST, header::ORIGIN] {
         if request.headers().get(&name).is_some_and(|value| !is_loopback(value)) {
             return Err(Code::ForeignOrigin

@@ -9,8 +9,8 @@ use poem::http::{Method, header};
 use poem::{Endpoint, Request, Response};
 use tracing::Instrument;
 
-use super::edge::Served;
-use super::query::Accepted;
+use super::edge::RequestSummary;
+use super::query::AllowedParameters;
 use super::{ParameterNames, Service, upload};
 use crate::error::{Code, Error, Result};
 use crate::ids::DEFAULT_TENANT;
@@ -27,18 +27,18 @@ const STREAM_BYTES: usize = 4 << 20;
 const ADMINISTRATORS: &str = "";
 
 #[derive(Clone, Copy)]
-pub enum Need {
-    Nothing,
+pub enum Permission {
+    Public,
     Admin,
     /// The operation then runs as the token's tenant.
     Tenant(Scopes),
 }
 
-impl Need {
+impl Permission {
     pub fn of(tag: &str, method: &Method) -> Self {
         let verb = if method.is_safe() { "read" } else { "write" };
         match tag {
-            "Probes" | "Login" => Self::Nothing,
+            "Probes" | "Login" => Self::Public,
             "Admin" => Self::Admin,
             _ => {
                 let words = tag
@@ -52,7 +52,7 @@ impl Need {
 
     pub fn scopes(self) -> Option<Scopes> {
         match self {
-            Self::Nothing => None,
+            Self::Public => None,
             Self::Admin => Some(Scopes::ADMIN),
             Self::Tenant(scopes) => Some(scopes),
         }
@@ -60,11 +60,11 @@ impl Need {
 }
 
 pub struct Guarded {
-    pub need: Need,
+    pub permission: Permission,
     /// The operation's id.
-    pub name: &'static str,
+    pub operation_id: &'static str,
     pub path_parameters: ParameterNames,
-    pub query: Accepted,
+    pub query: AllowedParameters,
     pub endpoint: BoxEndpoint<'static>,
 }
 
@@ -72,18 +72,18 @@ impl Endpoint for Guarded {
     type Output = Response;
 
     async fn call(&self, request: Request) -> poem::Result<Response> {
-        let mut served = Served { operation: self.name, tenant: None };
-        let span = telemetry::request_span(self.name, request.headers());
-        match self.serve(request, &mut served).instrument(span).await {
+        let mut summary = RequestSummary { operation: self.operation_id, tenant: None };
+        let span = telemetry::request_span(self.operation_id, request.headers());
+        match self.serve(request, &mut summary).instrument(span).await {
             Ok(mut response) => {
-                response.set_data(served);
+                response.set_data(summary);
                 Ok(response)
             }
             Err(mut error) => {
                 if error.downcast_ref().is_some_and(|error: &Error| error.code == Code::OverQuota) {
                     tokio::time::sleep(OVER_QUOTA_DELAY).await;
                 }
-                error.set_data(served);
+                error.set_data(summary);
                 Err(error)
             }
         }
@@ -91,37 +91,37 @@ impl Endpoint for Guarded {
 }
 
 impl Guarded {
-    async fn serve(&self, mut request: Request, served: &mut Served) -> poem::Result<Response> {
+    async fn serve(&self, mut request: Request, summary: &mut RequestSummary) -> poem::Result<Response> {
         let service = Service::of(&request)?;
-        let (tenant, _in_flight) = match (self.need, &service.auth) {
-            (Need::Nothing, _) => return self.operate(request).await,
-            (Need::Admin, None) if self.name == "getMetrics" => return self.operate(request).await,
-            (Need::Admin, None) => {
+        let (tenant, _in_flight) = match (self.permission, &service.auth) {
+            (Permission::Public, _) => return self.run(request).await,
+            (Permission::Admin, None) if self.operation_id == "getMetrics" => return self.run(request).await,
+            (Permission::Admin, None) => {
                 return Err(Code::TooLittleScope.because("The admin API is off, since authentication is.").into());
             }
-            (Need::Tenant(_), None) => service.platform.admit(DEFAULT_TENANT).await?,
+            (Permission::Tenant(_), None) => service.platform.admit(DEFAULT_TENANT).await?,
             (_, Some(auth)) => {
                 let token = request.headers().get(header::AUTHORIZATION).map(|value| value.to_str().unwrap_or("?"));
                 let grant = auth.authenticate(token).await?;
-                let admitted = match authorize(self.need, grant.tenant_id.as_deref(), grant.scopes)? {
+                let admitted = match authorize(self.permission, grant.tenant_id.as_deref(), grant.scopes)? {
                     Some(tenant_id) => service.platform.admit(tenant_id).await?,
-                    None => return self.operate_for(ADMINISTRATORS, request).await,
+                    None => return self.run_in_memory_share(ADMINISTRATORS, request).await,
                 };
                 request.set_data(grant);
                 admitted
             }
         };
-        served.tenant = Some(tenant.clone());
+        summary.tenant = Some(tenant.clone());
         request.set_data(tenant.clone());
         request.set_data(self.path_parameters.clone());
-        self.operate_for(&tenant.id, request).await
+        self.run_in_memory_share(&tenant.id, request).await
     }
 
     /// Within a tenant's share of memory.
-    async fn operate_for(&self, tenant_id: &str, mut request: Request) -> poem::Result<Response> {
+    async fn run_in_memory_share(&self, tenant_id: &str, mut request: Request) -> poem::Result<Response> {
         usage::admit(tenant_id).inspect_err(|_| upload::discard(request.take_body()))?;
         let is_read = request.method().is_safe();
-        let mut response = self.operate(request).await?;
+        let mut response = self.run(request).await?;
         // The answer to a change is sent in any case, since a 429 would say that nothing was changed.
         if is_read {
             let body = BoxBody::from(response.take_body());
@@ -131,7 +131,7 @@ impl Guarded {
         Ok(response)
     }
 
-    async fn operate(&self, request: Request) -> poem::Result<Response> {
+    async fn run(&self, request: Request) -> poem::Result<Response> {
         if let Some(query) = request.uri().query() {
             self.query.check(query)?;
         }
@@ -140,15 +140,17 @@ impl Guarded {
 }
 
 /// Returns the tenant to act as, which an administrator has none of.
-fn authorize(need: Need, tenant_id: Option<&str>, held: Scopes) -> Result<Option<&str>> {
-    let wanted = need.scopes().unwrap_or_default();
-    match (need, tenant_id) {
-        (Need::Tenant(_), None | Some("")) => Err(Code::MissingTenant.because("No claim of the token names a tenant.")),
-        (Need::Admin, _) if held.allows(wanted) => Ok(None),
-        (Need::Admin, _) => Err(Code::TooLittleScope.because(format!(
+fn authorize(permission: Permission, tenant_id: Option<&str>, granted: Scopes) -> Result<Option<&str>> {
+    let wanted = permission.scopes().unwrap_or_default();
+    match (permission, tenant_id) {
+        (Permission::Tenant(_), None | Some("")) => {
+            Err(Code::MissingTenant.because("No claim of the token names a tenant."))
+        }
+        (Permission::Admin, _) if granted.allows(wanted) => Ok(None),
+        (Permission::Admin, _) => Err(Code::TooLittleScope.because(format!(
             "This needs the scope `{wanted}`, which a provider's token has only if its `sub` is in AUTH_ADMIN_SUBJECTS."
         ))),
-        _ if !held.allows(wanted) => Err(Code::TooLittleScope.because(format!("This needs the scope `{wanted}`."))),
+        _ if !granted.allows(wanted) => Err(Code::TooLittleScope.because(format!("This needs the scope `{wanted}`."))),
         _ => Ok(tenant_id),
     }
 }

@@ -12,9 +12,9 @@ use uuid::Uuid;
 
 use super::filter::{Filter, Filters};
 use super::page::{LIMIT_DEFAULT, Page, write_cursor};
+use super::pagination::{Cursor, CursorDirection, Pagination, PagingStyle};
 use super::parameters::{Parameters, SDK_DATES, SDK_SORT_FIELD, SDK_SORT_ORDER};
 use super::query::ANY_METADATA;
-use super::window::{Cursor, Heading, Paging, Window};
 use super::{Count, Service, schema};
 use crate::error::Result;
 use crate::registry::Permit;
@@ -27,7 +27,7 @@ use crate::values::Time;
 const SKIPPED_AT_ONCE: u64 = 1000;
 
 pub trait Listed: Send {
-    const PAGING: Paging = Paging::Numbered;
+    const PAGING: PagingStyle = PagingStyle::Numbered;
     const FILTERS: &[Filter] = &[];
     const HAS_METADATA: bool = true;
     /// Its ids are UUIDv7s of their `created_at`, so that dates can be found by id.
@@ -42,7 +42,7 @@ pub trait Listed: Send {
 pub struct Counted<L>(PhantomData<L>);
 
 impl<L: Listed> Listed for Counted<L> {
-    const PAGING: Paging = Paging::None;
+    const PAGING: PagingStyle = PagingStyle::None;
     const FILTERS: &[Filter] = L::FILTERS;
     const DATE_COLUMN: &str = L::DATE_COLUMN;
 }
@@ -57,22 +57,23 @@ enum SortOrder {
 
 /// What a client asks of a list of `L`.
 pub struct Listing<L> {
-    window: Window,
+    pagination: Pagination,
     pub filters: Filters,
     _slot: Permit,
     listed: PhantomData<fn() -> L>,
 }
 
 impl<L: Listed> Listing<L> {
-    /// The rows for [`Listing::wrap`].
+    /// The rows for [`Listing::page`].
     pub async fn rows<E: EntityTrait>(&self, db: &DatabaseConnection, rows: Candidates<E>) -> Result<Vec<E::Model>> {
         let mut rows = self.filters.apply(db, rows).await?;
-        if let Some(name) = self.window.by_name {
-            rows.select = rows.select.order_by(name.expr(db.get_database_backend()), self.window.span().order());
+        if let Some(name) = self.pagination.sort_by_name {
+            rows.select =
+                rows.select.order_by(name.expr(db.get_database_backend()), self.pagination.id_range().order());
             // They yield rows in the order of their ids.
             rows.access_paths.clear();
         }
-        rows.read(db, self.window.span(), self.window.skip, self.rows_wanted()).await
+        rows.read(db, self.pagination.id_range(), self.pagination.skip, self.rows_wanted()).await
     }
 
     /// The same for a list whose rows are in several ranges of an index, each of which is read by itself.
@@ -85,17 +86,17 @@ impl<L: Listed> Listing<L> {
         for range in ranges {
             filtered.push(self.filters.apply(db, range).await?);
         }
-        let (mut span, mut skip) = (self.window.span(), self.window.skip);
+        let (mut id_range, mut skip) = (self.pagination.id_range(), self.pagination.skip);
         loop {
             let count = if skip > 0 { skip.min(SKIPPED_AT_ONCE) } else { self.rows_wanted() };
             let mut rows = Vec::new();
             for range in &filtered {
-                rows.extend(range.read(db, span, 0, count).await?);
-                rows = span.sorted(rows, id_of);
+                rows.extend(range.read(db, id_range, 0, count).await?);
+                rows = id_range.sorted(rows, id_of);
                 rows.truncate(count as usize);
             }
             let Some(last_skipped) = rows.last().filter(|_| skip > 0) else { return Ok(rows) };
-            span.after = Some(id_of(last_skipped));
+            id_range.after = Some(id_of(last_skipped));
             skip -= count;
         }
     }
@@ -109,54 +110,63 @@ impl<L: Listed> Listing<L> {
     }
 
     /// For a list whose filters are all plain conditions.
-    pub fn narrow<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
+    pub fn page_query<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
         page_of(
             select.filter(self.filters.conditions.clone()),
-            self.window.span(),
-            self.window.skip,
+            self.pagination.id_range(),
+            self.pagination.skip,
             self.rows_wanted(),
         )
     }
 
     /// Makes a page of a short list that was read whole, and has no filter but dates.
-    pub fn pick<T: ParseFromJSON + ToJSON>(&self, all: Vec<T>, id: fn(&T) -> Uuid, date: fn(&T) -> Time) -> Page<T> {
-        let span = self.window.span();
+    pub fn page_from_all<T: ParseFromJSON + ToJSON>(
+        &self,
+        all: Vec<T>,
+        id: fn(&T) -> Uuid,
+        date: fn(&T) -> Time,
+    ) -> Page<T> {
+        let id_range = self.pagination.id_range();
         let is_dated = |item: &T| self.filters.dates.is_none_or(|[start, end]| (start..=end).contains(&date(item)));
-        let sorted = span.sorted(all.into_iter().filter(|item| span.has(id(item)) && is_dated(item)), id);
-        let items = sorted.into_iter().skip(self.window.skip as usize).collect();
-        if self.window.is_whole && !self.window.goes_back() { Page::whole(items) } else { self.wrap(items, id) }
+        let sorted = id_range.sorted(all.into_iter().filter(|item| id_range.has(id(item)) && is_dated(item)), id);
+        let items = sorted.into_iter().skip(self.pagination.skip as usize).collect();
+        if self.pagination.is_unlimited && !self.pagination.is_backward() {
+            Page::whole(items)
+        } else {
+            self.page(items, id)
+        }
     }
 
     /// Makes a page of the rows that were read.
-    pub fn wrap<T: ParseFromJSON + ToJSON>(&self, mut items: Vec<T>, id: impl Fn(&T) -> Uuid) -> Page<T> {
-        if L::PAGING == Paging::Numbered {
-            return self.numbered(items);
+    pub fn page<T: ParseFromJSON + ToJSON>(&self, mut items: Vec<T>, id: impl Fn(&T) -> Uuid) -> Page<T> {
+        if L::PAGING == PagingStyle::Numbered {
+            return self.numbered_page(items);
         }
-        let Window { limit, cursor, skip, .. } = self.window;
+        let Pagination { limit, cursor, skip, .. } = self.pagination;
         let has_more = items.len() as u64 > limit;
         let is_first = cursor.is_none() && skip == 0;
         items.truncate(limit as usize);
-        if self.window.goes_back() {
+        if self.pagination.is_backward() {
             items.reverse();
         }
-        let (has_prev, has_next) = if self.window.goes_back() { (has_more, true) } else { (!is_first, has_more) };
+        let (has_prev, has_next) = if self.pagination.is_backward() { (has_more, true) } else { (!is_first, has_more) };
         let cursor = |item: &T, direction| write_cursor(&Cursor { id: id(item), direction });
         Page {
-            next_cursor: items.last().filter(|_| has_next).map(|item| cursor(item, Heading::Next)),
-            prev_cursor: items.first().filter(|_| has_prev).map(|item| cursor(item, Heading::Prev)),
+            next_cursor: items.last().filter(|_| has_next).map(|item| cursor(item, CursorDirection::Next)),
+            prev_cursor: items.first().filter(|_| has_prev).map(|item| cursor(item, CursorDirection::Prev)),
             limit,
             ..Page::whole(items)
         }
     }
 
-    pub fn numbered<T: ParseFromJSON + ToJSON>(&self, items: Vec<T>) -> Page<T> {
-        let Window { limit, skip, .. } = self.window;
+    pub fn numbered_page<T: ParseFromJSON + ToJSON>(&self, items: Vec<T>) -> Page<T> {
+        let Pagination { limit, skip, .. } = self.pagination;
         Page { limit, page: Some(skip / limit + 1), ..Page::whole(items) }
     }
 
     /// With cursors it is one more than a page, to see whether any follow.
     fn rows_wanted(&self) -> u64 {
-        self.window.limit + u64::from(L::PAGING != Paging::Numbered)
+        self.pagination.limit + u64::from(L::PAGING != PagingStyle::Numbered)
     }
 }
 
@@ -180,22 +190,22 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
             inline(MetaSchema { minimum: Some(1.0), default: Some(default.into()), ..MetaSchema::new("integer") })
         };
         let mut properties = match L::PAGING {
-            Paging::Numbered => vec![("page", positive(1)), ("cursor", schema::unpublished())],
-            Paging::None => Vec::new(),
+            PagingStyle::Numbered => vec![("page", positive(1)), ("cursor", schema::unpublished())],
+            PagingStyle::None => Vec::new(),
             _ => vec![
                 ("cursor", text("The `next_cursor` or `prev_cursor` of another page.")),
                 ("page", schema::unpublished()),
             ],
         };
-        if L::PAGING != Paging::None {
+        if L::PAGING != PagingStyle::None {
             properties.extend([("limit", positive(LIMIT_DEFAULT)), ("sort_order", SortOrder::schema_ref())]);
-            let of_sdks = ["offset"].into_iter().chain(SDK_SORT_ORDER).chain(SDK_SORT_FIELD).chain(SDK_DATES);
-            properties.extend(of_sdks.map(|name| (name, schema::unpublished())));
+            let sdk_names = ["offset"].into_iter().chain(SDK_SORT_ORDER).chain(SDK_SORT_FIELD).chain(SDK_DATES);
+            properties.extend(sdk_names.map(|name| (name, schema::unpublished())));
         }
         let dates = ["start_date", "end_date"];
         properties.extend(dates.map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither."))));
         // A client that is generated with a default for `limit` would cut short what comes whole.
-        if L::PAGING == Paging::Optional {
+        if L::PAGING == PagingStyle::Optional {
             properties.iter_mut().for_each(|(_, property)| *property = schema::unpublished());
         }
         properties.extend(L::FILTERS.iter().map(|filter| (filter.name, inline(filter.schema()))));
@@ -205,12 +215,12 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
 
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
         let parameters = Parameters(request.params()?);
-        let window = Window::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
+        let pagination = Pagination::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
         let filters = Filters::parse::<L>(&parameters)?;
-        let turn = match request.data::<Arc<Tenant>>() {
-            Some(tenant) if L::PAGING != Paging::Optional => tenant.slow_query_slot().await,
+        let slot = match request.data::<Arc<Tenant>>() {
+            Some(tenant) if L::PAGING != PagingStyle::Optional => tenant.slow_query_slot().await,
             _ => None,
         };
-        Ok(Self { window, filters, _slot: turn, listed: PhantomData })
+        Ok(Self { pagination, filters, _slot: slot, listed: PhantomData })
     }
 }

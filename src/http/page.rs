@@ -38,7 +38,7 @@ impl<T: ParseFromJSON + ToJSON> Page<T> {
     }
 
     /// This page's JSON before and after its items.
-    pub fn frame(self) -> [Vec<u8>; 2]
+    pub fn json_around_items(self) -> [Vec<u8>; 2]
     where
         T: Serialize,
     {
@@ -48,16 +48,17 @@ impl<T: ParseFromJSON + ToJSON> Page<T> {
     }
 }
 
-pub fn write_cursor(place: &impl Serialize) -> String {
-    BASE64_STANDARD.encode(serde_json::json!(place).to_string())
+pub fn write_cursor(position: &impl Serialize) -> String {
+    BASE64_STANDARD.encode(serde_json::json!(position).to_string())
 }
 
 pub fn read_cursor<T: DeserializeOwned>(text: &str) -> Result<T> {
     // A `+` that the client did not escape arrives as a space.
-    let place = BASE64_STANDARD.decode(text.replace(' ', "+")).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    place.ok_or_else(foreign_cursor)
+    let position =
+        BASE64_STANDARD.decode(text.replace(' ', "+")).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    position.ok_or_else(invalid_cursor)
 }
 
-pub fn foreign_cursor() -> crate::error::Error {
+pub fn invalid_cursor() -> crate::error::Error {
     Code::InvalidParameter.field("cursor", "must be a cursor from an earlier page")
 }

@@ -42,8 +42,8 @@ impl Parameter<'_> {
         Code::InvalidParameter.field(self.name, problem)
     }
 
-    pub fn whole_number(self, least: u64) -> Result<u64> {
-        let number = self.value.parse().ok().filter(|&number| number >= least);
-        number.ok_or_else(|| self.refuse(format_args!("must be a whole number from {least} up")))
+    pub fn whole_number(self, min_value: u64) -> Result<u64> {
+        let number = self.value.parse().ok().filter(|&number| number >= min_value);
+        number.ok_or_else(|| self.refuse(format_args!("must be a whole number from {min_value} up")))
     }
 }

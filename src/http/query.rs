@@ -27,7 +27,7 @@ const SYNONYMS: [(&str, &[&str]); 5] = [
 ];
 
 /// The query parameters of one operation.
-pub struct Accepted {
+pub struct AllowedParameters {
     /// Those in the OpenAPI document.
     published: Vec<String>,
     /// The others: metadata filters, and what Midaz's SDKs send.
@@ -35,7 +35,7 @@ pub struct Accepted {
     body_fields: Vec<&'static str>,
 }
 
-impl Accepted {
+impl AllowedParameters {
     pub fn of(operation: &MetaOperation) -> Self {
         let (mut published, mut unpublished) = (Vec::new(), Vec::new());
         for parameter in operation.params.iter().filter(|parameter| parameter.in_type == MetaParamIn::Query) {
@@ -81,10 +81,10 @@ impl Accepted {
     fn unknown(&self, name: &str) -> Error {
         let metadata = self.takes(ANY_METADATA).then_some(ANY_METADATA);
         let offered = Vec::from_iter(self.published.iter().map(String::as_str).chain(metadata));
-        let plain_name = plain(name);
-        let advice = if let Some(field) = self.body_fields.iter().find(|field| plain(field) == plain_name) {
+        let normalized_name = normalized(name);
+        let advice = if let Some(field) = self.body_fields.iter().find(|field| normalized(field) == normalized_name) {
             format!("Send `{field}` in the body")
-        } else if let Some(likely) = likeliest(&plain_name, &offered) {
+        } else if let Some(likely) = nearest_name(&normalized_name, &offered) {
             format!("The nearest is `{likely}`")
         } else if offered.is_empty() {
             "It takes none".into()
@@ -95,18 +95,18 @@ impl Accepted {
     }
 }
 
-fn likeliest<'a>(plain_name: &str, offered: &[&'a str]) -> Option<&'a str> {
-    let synonym = SYNONYMS.iter().find(|(ours, others)| offered.contains(ours) && others.contains(&plain_name));
+fn nearest_name<'a>(normalized_name: &str, offered: &[&'a str]) -> Option<&'a str> {
+    let synonym = SYNONYMS.iter().find(|(ours, others)| offered.contains(ours) && others.contains(&normalized_name));
     if let Some((ours, _)) = synonym {
         return Some(ours);
     }
-    let rated = offered.iter().map(|&name| (strsim::jaro_winkler(plain_name, &plain(name)), name));
+    let rated = offered.iter().map(|&name| (strsim::jaro_winkler(normalized_name, &normalized(name)), name));
     let (similarity, name) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
     (similarity >= SIMILARITY_MIN).then_some(name)
 }
 
 /// Without case and punctuation, so that `accountId` is `account_id`.
-fn plain(name: &str) -> String {
+fn normalized(name: &str) -> String {
     name.chars().take(NAME_CHARS_MAX).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 

@@ -24,7 +24,7 @@ pub fn learn_schemas<Routes: OpenApi>() {
 }
 
 pub fn check_body(json: &Value, schema: &MetaSchemaRef) -> Result<()> {
-    check(json, schema, &Path::Root).map_err(|error| Error { code: own_code(schema, &error), ..error })
+    check(json, schema, &Path::Root).map_err(|error| Error { code: specific_code(schema, &error), ..error })
 }
 
 /// The names of a body's fields.
@@ -53,7 +53,7 @@ fn resolve(schema: &MetaSchemaRef) -> &MetaSchema {
 }
 
 /// Midaz has codes of their own for a few fields.
-fn own_code(body: &MetaSchemaRef, error: &Error) -> Code {
+fn specific_code(body: &MetaSchemaRef, error: &Error) -> Code {
     let field = error.field.as_deref().unwrap_or_default();
     let setting = match body {
         MetaSchemaRef::Reference(name) if name == "LedgerSettingsPatch" => Some(field),
@@ -82,12 +82,12 @@ enum Path<'a> {
 }
 
 impl Display for Path<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Root => f.write_str("body"),
-            Self::Field(Self::Root, name) => write!(f, "{name:.100}"),
-            Self::Field(parent, name) => write!(f, "{parent}.{name:.100}"),
-            Self::Item(parent, index) => write!(f, "{parent}[{index}]"),
+            Self::Root => out.write_str("body"),
+            Self::Field(Self::Root, name) => write!(out, "{name:.100}"),
+            Self::Field(parent, name) => write!(out, "{parent}.{name:.100}"),
+            Self::Item(parent, index) => write!(out, "{parent}[{index}]"),
         }
     }
 }

@@ -77,7 +77,7 @@ impl StatementReader {
                 .await?;
         let mut lines = Vec::with_capacity(rows.len());
         for (row, view) in rows.iter().zip(views) {
-            progress.pass(row);
+            progress.advance_past(row);
             lines.push(StatementLine::of(row, view, &progress.running));
         }
         Ok(StatementPage { lines, has_more })
@@ -128,7 +128,7 @@ impl Progress {
         })
     }
 
-    fn pass(&mut self, row: &operation::Model) {
+    fn advance_past(&mut self, row: &operation::Model) {
         let [before, after] = row.positions();
         self.running.apply(before, after);
         self.after = (row.effective_at, row.id);

@@ -30,8 +30,8 @@ pub struct OperationView {
     pub direction: Direction,
     asset_code: String,
     amount: OperationAmount,
-    balance: Figures,
-    balance_after: Figures,
+    balance: OperationBalance,
+    balance_after: OperationBalance,
     balance_affected: bool,
     pub description: String,
     chart_of_accounts: String,
@@ -59,16 +59,16 @@ struct OperationAmount {
 }
 
 #[derive(Object, Serialize)]
-#[oai(rename = "OperationBalance", rename_all = "camelCase")]
+#[oai(rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
-struct Figures {
+struct OperationBalance {
     available: Amount,
     on_hold: Amount,
     overdraft_used: Amount,
     version: i64,
 }
 
-impl From<Position> for Figures {
+impl From<Position> for OperationBalance {
     fn from(Position { version, available, on_hold, overdraft_used }: Position) -> Self {
         Self { available, on_hold, overdraft_used, version }
     }
@@ -105,7 +105,7 @@ impl Context<'_> {
     fn view(&self, id: OperationId, balance: &BalanceIdentity, operation: &Operation, labels: Labels) -> OperationView {
         // As in Midaz, an annotation shows zeros.
         let is_noted = operation.before.version == operation.after.version;
-        let figures = |position| Figures::from(if is_noted { Position::default() } else { position });
+        let figures = |position| OperationBalance::from(if is_noted { Position::default() } else { position });
         OperationView {
             id,
             transaction_id: self.transaction_id,

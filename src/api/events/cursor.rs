@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use crate::error::{Code, Error, Result};
-use crate::http::page::{foreign_cursor, read_cursor, write_cursor};
+use crate::http::page::{invalid_cursor, read_cursor, write_cursor};
 use crate::ids::{PostingId, StreamId};
 use crate::outbox::Bookmark;
 use crate::outbox::stream::{Head, Offset};
@@ -29,7 +29,7 @@ pub async fn write(db: &Database, head: &Head, offset: Offset) -> Result<String>
 pub async fn read(db: &Database, head: &Head, text: &str) -> Result<Offset> {
     let Cursor { stream, offset, change_time, begun_posting } = read_cursor(text)?;
     if stream != head.id {
-        return Err(foreign_cursor());
+        return Err(invalid_cursor());
     }
     check_kept(head, offset)?;
     let bookmark = Bookmark { offset, change_time, begun_posting };

@@ -5,7 +5,7 @@ use poem_openapi::{Enum, Object};
 use super::cursor;
 use crate::error::{Code, Result};
 use crate::http::page::write_cursor;
-use crate::http::{Filter, Listed, Listing, Page, Paging, Reply};
+use crate::http::{Filter, Listed, Listing, Page, PagingStyle, Reply};
 use crate::ids::{DeliveryId, LedgerId, WebhookId};
 use crate::outbox::progress::{self, Progress};
 use crate::outbox::{UnroutedEvents, delivery};
@@ -64,16 +64,16 @@ pub struct DeliveryReplay {
 }
 
 impl Listed for Delivery {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const HAS_METADATA: bool = false;
     const FILTERS: &[Filter] = &[Filter::id("webhook_id"), Filter::id("ledger_id").applied_by_route()];
 }
 
 pub async fn list(tenant: &Tenant, listing: Listing<Delivery>) -> Result<Reply<Page<Delivery>>> {
     let select = delivery::of_tenant(&tenant.id, tenant.has_broker(), listing.filters.get("ledger_id"));
-    let found = progress::read(tenant.db(), &tenant.id, listing.narrow(select)).await?;
+    let found = progress::read(tenant.db(), &tenant.id, listing.page_query(select)).await?;
     let views = found.into_iter().map(Delivery::from).collect();
-    Ok(Reply::of(&listing.wrap(views, |view| view.id.0)))
+    Ok(Reply::of(&listing.page(views, |view| view.id.0)))
 }
 
 pub async fn replay(tenant: &Tenant, id: DeliveryId, replay: DeliveryReplay) -> Result<Reply<Delivery>> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::cursor;
 use crate::error::{Code, Result};
-use crate::http::{Reply, window};
+use crate::http::{Reply, pagination};
 use crate::ids::StreamId;
 use crate::outbox::stream::Head;
 use crate::outbox::{Event, Patterns, reader};
@@ -34,7 +34,7 @@ pub async fn page(
     limit: Option<u64>,
     types: Option<String>,
 ) -> Result<Reply<EventPage>> {
-    let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LIMIT_DEFAULT, LIMIT_MAX)?;
+    let limit = pagination::limit(limit.map(|limit| limit.to_string()).as_deref(), LIMIT_DEFAULT, LIMIT_MAX)?;
     let types = types.iter().flat_map(|types| types.split(',')).map(str::trim);
     let types = Patterns(types.map(String::from).collect()).checked("type", Code::InvalidParameter)?;
     let is_filtered = !types.0.is_empty();

@@ -12,7 +12,7 @@ use self::statement::Statement;
 use self::trial_balance::TrialBalance;
 use crate::error::{Code, Result};
 use crate::http::page::read_cursor;
-use crate::http::{RequestPath, Tag, filter, window};
+use crate::http::{RequestPath, Tag, filter, pagination};
 use crate::ids::AccountId;
 use crate::posting::DEFAULT_KEY;
 use crate::reports;
@@ -76,7 +76,7 @@ impl Routes {
             let name = if limit.is_some() { "limit" } else { "cursor" };
             return Err(Code::InvalidParameter.field(name, "cannot go with CSV, which has the whole period"));
         }
-        let limit = window::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
+        let limit = pagination::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
         let dates = filter::period([start_date.as_deref(), end_date.as_deref()])?;
         let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
         let ledger = path.ledger().await?;

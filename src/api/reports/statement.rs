@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::output::{Cell, Report, csv_rows};
 use crate::error::{Code, Error, Result};
-use crate::http::page::{foreign_cursor, write_cursor};
+use crate::http::page::{invalid_cursor, write_cursor};
 use crate::ids::AccountId;
 use crate::reports::statement::StatementReader;
 use crate::reports::statement_line::{StatementBalance, StatementLine};
@@ -43,7 +43,7 @@ pub struct Statement {
 pub fn check_cursor(reader: &StatementReader, [start, end]: [Option<Time>; 2]) -> Result<()> {
     let progress = &reader.progress;
     if progress.balance_id != reader.balance.id {
-        return Err(foreign_cursor());
+        return Err(invalid_cursor());
     }
     if start.is_some_and(|start| Some(start) != progress.start) || end.is_some_and(|end| end != progress.end) {
         return Err(Code::InvalidParameter.field("cursor", "is from a statement of another period"));
@@ -107,8 +107,8 @@ fn line_cells(line: &StatementLine) -> [Cell; 10] {
         Cell::text(line.date),
         Cell::text(line.transaction_id),
         Cell::text(line.operation_id),
-        Cell::text(word(&line.r#type)),
-        Cell::text(word(&line.direction)),
+        Cell::text(json_name(&line.r#type)),
+        Cell::text(json_name(&line.direction)),
         Cell::text(&line.description),
         Cell::figure(&line.change),
         Cell::figure(&line.balance),
@@ -117,6 +117,6 @@ fn line_cells(line: &StatementLine) -> [Cell; 10] {
     ]
 }
 
-fn word(value: &impl Serialize) -> String {
+fn json_name(value: &impl Serialize) -> String {
     store::json(value).replace('"', "")
 }

@@ -4,7 +4,7 @@ use poem_openapi::Object;
 use poem_openapi::types::MaybeUndefined;
 use uuid::Uuid;
 
-use super::query;
+use super::lookup;
 use crate::entities::change::{Change, LockMode};
 use crate::entities::patch_text;
 use crate::error::{Code, Result};
@@ -17,17 +17,18 @@ use crate::values::{Metadata, Time};
 use crate::views::{OperationView, TransactionView};
 
 #[derive(Object)]
-pub struct WordsPatch {
+#[oai(rename = "WordsPatch")]
+pub struct AmendmentPatch {
     #[oai(validator(max_length = 256))]
     description: Option<String>,
     metadata: MaybeUndefined<Metadata>,
 }
 
-pub async fn transaction(path: RequestPath, patch: WordsPatch) -> Result<TransactionView> {
+pub async fn transaction(path: RequestPath, patch: AmendmentPatch) -> Result<TransactionView> {
     let (id, ledger) = (path.id("transaction_id")?, path.ledger().await?);
-    let (Transaction { opening, .. }, _) = &query::read(&ledger, id).await?;
+    let (Transaction { opening, .. }, _) = &lookup::read(&ledger, id).await?;
     let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
-    let mut view = query::recorded_view(&change, &ledger, id).await?;
+    let mut view = lookup::recorded_view(&change, &ledger, id).await?;
     if let Some(new) = patch.save(&change, &ledger, opening, id.0, (&view.description, &view.metadata)).await? {
         view.amend(&[(id.0, new)].into_iter().collect());
         change.announce("transaction", "updated", &view);
@@ -39,15 +40,15 @@ pub async fn operation(
     ledger: &InLedger,
     transaction_id: PostingId,
     id: OperationId,
-    patch: WordsPatch,
+    patch: AmendmentPatch,
 ) -> Result<OperationView> {
     let missing = || Code::NotFound.because(format!("Transaction {transaction_id} has no operation {id}."));
-    let (transaction, _) = query::read(ledger, transaction_id).await?;
+    let (transaction, _) = lookup::read(ledger, transaction_id).await?;
     let mut steps = [&transaction.opening].into_iter().chain(&transaction.settlement);
     let posting =
         steps.find(|posting| posting.operations_with_legs().any(|(known, ..)| known == id)).ok_or_else(missing)?;
     let mut change = Change::begin(ledger, LockMode::Exclusive).await?;
-    let views = query::recorded_view(&change, ledger, transaction_id).await?.operations;
+    let views = lookup::recorded_view(&change, ledger, transaction_id).await?.operations;
     let mut view = views.into_iter().find(|view| view.id == id).ok_or_else(missing)?;
     if let Some(new) = patch.save(&change, ledger, posting, id.0, (&view.description, &view.metadata)).await? {
         view.amend(&[(id.0, new)].into_iter().collect());
@@ -56,7 +57,7 @@ pub async fn operation(
     change.commit().await.map(|()| view)
 }
 
-impl WordsPatch {
+impl AmendmentPatch {
     /// `None` if the words stay as they are.
     async fn save(
         self,

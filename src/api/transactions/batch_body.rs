@@ -35,7 +35,7 @@ impl<'a> BatchBody<'a> {
 
         let mut envelope = Map::from_iter([(ITEMS_FIELD.into(), vec![bodies::example()].into())]);
         for (name, value) in fields {
-            envelope.insert(name, body::reserved_json(value.get().as_bytes())?);
+            envelope.insert(name, body::parse_reserved_json(value.get().as_bytes())?);
         }
         Ok(Self { envelope: envelope.into(), items })
     }

@@ -4,7 +4,7 @@ use poem_openapi::Object;
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use serde_json::{Value, json};
 
-use super::posting::Trial;
+use super::posting::DryRunOption;
 use crate::entities::account::external_alias;
 use crate::error::{Code, Result};
 use crate::http::body;
@@ -38,7 +38,7 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     #[oai(validator(max_items = 16))]
     messages: Option<Vec<NewMessage>>,
     #[oai(flatten)]
-    trial: Trial,
+    options: DryRunOption,
 }
 
 /// Checks JSON that should be a [`NewTransaction`], or have one's fields.
@@ -179,7 +179,7 @@ impl<S: Sides> NewTransaction<S> {
     pub fn into_transfer(self, kind: Kind) -> Result<posting::Transfer> {
         let (asset, amount, sides) = self.send.into_parts();
         let [sources, destinations] = sides.map(|legs| match legs {
-            Some(legs) => legs.into_iter().map(|leg| leg.into_wanted(&asset)).collect(),
+            Some(legs) => legs.into_iter().map(|leg| leg.into_request(&asset)).collect(),
             None => {
                 let address = Address { alias: external_alias(&asset), key: DEFAULT_KEY.into() };
                 Ok(vec![(LegRequest { address, portion: Portion::Remaining, conditions: None }, Labels::default())])
@@ -209,7 +209,7 @@ impl<S: Sides> NewTransaction<S> {
 }
 
 impl Leg {
-    fn into_wanted(self, asset: &str) -> Result<(LegRequest, Labels)> {
+    fn into_request(self, asset: &str) -> Result<(LegRequest, Labels)> {
         let key =
             self.balance_key.filter(|key| !key.is_empty()).map_or_else(|| DEFAULT_KEY.into(), |key| key.to_lowercase());
         let address = Address { alias: self.account_alias, key };

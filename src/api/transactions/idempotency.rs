@@ -28,14 +28,14 @@ pub struct Idempotency {
 }
 
 impl Idempotency {
-    pub fn for_request(&self, ledger_id: LedgerId, request: &[u8]) -> Option<Key> {
+    pub fn given_key(&self, ledger_id: LedgerId, request: &[u8]) -> Option<Key> {
         Some(Key::given(ledger_id, self.key.as_ref()?.as_bytes(), request, self.lifetime))
     }
 
     /// Without a key, an equal request is refused for a while.
-    pub fn or_implied(&self, ledger: &InLedger, request: &[u8]) -> Option<Key> {
+    pub fn given_or_implied_key(&self, ledger: &InLedger, request: &[u8]) -> Option<Key> {
         let window = Some(ledger.tenant.policy().duplicate_window).filter(|window| !window.is_zero());
-        self.for_request(ledger.id, request).or_else(|| Some(Key::implied(ledger.id, request, window?)))
+        self.given_key(ledger.id, request).or_else(|| Some(Key::implied(ledger.id, request, window?)))
     }
 }
 

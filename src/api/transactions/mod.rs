@@ -5,22 +5,22 @@ mod batch_body;
 mod bodies;
 mod dsl;
 mod idempotency;
+mod lookup;
 mod posting;
-mod query;
 mod search;
 
 use poem_openapi::OpenApi;
 use poem_openapi::payload::Response;
 
 pub use self::bodies::example;
-pub use self::query::{About, read};
+pub use self::lookup::{RelatedPostings, read};
 
-use self::amend::WordsPatch;
+use self::amend::AmendmentPatch;
 use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};
 use self::idempotency::{Idempotency, Posted};
-use self::posting::{BATCH_BYTES_MAX, BatchResults, NewBatch, PartOfTransaction, Trial};
+use self::posting::{BATCH_BYTES_MAX, BatchResults, DryRunOption, NewBatch, PartOfTransaction};
 use crate::error::Result;
-use crate::http::body::{Optional, Raw, Unparsed};
+use crate::http::body::{Optional, Unchecked, Unparsed};
 use crate::http::{Body, Count, Counted, Listing, Page, Reply, RequestPath, Tag};
 use crate::posting::{Action, Kind};
 use crate::views::{self, TransactionView};
@@ -40,10 +40,10 @@ impl Routes {
     async fn create(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Transfer>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Transfer>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Transfer>(path, key, body.0, "json", Kind::Direct).await
+        posting::create::<Transfer>(path, idempotency, body.0, "json", Kind::Direct).await
     }
 
     /// Bring money in
@@ -57,10 +57,10 @@ impl Routes {
     async fn inflow(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Inflow>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Inflow>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Inflow>(path, key, body.0, "inflow", Kind::Direct).await
+        posting::create::<Inflow>(path, idempotency, body.0, "inflow", Kind::Direct).await
     }
 
     /// Send money out
@@ -74,10 +74,10 @@ impl Routes {
     async fn outflow(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Outflow>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Outflow>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Outflow>(path, key, body.0, "outflow", Kind::Direct).await
+        posting::create::<Outflow>(path, idempotency, body.0, "outflow", Kind::Direct).await
     }
 
     /// Note a transaction
@@ -91,10 +91,10 @@ impl Routes {
     async fn annotation(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Transfer>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Transfer>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Transfer>(path, key, body.0, "annotation", Kind::Note).await
+        posting::create::<Transfer>(path, idempotency, body.0, "annotation", Kind::Note).await
     }
 
     /// Block funds
@@ -108,10 +108,10 @@ impl Routes {
     async fn block(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Transfer>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Transfer>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Transfer>(path, key, body.0, "block", Kind::Block).await
+        posting::create::<Transfer>(path, idempotency, body.0, "block", Kind::Block).await
     }
 
     /// Unblock funds
@@ -125,10 +125,10 @@ impl Routes {
     async fn unblock(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Raw<NewTransaction<Transfer>>,
+        idempotency: Idempotency,
+        body: Unchecked<NewTransaction<Transfer>>,
     ) -> Result<Posted<TransactionView>> {
-        posting::create::<Transfer>(path, key, body.0, "unblock", Kind::Unblock).await
+        posting::create::<Transfer>(path, idempotency, body.0, "unblock", Kind::Unblock).await
     }
 
     /// Post up to 1,000 transactions
@@ -142,10 +142,10 @@ impl Routes {
     async fn batch(
         &self,
         path: RequestPath,
-        key: Idempotency,
+        idempotency: Idempotency,
         body: Unparsed<NewBatch, BATCH_BYTES_MAX>,
     ) -> Result<Posted<BatchResults>> {
-        posting::batch(path, key, &body.0).await
+        posting::batch(path, idempotency, &body.0).await
     }
 
     /// Post a transaction written in Midaz's DSL
@@ -158,10 +158,10 @@ impl Routes {
     async fn dsl(
         &self,
         path: RequestPath,
-        key: Idempotency,
+        idempotency: Idempotency,
         script: dsl::Script,
     ) -> Result<Response<Posted<TransactionView>>> {
-        Ok(Response::new(posting::create::<Transfer>(path, key, script.0, "dsl", Kind::Direct).await?)
+        Ok(Response::new(posting::create::<Transfer>(path, idempotency, script.0, "dsl", Kind::Direct).await?)
             .header("Deprecation", "true"))
     }
 
@@ -176,10 +176,10 @@ impl Routes {
     async fn commit(
         &self,
         path: RequestPath,
-        key: Idempotency,
+        idempotency: Idempotency,
         body: Optional<PartOfTransaction>,
     ) -> Result<Posted<TransactionView>> {
-        posting::act(path, key, "commit", body.0, Action::Commit).await
+        posting::follow_up(path, idempotency, "commit", body.0, Action::Commit).await
     }
 
     /// Cancel a pending transaction
@@ -191,11 +191,13 @@ impl Routes {
     async fn cancel(
         &self,
         path: RequestPath,
-        key: Idempotency,
-        body: Optional<Trial>,
+        idempotency: Idempotency,
+        body: Optional<DryRunOption>,
     ) -> Result<Posted<TransactionView>> {
-        posting::act(path, key, "cancel", PartOfTransaction { amount: None, trial: body.0 }, |id, _| Action::Cancel(id))
-            .await
+        posting::follow_up(path, idempotency, "cancel", PartOfTransaction { amount: None, options: body.0 }, |id, _| {
+            Action::Cancel(id)
+        })
+        .await
     }
 
     /// Revert a transaction, or refund part of it
@@ -209,10 +211,10 @@ impl Routes {
     async fn revert(
         &self,
         path: RequestPath,
-        key: Idempotency,
+        idempotency: Idempotency,
         body: Optional<PartOfTransaction>,
     ) -> Result<Posted<TransactionView>> {
-        posting::act(path, key, "revert", body.0, Action::Revert).await
+        posting::follow_up(path, idempotency, "revert", body.0, Action::Revert).await
     }
 
     /// Get a transaction
@@ -236,7 +238,7 @@ impl Routes {
         method = "patch",
         operation_id = "updateTransaction"
     )]
-    async fn update(&self, path: RequestPath, body: Body<WordsPatch>) -> Result<Reply<TransactionView>> {
+    async fn update(&self, path: RequestPath, body: Body<AmendmentPatch>) -> Result<Reply<TransactionView>> {
         Ok(Reply::serialized(&amend::transaction(path, body.0).await?))
     }
 

@@ -33,12 +33,12 @@ pub struct PartOfTransaction {
     /// By default all that is left. Several legs share it in proportion.
     pub amount: Option<Amount>,
     #[oai(flatten)]
-    pub trial: Trial,
+    pub options: DryRunOption,
 }
 
 #[derive(Default, Object)]
-#[oai(rename_all = "camelCase")]
-pub struct Trial {
+#[oai(rename = "Trial", rename_all = "camelCase")]
+pub struct DryRunOption {
     /// Answers 200 with what would be posted, and changes nothing.
     dry_run: Option<bool>,
 }
@@ -52,7 +52,7 @@ pub struct NewBatch {
     #[oai(validator(min_items = 1, max_items = 1000))]
     transactions: Vec<BatchItem>,
     #[oai(flatten)]
-    trial: Trial,
+    options: DryRunOption,
 }
 
 #[derive(Object)]
@@ -94,10 +94,10 @@ pub async fn create<S: Sides>(
     let (is_dry, request) = (take_dry_run(&mut json), canonical(route, &json));
     let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, path.ledger().await?);
     let action = Action::Transfer(new.into_transfer(kind)?);
-    post(&ledger, Command { is_dry, ..Command::single(action, key.or_implied(&ledger, &request)) }, key).await
+    post(&ledger, Command { is_dry, ..Command::single(action, key.given_or_implied_key(&ledger, &request)) }, key).await
 }
 
-pub async fn act(
+pub async fn follow_up(
     path: RequestPath,
     key: Idempotency,
     verb: &str,
@@ -110,10 +110,10 @@ pub async fn act(
             .concat();
     // Only a partial refund could post twice.
     let claim = match action(id, amount) {
-        Action::Revert(_, Some(_)) => key.or_implied(&ledger, &request),
-        _ => key.for_request(ledger.id, &request),
+        Action::Revert(_, Some(_)) => key.given_or_implied_key(&ledger, &request),
+        _ => key.given_key(ledger.id, &request),
     };
-    let is_dry = part.trial.dry_run == Some(true);
+    let is_dry = part.options.dry_run == Some(true);
     post(&ledger, Command { is_dry, ..Command::single(action(id, amount), claim) }, key).await
 }
 
@@ -131,21 +131,21 @@ pub async fn batch(path: RequestPath, key: Idempotency, bytes: &[u8]) -> Result<
     let (is_atomic, ledger) = (envelope["atomic"] == true, path.ledger().await?);
     let (mut items, mut texts) = (Vec::new(), Vec::new());
     for item in raw_items {
-        let json = body::reserved_json(item.get().as_bytes())?;
+        let json = body::parse_reserved_json(item.get().as_bytes())?;
         texts.push(batch_body::text(&json));
-        let order = order(&ledger, &key, json);
-        if let Some(new) = order.action.as_ref().ok().and_then(Action::transfer) {
+        let item = parse_item(&ledger, &key, json);
+        if let Some(new) = item.action.as_ref().ok().and_then(Action::transfer) {
             let labels = new.legs.iter().map(|leg| &leg.labels).chain([&new.labels]);
             usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::estimated_bytes).sum::<usize>()).await?;
         }
-        items.push(order);
+        items.push(item);
     }
     check_size(&items)?;
     let request = canonical("batch", &batch_body::rejoin(&envelope, &texts));
     drop(texts);
-    let claim = match items.iter().all(|order| order.key.is_some() || order.action.is_err()) {
-        true => key.for_request(ledger.id, &request),
-        false => key.or_implied(&ledger, &request),
+    let claim = match items.iter().all(|item| item.key.is_some() || item.action.is_err()) {
+        true => key.given_key(ledger.id, &request),
+        false => key.given_or_implied_key(&ledger, &request),
     };
     let command =
         Command { is_dry, request_id: key.request_id, ..Command::batch(items, BatchOptions { is_atomic, key: claim }) };
@@ -162,7 +162,7 @@ pub async fn batch(path: RequestPath, key: Idempotency, bytes: &[u8]) -> Result<
 }
 
 fn check_size(items: &[Item]) -> Result<()> {
-    let transfers = || items.iter().filter_map(|order| order.action.as_ref().ok()?.transfer());
+    let transfers = || items.iter().filter_map(|item| item.action.as_ref().ok()?.transfer());
     let legs = || transfers().flat_map(|transfer| &transfer.legs);
     let labels = transfers().map(|transfer| &transfer.labels).chain(legs().map(|leg| &leg.labels));
     let sizes = [
@@ -177,7 +177,7 @@ fn check_size(items: &[Item]) -> Result<()> {
     }
 }
 
-fn order(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Item {
+fn parse_item(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Item {
     let read = || {
         bodies::check::<BatchItem>(&mut json)?;
         if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {

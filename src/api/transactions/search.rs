@@ -5,7 +5,7 @@ use poem_openapi::types::ParseFromParameter;
 
 use crate::error::{Error, Result};
 use crate::http::filter::Filters;
-use crate::http::{Count, Counted, Filter, Listed, Listing, Page, Paging, Reply};
+use crate::http::{Count, Counted, Filter, Listed, Listing, Page, PagingStyle, Reply};
 use crate::ids::PostingId;
 use crate::memory::usage::{self, Spawner};
 use crate::posting::Status;
@@ -20,7 +20,7 @@ use crate::views::{self, TransactionView};
 const PART_KILOBYTES: usize = 1 << 10;
 
 impl Listed for TransactionView {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const DATE_COLUMN: &str = "effective_at";
     const FILTERS: &[Filter] = &[
         Filter::choice("status", &["APPROVED", "PENDING", "CANCELED", "NOTED", "CREATED"]),
@@ -33,12 +33,12 @@ impl Listed for TransactionView {
 }
 
 pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Result<Reply<Page<TransactionView>>> {
-    let mut candidates = matching(&ledger, &listing.filters).await?;
+    let mut candidates = matching_transactions(&ledger, &listing.filters).await?;
     // A count does without this path: it is slower than a scan when it yields most rows.
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
     // The page is cut from the ids, so that the row beyond its end is not completed.
-    let page = listing.wrap(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
+    let page = listing.page(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
     rows.truncate(page.items.len());
     if page.items.first() != rows.first().map(|row| &row.id) {
         rows.reverse();
@@ -56,7 +56,7 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
         let chunk = spawner.spawn(part_as_json(ledger.clone(), rows, index == 0));
         async { chunk.await.map_err(Error::internal)? }
     });
-    let [start, end] = page.frame().map(|text| stream::iter([Ok(text)]));
+    let [start, end] = page.json_around_items().map(|text| stream::iter([Ok(text)]));
     Ok(Reply::streamed(start.chain(chunks).chain(end)))
 }
 
@@ -93,10 +93,10 @@ async fn views(ledger: &InLedger, rows: Vec<PostingRow>) -> Result<Vec<Transacti
 }
 
 pub async fn count(ledger: &InLedger, listing: Listing<Counted<TransactionView>>) -> Result<Count> {
-    listing.count(ledger.reader(), matching(ledger, &listing.filters).await?).await
+    listing.count(ledger.reader(), matching_transactions(ledger, &listing.filters).await?).await
 }
 
-async fn matching(ledger: &InLedger, filters: &Filters) -> Result<TransactionCandidates> {
+async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<TransactionCandidates> {
     let balances = match filters.get("account_id") {
         Some(account_id) => Some(balances::all_of_account(ledger.reader(), ledger.id, account_id).await?),
         None => None,

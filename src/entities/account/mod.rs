@@ -125,12 +125,12 @@ impl Resource for Model {
         }
         if let Some(parent) = new.parent_account_id {
             let parent: Self =
-                crud::named(change, ledger, parent, "parentAccountId", Code::InvalidParentAccount).await?;
+                crud::referenced(change, ledger, parent, "parentAccountId", Code::InvalidParentAccount).await?;
             if parent.asset_code != new.asset_code {
                 return Err(Code::ParentInOtherAsset.field("parentAccountId", format!("holds {}", parent.asset_code)));
             }
         }
-        let portfolio = check_groups(change, ledger, new.portfolio_id, new.segment_id).await?;
+        let portfolio = check_portfolio_and_segment(change, ledger, new.portfolio_id, new.segment_id).await?;
         let name = new.name.filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| format!("{} {} account", new.asset_code, new.r#type));
         Ok(Self {
@@ -161,14 +161,20 @@ impl Resource for Model {
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         balance::remove(change, ledger, tables::balance::of_account(ledger.id, self.id), Code::AccountNotEmpty).await?;
-        crud::unused_by::<Self>(change, ledger, Column::ParentAccountId.eq(self.id), Code::InUse).await
+        crud::refuse_if_used::<Self>(change, ledger, Column::ParentAccountId.eq(self.id), Code::InUse).await
     }
 }
 
 impl Patch<Model> for AccountPatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
         row.refuse_external()?;
-        check_groups(change, ledger, self.portfolio_id.value().copied(), self.segment_id.value().copied()).await?;
+        check_portfolio_and_segment(
+            change,
+            ledger,
+            self.portfolio_id.value().copied(),
+            self.segment_id.value().copied(),
+        )
+        .await?;
         patch_text(&mut row.name, self.name);
         row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
@@ -191,17 +197,17 @@ async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()
     Ok(())
 }
 
-async fn check_groups(
+async fn check_portfolio_and_segment(
     change: &Change,
     ledger: &InLedger,
     portfolio: Option<PortfolioId>,
     segment: Option<SegmentId>,
 ) -> Result<Option<portfolio::Model>> {
     if let Some(id) = segment {
-        crud::named::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
+        crud::referenced::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
     }
     let Some(id) = portfolio else { return Ok(None) };
-    crud::named(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await.map(Some)
+    crud::referenced(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await.map(Some)
 }
 
 pub fn check_alias(alias: String) -> Result<String> {

@@ -109,7 +109,7 @@ impl Resource for Model {
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
         let holders = || account::Column::AssetCode.eq(&self.code);
         let others = holders().and(account::Column::Type.ne(EXTERNAL));
-        crud::unused_by::<account::Model>(change, ledger, others, Code::InUse).await?;
+        crud::refuse_if_used::<account::Model>(change, ledger, others, Code::InUse).await?;
         for external in crud::all::<account::Model>(ledger).filter(holders()).all(&change.db).await? {
             crud::remove(change, ledger, external).await?;
         }

@@ -17,19 +17,19 @@ struct OfAccount;
 struct OfAlias;
 
 impl Listed for OfLedger {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const HAS_METADATA: bool = false;
     const HAS_DATED_IDS: bool = true;
     const FILTERS: &[Filter] = &[Filter::text("account", |alias| Ok(Column::Alias.eq(alias)))];
 }
 
 impl Listed for OfAccount {
-    const PAGING: Paging = Paging::Cursor;
+    const PAGING: PagingStyle = PagingStyle::Cursor;
     const HAS_METADATA: bool = false;
 }
 
 impl Listed for OfAlias {
-    const PAGING: Paging = Paging::Optional;
+    const PAGING: PagingStyle = PagingStyle::Optional;
     const HAS_METADATA: bool = false;
 }
 
@@ -43,8 +43,8 @@ impl Routes {
     #[oai(path = "/:organization_id/ledgers/:ledger_id/balances", method = "get", operation_id = "listBalances")]
     async fn list(&self, path: RequestPath, listing: Listing<OfLedger>) -> Result<Reply<Page<BalanceView>>> {
         let ledger = path.ledger().await?;
-        let found = ledger.tenant.journals.select_balances(ledger.id, listing.narrow(of_ledger(ledger.id))).await?;
-        Ok(Reply::serialized(&listing.wrap(views(&ledger, found), |view| view.id.0)))
+        let found = ledger.tenant.journals.select_balances(ledger.id, listing.page_query(of_ledger(ledger.id))).await?;
+        Ok(Reply::serialized(&listing.page(views(&ledger, found), |view| view.id.0)))
     }
 
     /// Get a balance
@@ -66,7 +66,7 @@ impl Routes {
         operation_id = "updateBalance"
     )]
     async fn update(&self, path: RequestPath, body: Body<BalancePatch>) -> Result<Reply<BalanceView>> {
-        let (mut change, ledger, row) = edit(&path, Code::InternalUpdate).await?;
+        let (mut change, ledger, row) = begin_change(&path, Code::InternalUpdate).await?;
         let view = changes::update(&mut change, &ledger, row, body.0).await?;
         change.commit().await.map(|()| Reply::serialized(&view))
     }
@@ -80,7 +80,7 @@ impl Routes {
         operation_id = "deleteBalance"
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
-        let (mut change, ledger, row) = edit(&path, Code::InternalDelete).await?;
+        let (mut change, ledger, row) = begin_change(&path, Code::InternalDelete).await?;
         crud::by_id::<account::Model>(&change.db, &ledger, row.account_id).await?.refuse_external()?;
         changes::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
         change.commit().await.map(|()| NoContent::Done)
@@ -95,7 +95,7 @@ impl Routes {
         operation_id = "getBalanceHistory"
     )]
     async fn history(&self, path: RequestPath, date: Query<Option<String>>) -> Result<Reply<BalanceView>> {
-        let (id, date, ledger) = (path.id("balance_id")?, past(date.0)?, path.ledger().await?);
+        let (id, date, ledger) = (path.id("balance_id")?, parse_past_time(date.0)?, path.ledger().await?);
         let row = with_timeout(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, vec![row.ok_or_else(|| missing(id))?], date).await?[0]))
     }
@@ -111,7 +111,7 @@ impl Routes {
         path: RequestPath,
         date: Query<Option<String>>,
     ) -> Result<Reply<Vec<BalanceView>>> {
-        let (date, (ledger, account)) = (past(date.0)?, account::Model::of_path(&path).await?);
+        let (date, (ledger, account)) = (parse_past_time(date.0)?, account::Model::of_path(&path).await?);
         let rows =
             with_timeout(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, rows, date).await?))
@@ -146,7 +146,7 @@ impl Routes {
         if views.is_empty() {
             crud::by_id::<account::Model>(ledger.reader(), &ledger, account_id).await?;
         }
-        Ok(Reply::serialized(&listing.pick(views, |view| view.id.0, |view| view.created_at)))
+        Ok(Reply::serialized(&listing.page_from_all(views, |view| view.id.0, |view| view.created_at)))
     }
 
     /// Get all balances of an alias
@@ -183,7 +183,7 @@ fn views(ledger: &InLedger, found: Vec<BalanceWithPosition>) -> Vec<BalanceView>
 async fn by_alias(path: &RequestPath, alias: &str, listing: &Listing<OfAlias>) -> Result<Reply<Page<BalanceView>>> {
     let ledger = path.ledger().await?;
     let views = read(&ledger, BalanceFilter::Alias(alias.into())).await?;
-    Ok(Reply::serialized(&listing.pick(views, |view| view.id.0, |view| view.created_at)))
+    Ok(Reply::serialized(&listing.page_from_all(views, |view| view.id.0, |view| view.created_at)))
 }
 
 fn missing(id: BalanceId) -> crate::error::Error {
@@ -191,16 +191,16 @@ fn missing(id: BalanceId) -> crate::error::Error {
 }
 
 /// Begins a change to the balance that the path names, which must not be a mirror.
-async fn edit(path: &RequestPath, if_internal: Code) -> Result<(Change, InLedger, Model)> {
+async fn begin_change(path: &RequestPath, mirror_refusal: Code) -> Result<(Change, InLedger, Model)> {
     let (id, ledger) = (path.id("balance_id")?, path.ledger().await?);
     let change = Change::begin(&ledger, LockMode::Exclusive).await?;
     match of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?.ok_or_else(|| missing(id))? {
-        row if row.key == MIRROR_KEY => Err(if_internal.because("This balance only mirrors the account's debt.")),
+        row if row.key == MIRROR_KEY => Err(mirror_refusal.because("This balance only mirrors the account's debt.")),
         row => Ok((change, ledger, row)),
     }
 }
 
-fn past(date: Option<String>) -> Result<Time> {
+fn parse_past_time(date: Option<String>) -> Result<Time> {
     let text = date.ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
     match text.parse().map_err(|error| Code::InvalidDate.field("date", error))? {
         _ if !text.contains(':') => Err(Code::InvalidDate.field("date", "must have a time of day")),

@@ -12,12 +12,12 @@ use crate::tenancy::InLedger;
 use crate::views::{self, TransactionView};
 
 /// Postings among which are the one with some id and all about it.
-pub struct About {
+pub struct RelatedPostings {
     recorded: Vec<Arc<Posting>>,
     unrecorded: Tail,
 }
 
-impl About {
+impl RelatedPostings {
     pub async fn read(ledger: &InLedger, id: PostingId) -> Result<Self> {
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
         Ok(Self { recorded: postings::about(ledger.point_reads(), ledger.number, &[id]).await?, unrecorded })
@@ -30,7 +30,7 @@ impl About {
 
 /// The transaction, and whether the database has it yet.
 pub async fn read(ledger: &InLedger, id: PostingId) -> Result<(Transaction, bool)> {
-    let about = About::read(ledger, id).await?;
+    let about = RelatedPostings::read(ledger, id).await?;
     Ok((assemble(id, about.all())?, about.recorded.iter().any(|posting| posting.id == id)))
 }
 

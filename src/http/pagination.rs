@@ -14,7 +14,7 @@ use crate::store::sql::Folded;
 const SKIP_MAX: u64 = i64::MAX as u64;
 
 #[derive(PartialEq)]
-pub enum Paging {
+pub enum PagingStyle {
     Numbered,
     Cursor,
     /// A short list, which comes whole unless a `limit` is sent. It then has cursors.
@@ -26,54 +26,54 @@ pub enum Paging {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Cursor {
     pub id: Uuid,
-    pub direction: Heading,
+    pub direction: CursorDirection,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Heading {
+pub enum CursorDirection {
     Next,
     Prev,
 }
 
-pub struct Window {
+pub struct Pagination {
     pub limit: u64,
     /// The limit does not apply.
-    pub is_whole: bool,
+    pub is_unlimited: bool,
     pub cursor: Option<Cursor>,
     /// Rows to pass over, from the cursor or else from the start.
     pub skip: u64,
     /// What to sort by ahead of the id.
-    pub by_name: Option<Folded>,
+    pub sort_by_name: Option<Folded>,
     is_descending: bool,
 }
 
-impl Window {
+impl Pagination {
     pub fn parse<L: Listed>(parameters: &Parameters, limit_max: u64) -> Result<Self> {
         let sent_limit = parameters.get("limit");
         let limit = limit(sent_limit.map(|sent| sent.value), LIMIT_DEFAULT, limit_max)?;
         let cursor = match parameters.get("cursor").filter(|sent| !sent.value.is_empty()) {
-            Some(sent) if L::PAGING == Paging::Numbered => {
+            Some(sent) if L::PAGING == PagingStyle::Numbered => {
                 return Err(sent.refuse("is not for this list, which is paged by `page`"));
             }
             sent => sent.map(|sent| read_cursor(sent.value)).transpose()?,
         };
         Ok(Self {
             limit,
-            is_whole: L::PAGING == Paging::Optional && sent_limit.is_none(),
+            is_unlimited: L::PAGING == PagingStyle::Optional && sent_limit.is_none(),
             cursor,
             skip: skip(parameters, limit)?,
-            by_name: parameters.any_of(&SDK_SORT_FIELD)?.map(sort_field::<L>).transpose()?.flatten(),
+            sort_by_name: parameters.any_of(&SDK_SORT_FIELD)?.map(sort_field::<L>).transpose()?.flatten(),
             is_descending: is_descending(parameters)?,
         })
     }
 
-    pub fn span(&self) -> IdRange {
-        IdRange { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.goes_back() }
+    pub fn id_range(&self) -> IdRange {
+        IdRange { after: self.cursor.map(|cursor| cursor.id), goes_down: self.is_descending != self.is_backward() }
     }
 
-    pub fn goes_back(&self) -> bool {
-        self.cursor.is_some_and(|cursor| cursor.direction == Heading::Prev)
+    pub fn is_backward(&self) -> bool {
+        self.cursor.is_some_and(|cursor| cursor.direction == CursorDirection::Prev)
     }
 }
 
