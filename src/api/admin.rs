@@ -1,4 +1,5 @@
-//! The registry over HTTP. Administrators themselves are made on the command line only.
+//! The routes with which administrators manage tenants and clients. Administrators themselves are made on the command
+//! line only.
 
 use poem_openapi::param::Path;
 use poem_openapi::payload::PlainText;
@@ -106,7 +107,8 @@ impl Routes {
     /// Ends its access for good. Its books stay in the database.
     #[oai(path = "/v1/admin/tenants/:tenant", method = "delete", operation_id = "deleteTenant")]
     async fn delete_tenant(&self, service: &Service, tenant: Path<String>) -> Result<NoContent> {
-        set_tenant_status(service, &tenant, Deleted).await.map(|_| NoContent::Done)
+        set_tenant_status(service, &tenant, Deleted).await?;
+        Ok(NoContent::Done)
     }
 
     /// Create a client
@@ -117,7 +119,8 @@ impl Routes {
         tenant: Path<String>,
         body: Body<NewClient>,
     ) -> Result<Confidential<Created<Credentials>>> {
-        Ok(Confidential(Reply::of(&client::create(db(service), Some(&tenant), body.0.scope.as_deref()).await?)))
+        let credentials = client::create(db(service), Some(&tenant), body.0.scope.as_deref()).await?;
+        Ok(Confidential(Reply::of(&credentials)))
     }
 
     /// List a tenant's clients
@@ -148,9 +151,8 @@ impl Routes {
         client_id: Path<Uuid>,
     ) -> Result<Confidential<Reply<Credentials>>> {
         let tenant = tenant::get(&db(service).reader, &tenant).await?;
-        Ok(Confidential(Reply::of(
-            &apply_and_refresh(service, client::rotate(db(service), Some(&tenant.id), *client_id)).await?,
-        )))
+        let credentials = apply_and_refresh(service, client::rotate(db(service), Some(&tenant.id), *client_id)).await?;
+        Ok(Confidential(Reply::of(&credentials)))
     }
 
     /// Suspend a client
@@ -184,7 +186,8 @@ impl Routes {
     /// Its tokens stop working, and its webhooks are disabled.
     #[oai(path = "/v1/admin/tenants/:tenant/clients/:client_id", method = "delete", operation_id = "revokeClient")]
     async fn revoke_client(&self, service: &Service, tenant: Path<String>, client_id: Path<Uuid>) -> Result<NoContent> {
-        set_client_status(service, &tenant, *client_id, Deleted).await.map(|_| NoContent::Done)
+        set_client_status(service, &tenant, *client_id, Deleted).await?;
+        Ok(NoContent::Done)
     }
 }
 
@@ -206,7 +209,8 @@ async fn set_client_status(
     Ok(Reply::of(&apply_and_refresh(service, client::set_status(db(service), Some(&tenant.id), id, status)).await?))
 }
 
-/// Makes a change hold on this replica at once. If that fails, it holds with the next refresh, as on the others.
+/// Makes a change, and refreshes this replica's directory so that it takes effect here at once. If the refresh fails,
+/// the change takes effect with the next one, as it does on the other replicas.
 async fn apply_and_refresh<T>(service: &Service, change: impl Future<Output = Result<T>>) -> Result<T> {
     let changed = change.await?;
     service.platform.directory.refresh().await.ok();

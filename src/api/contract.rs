@@ -9,7 +9,7 @@ use poem::endpoint::BoxEndpoint;
 use poem::http::Method;
 use poem_openapi::OpenApi;
 use poem_openapi::registry::{
-    MetaApi, MetaOAuthFlow, MetaOAuthFlows, MetaOAuthScope, MetaOperation, MetaOperationParam, MetaParamIn,
+    MetaApi, MetaOAuthFlow, MetaOAuthFlows, MetaOAuthScope, MetaOperation, MetaOperationParam, MetaParamIn, MetaPath,
     MetaSchemaRef, MetaSecurityScheme, Registry,
 };
 use poem_openapi::types::Type;
@@ -30,13 +30,15 @@ const BEARER: &str = "bearerToken";
 static SCOPE_NAMES: LazyLock<Vec<String>> = LazyLock::new(|| Scopes::words().collect());
 
 static ERROR_CODES_DESCRIPTION: LazyLock<String> = LazyLock::new(|| {
-    let codes = Code::ALL
-        .iter()
-        .map(|code| code.describe())
-        .map(|(status, code, title)| format!("- `{code}` ({status}): {title}"));
-    format!("Stable, but more may be added.\n\n{}", Vec::from_iter(codes).join("\n"))
+    let mut lines = Vec::new();
+    for code in Code::ALL {
+        let (status, code, title) = code.describe();
+        lines.push(format!("- `{code}` ({status}): {title}"));
+    }
+    format!("Stable, but more may be added.\n\n{}", lines.join("\n"))
 });
 
+/// Wraps the routes `T`, to guard each of them and to complete their OpenAPI document.
 pub struct Contract<T>(pub T);
 
 impl<T: OpenApi> OpenApi for Contract<T> {
@@ -85,13 +87,9 @@ impl<T: OpenApi> OpenApi for Contract<T> {
         let mut unguarded = HashMap::new();
         self.0.add_routes(&mut unguarded);
         for (route, endpoints) in unguarded {
-            let same_paths = paths.iter().filter(|path| fixed_parts(&path.path).eq(fixed_parts(&route)));
-            let operations = Vec::from_iter(
-                same_paths.flat_map(|path| path.operations.iter().map(move |operation| (path, operation))),
-            );
             let guarded = endpoints.into_iter().map(|(method, endpoint)| {
-                let found = operations.iter().find(|(_, operation)| operation.method == method);
-                let (path, operation) = found.expect("every route is in the contract");
+                let (path, operation) =
+                    find_operation(&paths, &route, &method).expect("every route is in the contract");
                 let guarded = Guarded {
                     permission: permission(operation),
                     operation_id: operation.operation_id.unwrap_or_default(),
@@ -101,9 +99,24 @@ impl<T: OpenApi> OpenApi for Contract<T> {
                 };
                 (method, guarded.boxed())
             });
-            table.insert(route, guarded.collect());
+            let endpoints = guarded.collect();
+            table.insert(route, endpoints);
         }
     }
+}
+
+/// Finds the description of the operation that the router serves at `route`.
+fn find_operation<'a>(
+    paths: &'a [MetaPath],
+    route: &str,
+    method: &Method,
+) -> Option<(&'a MetaPath, &'a MetaOperation)> {
+    for path in paths.iter().filter(|path| fixed_parts(&path.path).eq(fixed_parts(route))) {
+        if let Some(operation) = path.operations.iter().find(|operation| operation.method == method) {
+            return Some((path, operation));
+        }
+    }
+    None
 }
 
 /// Leaves out what generators of clients stumble on, and adds what their users look for.
@@ -116,8 +129,9 @@ fn adapt_for_generators(registry: &mut Registry) {
     ];
     for (name, schema) in &mut registry.schemas {
         schema.title = None;
-        schema.example = examples.iter().find(|example| example.0 == name).map(|example| example.1.clone());
-        // In Go they would get the names of the fields that they repeat.
+        schema.example = examples.iter().find(|(schema_name, _)| schema_name == name).map(|(_, json)| json.clone());
+        // A token repeats some fields in camel case for Midaz's SDKs. They are left out, because in a generated Go
+        // client both spellings would get the same name.
         let is_shown = |field: &str| name != "Token" || !field.contains(char::is_uppercase);
         schema.properties.retain(|(field, _)| is_shown(field));
         schema.required.retain(|field| is_shown(field));
@@ -133,25 +147,31 @@ fn adapt_for_generators(registry: &mut Registry) {
     }
 }
 
-/// Gives the schemas of generic types the names that one would have chosen.
+/// Gives the schemas of generic types readable names, such as `NewInflow` for `NewTransaction_Inflow`.
 pub fn rename_generics(document: &str) -> String {
-    let named = [("_Transfer", "NewTransaction"), ("_Inflow", "NewInflow"), ("_Outflow", "NewOutflow")];
-    let text =
-        named.iter().fold(document.to_owned(), |text, (of, name)| text.replace(&format!("NewTransaction{of}"), name));
+    let mut text = document.to_owned();
+    for (suffix, name) in [("_Transfer", "NewTransaction"), ("_Inflow", "NewInflow"), ("_Outflow", "NewOutflow")] {
+        text = text.replace(&format!("NewTransaction{suffix}"), name);
+    }
+    // `Page_Account"` becomes `AccountPage"`.
     let mut parts = text.split("Page_");
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |done, part| done + &part.replacen('"', "Page\"", 1))
+    let mut renamed = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        renamed += &part.replacen('"', "Page\"", 1);
+    }
+    renamed
 }
 
 fn permission(operation: &MetaOperation) -> Permission {
     Permission::of(operation.tags.first().expect("every operation has a tag"), &operation.method)
 }
 
-/// The router and the document spell a path's variables differently.
+/// Returns a path's segments with `None` for each variable, since the router and the document spell those differently.
 fn fixed_parts(path: &str) -> impl Iterator<Item = Option<&str>> {
     path.split('/').map(|part| Some(part).filter(|part| !part.starts_with([':', '{'])))
 }
 
+/// Returns the same name with the `'static` lifetime that poem's registry requires.
 fn static_scope_name(scope: &str) -> &'static str {
     SCOPE_NAMES.iter().find(|name| *name == scope).expect("an operation needs one scope")
 }

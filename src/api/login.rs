@@ -132,7 +132,7 @@ impl<'a> ApiExtractor<'a> for Login {
         _: ExtractParamOptions<()>,
     ) -> poem::Result<Self> {
         let bytes = body::bytes(request, body, body::SMALL_BODY_BYTES_MAX).await?;
-        // Told by the body, since `curl -d` calls JSON a form.
+        // The body tells the format, not `Content-Type`, since `curl -d` labels JSON as a form.
         let TokenRequest { grant_type, client_id, client_secret, scope } = match bytes.trim_ascii_start().first() {
             Some(b'{') => body::parse(&bytes).await?,
             _ => from_form(request, &bytes)?,
@@ -147,16 +147,20 @@ impl<'a> ApiExtractor<'a> for Login {
 fn from_form(request: &Request, bytes: &[u8]) -> Result<TokenRequest> {
     let form: OAuthTokenRequest = serde_urlencoded::from_bytes(bytes)
         .map_err(|error| Code::InvalidLogin.because(format!("The form is wrong: {error}.")))?;
-    let basic = || {
-        let (_, encoded) = request
-            .header(header::AUTHORIZATION)?
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-        text.split_once(':').map(|(id, secret)| (form_decoded(id), form_decoded(secret)))
-    };
-    let (client_id, client_secret) = form.client_id.zip(form.client_secret).or_else(basic).unwrap_or_default();
+    let in_form = form.client_id.zip(form.client_secret);
+    let (client_id, client_secret) = in_form.or_else(|| basic_credentials(request)).unwrap_or_default();
     Ok(TokenRequest { grant_type: form.grant_type, client_id, client_secret, scope: form.scope })
+}
+
+/// Reads a client's id and secret from HTTP Basic authentication.
+fn basic_credentials(request: &Request) -> Option<(String, String)> {
+    let (scheme, encoded) = request.header(header::AUTHORIZATION)?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return None;
+    }
+    let text = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+    let (id, secret) = text.split_once(':')?;
+    Some((form_decoded(id), form_decoded(secret)))
 }
 
 /// RFC 6749, section 2.3.1, has a client form-encode its id and its secret before it joins them for HTTP Basic.

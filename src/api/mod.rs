@@ -9,7 +9,7 @@ mod probes;
 mod reports;
 mod transactions;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use poem::endpoint::make_sync;
 use poem::middleware::CatchPanic;
@@ -26,7 +26,7 @@ use crate::http::{DOCS_PATH, PathSplit, Service, edge, reply};
 
 const CONTRACT_PATH: &str = "/openapi.json";
 
-/// In groups, since a tuple of routes can have only sixteen.
+/// Collects the `Routes` of modules. They come in groups, since a tuple of routes can have only sixteen members.
 macro_rules! routes {
     ($(($($module:ident),*)),*) => {
         type Routes = ($(($($module::Routes),*)),*);
@@ -52,13 +52,8 @@ pub fn contract() -> String {
 }
 
 pub fn endpoint(shared: Service) -> impl Endpoint {
-    // Each is made when it is first asked for, and all answers share that copy.
-    let file = |text: fn() -> String, kind| {
-        let bytes = std::sync::LazyLock::new(move || hyper::body::Bytes::from(text()));
-        make_sync(move |_| poem::Response::builder().content_type(kind).body(bytes.clone()))
-    };
-    let docs = file(|| contract::rename_generics(&service().swagger_ui_html()), "text/html; charset=utf-8");
-    let spec = file(contract, "application/json");
+    let docs = static_file(|| contract::rename_generics(&service().swagger_ui_html()), "text/html; charset=utf-8");
+    let spec = static_file(contract, "application/json");
     let routes = PathSplit {
         is_side_path: |path| [DOCS_PATH, CONTRACT_PATH].contains(&path),
         side: Route::new().at(DOCS_PATH, poem::get(docs)).at(CONTRACT_PATH, poem::get(spec)).boxed(),
@@ -66,6 +61,12 @@ pub fn endpoint(shared: Service) -> impl Endpoint {
     };
     let on_panic = |_| reply::failure(&Error::internal("a handler panicked")).into_response();
     edge::Edge { inner: routes.with(CatchPanic::new().with_handler(on_panic)), service: Arc::new(shared) }
+}
+
+/// Serves a text, which is made when it is first asked for. All answers share that copy.
+fn static_file(text: fn() -> String, content_type: &'static str) -> impl Endpoint {
+    let bytes = LazyLock::new(move || hyper::body::Bytes::from(text()));
+    make_sync(move |_| poem::Response::builder().content_type(content_type).body(bytes.clone()))
 }
 
 #[cfg(test)]

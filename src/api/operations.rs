@@ -67,10 +67,9 @@ impl Routes {
         operation_id = "updateOperation"
     )]
     async fn update(&self, path: RequestPath, body: Body<AmendmentPatch>) -> Result<Reply<OperationView>> {
-        Ok(Reply::serialized(
-            &amend::operation(&path.ledger().await?, path.id("transaction_id")?, path.id("operation_id")?, body.0)
-                .await?,
-        ))
+        let ledger = path.ledger().await?;
+        let view = amend::operation(&ledger, path.id("transaction_id")?, path.id("operation_id")?, body.0).await?;
+        Ok(Reply::serialized(&view))
     }
 
     /// Change an account's operation
@@ -86,33 +85,39 @@ impl Routes {
 }
 
 fn search(filters: &Filters) -> OperationSearch {
-    let word = |name| filters.get::<String>(name);
+    let sent = |name| filters.get::<String>(name);
     OperationSearch {
-        kind: word("type").and_then(|word| OperationType::parse_from_parameter(&word.to_uppercase()).ok()),
-        direction: word("direction").and_then(|word| Direction::parse_from_parameter(&word.to_lowercase()).ok()),
+        kind: sent("type").and_then(|text| OperationType::parse_from_parameter(&text.to_uppercase()).ok()),
+        direction: sent("direction").and_then(|text| Direction::parse_from_parameter(&text.to_lowercase()).ok()),
         dates: filters.dates,
-        names_a_route: word("route_id").is_some() || word("route_code").is_some(),
+        names_a_route: sent("route_id").is_some() || sent("route_code").is_some(),
     }
 }
 
+/// Finds the operation that the path names, as it was posted.
 async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
-    let (account_id, id, ledger) =
-        (path.id::<AccountId>("account_id")?, path.id::<OperationId>("operation_id")?, path.ledger().await?);
+    let account_id: AccountId = path.id("account_id")?;
+    let id: OperationId = path.id("operation_id")?;
+    let ledger = path.ledger().await?;
     let missing = || Code::NotFound.because(format!("Account {account_id} has no operation {id}."));
     let related = transactions::RelatedPostings::read(&ledger, id.posting()).await?;
     let posting = related.all().find(|posting| posting.id == id.posting()).ok_or_else(missing)?;
-    let opening = match posting.kind.settles() {
-        true => transactions::read(&ledger, posting.transaction_id()).await?.0.opening,
-        false => posting.clone(),
+    let opening = if posting.kind.settles() {
+        transactions::read(&ledger, posting.transaction_id()).await?.transaction.opening
+    } else {
+        posting.clone()
     };
     let found = views::operation::of_posting(ledger.ids(), &opening, posting)
-        .find(|view| (view.id, view.account_id) == (id, account_id));
+        .find(|view| view.id == id && view.account_id == account_id);
     Ok((ledger, found.ok_or_else(missing)?))
 }
 
+/// Gives operations the descriptions and metadata that PATCH has set since they were posted.
 async fn amended(ledger: &InLedger, mut views: Vec<OperationView>) -> Result<Vec<OperationView>> {
     let ids = Vec::from_iter(views.iter().map(|view| view.id.0));
     let amendments = amendments::read(ledger.point_reads(), ledger.number, &ids).await?;
-    views.iter_mut().for_each(|view| view.amend(&amendments));
+    for view in &mut views {
+        view.amend(&amendments);
+    }
     Ok(views)
 }

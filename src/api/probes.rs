@@ -1,4 +1,4 @@
-//! What an orchestrator asks.
+//! The health, readiness and version probes that an orchestrator such as Kubernetes calls.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::http::{Service, Tag};
 use crate::values::Time;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Under the second that Kubernetes gives a probe by default.
+/// This is less than the one second that Kubernetes gives a probe by default.
 const CHECK_TIMEOUT: Duration = Duration::from_millis(900);
 
 #[derive(Object)]
@@ -101,7 +101,8 @@ impl Routes {
     }
 }
 
-/// This is public, so a service's own words go to the log only.
+/// `ping` yields `None` for a service that is not configured. Anyone may read the result, so the cause of an error goes
+/// to the log only.
 async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
     let (status, reason) = match timeout(CHECK_TIMEOUT, ping).await {
         Ok(None) => (CheckStatus::Skipped, None),
@@ -115,7 +116,7 @@ async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
     Check { status, reason, breaker_state: None }
 }
 
-/// This is public, so it names no tenant.
+/// Anyone may read the result, so it names no tenant.
 fn check_brokers(brokers: &Brokers) -> Check {
     let (breaker_state, reason) = match (brokers.pinned(), brokers.census()) {
         (Some(broker), _) => (broker.breaker_state(), broker.obstacle()),

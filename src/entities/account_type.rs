@@ -1,3 +1,5 @@
+//! Account types, to which a ledger can restrict its new accounts.
+
 use super::prelude::*;
 
 /// A type that new accounts may have while the ledger validates types.
@@ -58,7 +60,7 @@ impl Resource for Model {
 
     const NOUN: &str = "account type";
     const MISSING: Code = Code::UnknownAccountType;
-    const TAKEN: Option<(Code, &str)> = Some((Code::KeyValueTaken, "`keyValue`"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "`keyValue`", refusal: Code::KeyValueTaken });
 
     async fn build(_: &Change, ledger: &InLedger, new: NewAccountType, id: Uuid, now: Time) -> Result<Self> {
         if !new.key_value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {

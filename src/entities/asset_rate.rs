@@ -1,7 +1,9 @@
+//! Exchange rates between pairs of assets, which are kept for clients to look up.
+
 use super::asset;
 use super::prelude::*;
 
-/// In the filter `to`.
+/// The most asset codes that the filter `to` may list.
 const CODES_MAX: usize = 1000;
 
 /// One `from` is worth `rate` × 10^-`scale` of `to`. It is kept for clients; transactions never use it.
@@ -74,7 +76,7 @@ impl Resource for Model {
     type New = NewAssetRate;
 
     const NOUN: &str = "asset rate";
-    const TAKEN: Option<(Code, &str)> = Some((Code::Taken, "`externalId`"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "`externalId`", refusal: Code::Taken });
 
     async fn build(_: &Change, ledger: &InLedger, new: NewAssetRate, id: Uuid, now: Time) -> Result<Self> {
         asset::check_code("from", &new.from)?;
@@ -112,18 +114,25 @@ impl Routes {
         let Body(new) = body;
         let ledger = InLedger::of(&path, InLedger::UNKNOWN).await?;
         let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
-        let (external_id, sent) = (new.external_id, new.metadata.clone());
+        let sent_external_id = new.external_id;
+        let sent_metadata = new.metadata.clone();
         let mut row = Model::build(&change, &ledger, new, Uuid::now_v7(), Time::now()).await?;
         match crud::find::<Model>(&change.db, &ledger, Column::From.eq(&row.from).and(Column::To.eq(&row.to))).await? {
             None => crud::insert(&mut change, &ledger, &row).await?,
             Some(old) => {
-                let (external_id, metadata) = (external_id.unwrap_or(old.external_id), old.metadata.clone());
-                row = Model { id: old.id, created_at: old.created_at, external_id, metadata, ..row };
-                Metadata::merge(&mut row.metadata, sent.map_or(MaybeUndefined::Undefined, MaybeUndefined::Value))?;
+                row.id = old.id;
+                row.created_at = old.created_at;
+                row.external_id = sent_external_id.unwrap_or(old.external_id);
+                row.metadata = old.metadata.clone();
+                Metadata::merge(
+                    &mut row.metadata,
+                    sent_metadata.map_or(MaybeUndefined::Undefined, MaybeUndefined::Value),
+                )?;
                 crud::replace(&mut change, &ledger, &old, &mut row).await?;
             }
         }
-        change.commit().await.map(|()| Reply::of(&row))
+        change.commit().await?;
+        Ok(Reply::of(&row))
     }
 
     /// Get a rate by its external id
@@ -133,7 +142,8 @@ impl Routes {
         operation_id = "getAssetRate"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<Model>> {
-        let (id, ledger) = (path.id::<Uuid>("external_id")?, path.ledger().await?);
+        let id: Uuid = path.id("external_id")?;
+        let ledger = path.ledger().await?;
         let found = crud::find(ledger.reader(), &ledger, Column::ExternalId.eq(id)).await?;
         Ok(Reply::of(&found.ok_or_else(|| Code::NotFound.because(format!("There is no asset rate {id} here.")))?))
     }

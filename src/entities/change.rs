@@ -26,32 +26,38 @@ pub struct Change {
     events: Vec<Event>,
     /// The barriers that it has taken, by ledger.
     barriers: Mutex<HashMap<LedgerId, Stamp>>,
-    /// Among the tenant's work, and among the stream's.
+    /// A slot among the tenant's slow queries and one among the stream's changes, both kept until the change ends.
     _slots: [Permit; 2],
 }
 
 impl Change {
     pub async fn begin(scope: &impl Scope, mode: LockMode) -> Result<Self> {
-        let (tenant, ledger) = (scope.tenant().clone(), scope.ledger());
+        let tenant = scope.tenant().clone();
+        let ledger = scope.ledger();
         let mode = if ledger.is_some() { mode } else { LockMode::Exclusive };
         let slow_query_slot = if mode == LockMode::Exclusive { tenant.slow_query_slot().await } else { None };
-        if let Some(ledger) = ledger.filter(|_| mode == LockMode::Exclusive) {
-            // What is left to record under a hold is then little.
+        if mode == LockMode::Exclusive
+            && let Some(ledger) = ledger
+        {
+            // Recording the tail now leaves little to record behind a barrier, while postings wait.
             tenant.journals.record_all(ledger.ledger_id).await?;
         }
-        let stream = ledger.map_or_else(|| outbox::stream::of_tenant(&tenant.id), |ledger| ledger.ledger_id.into());
-        let change_slots = [slow_query_slot, tenant.db().change_slots.wait(stream).await];
+        let stream = match ledger {
+            Some(ledger) => ledger.ledger_id.into(),
+            None => outbox::stream::of_tenant(&tenant.id),
+        };
+        let slots = [slow_query_slot, tenant.db().change_slots.wait(stream).await];
         let db = with_timeout(store::begin(&tenant.db().writer)).await?;
         lock(&db, stream, mode).await?;
         scope.check_exists(&db).await?;
         if ledger.is_none() {
             outbox::stream::open(&db, stream, &tenant.id, None).await?;
         }
-        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), barriers: Mutex::default(), _slots: change_slots })
+        Ok(Self { db, tenant, ledger, stream, events: Vec::new(), barriers: Mutex::default(), _slots: slots })
     }
 
-    /// For a change to anything that can forbid a posting. From here on this change sees all of the ledger's
-    /// postings, and the next are decided by what it commits.
+    /// Takes a barrier, as a change to anything that can forbid a posting must. From here on this change sees all of
+    /// the ledger's postings, and later postings are decided by what it commits.
     pub async fn barrier(&self, ledger_id: LedgerId) -> Result<Stamp> {
         let mut barriers = self.barriers.lock().await;
         if let Some(&stamp) = barriers.get(&ledger_id) {
@@ -63,7 +69,7 @@ impl Change {
         Ok(stamp)
     }
 
-    /// `noun` may have spaces.
+    /// Adds an event, which is written at the commit. Spaces in `noun` become underscores in the event's type.
     pub fn announce(&mut self, noun: &str, action: &str, payload: &impl Serialize) {
         self.events.push(Event::of_change(self.ledger, &noun.replace(' ', "_"), action, payload));
     }

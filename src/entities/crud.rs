@@ -21,6 +21,13 @@ use crate::store::tags::TagScope;
 use crate::store::{sql, with_timeout};
 use crate::values::{Metadata, Time};
 
+/// What must be unique among an entity's rows, and how a row that breaks the unique index is refused.
+pub struct Uniqueness {
+    /// This completes the message "Another account has this …".
+    pub fields: &'static str,
+    pub refusal: Code,
+}
+
 /// A row that is also its own response. Its table has the columns `id`, `created_at`, `updated_at` and `deleted_at`.
 pub trait Resource:
     Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + PartialEq + Sync
@@ -30,11 +37,13 @@ pub trait Resource:
     type Scope: Scope;
     type New: Send;
 
+    /// What the entity is called in messages and in the types of events.
     const NOUN: &str;
+    /// The refusal for an id that names no row.
     const MISSING: Code = Code::NotFound;
-    /// The refusal for a row that a unique index does not admit, and the fields that must be unique.
-    const TAKEN: Option<(Code, &str)> = None;
+    const UNIQUE: Option<Uniqueness> = None;
     const CREATE_LOCK: LockMode = LockMode::Shared;
+    /// Whether its changes are published as events.
     const IS_ANNOUNCED: bool = true;
 
     /// Checks a body and makes a row of it.
@@ -76,11 +85,13 @@ pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R
     let mut change = Change::begin(&scope, R::CREATE_LOCK).await?;
     let row = R::build(&change, &scope, new, Uuid::now_v7().into(), Time::now()).await?;
     insert(&mut change, &scope, &row).await?;
-    change.commit().await.map(|()| row)
+    change.commit().await?;
+    Ok(row)
 }
 
 pub async fn get<R: Resource>(path: RequestPath) -> Result<Reply<R>> {
-    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let id = id_in_path::<R>(&path)?;
+    let scope = R::Scope::of(&path, Code::NotFound).await?;
     Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
 }
 
@@ -106,24 +117,29 @@ pub async fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch
 }
 
 pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) -> Result<R> {
-    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let id = id_in_path::<R>(&path)?;
+    let scope = R::Scope::of(&path, Code::NotFound).await?;
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let old: R = by_id(&change.db, &scope, id).await?;
     let mut row = old.clone();
     patch.apply(&mut row, &change, &scope).await?;
     replace(&mut change, &scope, &old, &mut row).await?;
-    change.commit().await.map(|()| row)
+    change.commit().await?;
+    Ok(row)
 }
 
 pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
-    let (id, scope) = (id_in_path::<R>(&path)?, R::Scope::of(&path, Code::NotFound).await?);
+    let id = id_in_path::<R>(&path)?;
+    let scope = R::Scope::of(&path, Code::NotFound).await?;
     let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
     let row: R = by_id(&change.db, &scope, id).await?;
     remove(&mut change, &scope, row).await?;
-    change.commit().await.map(|()| NoContent::Done)
+    change.commit().await?;
+    Ok(NoContent::Done)
 }
 
-/// The database decides what is unique, so concurrent creates cannot both succeed.
+/// Inserts a row with its tags and its event. The database decides what is unique, so of two concurrent creates that
+/// conflict only one succeeds.
 pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R) -> Result<()> {
     let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
     R::Table::insert(active).exec_without_returning(&change.db).await.map_err(write_error::<R>)?;
@@ -132,7 +148,7 @@ pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R)
     row.after_insert(change, scope).await
 }
 
-/// Does nothing if nothing differs.
+/// Writes a changed row with its tags and its event. It does nothing if `row` equals `old`.
 pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R, row: &mut R) -> Result<()> {
     if row != old {
         set_to_now(row, "updated_at");
@@ -143,6 +159,7 @@ pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R
     Ok(())
 }
 
+/// Marks a row as deleted, removes its tags and announces that.
 pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row: R) -> Result<()> {
     row.before_delete(change, scope).await?;
     let old = row.clone();
@@ -158,7 +175,7 @@ pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id:
     found.ok_or_else(|| R::MISSING.because(format!("There is no {} {id} here.", R::NOUN)))
 }
 
-/// The row that a field of a body names.
+/// Finds the row whose id a body has in `field`, or refuses that field with the code `missing`.
 pub async fn referenced<R: Resource>(
     change: &Change,
     scope: &R::Scope,
@@ -185,9 +202,11 @@ pub async fn refuse_if_used<R: Resource>(
 
 pub async fn find<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, condition: Expr) -> Result<Option<R>> {
     let mut found = with_timeout(all::<R>(scope).filter(condition).one(db)).await?;
-    R::load_related(db, found.as_mut_slice()).await.map(|()| found)
+    R::load_related(db, found.as_mut_slice()).await?;
+    Ok(found)
 }
 
+/// Selects the rows within a scope that have not been deleted.
 pub fn all<R: Resource>(scope: &R::Scope) -> Select<R::Table> {
     R::Table::find().filter(scope.row_condition()).filter(Expr::col("deleted_at").is_null())
 }
@@ -209,10 +228,12 @@ async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) 
         // The only such row that is not within a ledger is the ledger's own.
         change.barrier(scope.ledger().map_or(LedgerId(id_of(row)), |ledger| ledger.ledger_id)).await?;
     }
-    let columns = <R::Table as EntityTrait>::Column::iter();
-    let update =
-        columns.fold(R::Table::update_many(), |update, column| update.col_expr(column, row.get(column).into()));
-    update.filter(Expr::col("id").eq(id_of(row))).exec(&change.db).await.map(drop).map_err(write_error::<R>)
+    let mut update = R::Table::update_many();
+    for column in <R::Table as EntityTrait>::Column::iter() {
+        update = update.col_expr(column, row.get(column).into());
+    }
+    update.filter(Expr::col("id").eq(id_of(row))).exec(&change.db).await.map_err(write_error::<R>)?;
+    Ok(())
 }
 
 fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
@@ -231,9 +252,9 @@ pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {
 }
 
 fn write_error<R: Resource>(error: DbErr) -> Error {
-    match (error.sql_err(), R::TAKEN) {
-        (Some(SqlErr::UniqueConstraintViolation(_)), Some((code, what))) => {
-            code.because(format!("Another {} has this {what}.", R::NOUN))
+    match (error.sql_err(), R::UNIQUE) {
+        (Some(SqlErr::UniqueConstraintViolation(_)), Some(Uniqueness { fields, refusal })) => {
+            refusal.because(format!("Another {} has this {fields}.", R::NOUN))
         }
         _ => error.into(),
     }

@@ -1,3 +1,5 @@
+//! Ledgers and their settings.
+
 use super::prelude::*;
 use crate::outbox::stream;
 use crate::posting::{Accounting, Kind, LedgerSettings};
@@ -79,7 +81,7 @@ impl Resource for Model {
     type New = NewLedger;
 
     const NOUN: &str = "ledger";
-    const TAKEN: Option<(Code, &str)> = Some((Code::LedgerNameTaken, "name"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "name", refusal: Code::LedgerNameTaken });
 
     async fn build(_: &Change, organization: &InOrganization, new: NewLedger, id: LedgerId, now: Time) -> Result<Self> {
         Ok(Self {
@@ -104,16 +106,17 @@ impl Resource for Model {
     }
 
     async fn before_delete(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
-        // Looking at every balance takes long, so it is done under the hold only if something was posted meanwhile.
+        // Reading every balance takes long, so it is done before the barrier stops postings. It is repeated behind the
+        // barrier only if something was posted meanwhile.
         let has_money = || has_money(change, self.id);
         let journal = journal::Model::of(&change.db, self.id).await?;
-        let since = posting::Entity::find()
+        let posted_meanwhile = posting::Entity::find()
             .filter(posting::Column::Ledger.eq(journal.number))
             .filter(posting::Column::Id.gt(journal.last_id))
             .filter(posting::Column::Kind.ne(Kind::Barrier));
         let was_empty = !has_money().await?;
         change.barrier(self.id).await?;
-        let is_empty = if since.one(&change.db).await?.is_some() { !has_money().await? } else { was_empty };
+        let is_empty = if posted_meanwhile.one(&change.db).await?.is_some() { !has_money().await? } else { was_empty };
         if !is_empty {
             let message = format!("Ledger {} cannot be deleted while there is money in it.", self.id);
             return Err(Code::InUse.because(message));
@@ -152,8 +155,11 @@ impl Patch<Model> for LedgerSettingsPatch {
 
 impl LedgerSettingsPatch {
     fn merged_with(self, old: &LedgerSettings) -> LedgerSettings {
-        let flag =
-            |sent: MaybeUndefined<bool>, old| if sent.is_undefined() { old } else { sent.take().unwrap_or_default() };
+        let flag = |sent, old| match sent {
+            MaybeUndefined::Undefined => old,
+            MaybeUndefined::Null => false,
+            MaybeUndefined::Value(flag) => flag,
+        };
         let accounting = match self.accounting {
             MaybeUndefined::Undefined => old.accounting.clone(),
             MaybeUndefined::Null => Accounting::default(),

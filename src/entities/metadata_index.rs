@@ -1,7 +1,9 @@
+//! Metadata indexes, as Midaz's API has them. They are only records, since every metadata key is indexed anyway.
+
 use std::sync::Arc;
 
 use poem_openapi::param::Query;
-use sea_orm::{QueryOrder, QuerySelect, QueryTrait};
+use sea_orm::{QueryOrder, QuerySelect};
 
 use super::prelude::*;
 use crate::tenancy::Tenant;
@@ -19,7 +21,7 @@ const ENTITIES: [&str; 11] = [
     "operation_route",
     "transaction_route",
 ];
-/// Of one tenant. The list is not paged.
+/// The most indexes that one tenant may have. Their list is not paged.
 const INDEXES_MAX: u64 = 1000;
 
 /// A record that a client asked for an index. Every metadata key is indexed, with or without one.
@@ -66,7 +68,7 @@ impl Resource for Model {
     type New = (String, NewMetadataIndex);
 
     const NOUN: &str = "metadata index";
-    const TAKEN: Option<(Code, &str)> = Some((Code::Taken, "entity and key"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "entity and key", refusal: Code::Taken });
 
     async fn build(
         change: &Change,
@@ -100,8 +102,10 @@ impl Resource for Model {
 }
 
 fn checked_entity_name(name: &str) -> Result<String> {
-    let unknown = || Code::InvalidIndexEntity.field("entity_name", format!("must be one of {}", ENTITIES.join(", ")));
-    ENTITIES.contains(&name).then(|| name.into()).ok_or_else(unknown)
+    if !ENTITIES.contains(&name) {
+        return Err(Code::InvalidIndexEntity.field("entity_name", format!("must be one of {}", ENTITIES.join(", "))));
+    }
+    Ok(name.into())
 }
 
 pub struct Routes;
@@ -118,12 +122,12 @@ impl Routes {
     /// List metadata indexes
     #[oai(path = "/metadata-indexes", method = "get", operation_id = "listMetadataIndexes")]
     async fn list(&self, path: RequestPath, entity_name: Query<Option<String>>) -> Result<Reply<Vec<Model>>> {
-        let name = entity_name.as_deref().map(checked_entity_name).transpose()?;
-        let select =
-            crud::all::<Model>(&path.tenant).apply_if(name, |select, name| select.filter(Column::EntityName.eq(name)));
-        Ok(Reply::of(
-            &with_timeout(select.order_by_asc(Column::Id).limit(INDEXES_MAX).all(&path.tenant.db().reader)).await?,
-        ))
+        let mut select = crud::all::<Model>(&path.tenant);
+        if let Some(name) = entity_name.as_deref() {
+            select = select.filter(Column::EntityName.eq(checked_entity_name(name)?));
+        }
+        let select = select.order_by_asc(Column::Id).limit(INDEXES_MAX);
+        Ok(Reply::of(&with_timeout(select.all(&path.tenant.db().reader)).await?))
     }
 
     /// Delete a metadata index
@@ -133,13 +137,13 @@ impl Routes {
         operation_id = "deleteMetadataIndex"
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
-        let named = Column::EntityName
-            .eq(checked_entity_name(path.text("entity_name"))?)
-            .and(Column::MetadataKey.eq(path.text("index_key")));
+        let entity_name = checked_entity_name(path.text("entity_name"))?;
+        let named = Column::EntityName.eq(entity_name).and(Column::MetadataKey.eq(path.text("index_key")));
         let mut change = Change::begin(&path.tenant, LockMode::Exclusive).await?;
         let found: Option<Model> = crud::find(&change.db, &path.tenant, named).await?;
         let index = found.ok_or_else(|| Code::NotFound.because("There is no such index."))?;
         crud::remove(&mut change, &path.tenant, index).await?;
-        change.commit().await.map(|()| NoContent::Done)
+        change.commit().await?;
+        Ok(NoContent::Done)
     }
 }

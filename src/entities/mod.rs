@@ -33,12 +33,13 @@ pub struct Status {
 }
 
 impl Status {
+    /// Returns the status of a new entity, whose code is `ACTIVE` unless another was sent.
     fn or_active(sent: Option<Self>) -> Self {
         let Self { code, description } = sent.unwrap_or(Self { code: String::new(), description: None });
         Self { code: if code.is_empty() { "ACTIVE".into() } else { code }, description }
     }
 
-    /// In a PATCH, a status is replaced whole.
+    /// Applies the status of a PATCH. One that has a code replaces this one whole.
     fn replace(&mut self, sent: Option<Self>) {
         match sent {
             Some(Self { code, description: None }) if code.is_empty() => {}
@@ -50,7 +51,7 @@ impl Status {
     }
 }
 
-/// Applies a text of a PATCH, if it has one. An empty text never gets here.
+/// Applies a text field of a PATCH, if it was sent. An empty text never gets here, since `Body` has removed it.
 pub fn patch_text(text: &mut String, sent: Option<String>) {
     if let Some(sent) = sent {
         *text = sent;

@@ -1,3 +1,5 @@
+//! Operation routes: the rules for one leg of a transaction, and the rubrics that it is booked under.
+
 use sea_orm::sea_query::Expr;
 
 use super::prelude::*;
@@ -172,7 +174,7 @@ fn check(kind: RouteType, account: &Option<AccountRule>, entries: &Option<Accoun
     if direct.is_none() && (hold_actions > 0 || revert.is_some() || overdraft.is_some()) {
         return refuse(Code::MissingDirectAction, "must have `direct` before any action but `block` and `unblock`");
     }
-    // Each action needs a rubric for the sides that a route of this kind serves.
+    // Each action needs a rubric for every side that the route type beside it serves.
     let needs = [
         ("direct", direct, kind),
         ("commit", commit, kind),

@@ -1,3 +1,5 @@
+//! Organizations, which own ledgers and may form a hierarchy.
+
 use std::sync::Arc;
 
 use sea_orm::{FromJsonQueryResult, QueryOrder};
@@ -7,7 +9,7 @@ use super::ledger;
 use super::prelude::*;
 use crate::tenancy::{InOrganization, Tenant};
 
-/// Of parents above an organization.
+/// The most ancestors that an organization may have.
 const DEPTH_MAX: usize = 100;
 
 /// A legal entity that keeps ledgers.
@@ -175,6 +177,7 @@ impl Address {
     }
 }
 
+/// Refuses a parent that does not exist, would make a cycle, or has too many ancestors.
 async fn check_parent(
     change: &Change,
     tenant: &Arc<Tenant>,

@@ -1,3 +1,5 @@
+//! Closed accounting periods.
+
 use super::prelude::*;
 use crate::store::rules;
 
@@ -55,7 +57,9 @@ impl Resource for Model {
         if closed_through >= now {
             return Err(Code::FutureDate.field("closedThrough", "must be in the past"));
         }
-        if let Some(last) = rules::closed_through(&change.db, ledger.id).await?.filter(|&last| last >= closed_through) {
+        if let Some(last) = rules::closed_through(&change.db, ledger.id).await?
+            && last >= closed_through
+        {
             return Err(refuse(&format_args!("must be after {last}, where the books are closed already")));
         }
         let barrier = change.barrier(ledger.id).await?.id;

@@ -1,3 +1,5 @@
+//! Portfolios, which group accounts by their owner.
+
 use super::account;
 use super::prelude::*;
 

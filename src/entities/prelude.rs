@@ -7,7 +7,7 @@ pub use sea_orm::ExprTrait;
 pub use sea_orm::entity::prelude::*;
 
 pub use super::change::{Change, LockMode};
-pub use super::crud::{self, Patch, Resource};
+pub use super::crud::{self, Patch, Resource, Uniqueness};
 pub use super::scope::Scope;
 pub use super::{Status, patch_text};
 pub use crate::error::{Code, Result};

@@ -1,4 +1,4 @@
-//! What the first ids of a path name, and which rows are within it.
+//! What an entity belongs to, which is a tenant, an organization or a ledger, and which rows are within it.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -16,8 +16,10 @@ pub trait Scope: Sized + Sync + Send {
     /// The refusal to create something in a scope that does not exist.
     const UNKNOWN: Code;
 
+    /// Finds the scope that the path names, or refuses with the code `missing`.
     fn of(path: &RequestPath, missing: Code) -> impl Future<Output = Result<Self>> + Send;
     fn tenant(&self) -> &Arc<Tenant>;
+    /// The condition that the rows within this scope meet.
     fn row_condition(&self) -> Expr;
     /// The id that [`Scope::row_condition`] compares with, for the digests of tags.
     fn owner_id(&self) -> Vec<u8>;
@@ -26,7 +28,7 @@ pub trait Scope: Sized + Sync + Send {
         None
     }
 
-    /// Fails if it has been deleted since it was found.
+    /// Fails if the scope has been deleted since it was found.
     fn check_exists(&self, _: &DatabaseTransaction) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
@@ -110,7 +112,9 @@ async fn exists<E: EntityTrait>(
     id: impl Display,
     missing: Code,
 ) -> Result<()> {
-    let found =
-        row.select_only().expr(Expr::cust("1")).filter(Expr::col("deleted_at").is_null()).into_tuple::<i32>().one(db);
-    found.await?.map(drop).ok_or_else(|| missing.because(format!("{id} has been deleted.")))
+    let select = row.select_only().expr(Expr::cust("1")).filter(Expr::col("deleted_at").is_null());
+    if select.into_tuple::<i32>().one(db).await?.is_none() {
+        return Err(missing.because(format!("{id} has been deleted.")));
+    }
+    Ok(())
 }

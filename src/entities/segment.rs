@@ -1,3 +1,5 @@
+//! Segments, which group accounts by product or tier.
+
 use super::account;
 use super::prelude::*;
 
@@ -53,7 +55,7 @@ impl Resource for Model {
     type New = NewSegment;
 
     const NOUN: &str = "segment";
-    const TAKEN: Option<(Code, &str)> = Some((Code::SegmentNameTaken, "name"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "name", refusal: Code::SegmentNameTaken });
 
     async fn build(_: &Change, ledger: &InLedger, new: NewSegment, id: SegmentId, now: Time) -> Result<Self> {
         Ok(Self {

@@ -1,3 +1,5 @@
+//! Transaction routes, each of which lists the operation routes that a kind of transaction must use.
+
 use std::collections::BTreeSet;
 
 use super::operation_route;
@@ -97,7 +99,9 @@ impl Resource for Model {
         let ids = BTreeSet::from_iter(rows.iter().flat_map(|row| &row.operation_route_ids.0).copied());
         let found =
             by_ids(db, operation_route::Entity::find(), operation_route::Column::Id, &Vec::from_iter(ids)).await?;
-        rows.iter_mut().for_each(|row| row.operation_routes = row.operation_route_ids.routes_among(&found));
+        for row in rows {
+            row.operation_routes = row.operation_route_ids.routes_among(&found);
+        }
         Ok(())
     }
 }
@@ -122,6 +126,7 @@ impl RouteIds {
     }
 }
 
+/// Checks the ids that a client sent, and returns them without repeats, with the operation routes that they name.
 async fn resolve_routes(
     change: &Change,
     ledger: &InLedger,

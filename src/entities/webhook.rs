@@ -1,3 +1,5 @@
+//! The routes and rules of webhooks. Their row and their delivery are in `outbox`.
+
 use std::sync::Arc;
 
 use base64::prelude::*;
@@ -12,7 +14,7 @@ use crate::outbox::{Patterns, stream};
 use crate::registry;
 use crate::tenancy::Tenant;
 
-/// Of one tenant.
+/// The most webhooks that one tenant may have.
 const WEBHOOKS_MAX: u64 = 20;
 
 #[derive(Object)]
@@ -51,7 +53,7 @@ pub struct WebhookPatch {
     caller: Caller,
 }
 
-/// Whose token a request has. Without authentication, nobody's.
+/// The client or subject whose token came with a request. Without authentication, both are `None`.
 #[derive(Default)]
 struct Caller {
     client_id: Option<Uuid>,
@@ -82,7 +84,7 @@ impl Resource for Model {
     type New = NewWebhook;
 
     const NOUN: &str = "webhook";
-    // A URL may have a secret in it.
+    // A webhook's changes are not published, since its URL may have a secret in it.
     const IS_ANNOUNCED: bool = false;
 
     async fn build(change: &Change, tenant: &Arc<Tenant>, new: NewWebhook, id: WebhookId, now: Time) -> Result<Self> {
@@ -121,10 +123,14 @@ impl Resource for Model {
 
 impl Patch<Model> for WebhookPatch {
     async fn apply(self, row: &mut Model, change: &Change, _: &Arc<Tenant>) -> Result<()> {
+        // Whoever sets a webhook's URL or enables it becomes its owner.
         if self.url.as_ref().is_some_and(|url| !url.is_empty()) || self.disabled == Some(false) {
-            (row.client_id, row.subject) = (self.caller.client_id, self.caller.subject);
+            row.client_id = self.caller.client_id;
+            row.subject = self.caller.subject;
         }
-        if let Some(is_disabled) = self.disabled.filter(|&wanted| wanted != row.disabled_at.is_some()) {
+        if let Some(is_disabled) = self.disabled
+            && is_disabled != row.disabled_at.is_some()
+        {
             row.disabled_at = is_disabled.then(Time::now);
             row.disabled_reason = is_disabled.then(|| "a request disabled it".into());
         }
@@ -154,6 +160,7 @@ impl Routes {
         path.tenant.targets().admit(&body.0.url).await?;
         let commits = path.tenant.db().commits.clone();
         let webhook: Model = crud::create_row(path, NewWebhook { caller, ..body.0 }).await?;
+        // Events now have somewhere to go, so commits must wake the outbox.
         commits.mute(false);
         Ok(Confidential(Reply::of(&WebhookWithSecret { secret: webhook.secret.clone(), webhook })))
     }

@@ -1,4 +1,4 @@
-//! Request bodies.
+//! Reads request bodies as JSON, within the memory budget, and checks them against their schemas.
 
 use std::marker::PhantomData;
 
@@ -14,21 +14,22 @@ use crate::error::{Code, Error, Result};
 use crate::memory::usage;
 use crate::values::json::Exact;
 
-/// Enough for the most legs that a transaction may have, each with a kilobyte of words.
+/// This is enough for the most legs that a transaction may have, each with a kilobyte of description and metadata.
 pub const BODY_BYTES_MAX: usize = 1 << 20;
-/// For a route that takes neither metadata nor a list.
+/// The limit for a route that takes neither metadata nor a list.
 pub const SMALL_BODY_BYTES_MAX: usize = 16 << 10;
 
-/// What a tree of values takes for each object that has keys, each array that has items, and each further value.
+/// The memory that parsed JSON takes for each object that has keys, each array that has items, and each further value.
 const OBJECT_BYTES: usize = 672;
 const ARRAY_BYTES: usize = 144;
 const VALUE_BYTES: usize = 128;
-/// Above the tree of any transaction that is within the limits.
+/// This is more memory than the parsed JSON of any transaction that is within the limits takes.
 const TREE_BYTES_MAX: usize = 176 << 20;
 
-/// In a PATCH, a `""` for this field blanks it. Any other text that is empty stays as it is.
+/// In a PATCH, a `""` for this field blanks it. For any other text field, it asks for no change.
 const BLANKABLE_FIELD: &str = "doingBusinessAs";
 
+/// A JSON body that has been checked against the schema of `T`.
 pub struct Body<T>(pub T);
 
 /// A small body that may be left out.
@@ -40,8 +41,12 @@ pub struct Unchecked<T>(pub Value, pub PhantomData<fn() -> T>);
 /// The text of what should be a `T`, for a route that parses it in parts.
 pub struct Unparsed<T, const BYTES_MAX: usize>(pub Vec<u8>, PhantomData<fn() -> T>);
 
+/// Implements poem's extractor for a kind of body. The closure makes the value from the body's bytes.
 macro_rules! extractor {
-    ($type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr, |$request:ident, $bytes:ident| $make:expr) => {
+    (
+        $type:ty, [$($generics:tt)*], required: $required:literal, $bytes_max:expr,
+        |$request:ident, $bytes:ident| $make:expr
+    ) => {
         impl<'a, $($generics)*> ApiExtractor<'a> for $type {
             const TYPES: &'static [ApiExtractorType] = &[ApiExtractorType::RequestObject];
             type ParamType = ();
@@ -102,7 +107,7 @@ pub fn check<T: ParseFromJSON>(json: &Value) -> Result<()> {
     schema::check_body(json, &T::schema_ref())
 }
 
-/// For JSON that has been checked.
+/// Converts JSON that has passed [`check`].
 pub fn typed<T: ParseFromJSON>(json: Value) -> Result<T> {
     T::parse_from_json(Some(json)).map_err(|error| Code::InvalidField.because(error.into_message()))
 }
@@ -118,15 +123,17 @@ pub async fn json(bytes: &[u8]) -> Result<Value> {
     parse_reserved_json(bytes)
 }
 
-/// What this text would take as a tree of values, apart from its strings. That can be over a hundred times its length.
+/// Estimates the memory that this text would take as a tree of values, without its strings. That can be over a hundred
+/// times its length.
 pub fn tree_bytes(text: &[u8]) -> usize {
-    let (mut total, mut bytes) = (0, text.iter());
+    let mut total = 0;
+    let mut bytes = text.iter();
     while let Some(byte) = bytes.next() {
         match byte {
             b'{' if bytes.as_slice().first() != Some(&b'}') => total += OBJECT_BYTES,
             b'[' => total += ARRAY_BYTES,
             b',' => total += VALUE_BYTES,
-            // On to the end of the string, past any character that is escaped.
+            // Skip to the end of the string, past any character that is escaped.
             b'"' => {
                 while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
                     bytes.next();
@@ -145,7 +152,7 @@ pub async fn reserve_tree(bytes: usize) -> Result<()> {
     usage::reserve(bytes).await
 }
 
-/// For text whose tree has been reserved.
+/// Parses text for which [`reserve_tree`] has already reserved memory.
 pub fn parse_reserved_json(bytes: &[u8]) -> Result<Value> {
     serde_json::from_slice(bytes).map(|Exact(json)| json).map_err(|error| match error.to_string() {
         text if text.starts_with("recursion limit") => Code::TooDeep.because("The body is nested too deeply."),

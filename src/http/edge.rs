@@ -16,7 +16,7 @@ use crate::tenancy::Tenant;
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const REQUEST_ID_BYTES_MAX: usize = 256;
-/// A backstop for slow uploads. Calls to other services give up long before.
+/// This is a last resort against slow uploads. Calls to other services time out long before.
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(60);
 
 /// What the guard has learnt of a request, for its metrics and its line in the log.
@@ -26,6 +26,7 @@ pub struct RequestSummary {
     pub tenant: Option<Arc<Tenant>>,
 }
 
+/// The outermost endpoint, through which every request to the API passes.
 pub struct Edge<E> {
     pub inner: E,
     pub service: Arc<Service>,
@@ -38,22 +39,25 @@ impl<E: Endpoint> Endpoint for Edge<E> {
         let began = Instant::now();
         let request_id = sent_request_id(&request).cloned().unwrap_or_else(new_request_id);
         let allowed_origin = self.service.allowed_origins.origin_of(&request);
-        let (mut response, served, cause) = match self.serve(request, allowed_origin.is_some()).await {
+        let (mut response, summary, error) = match self.serve(request, allowed_origin.is_some()).await {
             Ok(mut response) => {
-                let served = response.extensions_mut().remove();
-                (response, served, None)
+                let summary = response.extensions_mut().remove();
+                (response, summary, None)
             }
             Err(error) => {
-                let (served, error) = (error.data().cloned(), error.downcast().unwrap_or_else(from_framework));
-                (reply::failure(&error), served, error.cause.is_some().then_some(error))
+                let summary = error.data().cloned();
+                let error = error.downcast().unwrap_or_else(from_framework);
+                (reply::failure(&error), summary, Some(error))
             }
         };
         let RequestSummary { operation, tenant } =
-            served.unwrap_or(RequestSummary { operation: "other", tenant: None });
-        let (status, tenant) = (response.status().as_u16(), tenant.as_ref().map(|tenant| tenant.id.as_str()));
+            summary.unwrap_or(RequestSummary { operation: "other", tenant: None });
+        let tenant = tenant.as_ref().map(|tenant| tenant.id.as_str());
+        let status = response.status().as_u16();
         telemetry::served(operation, status, began.elapsed());
         let id = request_id.to_str().unwrap_or_default();
-        match cause {
+        // Only a failure has a cause. A refusal is logged like any other answer.
+        match error.filter(|error| error.cause.is_some()) {
             Some(error) => {
                 tracing::error!(request_id = id, tenant, operation, status, code = error.code.describe().1, "{error}")
             }
@@ -81,8 +85,10 @@ impl<E: Endpoint> Edge<E> {
         }
         refuse_nul(&request)?;
         request.set_data(self.service.clone());
-        let answer = tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await;
-        Ok(answer.map_err(|_| Error::unavailable("The service", "the request took too long"))??.into_response())
+        match tokio::time::timeout(REQUEST_TIME_MAX, self.inner.call(request)).await {
+            Ok(answer) => Ok(answer?.into_response()),
+            Err(_) => Err(Error::unavailable("The service", "the request took too long").into()),
+        }
     }
 }
 
@@ -103,9 +109,11 @@ fn require_loopback(request: &Request) -> Result<()> {
 
 fn refuse_nul(request: &Request) -> Result<()> {
     let has_nul = |text: &str| text.contains("%00");
-    if let Some(pair) = request.uri().query().and_then(|query| query.split('&').find(|pair| has_nul(pair))) {
-        return Err(Code::InvalidParameter
-            .field(format_args!("{:.100}", pair.split('=').next().unwrap_or(pair)), "must not contain NUL"));
+    if let Some(query) = request.uri().query()
+        && let Some(pair) = query.split('&').find(|pair| has_nul(pair))
+    {
+        let name = pair.split('=').next().unwrap_or(pair);
+        return Err(Code::InvalidParameter.field(format_args!("{name:.100}"), "must not contain NUL"));
     }
     if has_nul(request.uri().path()) {
         return Err(Code::BadRequest.because("The path must not contain NUL."));
@@ -125,6 +133,7 @@ fn new_request_id() -> HeaderValue {
     HeaderValue::from_str(Uuid::new_v4().hyphenated().encode_lower(&mut buffer)).expect("a UUID is ASCII")
 }
 
+/// Translates an error that poem itself raised into one of the API's errors.
 fn from_framework(error: poem::Error) -> Error {
     if let Some(ParseParamError { name, .. }) = error.downcast_ref() {
         return Code::InvalidParameter.field(name, "is missing, or is not of the form that the API's docs give");

@@ -1,4 +1,4 @@
-//! The filters of a list: how each is described, and what a value makes of a query.
+//! The filters of a list: how each is described in the OpenAPI document, and the SQL condition that its value becomes.
 
 use std::str::FromStr;
 
@@ -70,12 +70,12 @@ impl Filter {
         Self::new(name, Kind::Amount).applied_by_route()
     }
 
-    /// One of some words, in any case. The route applies it.
+    /// A filter whose value is one of `words`, in upper or lower case. The route applies it.
     pub const fn choice(name: &'static str, words: &'static [&'static str]) -> Self {
         Self::new(name, Kind::Choice(words)).applied_by_route()
     }
 
-    /// The code of an entity's status.
+    /// A filter on the code of an entity's status.
     pub const fn status(codes: &'static [&'static str]) -> Self {
         Self::new("status", Kind::Choice(codes))
     }
@@ -84,7 +84,7 @@ impl Filter {
         Self { is_applied_by_route: true, ..self }
     }
 
-    /// `None` if the value is right, but its condition is made elsewhere.
+    /// Checks a value and returns its condition, or `None` if that is made elsewhere.
     fn condition(&self, value: &str) -> Result<Option<Expr>> {
         let column = Expr::col(self.name);
         let refuse = |problem: &str| Code::InvalidParameter.field(self.name, problem);
@@ -131,13 +131,17 @@ impl Filters {
         let dates = dates(parameters)?;
         let mut conditions =
             Condition::all().add_option(dates.map(|[start, end]| Expr::col(L::DATE_COLUMN).between(start, end)));
-        if let Some([start, end]) = dates.filter(|_| L::HAS_DATED_IDS && L::DATE_COLUMN == "created_at") {
+        if L::HAS_DATED_IDS
+            && L::DATE_COLUMN == "created_at"
+            && let Some([start, end]) = dates
+        {
             let ids = |time: Time, lag| ids_at(Time::from_micros(time.micros() + lag).unwrap_or(time));
             let [first, _] = ids(start, -ID_LAG_MICROS_MAX);
             let [_, last] = ids(end, ID_LAG_MICROS_MAX);
             conditions = conditions.add(Expr::col("id").between(first, last));
         }
-        let (mut metadata, mut sent) = (Vec::new(), Vec::new());
+        let mut metadata = Vec::new();
+        let mut sent = Vec::new();
         for parameter in parameters.all() {
             if let Some(key) = parameter.name.strip_prefix(METADATA_PREFIX) {
                 metadata.push((key.into(), parameter.value.into()));
@@ -150,10 +154,11 @@ impl Filters {
     }
 
     pub fn get<T: FromStr>(&self, name: &str) -> Option<T> {
-        self.sent.iter().find(|(filter, _)| filter.name == name)?.1.parse().ok()
+        let (_, value) = self.sent.iter().find(|(filter, _)| filter.name == name)?;
+        value.parse().ok()
     }
 
-    /// Adds the conditions to a query, and a lead for each that has one.
+    /// Adds the conditions to a query, and an access path for each filter that an index can serve.
     pub(super) async fn apply<E: EntityTrait>(
         &self,
         db: &DatabaseConnection,
@@ -162,7 +167,8 @@ impl Filters {
         let mut conditions = self.conditions.clone();
         for (filter, value) in &self.sent {
             let Kind::Prefix(column) = filter.kind else { continue };
-            let (text, prefix) = (column.expr(db.get_database_backend()), search_form(value));
+            let text = column.expr(db.get_database_backend());
+            let prefix = search_form(value);
             let has_prefix = text.clone().between(prefix.clone(), format!("{prefix}{}", char::MAX));
             let ids =
                 rows.select.clone().select_only().expr(Expr::col("id")).filter(has_prefix.clone()).order_by_asc(text);
@@ -170,7 +176,7 @@ impl Filters {
             if ids.len() <= PREFIX_MATCHES_MAX {
                 rows.access_paths.push(AccessPath(vec![IdSource::Known(ids)]));
             }
-            // In a form that no index serves, so that a page is never made by sorting all of a common prefix.
+            // No index can serve a CASE, so the database never makes a page by sorting all matches of a common prefix.
             conditions = conditions.add(Expr::Case(Box::new(Expr::case(has_prefix, true).finally(false))));
         }
         for (key, text) in &self.metadata {
@@ -187,7 +193,7 @@ fn dates(parameters: &Parameters) -> Result<Option<[Time; 2]>> {
     let start = parameters.any_of(&["start_date", SDK_DATES[0]])?;
     let end = parameters.any_of(&["end_date", SDK_DATES[1]])?;
     let may_be_open = start.or(end).is_some_and(|sent| SDK_DATES.contains(&sent.name));
-    match period([start, end].map(|date| date.map(|sent| sent.value)))? {
+    match period(start.map(|sent| sent.value), end.map(|sent| sent.value))? {
         [None, None] => Ok(None),
         [Some(start), Some(end)] => Ok(Some([start, end])),
         [start, end] if may_be_open => Ok(Some([start.unwrap_or(Time::FIRST), end.unwrap_or(Time::LAST)])),
@@ -196,11 +202,13 @@ fn dates(parameters: &Parameters) -> Result<Option<[Time; 2]>> {
 }
 
 /// Reads `start_date` and `end_date`.
-pub fn period([start, end]: [Option<&str>; 2]) -> Result<[Option<Time>; 2]> {
+pub fn period(start: Option<&str>, end: Option<&str>) -> Result<[Option<Time>; 2]> {
     let start = start.map(str::parse).transpose().map_err(|error| Code::InvalidDate.field("start_date", error))?;
     let end = end.map(Time::parse_end).transpose().map_err(|error| Code::InvalidDate.field("end_date", error))?;
-    match start.zip(end) {
-        Some((start, end)) if start > end => Err(Code::DatesReversed.field("start_date", "is after `end_date`")),
-        _ => Ok([start, end]),
+    if let (Some(start), Some(end)) = (start, end)
+        && start > end
+    {
+        return Err(Code::DatesReversed.field("start_date", "is after `end_date`"));
     }
+    Ok([start, end])
 }

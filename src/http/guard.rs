@@ -21,16 +21,17 @@ use crate::telemetry;
 /// A refusal for going over a limit waits this long. Otherwise a client that tries again at once would get more of the
 /// machine by being refused than by being served.
 const OVER_QUOTA_DELAY: Duration = Duration::from_millis(100);
-/// What a streamed answer holds at least: the rows of a page or two, and their text.
+/// The memory that a streamed answer takes at least: the rows of a page or two, and their text.
 const STREAM_BYTES: usize = 4 << 20;
-/// Whose share of memory the administrators use. No tenant has this id.
+/// The administrators' share of memory is kept under this id, which no tenant has.
 const ADMINISTRATORS: &str = "";
 
+/// What a caller must have to call an operation.
 #[derive(Clone, Copy)]
 pub enum Permission {
     Public,
     Admin,
-    /// The operation then runs as the token's tenant.
+    /// A token with these scopes. The operation then runs as the token's tenant.
     Tenant(Scopes),
 }
 
@@ -41,10 +42,7 @@ impl Permission {
             "Probes" | "Login" => Self::Public,
             "Admin" => Self::Admin,
             _ => {
-                let words = tag
-                    .chars()
-                    .flat_map(|letter| letter.is_uppercase().then_some('-').into_iter().chain(letter.to_lowercase()));
-                let scope = format!("{}:{verb}", String::from_iter(words.skip(1)));
+                let scope = format!("{}:{verb}", kebab_case(tag));
                 Self::Tenant(Scopes::of_word(&scope).expect("every other tag is a resource"))
             }
         }
@@ -59,9 +57,21 @@ impl Permission {
     }
 }
 
+/// Turns a tag such as `AssetRates` into `asset-rates`.
+fn kebab_case(tag: &str) -> String {
+    let mut name = String::new();
+    for letter in tag.chars() {
+        if letter.is_uppercase() && !name.is_empty() {
+            name.push('-');
+        }
+        name.extend(letter.to_lowercase());
+    }
+    name
+}
+
+/// An operation's endpoint, behind the checks of the caller's token, its tenant's quota and the query.
 pub struct Guarded {
     pub permission: Permission,
-    /// The operation's id.
     pub operation_id: &'static str,
     pub path_parameters: ParameterNames,
     pub query: AllowedParameters,
@@ -117,7 +127,7 @@ impl Guarded {
         self.run_in_memory_share(&tenant.id, request).await
     }
 
-    /// Within a tenant's share of memory.
+    /// Runs the operation within a tenant's share of memory.
     async fn run_in_memory_share(&self, tenant_id: &str, mut request: Request) -> poem::Result<Response> {
         usage::admit(tenant_id).inspect_err(|_| upload::discard(request.take_body()))?;
         let is_read = request.method().is_safe();
@@ -139,7 +149,7 @@ impl Guarded {
     }
 }
 
-/// Returns the tenant to act as, which an administrator has none of.
+/// Checks a token's scopes, and returns the tenant to act as. An administrator has none.
 fn authorize(permission: Permission, tenant_id: Option<&str>, granted: Scopes) -> Result<Option<&str>> {
     let wanted = permission.scopes().unwrap_or_default();
     match (permission, tenant_id) {
@@ -148,7 +158,8 @@ fn authorize(permission: Permission, tenant_id: Option<&str>, granted: Scopes) -
         }
         (Permission::Admin, _) if granted.allows(wanted) => Ok(None),
         (Permission::Admin, _) => Err(Code::TooLittleScope.because(format!(
-            "This needs the scope `{wanted}`, which a provider's token has only if its `sub` is in AUTH_ADMIN_SUBJECTS."
+            "This needs the scope `{wanted}`, which a provider's token has only if its `sub` is in \
+            AUTH_ADMIN_SUBJECTS."
         ))),
         _ if !granted.allows(wanted) => Err(Code::TooLittleScope.because(format!("This needs the scope `{wanted}`."))),
         _ => Ok(tenant_id),

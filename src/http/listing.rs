@@ -23,18 +23,19 @@ use crate::store::sql::Folded;
 use crate::tenancy::Tenant;
 use crate::values::Time;
 
-/// Rows that are read at a time only to be skipped.
+/// The number of rows that are read at a time only to be skipped.
 const SKIPPED_AT_ONCE: u64 = 1000;
 
+/// Says how a list is paged, and which filters it takes.
 pub trait Listed: Send {
     const PAGING: PagingStyle = PagingStyle::Numbered;
     const FILTERS: &[Filter] = &[];
     const HAS_METADATA: bool = true;
     /// Its ids are UUIDv7s of their `created_at`, so that dates can be found by id.
     const HAS_DATED_IDS: bool = Self::HAS_METADATA;
-    /// What `start_date` and `end_date` bound.
+    /// The column that `start_date` and `end_date` bound.
     const DATE_COLUMN: &str = "created_at";
-    /// What a numbered list can be sorted by, apart from its ids.
+    /// The name that a numbered list can be sorted by instead of by id.
     const NAME: Option<Folded> = None;
 }
 
@@ -64,19 +65,19 @@ pub struct Listing<L> {
 }
 
 impl<L: Listed> Listing<L> {
-    /// The rows for [`Listing::page`].
+    /// Reads the rows that [`Listing::page`] makes a page of.
     pub async fn rows<E: EntityTrait>(&self, db: &DatabaseConnection, rows: Candidates<E>) -> Result<Vec<E::Model>> {
         let mut rows = self.filters.apply(db, rows).await?;
         if let Some(name) = self.pagination.sort_by_name {
             rows.select =
                 rows.select.order_by(name.expr(db.get_database_backend()), self.pagination.id_range().order());
-            // They yield rows in the order of their ids.
+            // Access paths yield rows in the order of their ids, which is of no use here.
             rows.access_paths.clear();
         }
         rows.read(db, self.pagination.id_range(), self.pagination.skip, self.rows_wanted()).await
     }
 
-    /// The same for a list whose rows are in several ranges of an index, each of which is read by itself.
+    /// Like [`Listing::rows`], for a list whose rows are in several ranges of an index. Each range is read by itself.
     pub async fn merged_rows<E: EntityTrait>(
         &self,
         db: &DatabaseConnection,
@@ -86,7 +87,8 @@ impl<L: Listed> Listing<L> {
         for range in ranges {
             filtered.push(self.filters.apply(db, range).await?);
         }
-        let (mut id_range, mut skip) = (self.pagination.id_range(), self.pagination.skip);
+        let mut id_range = self.pagination.id_range();
+        let mut skip = self.pagination.skip;
         loop {
             let count = if skip > 0 { skip.min(SKIPPED_AT_ONCE) } else { self.rows_wanted() };
             let mut rows = Vec::new();
@@ -109,7 +111,8 @@ impl<L: Listed> Listing<L> {
         self.filters.apply(db, rows).await?.count(db).await.map(Count::Is)
     }
 
-    /// For a list whose filters are all plain conditions.
+    /// Restricts a query to the rows of the page, for a caller that runs it itself. All filters of the list must be
+    /// plain conditions.
     pub fn page_query<E: EntityTrait>(&self, select: Select<E>) -> Select<E> {
         page_of(
             select.filter(self.filters.conditions.clone()),
@@ -149,7 +152,8 @@ impl<L: Listed> Listing<L> {
         if self.pagination.is_backward() {
             items.reverse();
         }
-        let (has_prev, has_next) = if self.pagination.is_backward() { (has_more, true) } else { (!is_first, has_more) };
+        let has_prev = if self.pagination.is_backward() { has_more } else { !is_first };
+        let has_next = self.pagination.is_backward() || has_more;
         let cursor = |item: &T, direction| write_cursor(&Cursor { id: id(item), direction });
         Page {
             next_cursor: items.last().filter(|_| has_next).map(|item| cursor(item, CursorDirection::Next)),
@@ -159,12 +163,13 @@ impl<L: Listed> Listing<L> {
         }
     }
 
+    /// Makes a page that has a number instead of cursors.
     pub fn numbered_page<T: ParseFromJSON + ToJSON>(&self, items: Vec<T>) -> Page<T> {
         let Pagination { limit, skip, .. } = self.pagination;
         Page { limit, page: Some(skip / limit + 1), ..Page::whole(items) }
     }
 
-    /// With cursors it is one more than a page, to see whether any follow.
+    /// A list with cursors reads one row more than a page, to see whether any follow.
     fn rows_wanted(&self) -> u64 {
         self.pagination.limit + u64::from(L::PAGING != PagingStyle::Numbered)
     }
@@ -204,12 +209,16 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
         }
         let dates = ["start_date", "end_date"];
         properties.extend(dates.map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither."))));
-        // A client that is generated with a default for `limit` would cut short what comes whole.
+        // These are unpublished, because a generated client would send the default `limit` and so cut the list short.
         if L::PAGING == PagingStyle::Optional {
-            properties.iter_mut().for_each(|(_, property)| *property = schema::unpublished());
+            for (_, property) in &mut properties {
+                *property = schema::unpublished();
+            }
         }
         properties.extend(L::FILTERS.iter().map(|filter| (filter.name, inline(filter.schema()))));
-        properties.extend(L::HAS_METADATA.then(|| (ANY_METADATA, schema::unpublished())));
+        if L::HAS_METADATA {
+            properties.push((ANY_METADATA, schema::unpublished()));
+        }
         Some(inline(MetaSchema { properties, ..MetaSchema::new("object") }))
     }
 

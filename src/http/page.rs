@@ -26,7 +26,7 @@ pub struct Page<T: ParseFromJSON + ToJSON> {
 }
 
 impl<T: ParseFromJSON + ToJSON> Page<T> {
-    /// A list that is not paged.
+    /// Makes the one page of a list that is not paged.
     pub fn whole(items: Vec<T>) -> Self {
         Self { items, limit: LIMIT_DEFAULT, page: None, next_cursor: None, prev_cursor: None }
     }
@@ -37,7 +37,7 @@ impl<T: ParseFromJSON + ToJSON> Page<T> {
         Page { items, limit, page, next_cursor, prev_cursor }
     }
 
-    /// This page's JSON before and after its items.
+    /// Returns this page's JSON before and after its items, so that they can be streamed in between.
     pub fn json_around_items(self) -> [Vec<u8>; 2]
     where
         T: Serialize,
@@ -54,9 +54,8 @@ pub fn write_cursor(position: &impl Serialize) -> String {
 
 pub fn read_cursor<T: DeserializeOwned>(text: &str) -> Result<T> {
     // A `+` that the client did not escape arrives as a space.
-    let position =
-        BASE64_STANDARD.decode(text.replace(' ', "+")).ok().and_then(|json| serde_json::from_slice(&json).ok());
-    position.ok_or_else(invalid_cursor)
+    let json = BASE64_STANDARD.decode(text.replace(' ', "+")).map_err(|_| invalid_cursor())?;
+    serde_json::from_slice(&json).map_err(|_| invalid_cursor())
 }
 
 pub fn invalid_cursor() -> crate::error::Error {

@@ -15,11 +15,13 @@ const SKIP_MAX: u64 = i64::MAX as u64;
 
 #[derive(PartialEq)]
 pub enum PagingStyle {
+    /// The client asks for a page by its number.
     Numbered,
+    /// Each page has the cursors of its neighbours.
     Cursor,
     /// A short list, which comes whole unless a `limit` is sent. It then has cursors.
     Optional,
-    /// For a count.
+    /// A count has no pages.
     None,
 }
 
@@ -38,12 +40,12 @@ pub enum CursorDirection {
 
 pub struct Pagination {
     pub limit: u64,
-    /// The limit does not apply.
+    /// The whole list is wanted, so `limit` does not apply.
     pub is_unlimited: bool,
     pub cursor: Option<Cursor>,
-    /// Rows to pass over, from the cursor or else from the start.
+    /// The number of rows to pass over, from the cursor or else from the start.
     pub skip: u64,
-    /// What to sort by ahead of the id.
+    /// The name to sort by ahead of the id, if the client asked for that.
     pub sort_by_name: Option<Folded>,
     is_descending: bool,
 }
@@ -58,12 +60,17 @@ impl Pagination {
             }
             sent => sent.map(|sent| read_cursor(sent.value)).transpose()?,
         };
+        let skip = skip(parameters, limit)?;
+        let sort_by_name = match parameters.any_of(&SDK_SORT_FIELD)? {
+            Some(sent) => sort_field::<L>(sent)?,
+            None => None,
+        };
         Ok(Self {
             limit,
             is_unlimited: L::PAGING == PagingStyle::Optional && sent_limit.is_none(),
             cursor,
-            skip: skip(parameters, limit)?,
-            sort_by_name: parameters.any_of(&SDK_SORT_FIELD)?.map(sort_field::<L>).transpose()?.flatten(),
+            skip,
+            sort_by_name,
             is_descending: is_descending(parameters)?,
         })
     }
@@ -79,10 +86,11 @@ impl Pagination {
 
 pub fn limit(sent: Option<&str>, default: u64, max: u64) -> Result<u64> {
     let Some(value) = sent else { return Ok(default.min(max)) };
-    match (Parameter { name: "limit", value }).whole_number(1)? {
-        limit if limit > max => Err(Code::LimitTooHigh.field("limit", format!("must be at most {max}"))),
-        limit => Ok(limit),
+    let limit = Parameter { name: "limit", value }.whole_number(1)?;
+    if limit > max {
+        return Err(Code::LimitTooHigh.field("limit", format!("must be at most {max}")));
     }
+    Ok(limit)
 }
 
 /// Midaz's SDKs send `page` and `offset` together, and may leave one of them at the start of the list.
@@ -106,7 +114,7 @@ fn is_descending(parameters: &Parameters) -> Result<bool> {
     }
 }
 
-/// `None` for the order of ids, which is that of creation.
+/// Returns the name to sort by, or `None` for the order of ids, which is that of creation.
 fn sort_field<L: Listed>(sent: Parameter) -> Result<Option<Folded>> {
     match (sent.value, L::NAME) {
         ("id" | "createdAt" | "created_at", _) => Ok(None),

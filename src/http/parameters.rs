@@ -8,7 +8,7 @@ pub const SDK_DATES: [&str; 2] = ["startDate", "endDate"];
 pub const SDK_SORT_ORDER: [&str; 2] = ["orderDirection", "sortDirection"];
 pub const SDK_SORT_FIELD: [&str; 2] = ["orderBy", "sortBy"];
 
-/// [`super::query`] has seen to it that each is known, and is given once.
+/// The names and values of a query. [`super::query`] has checked that each name is known, and is given once.
 pub struct Parameters(pub Vec<(String, String)>);
 
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl Parameters {
         self.all().find(|sent| sent.name == name)
     }
 
-    /// A parameter that has several spellings. Those that are sent must agree.
+    /// Finds a parameter that has several spellings. If more than one is sent, their values must agree.
     pub fn any_of(&self, spellings: &[&str]) -> Result<Option<Parameter<'_>>> {
         let mut sent = spellings.iter().filter_map(|name| self.get(name));
         let Some(first) = sent.next() else { return Ok(None) };

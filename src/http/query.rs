@@ -11,11 +11,12 @@ use crate::error::{Code, Error, Result};
 pub const ANY_METADATA: &str = "metadata.KEY";
 pub const METADATA_PREFIX: &str = "metadata.";
 
-/// More than any list has filters.
+/// This is more than the number of filters that any list has.
 const PARAMETERS_MAX: usize = 64;
-/// Of a name that is repeated in a message.
+/// The most characters of a parameter's name that a message repeats.
 const NAME_CHARS_MAX: usize = 100;
-/// By Jaro and Winkler's measure. Two swapped letters pass it, and two words that only start alike do not.
+/// The Jaro-Winkler similarity from which a name is suggested. Two swapped letters pass it, and two words that only
+/// start alike do not.
 const SIMILARITY_MIN: f64 = 0.85;
 /// What other APIs call our parameters, without case and punctuation.
 const SYNONYMS: [(&str, &[&str]); 5] = [
@@ -32,12 +33,14 @@ pub struct AllowedParameters {
     published: Vec<String>,
     /// The others: metadata filters, and what Midaz's SDKs send.
     unpublished: Vec<String>,
+    /// The fields of the operation's body, to tell a client that sent one of them in the query.
     body_fields: Vec<&'static str>,
 }
 
 impl AllowedParameters {
     pub fn of(operation: &MetaOperation) -> Self {
-        let (mut published, mut unpublished) = (Vec::new(), Vec::new());
+        let mut published = Vec::new();
+        let mut unpublished = Vec::new();
         for parameter in operation.params.iter().filter(|parameter| parameter.in_type == MetaParamIn::Query) {
             if !parameter.schema.is_object() {
                 published.push(parameter.name.clone());
@@ -78,6 +81,7 @@ impl AllowedParameters {
         self.published.iter().chain(&self.unpublished).any(|known| known == name)
     }
 
+    /// Refuses an unknown parameter, with a hint at what may have been meant.
     fn unknown(&self, name: &str) -> Error {
         let metadata = self.takes(ANY_METADATA).then_some(ANY_METADATA);
         let offered = Vec::from_iter(self.published.iter().map(String::as_str).chain(metadata));
@@ -101,11 +105,11 @@ fn nearest_name<'a>(normalized_name: &str, offered: &[&'a str]) -> Option<&'a st
         return Some(ours);
     }
     let rated = offered.iter().map(|&name| (strsim::jaro_winkler(normalized_name, &normalized(name)), name));
-    let (similarity, name) = rated.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    let (similarity, name) = rated.max_by(|(left, _), (right, _)| left.total_cmp(right))?;
     (similarity >= SIMILARITY_MIN).then_some(name)
 }
 
-/// Without case and punctuation, so that `accountId` is `account_id`.
+/// Drops case and punctuation, so that `accountId` equals `account_id`.
 fn normalized(name: &str) -> String {
     name.chars().take(NAME_CHARS_MAX).filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -17,6 +17,7 @@ use crate::ids::PostingId;
 
 const JSON: &str = "application/json";
 
+/// A response with a status, whose body is the JSON of a `T`.
 pub struct Reply<T, const STATUS: u16 = 200>(Body, PhantomData<fn() -> T>);
 
 pub type Created<T> = Reply<T, 201>;
@@ -29,7 +30,7 @@ impl<T, const STATUS: u16> Reply<T, STATUS> {
         Self(value.to_json_string().into(), PhantomData)
     }
 
-    /// For the busy routes: it builds no tree of values on the way.
+    /// Like [`Reply::of`], but faster, since serde builds no tree of values on the way. The busy routes use it.
     pub fn serialized(value: &T) -> Self
     where
         T: Serialize,
@@ -39,13 +40,13 @@ impl<T, const STATUS: u16> Reply<T, STATUS> {
         Self(bytes.into(), PhantomData)
     }
 
-    /// For JSON that is too large to be held at once.
+    /// Sends JSON that is too large to keep in memory at once.
     pub fn streamed(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
         Self(streamed_body(chunks), PhantomData)
     }
 }
 
-/// A stream that fails halfway ends in an error, so no part passes for the whole.
+/// A stream that fails halfway ends in an error, so that a client cannot mistake a part for the whole.
 pub fn streamed_body(chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Body {
     Body::from_bytes_stream(
         chunks.inspect_err(|error| tracing::error!("an answer broke off: {error}")).map_err(std::io::Error::other),
@@ -141,11 +142,12 @@ impl Serialize for ErrorBody {
 pub fn failure(error: &Error) -> Response {
     let status = error.code.describe().0;
     let mut response = json(status, ErrorBody::of(error).to_json_string().into_bytes());
-    match status {
-        401 => response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-        429 | 503 => response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1")),
-        _ => None,
-    };
+    if status == 401 {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    if matches!(status, 429 | 503) {
+        response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+    }
     response
 }
 

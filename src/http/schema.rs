@@ -52,7 +52,7 @@ fn resolve(schema: &MetaSchemaRef) -> &MetaSchema {
     }
 }
 
-/// Midaz has codes of their own for a few fields.
+/// Returns the code that Midaz gives for this field, if it has a special one, and otherwise the error's own.
 fn specific_code(body: &MetaSchemaRef, error: &Error) -> Code {
     let field = error.field.as_deref().unwrap_or_default();
     let setting = match body {
@@ -94,7 +94,7 @@ impl Display for Path<'_> {
 
 fn check(value: &Value, schema: &MetaSchemaRef, path: &Path) -> Result<()> {
     let schema = resolve(schema);
-    // A reference that has a description of its own.
+    // poem wraps a reference in `allOf` when it has a description of its own.
     if let Some(referenced) = schema.all_of.first() {
         return check(value, referenced, path);
     }
@@ -104,6 +104,7 @@ fn check(value: &Value, schema: &MetaSchemaRef, path: &Path) -> Result<()> {
         ("array", Value::Array(items)) => check_array(items, schema, path),
         ("string", Value::String(text)) => check_text(text, schema, path),
         ("integer", Value::Number(number)) if number.is_i64() => check_range(number.as_f64(), schema, path),
+        // A schema without a type takes anything, or one of its alternatives if it has some.
         ("", _) if schema.one_of.is_empty() || schema.one_of.iter().any(|one| check(value, one, path).is_ok()) => {
             Ok(())
         }
@@ -117,7 +118,7 @@ fn check(value: &Value, schema: &MetaSchemaRef, path: &Path) -> Result<()> {
 fn check_object(map: &Map<String, Value>, schema: &MetaSchema, path: &Path) -> Result<()> {
     for (name, value) in map.iter().filter(|(_, value)| !value.is_null()) {
         let path = Path::Field(path, name);
-        let known = schema.properties.iter().find(|property| property.0 == name);
+        let known = schema.properties.iter().find(|(property, _)| property == name);
         let (_, schema) = known.ok_or_else(|| Code::UnknownField.field(&path, "is not a field of this request"))?;
         check(value, schema, &path)?;
     }
@@ -128,12 +129,16 @@ fn check_object(map: &Map<String, Value>, schema: &MetaSchema, path: &Path) -> R
 }
 
 fn check_array(items: &[Value], schema: &MetaSchema, path: &Path) -> Result<()> {
-    let (min, max) = (schema.min_items.unwrap_or(0), schema.max_items.unwrap_or(usize::MAX));
+    let min = schema.min_items.unwrap_or(0);
+    let max = schema.max_items.unwrap_or(usize::MAX);
     if !(min..=max).contains(&items.len()) {
         return Err(Code::InvalidField.field(path, format!("must have {min} to {max} items")));
     }
     let Some(schema) = &schema.items else { return Ok(()) };
-    items.iter().enumerate().try_for_each(|(index, item)| check(item, schema, &Path::Item(path, index)))
+    for (index, item) in items.iter().enumerate() {
+        check(item, schema, &Path::Item(path, index))?;
+    }
+    Ok(())
 }
 
 fn check_range(number: Option<f64>, schema: &MetaSchema, path: &Path) -> Result<()> {

@@ -1,3 +1,5 @@
+//! The state that all requests share.
+
 use std::sync::Arc;
 
 use poem::{FromRequest, Request, RequestBody};
@@ -11,11 +13,11 @@ use crate::tenancy::Platform;
 /// What every request is served with.
 pub struct Service {
     pub platform: Arc<Platform>,
-    /// Without it, every request is the default tenant's.
+    /// This is `None` while authentication is off. Every request is then the default tenant's.
     pub auth: Option<Auth>,
     /// The origins whose pages may call the API from a browser.
     pub allowed_origins: AllowedOrigins,
-    /// The server is about to stop, and wants to be sent no more.
+    /// This is cancelled when the server is about to stop, and wants to be sent no more requests.
     pub leaving: CancellationToken,
 }
 

@@ -1,3 +1,5 @@
+//! The tags that group operations in the OpenAPI document.
+
 use poem_openapi::Tags;
 
 /// An operation's tag decides who may call it. See [`guard`](super::guard).

@@ -12,7 +12,8 @@ use tokio::time::timeout;
 use crate::error::{Code, Result};
 use crate::memory::usage;
 
-/// A body's text is held about this often: as it came, in canonical form, in postings, in an entry and in the answer.
+/// Memory has about this many copies of a body: as it came, in canonical form, in postings, in an entry and in the
+/// answer.
 const COPIES: usize = 6;
 /// How long a client may go on sending a body that has been refused.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -24,8 +25,10 @@ pub struct ClientTimeout(pub Duration);
 pub async fn read(request: &Request, body: Body, bytes_max: usize) -> Result<Vec<u8>> {
     let silence_max = request.data().map_or(Duration::MAX, |&ClientTimeout(timeout)| timeout);
     let declared = request.header(header::CONTENT_LENGTH).and_then(|text| text.parse().ok()).unwrap_or(0);
-    let (mut chunks, mut bytes) = (Box::pin(body.into_bytes_stream()), Vec::new());
-    let (mut reserved, mut chunk) = (0, Bytes::new());
+    let mut chunks = Box::pin(body.into_bytes_stream());
+    let mut bytes = Vec::new();
+    let mut reserved = 0;
+    let mut chunk = Bytes::new();
     loop {
         let length = Ord::max(declared, bytes.len() + chunk.len());
         if let Err(refusal) = make_room(length, &mut reserved, bytes_max).await {
@@ -45,13 +48,15 @@ pub async fn read(request: &Request, body: Body, bytes_max: usize) -> Result<Vec
     }
 }
 
-/// For a body of `length` bytes, of which `reserved` have room already.
+/// Reserves memory for a body of `length` bytes, of which `reserved` have memory already.
 async fn make_room(length: usize, reserved: &mut usize, bytes_max: usize) -> Result<()> {
     if length > bytes_max {
         return Err(Code::BodyTooLarge.because(format!("This body may have at most {bytes_max} bytes.")));
     }
     if length > *reserved {
-        usage::reserve(COPIES * (length - std::mem::replace(reserved, length))).await?;
+        let more = length - *reserved;
+        *reserved = length;
+        usage::reserve(COPIES * more).await?;
     }
     Ok(())
 }

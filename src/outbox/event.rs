@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::ids::{AccountId, LedgerId, LedgerIds, OrganizationId, PostingId};
 use crate::posting::{Direction, Kind, Message, OperationType, Posting};
 use crate::values::{Amount, Metadata, Time, json};
-use crate::views::TransactionView;
+use crate::views::{Recording, TransactionView};
 
 pub const MESSAGE: &str = "message";
 pub const OVERDRAFT_TYPES: [&str; 3] =
@@ -101,7 +101,7 @@ impl Event {
         messages: Vec<Message>,
     ) -> Result<Vec<Self>> {
         let Some(kind) = type_of(posting.kind) else { return Ok(Vec::new()) };
-        let view = TransactionView::of_step(ledger, opening, posting, true);
+        let view = TransactionView::of_step(ledger, opening, posting, Recording::Done);
         let time = posting.recorded_at;
         let action = view.status().code().into();
         let mut events = vec![Self { action, ..Self::new(Some(ledger), kind, time, &view) }];

@@ -83,17 +83,20 @@ impl StatementReader {
         Ok(StatementPage { lines, has_more })
     }
 
-    /// The next operations in the order of their dates: up to `limit` that are on time, and as many that are backdated.
+    /// Reads the next operations in the order of their dates: up to `limit` that are not backdated, and as many that
+    /// are.
     async fn next_operations(&self, limit: u64) -> Result<Vec<operation::Model>> {
         let Progress { after: (time, id), end, head, .. } = self.progress;
         let follows =
             Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col)).gt(Expr::tuple([time.into(), id.into()]));
-        // No line shows it, and a page's worth could take hundreds of megabytes.
+        // No line shows metadata, and a page's worth of it could take hundreds of megabytes.
         let without_metadata = operation::Entity::find().select_except([Column::Metadata]);
         let within = without_metadata.filter(Column::Balance.eq(self.balance.number)).filter(follows);
         let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
-        // Those that are not backdated have their dates in their ids.
-        let ids = Column::Id.between(ids_at(time)[0], Ord::min(ids_at(end)[1], head.0));
+        // An operation that is not backdated has its date in its id, so a range of ids finds it.
+        let [first_id, _] = ids_at(time);
+        let [_, last_id] = ids_at(end);
+        let ids = Column::Id.between(first_id, Ord::min(last_id, head.0));
         let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
         let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
         let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);

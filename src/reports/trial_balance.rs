@@ -19,7 +19,7 @@ use crate::store::with_timeout;
 use crate::tenancy::InLedger;
 use crate::values::{Time, Total};
 
-/// The number of balances that one statement reads.
+/// The number of balances that one query reads.
 const PAGE: u64 = 2000;
 /// The number of pages whose figures are read at the same time.
 const PAGES_AT_ONCE: usize = 2;
@@ -84,7 +84,7 @@ struct BalanceRow {
 #[derive(Default)]
 struct Sums(BTreeMap<(String, Option<String>), TrialBalanceLine>);
 
-/// Without a date, the books as they are now.
+/// Reads the trial balance as of `date`, or as it is now if there is no date.
 pub async fn read(ledger: InLedger, date: Option<Time>, grouping: Option<Grouping>) -> Result<TrialBalanceStream> {
     let slot = ledger.tenant.slow_query_slot().await;
     let journal = ledger.tenant.journals.record_all(ledger.id).await?;
@@ -95,19 +95,24 @@ pub async fn read(ledger: InLedger, date: Option<Time>, grouping: Option<Groupin
     if grouping.is_some() {
         let mut groups = Sums::default();
         while let Some(lines) = pages.try_next().await? {
-            lines.iter().for_each(|line| groups.add(line, line.group.clone()));
+            for line in &lines {
+                groups.add(line, line.group.clone());
+            }
         }
         pages = stream::iter([Ok(groups.into_lines())]).boxed();
     }
     Ok(TrialBalanceStream { date: moment.time, parts: with_totals(pages).boxed() })
 }
 
+/// Passes the pages on, and follows them with the totals of each asset.
 fn with_totals(pages: impl Stream<Item = Result<Vec<TrialBalanceLine>>>) -> impl Stream<Item = Result<Part>> {
     let mut totals = Sums::default();
     let end = stream::iter([Ok(None)]);
     pages.map_ok(Some).chain(end).map_ok(move |page| match page {
         Some(lines) => {
-            lines.iter().for_each(|line| totals.add(line, None));
+            for line in &lines {
+                totals.add(line, None);
+            }
             Part::Lines(lines)
         }
         None => Part::Totals(std::mem::take(&mut totals).into_lines()),
@@ -121,18 +126,18 @@ fn pages_of_lines(
 ) -> impl Stream<Item = Result<Vec<TrialBalanceLine>>> {
     let rows = stream::try_unfold((ledger.clone(), None), move |(ledger, after)| async move {
         let rows = spawned(balances_after(ledger.clone(), after, grouping)).await?;
-        let last = rows.last().map(|row| row.id);
-        Ok(last.map(|last| (rows, (ledger, Some(last)))))
+        let Some(last_id) = rows.last().map(|row| row.id) else { return Ok(None) };
+        Ok(Some((rows, (ledger, Some(last_id)))))
     });
     rows.map_ok(move |rows| spawned(lines_of(ledger.clone(), rows, moment, grouping))).try_buffered(PAGES_AT_ONCE)
 }
 
-/// A read goes on by itself, so that a client that stops reading keeps no connection and no slot.
+/// Runs a read as a task of its own, so that a client that stops reading keeps no database connection and no slot.
 async fn spawned<T: Send + 'static>(read: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(read).await.map_err(Error::internal)?
 }
 
-/// Deleted balances are read too: they may have had funds then.
+/// Reads the next page of balances. Deleted ones are included, since they may have had funds at the report's date.
 async fn balances_after(
     ledger: InLedger,
     after: Option<BalanceId>,

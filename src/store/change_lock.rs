@@ -21,9 +21,10 @@ static LOCK_SHARED: LazyLock<String> = LazyLock::new(|| {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LockMode {
-    /// For a create: other creates in the ledger go on meanwhile, and unique indexes keep them apart.
+    /// Other creates in the ledger go on meanwhile, and unique indexes refuse duplicates. Only a create uses this.
     Shared,
-    /// Nothing else changes in the ledger, or among the tenant's organizations and ledgers. So any check holds.
+    /// Nothing else changes in the ledger, or among the tenant's organizations and ledgers. So whatever the change has
+    /// checked is still true when it commits.
     Exclusive,
 }
 

@@ -4,4 +4,4 @@ pub mod operation;
 pub mod transaction;
 
 pub use operation::OperationView;
-pub use transaction::TransactionView;
+pub use transaction::{Recording, TransactionView};

@@ -156,7 +156,8 @@ pub fn of_posting<'a>(
         .map(move |(id, leg, operation)| context.view(id, &leg.balance, operation, leg.labels.clone()))
 }
 
-/// Reads the postings' own rows only, however many other legs they have.
+/// Makes views of operations that were read as rows. It reads the rows of their postings too, but none of those
+/// postings' other operations.
 pub async fn of_rows(
     db: &impl ConnectionTrait,
     ledger: LedgerIds,
@@ -169,14 +170,19 @@ pub async fn of_rows(
     let select = posting::Entity::find().select_except([Metadata]).filter(Ledger.eq(number));
     let by_id = async |ids: Vec<PostingId>| store::by_ids(db, select.clone(), Id, &ids).await;
     let mut found = by_id(rows.iter().map(|row| row.id.posting()).collect()).await?;
-    found.extend(by_id(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect()).await?);
+    let settled_holds = found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect();
+    found.extend(by_id(settled_holds).await?);
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();
     let view = |row: operation::Model| {
-        let (id, posting) = (row.id, found.get(&row.id.posting())?);
-        let opening = found.get(&posting.subject.filter(|_| posting.kind.settles()).unwrap_or(posting.id))?;
+        let id = row.id;
+        let posting = found.get(&id.posting())?;
+        let opening = match posting.subject {
+            Some(hold_id) if posting.kind.settles() => found.get(&hold_id)?,
+            _ => posting,
+        };
         let balance = balances.iter().find(|balance| balance.number == row.balance)?.identity();
         let context = Context {
-            ledger: ledger,
+            ledger,
             transaction_id: opening.id,
             asset: &opening.asset,
             description: &opening.description,

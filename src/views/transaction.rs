@@ -59,17 +59,25 @@ struct TransactionStatus {
     description: Status,
 }
 
+/// Whether a view shows a transaction as it was before or after the database had it. Before, one that was approved
+/// outright has the status `CREATED`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recording {
+    Awaited,
+    Done,
+}
+
 impl TransactionView {
-    pub fn of(ledger: LedgerIds, transaction: &Transaction, is_recorded: bool) -> Self {
-        let steps = [Some(&*transaction.opening), transaction.settlement.as_deref()];
-        Self::new(ledger, transaction, is_recorded, steps.into_iter().flatten())
+    pub fn of(ledger: LedgerIds, transaction: &Transaction, recording: Recording) -> Self {
+        let postings = [&*transaction.opening].into_iter().chain(transaction.settlement.as_deref());
+        Self::new(ledger, transaction, recording, postings)
     }
 
     /// The transaction just after one of its postings, with that posting's operations.
-    pub fn of_step(ledger: LedgerIds, opening: &Arc<Posting>, posting: &Arc<Posting>, is_recorded: bool) -> Self {
+    pub fn of_step(ledger: LedgerIds, opening: &Arc<Posting>, posting: &Arc<Posting>, recording: Recording) -> Self {
         let settlement = posting.kind.settles().then(|| posting.clone());
         let transaction = Transaction { opening: opening.clone(), settlement, refunds: Vec::new() };
-        Self::new(ledger, &transaction, is_recorded, [&**posting].into_iter())
+        Self::new(ledger, &transaction, recording, [&**posting].into_iter())
     }
 
     pub fn status(&self) -> Status {
@@ -78,27 +86,32 @@ impl TransactionView {
 
     pub fn amend(&mut self, amendments: &Amendments) {
         if let Some(new) = amendments.get(&self.id.0) {
-            (self.description, self.metadata) = (new.description.clone(), new.metadata.clone());
+            self.description = new.description.clone();
+            self.metadata = new.metadata.clone();
         }
-        self.operations.iter_mut().for_each(|operation| operation.amend(amendments));
+        for operation in &mut self.operations {
+            operation.amend(amendments);
+        }
     }
 
     fn new<'a>(
         ledger: LedgerIds,
         transaction: &Transaction,
-        is_recorded: bool,
+        recording: Recording,
         shown: impl Iterator<Item = &'a Posting>,
     ) -> Self {
         let Transaction { opening, settlement, .. } = transaction;
         let status = match transaction.status() {
-            Status::Approved if settlement.is_none() && !is_recorded => Status::Created,
+            Status::Approved if settlement.is_none() && recording == Recording::Awaited => Status::Created,
             status => status,
         };
         let aliases = |side| {
             opening.client_legs().filter(|leg| leg.side == side).map(|leg| leg.balance.address.alias.clone()).collect()
         };
         let mut operations = Vec::with_capacity(opening.legs.len());
-        shown.for_each(|posting| operations.extend(operation::of_posting(ledger, opening, posting)));
+        for posting in shown {
+            operations.extend(operation::of_posting(ledger, opening, posting));
+        }
         Self {
             id: opening.id,
             parent_transaction_id: opening.subject,
@@ -124,10 +137,12 @@ impl TransactionView {
     }
 }
 
-/// Gives transactions and their operations the words that PATCH has given them.
+/// Gives transactions and their operations the descriptions and metadata that PATCH has set since they were posted.
 pub async fn amend(db: &impl ConnectionTrait, ledger: LedgerNumber, views: &mut [TransactionView]) -> Result<()> {
     let ids = views.iter().flat_map(|view| view.operations.iter().map(|operation| operation.id.0).chain([view.id.0]));
     let amendments = amendments::read(db, ledger, &Vec::from_iter(ids)).await?;
-    views.iter_mut().for_each(|view| view.amend(&amendments));
+    for view in views {
+        view.amend(&amendments);
+    }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::outbox::stream::{Head, Offset};
 use crate::store::Database;
 use crate::values::Time;
 
-/// It is written as an array. The cursor of a delivery has only the first two fields.
+/// A cursor is written as a JSON array. That of a delivery has only the first two fields.
 #[derive(Deserialize)]
 struct Cursor {
     stream: StreamId,
@@ -39,6 +39,7 @@ pub async fn read(db: &Database, head: &Head, text: &str) -> Result<Offset> {
     Ok(offset)
 }
 
+/// Refuses an offset whose events have been deleted because of their age.
 pub fn check_kept(head: &Head, offset: Offset) -> Result<()> {
     if offset.is_before(head.start()) {
         return Err(refusal("is older than the events that are kept, so some have been missed"));

@@ -98,15 +98,18 @@ async fn find(tenant: &Tenant, id: DeliveryId) -> Result<Progress> {
 impl From<Progress> for Delivery {
     fn from(Progress { row, head, is_disabled }: Progress) -> Self {
         let offset = row.offset().latest(head.start());
-        let state = match offset.is_before(head.end()) {
-            _ if is_disabled => DeliveryState::Disabled,
-            false => DeliveryState::Idle,
-            true if row.failures > 0 => DeliveryState::Failing,
-            true => DeliveryState::Pending,
+        let state = if is_disabled {
+            DeliveryState::Disabled
+        } else if !offset.is_before(head.end()) {
+            DeliveryState::Idle
+        } else if row.failures > 0 {
+            DeliveryState::Failing
+        } else {
+            DeliveryState::Pending
         };
         Self {
             id: row.id,
-            destination: row.webhook_id.map_or(Destination::Rabbitmq, |_| Destination::Webhook),
+            destination: if row.webhook_id.is_some() { Destination::Webhook } else { Destination::Rabbitmq },
             webhook_id: row.webhook_id,
             ledger_id: head.ledger().map(|(_, ids)| ids.ledger_id),
             cursor: write_cursor(&(row.stream, offset)),

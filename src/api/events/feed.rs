@@ -15,7 +15,7 @@ const LIMIT_DEFAULT: u64 = 100;
 const LIMIT_MAX: u64 = 1000;
 /// A feed whose filter finds little reads this many pages, and then answers with what it has.
 const PAGES_MAX: usize = 16;
-/// It also stops once its events have this many bytes.
+/// Reading also stops once the events that were found have this many bytes.
 const BYTES_ENOUGH: usize = 1 << 20;
 
 #[derive(Object, Serialize)]
@@ -57,10 +57,15 @@ pub async fn page(
             break;
         }
         let read = reader::read(db, &head, end, read_at_once, &|kind| types.admit(kind)).await?;
-        end = if read.events.len() > room { read.events[room - 1].1 } else { read.end };
+        end = if read.events.len() > room {
+            let (_, after_last_taken) = read.events[room - 1];
+            after_last_taken
+        } else {
+            read.end
+        };
         items.extend(read.events.into_iter().take(room).map(|(event, _)| event));
     }
-    // The start may have moved on while the pages were read.
+    // Old events may have been deleted while the pages were read.
     if let Some(offset) = sent {
         cursor::check_kept(&Head::of(db, stream).await?, offset)?;
     }

@@ -77,11 +77,11 @@ impl Routes {
             return Err(Code::InvalidParameter.field(name, "cannot go with CSV, which has the whole period"));
         }
         let limit = pagination::limit(limit.map(|limit| limit.to_string()).as_deref(), LINES_DEFAULT, LINES_MAX)?;
-        let dates = filter::period([start_date.as_deref(), end_date.as_deref()])?;
+        let dates = filter::period(start_date.as_deref(), end_date.as_deref())?;
         let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
         let ledger = path.ledger().await?;
 
-        // A file's pages take slots of their own, after this one has been given back.
+        // This slot is given back when the handler returns. The pages of a CSV file then take slots of their own.
         let _slot = ledger.tenant.slow_query_slot().await;
         let resumed = cursor.map(read_cursor).transpose()?;
         let reader = StatementReader::open(ledger, *account_id, &key, dates, resumed).await?;

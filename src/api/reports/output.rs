@@ -1,4 +1,5 @@
-//! A report on its way out, as JSON or CSV. A stream that fails halfway ends in an error, so no part passes for the whole.
+//! A report as a response, in JSON or CSV. A stream that fails halfway ends in an error, so that a client cannot
+//! mistake a part for the whole.
 
 use std::marker::PhantomData;
 
@@ -16,7 +17,7 @@ use crate::http::reply::streamed_body;
 use crate::values::Total;
 
 const CSV: &str = "text/csv; charset=utf-8";
-/// Without it, Excel reads UTF-8 as something else.
+/// Without this at the start of a file, Excel reads UTF-8 as another encoding.
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy, Default, PartialEq, Enum)]
@@ -27,6 +28,7 @@ pub enum Format {
     Csv,
 }
 
+/// A response that the OpenAPI document describes as either the JSON of a `T` or CSV.
 pub struct Report<T>(Response, PhantomData<fn() -> T>);
 
 impl<T> Report<T> {

@@ -73,14 +73,14 @@ pub fn csv(reader: StatementReader) -> Report<Statement> {
     let opening = csv_rows([balance_cells(StatementBalance::of(&progress.opening), progress.start, "OPENING")]);
     let closing = csv_rows([balance_cells(StatementBalance::of(&progress.closing), Some(progress.end), "CLOSING")]);
     let lines = stream::try_unfold(Some(reader), async |reader| match reader {
-        // Spawned, so that a client that stops reading keeps no connection and no slot.
+        // The read is spawned, so that a client that stops reading keeps no database connection and no slot.
         Some(reader) => tokio::spawn(next_csv_rows(reader)).await.map_err(Error::internal)?.map(Some),
         None => Ok(None),
     });
     Report::csv("statement", CSV_COLUMNS, stream::iter([Ok(opening)]).chain(lines).chain(stream::iter([Ok(closing)])))
 }
 
-/// Gives the reader back if more lines follow.
+/// Reads the next page as CSV, and gives the reader back if more lines follow.
 async fn next_csv_rows(mut reader: StatementReader) -> Result<(Vec<u8>, Option<StatementReader>)> {
     let _slot = reader.ledger.tenant.slow_query_slot().await;
     let page = reader.next_page(CSV_PAGE).await?;
@@ -117,6 +117,7 @@ fn line_cells(line: &StatementLine) -> [Cell; 10] {
     ]
 }
 
+/// Returns the name that an enum's variant has in JSON.
 fn json_name(value: &impl Serialize) -> String {
     store::json(value).replace('"', "")
 }

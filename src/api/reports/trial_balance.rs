@@ -37,7 +37,8 @@ pub fn json(report: TrialBalanceStream) -> Report<TrialBalance> {
 pub fn csv(report: TrialBalanceStream) -> Report<TrialBalance> {
     let rows = report.parts.map_ok(|part| match part {
         Part::Lines(lines) => {
-            csv_rows(lines.iter().map(|line| cells(line.account_id.map_or("group", |_| "balance"), line)))
+            let kind = |line: &TrialBalanceLine| if line.account_id.is_some() { "balance" } else { "group" };
+            csv_rows(lines.iter().map(|line| cells(kind(line), line)))
         }
         Part::Totals(totals) => csv_rows(totals.iter().map(|line| cells("total", line))),
     });

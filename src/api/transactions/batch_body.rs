@@ -1,4 +1,4 @@
-//! A batch's body, taken apart so that only one of its transactions is a tree of values at a time.
+//! A batch's body, split so that only one of its transactions is parsed into a tree of values at a time.
 
 use std::collections::BTreeMap;
 
@@ -11,22 +11,25 @@ use crate::http::body;
 use crate::values::json::Text;
 
 const ITEMS_FIELD: &str = "transactions";
-/// A pointer to a field or an item, with the room that its collection has to spare.
+/// The memory for a pointer to one field or item, including the spare capacity of its collection.
 const PART_BYTES: usize = 64;
 
 pub struct BatchBody<'a> {
-    /// With a stand-in for the items, so that it can be checked. It is the whole body if there are no items to take out.
+    /// The body with a placeholder for its items, so that it can be checked against the schema. If the items are
+    /// missing, malformed or too many, this is the whole body, and the check refuses it.
     pub envelope: Value,
-    /// The memory for parsing them, one after another, is reserved.
+    /// The unparsed transactions. Enough memory has been reserved to parse them one after another.
     pub items: Vec<&'a RawValue>,
 }
 
 impl<'a> BatchBody<'a> {
     pub async fn split(bytes: &'a [u8], items_max: usize) -> Result<Self> {
-        crate::memory::usage::reserve(PART_BYTES * bytes.iter().filter(|&&byte| byte == b',').count()).await?;
+        let commas = bytes.iter().filter(|&&byte| byte == b',').count();
+        crate::memory::usage::reserve(PART_BYTES * commas).await?;
         let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(bytes).unwrap_or_default();
-        let items = fields.remove(ITEMS_FIELD).and_then(|items| serde_json::from_str::<Vec<_>>(items.get()).ok());
-        let Some(items): Option<Vec<&RawValue>> = items.filter(|items| (1..=items_max).contains(&items.len())) else {
+        let items: Option<Vec<&RawValue>> =
+            fields.remove(ITEMS_FIELD).and_then(|items| serde_json::from_str(items.get()).ok());
+        let Some(items) = items.filter(|items| (1..=items_max).contains(&items.len())) else {
             return Ok(Self { envelope: body::json(bytes).await?, items: Vec::new() });
         };
         let tree_bytes = |part: &&RawValue| body::tree_bytes(part.get().as_bytes());
@@ -41,7 +44,7 @@ impl<'a> BatchBody<'a> {
     }
 }
 
-/// The fields of the body, with its items in the place of the stand-in.
+/// Returns the fields of the body, with its items in the place of the placeholder.
 pub fn rejoin<'a>(envelope: &'a Value, items: &[Text]) -> BTreeMap<&'a str, Text> {
     let fields = envelope.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), text(value)));
     fields.chain([(ITEMS_FIELD, text(&items))]).collect()

@@ -43,21 +43,28 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
 
 /// Checks JSON that should be a [`NewTransaction`], or have one's fields.
 pub fn check<T: ParseFromJSON>(json: &mut Value) -> Result<()> {
-    // Midaz's Go SDK names a leg's account `account`.
+    rename_account_fields(json);
+    body::check::<T>(json)
+}
+
+/// Midaz's Go SDK sends a leg's `accountAlias` as `account`.
+fn rename_account_fields(json: &mut Value) {
     for (side, list) in [("source", "from"), ("distribute", "to")] {
         let legs = json.get_mut("send").and_then(|send| send.get_mut(side)?.get_mut(list));
-        for leg in legs.and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut) {
+        let Some(Value::Array(legs)) = legs else { continue };
+        for leg in legs.iter_mut().filter_map(Value::as_object_mut) {
             if let Some(alias) = leg.remove("account") {
                 leg.entry("accountAlias").or_insert(alias);
             }
         }
     }
-    body::check::<T>(json)
 }
 
+/// A valid transaction, for the OpenAPI document and as the placeholder for a batch's items.
 pub fn example() -> Value {
     let leg = |alias| json!([{"accountAlias": alias, "amount": {"asset": "USD", "value": "12.5"}}]);
-    let (source, distribute) = (json!({"from": leg("@external/USD")}), json!({"to": leg("@wallet")}));
+    let source = json!({"from": leg("@external/USD")});
+    let distribute = json!({"to": leg("@wallet")});
     json!({"send": {"asset": "USD", "value": "12.5", "source": source, "distribute": distribute}})
 }
 
@@ -152,66 +159,86 @@ struct Rate {
     external_id: Option<String>,
 }
 
-/// The `send` of one route. A side that it lacks is the asset's external account.
-pub trait Sides: ParseFromJSON + ToJSON {
-    fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]);
+/// What the `send` of any route says. A side that is `None` is the asset's external account.
+pub struct Movement {
+    asset: String,
+    amount: Amount,
+    sources: Option<Vec<Leg>>,
+    destinations: Option<Vec<Leg>>,
 }
 
-impl Sides for Transfer {
-    fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
-        (self.asset, self.value, [Some(self.source.from), Some(self.distribute.to)])
+/// The `send` field of one route's body.
+pub trait SendField: ParseFromJSON + ToJSON {
+    fn into_movement(self) -> Movement;
+}
+
+impl SendField for Transfer {
+    fn into_movement(self) -> Movement {
+        Movement {
+            asset: self.asset,
+            amount: self.value,
+            sources: Some(self.source.from),
+            destinations: Some(self.distribute.to),
+        }
     }
 }
 
-impl Sides for Inflow {
-    fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
-        (self.asset, self.value, [None, Some(self.distribute.to)])
+impl SendField for Inflow {
+    fn into_movement(self) -> Movement {
+        Movement { asset: self.asset, amount: self.value, sources: None, destinations: Some(self.distribute.to) }
     }
 }
 
-impl Sides for Outflow {
-    fn into_parts(self) -> (String, Amount, [Option<Vec<Leg>>; 2]) {
-        (self.asset, self.value, [Some(self.source.from), None])
+impl SendField for Outflow {
+    fn into_movement(self) -> Movement {
+        Movement { asset: self.asset, amount: self.value, sources: Some(self.source.from), destinations: None }
     }
 }
 
-impl<S: Sides> NewTransaction<S> {
+impl<S: SendField> NewTransaction<S> {
     pub fn into_transfer(self, kind: Kind) -> Result<posting::Transfer> {
-        let (asset, amount, sides) = self.send.into_parts();
-        let [sources, destinations] = sides.map(|legs| match legs {
-            Some(legs) => legs.into_iter().map(|leg| leg.into_request(&asset)).collect(),
-            None => {
-                let address = Address { alias: external_alias(&asset), key: DEFAULT_KEY.into() };
-                Ok(vec![(LegRequest { address, portion: Portion::Remaining, conditions: None }, Labels::default())])
-            }
-        });
+        let Movement { asset, amount, sources, destinations } = self.send.into_movement();
+        let sources = leg_requests(sources, &asset)?;
+        let destinations = leg_requests(destinations, &asset)?;
+        let legs = Portion::split(amount, [sources, destinations])?;
+        let mut messages = Vec::new();
+        for (index, message) in self.messages.unwrap_or_default().into_iter().enumerate() {
+            messages.push(message.checked(index)?);
+        }
         Ok(posting::Transfer {
-            legs: Portion::split(amount, [sources?, destinations?])?,
+            legs,
             asset,
             amount,
             kind: if kind == Kind::Direct && self.pending == Some(true) { Kind::Hold } else { kind },
             expires_at: self.expires_at,
-            messages: self
-                .messages
-                .into_iter()
-                .flatten()
-                .enumerate()
-                .map(|(index, new)| new.checked(index))
-                .collect::<Result<_>>()?,
+            messages,
             effective_at: self.transaction_date,
-            labels: labels(
-                [self.description, self.chart_of_accounts_group_name, self.route],
-                self.route_id,
-                self.metadata,
-            ),
+            labels: Labels {
+                description: self.description.unwrap_or_default(),
+                chart: self.chart_of_accounts_group_name.unwrap_or_default(),
+                route: self.route.unwrap_or_default(),
+                route_id: self.route_id,
+                metadata: Metadata::stored(self.metadata),
+            },
         })
     }
 }
 
+/// Reads the legs of one side. A side that the route lacks gets one leg, on the asset's external account.
+fn leg_requests(legs: Option<Vec<Leg>>, asset: &str) -> Result<Vec<(LegRequest, Labels)>> {
+    let Some(legs) = legs else {
+        let address = Address { alias: external_alias(asset), key: DEFAULT_KEY.into() };
+        return Ok(vec![(LegRequest { address, portion: Portion::Remaining, conditions: None }, Labels::default())]);
+    };
+    legs.into_iter().map(|leg| leg.into_request(asset)).collect()
+}
+
 impl Leg {
     fn into_request(self, asset: &str) -> Result<(LegRequest, Labels)> {
-        let key =
-            self.balance_key.filter(|key| !key.is_empty()).map_or_else(|| DEFAULT_KEY.into(), |key| key.to_lowercase());
+        let key = match self.balance_key {
+            Some(key) if !key.is_empty() => key.to_lowercase(),
+            _ => DEFAULT_KEY.into(),
+        };
         let address = Address { alias: self.account_alias, key };
         let portion = match (self.amount, self.share, self.remaining.filter(|text| !text.is_empty())) {
             (Some(amount), None, None) if amount.asset != asset => {
@@ -221,22 +248,22 @@ impl Leg {
             }
             (Some(amount), None, None) => Portion::Amount(amount.value),
             (None, Some(share), None) => {
-                Portion::Share(share.percentage, share.percentage_of_percentage.filter(|&p| p != 0).unwrap_or(100))
+                let of_percentage = share.percentage_of_percentage.filter(|&percent| percent != 0).unwrap_or(100);
+                Portion::Share(share.percentage, of_percentage)
             }
             (None, None, Some(_)) => Portion::Remaining,
             _ => {
-                return Err(Code::AmbiguousLeg
-                    .because(format!("The leg of {address} needs exactly one of `amount`, `share` and `remaining`.")));
+                let message = format!("The leg of {address} needs exactly one of `amount`, `share` and `remaining`.");
+                return Err(Code::AmbiguousLeg.because(message));
             }
         };
-        Ok((
-            LegRequest { address, portion, conditions: self.conditions },
-            labels([self.description, self.chart_of_accounts, self.route], self.route_id, self.metadata),
-        ))
+        let labels = Labels {
+            description: self.description.unwrap_or_default(),
+            chart: self.chart_of_accounts.unwrap_or_default(),
+            route: self.route.unwrap_or_default(),
+            route_id: self.route_id,
+            metadata: Metadata::stored(self.metadata),
+        };
+        Ok((LegRequest { address, portion, conditions: self.conditions }, labels))
     }
-}
-
-fn labels(texts: [Option<String>; 3], route_id: Option<RouteId>, metadata: Option<Metadata>) -> Labels {
-    let [description, chart, route] = texts.map(Option::unwrap_or_default);
-    Labels { description, chart, route, route_id, metadata: Metadata::stored(metadata) }
 }

@@ -15,9 +15,10 @@ use crate::error::{Code, Result};
 use crate::http::body::{self, BODY_BYTES_MAX};
 use crate::memory::usage;
 
-/// A leg of 25 bytes becomes two objects.
+/// The memory to reserve for each byte of a script. A leg of only 25 bytes becomes two JSON objects.
 const TREE_BYTES_PER_BYTE: usize = 64;
 
+/// A script that has been translated into the JSON body of a transaction.
 pub struct Script(pub Value);
 
 impl<'a> ApiExtractor<'a> for Script {
@@ -49,6 +50,7 @@ impl<'a> ApiExtractor<'a> for Script {
     }
 }
 
+/// Returns the `.gold` file in the `dsl` field of a multipart form.
 async fn upload(request: &Request, bytes: Vec<u8>) -> Option<Vec<u8>> {
     let mut form = <Multipart as FromRequest>::from_request(request, &mut RequestBody::new(bytes.into())).await.ok()?;
     loop {
@@ -96,8 +98,9 @@ fn side<'a>(name: &'static str, list: &'static str) -> impl Parser<&'a str, Valu
 }
 
 fn leg(input: &mut &str) -> ModalResult<Value> {
+    let is_alias = |character: char| is_word(character) || "@:".contains(character);
     let whole = || preceded(multispace0, digit1.parse_to::<i64>());
-    let alias = preceded(multispace0, take_while(1.., |c: char| is_word(c) || "@:".contains(c))).parse_next(input)?;
+    let alias = preceded(multispace0, take_while(1.., is_alias)).parse_next(input)?;
     let (size, value) = alt((
         preceded(token(":amount"), cut_err((word, amount)))
             .map(|(asset, value)| ("amount", json!({"asset": asset, "value": value}))),
@@ -131,6 +134,7 @@ fn amount(input: &mut &str) -> ModalResult<String> {
     Ok(format!("{whole}.{fraction}"))
 }
 
+/// Parses `(name content)`. Once the name has matched, an error is final and no alternative is tried.
 fn form<'a, T>(
     name: &'static str,
     content: impl Parser<&'a str, T, ErrMode<ContextError>>,
@@ -181,9 +185,9 @@ mod tests {
         }
 
         #[test]
-        fn a_file_that_is_cut_short_is_refused(path: prop::sample::Index) {
+        fn a_file_that_is_cut_short_is_refused(cut: prop::sample::Index) {
             let whole: Vec<_> = script("10|0").chars().collect();
-            let refusal = parse(&String::from_iter(&whole[..path.index(whole.len())])).unwrap_err();
+            let refusal = parse(&String::from_iter(&whole[..cut.index(whole.len())])).unwrap_err();
             prop_assert!([Code::InvalidScript, Code::EmptyScript].contains(&refusal.code));
         }
     }

@@ -7,9 +7,8 @@ use poem::{IntoResponse, Request, RequestBody, Response};
 use poem_openapi::registry::{MetaHeader, MetaParamIn, MetaResponses, MetaSchema, MetaSchemaRef, Registry};
 use poem_openapi::types::Type;
 use poem_openapi::{ApiExtractor, ApiExtractorType, ApiResponse, ExtractParamOptions};
-use serde::Serialize;
 
-use crate::error::Code;
+use crate::error::{Code, Result};
 use crate::http::edge::sent_request_id;
 use crate::http::{Created, Reply};
 use crate::ids::LedgerId;
@@ -21,6 +20,7 @@ const TTL: &str = "X-TTL";
 const REPLAYED: &str = "X-Idempotency-Replayed";
 const KEY_BYTES_MAX: usize = 255;
 
+/// What a request's headers say about sending it again.
 pub struct Idempotency {
     key: Option<HeaderValue>,
     pub lifetime: Option<Duration>,
@@ -28,14 +28,21 @@ pub struct Idempotency {
 }
 
 impl Idempotency {
+    /// Returns the key that the client sent, if it sent one. `request` has the bytes that identify the request.
     pub fn given_key(&self, ledger_id: LedgerId, request: &[u8]) -> Option<Key> {
         Some(Key::given(ledger_id, self.key.as_ref()?.as_bytes(), request, self.lifetime))
     }
 
-    /// Without a key, an equal request is refused for a while.
+    /// If the client sent no key, one is derived from the request, so that an equal request is refused for a while.
     pub fn given_or_implied_key(&self, ledger: &InLedger, request: &[u8]) -> Option<Key> {
-        let window = Some(ledger.tenant.policy().duplicate_window).filter(|window| !window.is_zero());
-        self.given_key(ledger.id, request).or_else(|| Some(Key::implied(ledger.id, request, window?)))
+        let window = ledger.tenant.policy().duplicate_window;
+        if let Some(key) = self.given_key(ledger.id, request) {
+            return Some(key);
+        }
+        if window.is_zero() {
+            return None;
+        }
+        Some(Key::implied(ledger.id, request, window))
     }
 }
 
@@ -50,7 +57,8 @@ impl<'a> ApiExtractor<'a> for Idempotency {
 
     fn param_schema_ref() -> Option<MetaSchemaRef> {
         let inline = |schema| MetaSchemaRef::Inline(Box::new(schema));
-        let key = "Any text that is unique in the ledger. The same request with the same key posts once, and gets the first answer again.";
+        let key = "Any text that is unique in the ledger. The same request with the same key posts once, \
+            and gets the first answer again.";
         let key = MetaSchema { description: Some(key), max_length: Some(KEY_BYTES_MAX), ..MetaSchema::new("string") };
         let ttl = MetaSchema {
             description: Some("Seconds until the key may be used again. By default, never."),
@@ -69,28 +77,32 @@ impl<'a> ApiExtractor<'a> for Idempotency {
         if key.is_some_and(|key| key.len() > KEY_BYTES_MAX) {
             return Err(Code::InvalidField.field(KEY, format!("must be at most {KEY_BYTES_MAX} bytes")).into());
         }
-        let seconds = match header(TTL).map(|value| value.to_str().ok()?.parse::<i64>().ok()) {
-            Some(None) => return Err(Code::InvalidField.field(TTL, "must be a whole number of seconds").into()),
-            seconds => seconds.flatten().filter(|&seconds| seconds > 0),
+        let lifetime = match header(TTL) {
+            Some(ttl) => parse_lifetime(ttl)?,
+            None => None,
         };
         Ok(Self {
             key: key.cloned(),
             request_id: sent_request_id(request).and_then(|id| id.to_str().ok()).map(String::from),
-            lifetime: seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+            lifetime,
         })
     }
 }
 
-pub struct Posted<T> {
-    reply: Reply<T>,
-    is_posted: bool,
-    is_replay: bool,
+/// Reads `X-TTL`. With zero or less, the key never expires.
+fn parse_lifetime(ttl: &HeaderValue) -> Result<Option<Duration>> {
+    let seconds = ttl.to_str().ok().and_then(|text| text.parse::<i64>().ok());
+    let seconds = seconds.ok_or_else(|| Code::InvalidField.field(TTL, "must be a whole number of seconds"))?;
+    Ok((seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs())))
 }
 
-impl<T: Serialize> Posted<T> {
-    pub fn new(answer: &T, is_posted: bool, is_replay: bool) -> Self {
-        Self { reply: Reply::serialized(answer), is_posted, is_replay }
-    }
+/// The answer to a request to post.
+pub struct Posted<T> {
+    pub reply: Reply<T>,
+    /// This is false for a dry run, and for a batch whose transactions were all refused.
+    pub is_posted: bool,
+    /// The answer is that of an earlier request with the same key.
+    pub is_replay: bool,
 }
 
 impl<T> IntoResponse for Posted<T> {
@@ -103,13 +115,19 @@ impl<T> IntoResponse for Posted<T> {
 
 impl<T: Type> ApiResponse for Posted<T> {
     fn meta() -> MetaResponses {
-        let (mut meta, mut unposted) = (Created::<T>::meta(), Reply::<T>::meta().responses.remove(0));
+        let mut meta = Created::<T>::meta();
+        let mut unposted = Reply::<T>::meta().responses.remove(0);
         unposted.description = "Nothing was posted: it was a dry run, or a batch whose transactions were all refused";
         meta.responses.push(unposted);
         for response in &mut meta.responses {
             let description = Some("Whether this is the answer to an earlier request with the same key.".into());
-            let (name, schema) = (REPLAYED.into(), bool::schema_ref());
-            response.headers.push(MetaHeader { name, description, required: true, deprecated: false, schema });
+            response.headers.push(MetaHeader {
+                name: REPLAYED.into(),
+                description,
+                required: true,
+                deprecated: false,
+                schema: bool::schema_ref(),
+            });
         }
         meta
     }

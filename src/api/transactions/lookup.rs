@@ -1,4 +1,4 @@
-//! Finds a transaction by its id. That is never behind an acknowledgement.
+//! Finds a transaction by its id. Every posting that has been acknowledged is seen, even before it is recorded.
 
 use std::sync::Arc;
 
@@ -9,9 +9,9 @@ use crate::journal::Tail;
 use crate::posting::{Posting, Transaction};
 use crate::store::postings;
 use crate::tenancy::InLedger;
-use crate::views::{self, TransactionView};
+use crate::views::{self, Recording, TransactionView};
 
-/// Postings among which are the one with some id and all about it.
+/// The recorded postings that have or refer to one id, and all postings of the ledger that are not yet recorded.
 pub struct RelatedPostings {
     recorded: Vec<Arc<Posting>>,
     unrecorded: Tail,
@@ -28,18 +28,26 @@ impl RelatedPostings {
     }
 }
 
-/// The transaction, and whether the database has it yet.
-pub async fn read(ledger: &InLedger, id: PostingId) -> Result<(Transaction, bool)> {
-    let about = RelatedPostings::read(ledger, id).await?;
-    Ok((assemble(id, about.all())?, about.recorded.iter().any(|posting| posting.id == id)))
+pub struct FoundTransaction {
+    pub transaction: Transaction,
+    pub recording: Recording,
 }
 
-/// For a change, which has had everything recorded.
+pub async fn read(ledger: &InLedger, id: PostingId) -> Result<FoundTransaction> {
+    let related = RelatedPostings::read(ledger, id).await?;
+    let transaction = assemble(id, related.all())?;
+    let is_recorded = related.recorded.iter().any(|posting| posting.id == id);
+    Ok(FoundTransaction { transaction, recording: if is_recorded { Recording::Done } else { Recording::Awaited } })
+}
+
+/// Reads a transaction from the database alone. That is enough within an exclusive change, which begins by recording
+/// the ledger's tail.
 pub async fn recorded_view(change: &Change, ledger: &InLedger, id: PostingId) -> Result<TransactionView> {
     let db = &change.db;
     let found = assemble(id, postings::about(db, ledger.number, &[id]).await?.iter())?;
-    let mut view = TransactionView::of(ledger.ids(), &found, true);
-    views::transaction::amend(db, ledger.number, std::slice::from_mut(&mut view)).await.map(|()| view)
+    let mut view = TransactionView::of(ledger.ids(), &found, Recording::Done);
+    views::transaction::amend(db, ledger.number, std::slice::from_mut(&mut view)).await?;
+    Ok(view)
 }
 
 fn assemble<'a>(id: PostingId, postings: impl Iterator<Item = &'a Arc<Posting>>) -> Result<Transaction> {

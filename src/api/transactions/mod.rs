@@ -161,8 +161,8 @@ impl Routes {
         idempotency: Idempotency,
         script: dsl::Script,
     ) -> Result<Response<Posted<TransactionView>>> {
-        Ok(Response::new(posting::create::<Transfer>(path, idempotency, script.0, "dsl", Kind::Direct).await?)
-            .header("Deprecation", "true"))
+        let posted = posting::create::<Transfer>(path, idempotency, script.0, "dsl", Kind::Direct).await?;
+        Ok(Response::new(posted).header("Deprecation", "true"))
     }
 
     /// Commit a pending transaction
@@ -194,10 +194,8 @@ impl Routes {
         idempotency: Idempotency,
         body: Optional<DryRunOption>,
     ) -> Result<Posted<TransactionView>> {
-        posting::follow_up(path, idempotency, "cancel", PartOfTransaction { amount: None, options: body.0 }, |id, _| {
-            Action::Cancel(id)
-        })
-        .await
+        let whole = PartOfTransaction { amount: None, options: body.0 };
+        posting::follow_up(path, idempotency, "cancel", whole, |id, _| Action::Cancel(id)).await
     }
 
     /// Revert a transaction, or refund part of it
@@ -224,12 +222,12 @@ impl Routes {
         operation_id = "getTransaction"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<TransactionView>> {
-        let (id, ledger) = (path.id("transaction_id")?, path.ledger().await?);
-        let (transaction, is_recorded) = read(&ledger, id).await?;
-        let mut views = [TransactionView::of(ledger.ids(), &transaction, is_recorded)];
-        views::transaction::amend(ledger.point_reads(), ledger.number, &mut views)
-            .await
-            .map(|()| Reply::serialized(&views[0]))
+        let id = path.id("transaction_id")?;
+        let ledger = path.ledger().await?;
+        let found = read(&ledger, id).await?;
+        let mut views = [TransactionView::of(ledger.ids(), &found.transaction, found.recording)];
+        views::transaction::amend(ledger.point_reads(), ledger.number, &mut views).await?;
+        Ok(Reply::serialized(&views[0]))
     }
 
     /// Change a transaction's description or metadata

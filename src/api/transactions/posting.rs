@@ -5,26 +5,26 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::batch_body::{self, BatchBody};
-use super::bodies::{self, NewTransaction, Sides, Transfer};
+use super::bodies::{self, NewTransaction, SendField, Transfer};
 use super::idempotency::{Idempotency, Posted};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::http::reply::ErrorBody;
-use crate::http::{RequestPath, body};
+use crate::http::{Reply, RequestPath, body};
 use crate::ids::{LedgerIds, PostingId};
 use crate::journal::{BatchOptions, Command, Item, Key, Receipt};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
 use crate::values::Amount;
-use crate::views::TransactionView;
+use crate::views::{Recording, TransactionView};
 
 pub const BATCH_BYTES_MAX: usize = 4 << 20;
-/// With these an entry stays well within a broker's largest message.
+/// With these limits, a batch's entry stays well within a broker's largest message.
 const BATCH_ITEMS_MAX: usize = 1000;
 const BATCH_LEGS_MAX: usize = 10_000;
-/// Each is a row to write.
+/// Each key of metadata is a row to write.
 const BATCH_METADATA_KEYS_MAX: usize = 100_000;
-/// What a leg takes on its way, apart from its words: as an operation, as a row, and in the answer.
+/// The memory that a leg takes as an operation, as a row and in the answer, without its description and metadata.
 const LEG_BYTES: usize = 3 << 10;
 
 #[derive(Default, Object)]
@@ -82,125 +82,162 @@ struct BatchResult {
     error: Option<ErrorBody>,
 }
 
-/// `kind` is what the route posts. For an ordinary one, the body says whether that is a hold.
-pub async fn create<S: Sides>(
+/// Posts a new transaction. `route` is part of the request's idempotency digest, so its text must never change.
+/// `kind` is what the route posts, except that the body can turn [`Kind::Direct`] into a hold.
+pub async fn create<S: SendField>(
     path: RequestPath,
-    key: Idempotency,
+    idempotency: Idempotency,
     mut json: Value,
     route: &str,
     kind: Kind,
 ) -> Result<Posted<TransactionView>> {
     bodies::check::<NewTransaction<S>>(&mut json)?;
-    let (is_dry, request) = (take_dry_run(&mut json), canonical(route, &json));
-    let (new, ledger): (NewTransaction<S>, _) = (body::typed(json)?, path.ledger().await?);
+    let is_dry = take_dry_run(&mut json);
+    let request = canonical(route, &json);
+    let new: NewTransaction<S> = body::typed(json)?;
+    let ledger = path.ledger().await?;
     let action = Action::Transfer(new.into_transfer(kind)?);
-    post(&ledger, Command { is_dry, ..Command::single(action, key.given_or_implied_key(&ledger, &request)) }, key).await
+    let key = idempotency.given_or_implied_key(&ledger, &request);
+    post(&ledger, Command { is_dry, request_id: idempotency.request_id, ..Command::single(action, key) }).await
 }
 
+/// Commits, cancels or reverts the transaction that the path names. `verb` is part of the request's idempotency digest,
+/// so its text must never change.
 pub async fn follow_up(
     path: RequestPath,
-    key: Idempotency,
+    idempotency: Idempotency,
     verb: &str,
     part: PartOfTransaction,
-    action: fn(PostingId, Option<Amount>) -> Action,
+    make_action: fn(PostingId, Option<Amount>) -> Action,
 ) -> Result<Posted<TransactionView>> {
-    let (id, ledger, amount) = (path.id::<PostingId>("transaction_id")?, path.ledger().await?, part.amount);
-    let request =
-        [verb.as_bytes(), id.0.as_bytes(), amount.map(|amount| amount.to_string()).unwrap_or_default().as_bytes()]
-            .concat();
-    // Only a partial refund could post twice.
-    let claim = match action(id, amount) {
-        Action::Revert(_, Some(_)) => key.given_or_implied_key(&ledger, &request),
-        _ => key.given_key(ledger.id, &request),
+    let id: PostingId = path.id("transaction_id")?;
+    let ledger = path.ledger().await?;
+    let amount_text = part.amount.map(|amount| amount.to_string()).unwrap_or_default();
+    let request = [verb.as_bytes(), id.0.as_bytes(), amount_text.as_bytes()].concat();
+    let action = make_action(id, part.amount);
+    // Only a partial refund could post twice, so only that needs an implied key.
+    let key = match action {
+        Action::Revert(_, Some(_)) => idempotency.given_or_implied_key(&ledger, &request),
+        _ => idempotency.given_key(ledger.id, &request),
     };
     let is_dry = part.options.dry_run == Some(true);
-    post(&ledger, Command { is_dry, ..Command::single(action(id, amount), claim) }, key).await
+    post(&ledger, Command { is_dry, request_id: idempotency.request_id, ..Command::single(action, key) }).await
 }
 
-async fn post(ledger: &InLedger, command: Command, key: Idempotency) -> Result<Posted<TransactionView>> {
-    let (is_dry, command) = (command.is_dry, Command { request_id: key.request_id, ..command });
+/// Sends a command with one item to the journal, and answers with its receipt.
+async fn post(ledger: &InLedger, command: Command) -> Result<Posted<TransactionView>> {
+    let is_dry = command.is_dry;
     let receipt = ledger.tenant.journals.post(ledger.id, command).await?.remove(0)?;
-    Ok(Posted::new(&view_of_receipt(ledger.ids(), &receipt), !is_dry, receipt.is_replay))
+    let reply = Reply::serialized(&view_of_receipt(ledger.ids(), &receipt));
+    Ok(Posted { reply, is_posted: !is_dry, is_replay: receipt.is_replay })
 }
 
-/// Each item is checked by itself, so that in a batch that is not atomic a malformed one spoils no other.
-pub async fn batch(path: RequestPath, key: Idempotency, bytes: &[u8]) -> Result<Posted<BatchResults>> {
+/// Posts a batch. Each item is checked by itself, so that a malformed one spoils no other unless the batch is atomic.
+pub async fn batch(path: RequestPath, idempotency: Idempotency, bytes: &[u8]) -> Result<Posted<BatchResults>> {
     let BatchBody { mut envelope, items: raw_items } = BatchBody::split(bytes, BATCH_ITEMS_MAX).await?;
     let is_dry = take_dry_run(&mut envelope);
     body::check::<NewBatch>(&envelope)?;
-    let (is_atomic, ledger) = (envelope["atomic"] == true, path.ledger().await?);
-    let (mut items, mut texts) = (Vec::new(), Vec::new());
-    for item in raw_items {
-        let json = body::parse_reserved_json(item.get().as_bytes())?;
+    let is_atomic = envelope["atomic"] == true;
+    let ledger = path.ledger().await?;
+
+    let mut items = Vec::new();
+    let mut texts = Vec::new();
+    for raw_item in raw_items {
+        let json = body::parse_reserved_json(raw_item.get().as_bytes())?;
         texts.push(batch_body::text(&json));
-        let item = parse_item(&ledger, &key, json);
-        if let Some(new) = item.action.as_ref().ok().and_then(Action::transfer) {
-            let labels = new.legs.iter().map(|leg| &leg.labels).chain([&new.labels]);
-            usage::reserve(LEG_BYTES * new.legs.len() + 2 * labels.map(Labels::estimated_bytes).sum::<usize>()).await?;
+        let item =
+            parse_item(&ledger, &idempotency, json).unwrap_or_else(|refusal| Item { action: Err(refusal), key: None });
+        if let Ok(action) = &item.action
+            && let Some(transfer) = action.transfer()
+        {
+            let labels = transfer.legs.iter().map(|leg| &leg.labels).chain([&transfer.labels]);
+            let label_bytes: usize = labels.map(Labels::estimated_bytes).sum();
+            usage::reserve(LEG_BYTES * transfer.legs.len() + 2 * label_bytes).await?;
         }
         items.push(item);
     }
     check_size(&items)?;
+
     let request = canonical("batch", &batch_body::rejoin(&envelope, &texts));
     drop(texts);
-    let claim = match items.iter().all(|item| item.key.is_some() || item.action.is_err()) {
-        true => key.given_key(ledger.id, &request),
-        false => key.given_or_implied_key(&ledger, &request),
+    let could_post_twice = items.iter().any(|item| item.key.is_none() && item.action.is_ok());
+    let key = if could_post_twice {
+        idempotency.given_or_implied_key(&ledger, &request)
+    } else {
+        idempotency.given_key(ledger.id, &request)
     };
-    let command =
-        Command { is_dry, request_id: key.request_id, ..Command::batch(items, BatchOptions { is_atomic, key: claim }) };
+    let options = BatchOptions { is_atomic, key };
+    let command = Command { is_dry, request_id: idempotency.request_id, ..Command::batch(items, options) };
     let receipts = ledger.tenant.journals.post(ledger.id, command).await?;
+
     let has_posted = receipts.iter().any(Result::is_ok);
     let is_replay = has_posted && receipts.iter().flatten().all(|receipt| receipt.is_replay);
-    let results = receipts.iter().map(|receipt| BatchResult {
-        status: receipt.as_ref().map_or_else(|error| error.code.describe().0, |_| 201),
-        replayed: receipt.as_ref().is_ok_and(|receipt| receipt.is_replay),
-        transaction: receipt.as_ref().ok().map(|receipt| view_of_receipt(ledger.ids(), receipt)),
-        error: receipt.as_ref().err().map(ErrorBody::of),
-    });
-    Ok(Posted::new(&BatchResults { results: results.collect() }, has_posted && !is_dry, is_replay))
+    let results = receipts.iter().map(|receipt| BatchResult::of(ledger.ids(), receipt)).collect();
+    Ok(Posted { reply: Reply::serialized(&BatchResults { results }), is_posted: has_posted && !is_dry, is_replay })
+}
+
+impl BatchResult {
+    fn of(ledger: LedgerIds, outcome: &Result<Receipt>) -> Self {
+        match outcome {
+            Ok(receipt) => Self {
+                status: 201,
+                replayed: receipt.is_replay,
+                transaction: Some(view_of_receipt(ledger, receipt)),
+                error: None,
+            },
+            Err(error) => {
+                let (status, ..) = error.code.describe();
+                Self { status, replayed: false, transaction: None, error: Some(ErrorBody::of(error)) }
+            }
+        }
+    }
 }
 
 fn check_size(items: &[Item]) -> Result<()> {
-    let transfers = || items.iter().filter_map(|item| item.action.as_ref().ok()?.transfer());
-    let legs = || transfers().flat_map(|transfer| &transfer.legs);
-    let labels = transfers().map(|transfer| &transfer.labels).chain(legs().map(|leg| &leg.labels));
-    let sizes = [
-        (legs().count(), BATCH_LEGS_MAX, "legs"),
-        (labels.map(Labels::metadata_keys).sum(), BATCH_METADATA_KEYS_MAX, "keys of metadata"),
-    ];
-    match sizes.into_iter().find(|(size, max, _)| size > max) {
-        Some((_, max, what)) => {
-            Err(Code::InvalidField.field("transactions", format!("must have at most {max} {what} in all")))
-        }
-        None => Ok(()),
+    let mut legs = 0;
+    let mut metadata_keys = 0;
+    for transfer in items.iter().filter_map(|item| item.action.as_ref().ok()?.transfer()) {
+        legs += transfer.legs.len();
+        metadata_keys += transfer.labels.metadata_keys();
+        metadata_keys += transfer.legs.iter().map(|leg| leg.labels.metadata_keys()).sum::<usize>();
     }
+    let too_many =
+        |what, max| Code::InvalidField.field("transactions", format!("must have at most {max} {what} in all"));
+    if legs > BATCH_LEGS_MAX {
+        return Err(too_many("legs", BATCH_LEGS_MAX));
+    }
+    if metadata_keys > BATCH_METADATA_KEYS_MAX {
+        return Err(too_many("keys of metadata", BATCH_METADATA_KEYS_MAX));
+    }
+    Ok(())
 }
 
-fn parse_item(ledger: &InLedger, headers: &Idempotency, mut json: Value) -> Item {
-    let read = || {
-        bodies::check::<BatchItem>(&mut json)?;
-        if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {
-            return Err(Code::UnknownField.field("dryRun", "goes on the batch, not on one of its transactions"));
+/// Reads one transaction of a batch. Its key has the digest that it would have if it were sent alone.
+fn parse_item(ledger: &InLedger, idempotency: &Idempotency, mut json: Value) -> Result<Item> {
+    bodies::check::<BatchItem>(&mut json)?;
+    if json.get("dryRun").is_some_and(|sent| !sent.is_null()) {
+        return Err(Code::UnknownField.field("dryRun", "goes on the batch, not on one of its transactions"));
+    }
+    let key = match json.as_object_mut().and_then(|fields| fields.remove("idempotencyKey")) {
+        Some(Value::String(key)) if !key.is_empty() => {
+            Some(Key::given(ledger.id, key.as_bytes(), &canonical("json", &json), idempotency.lifetime))
         }
-        let key = json.as_object_mut().and_then(|fields| fields.remove("idempotencyKey"));
-        let key = key.as_ref().and_then(Value::as_str).filter(|key| !key.is_empty());
-        let key = key.map(|key| Key::given(ledger.id, key.as_bytes(), &canonical("json", &json), headers.lifetime));
-        Ok::<_, Error>((body::typed::<NewTransaction<Transfer>>(json)?.into_transfer(Kind::Direct)?, key))
+        _ => None,
     };
-    match read() {
-        Ok((transfer, key)) => Item { action: Ok(Action::Transfer(transfer)), key },
-        Err(refusal) => Item { action: Err(refusal), key: None },
-    }
+    let transfer = body::typed::<NewTransaction<Transfer>>(json)?.into_transfer(Kind::Direct)?;
+    Ok(Item { action: Ok(Action::Transfer(transfer)), key })
 }
 
-/// A dry run is otherwise the same request as the real one, so it finds that one's key.
+/// Removes `dryRun` from a body and returns its value. A dry run then has the same digest as the real request, so it
+/// finds that one's key.
 fn take_dry_run(json: &mut Value) -> bool {
-    let fields = json.as_object_mut().filter(|fields| fields.get("dryRun").is_some_and(Value::is_boolean));
-    fields.and_then(|fields| fields.remove("dryRun")) == Some(true.into())
+    let Some(fields) = json.as_object_mut() else { return false };
+    let Some(&Value::Bool(is_dry)) = fields.get("dryRun") else { return false };
+    fields.remove("dryRun");
+    is_dry
 }
 
-/// The route, and the body without spaces and with its keys sorted.
+/// Returns the bytes that identify a request: its route, then its body without spaces and with its keys sorted.
 fn canonical(route: &str, json: &impl Serialize) -> Vec<u8> {
     let mut request = Vec::with_capacity(512);
     request.extend(route.as_bytes());
@@ -208,7 +245,7 @@ fn canonical(route: &str, json: &impl Serialize) -> Vec<u8> {
     request
 }
 
-/// Depends on the posting alone, so a repeated request gets the same bytes however much later.
+/// The view depends on the posting alone, so a repeated request gets the same bytes however much later it comes.
 fn view_of_receipt(ledger: LedgerIds, receipt: &Receipt) -> TransactionView {
-    TransactionView::of_step(ledger, &receipt.opening, &receipt.posting, false)
+    TransactionView::of_step(ledger, &receipt.opening, &receipt.posting, Recording::Awaited)
 }

@@ -1,4 +1,4 @@
-//! Lists and counts of transactions. They have what is recorded.
+//! Lists and counts of transactions. They include only what has been recorded in the database.
 
 use futures_util::{StreamExt, stream};
 use poem_openapi::types::ParseFromParameter;
@@ -14,9 +14,9 @@ use crate::store::search::transactions::{self, TransactionCandidates, Transactio
 use crate::store::{self, balances, postings};
 use crate::tenancy::InLedger;
 use crate::values::Metadata;
-use crate::views::{self, TransactionView};
+use crate::views::{self, Recording, TransactionView};
 
-/// A page whose postings weigh more is read and sent in parts of about this weight.
+/// A page whose postings are larger than this is read and sent in parts of about this size.
 const PART_KILOBYTES: usize = 1 << 10;
 
 impl Listed for TransactionView {
@@ -34,12 +34,13 @@ impl Listed for TransactionView {
 
 pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Result<Reply<Page<TransactionView>>> {
     let mut candidates = matching_transactions(&ledger, &listing.filters).await?;
-    // A count does without this path: it is slower than a scan when it yields most rows.
+    // A count does not get this access path, which is slower than a scan when it yields most rows.
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
     let mut rows = listing.rows(ledger.reader(), candidates).await?;
-    // The page is cut from the ids, so that the row beyond its end is not completed.
+    // The page is made of ids first, so that the extra row that tells whether more follow is never read in full.
     let page = listing.page(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
     rows.truncate(page.items.len());
+    // The rows of a previous page were read backward.
     if page.items.first() != rows.first().map(|row| &row.id) {
         rows.reverse();
     }
@@ -47,13 +48,14 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
         return Ok(Reply::serialized(&page.with_items(views(&ledger, rows).await?)));
     }
 
-    let (parts, spawner) = (in_parts(rows), Spawner::current());
+    let parts = in_parts(rows);
+    let spawner = Spawner::current();
     let metadata = parts.iter().flatten().flat_map(|row| &row.metadata).map(Metadata::estimated_bytes).sum::<usize>();
     let largest_part = parts.iter().map(|part| postings::bytes_to_show(part)).max().unwrap_or_default();
     usage::reserve(metadata + largest_part).await?;
     let chunks = stream::iter(parts).enumerate().then(move |(index, rows)| {
-        // Spawned, so that a client that stops reading keeps no connection and no turn.
-        let chunk = spawner.spawn(part_as_json(ledger.clone(), rows, index == 0));
+        // The read is spawned, so that a client that stops reading keeps no database connection and no slot.
+        let chunk = spawner.spawn(part_as_json(ledger.clone(), rows, index));
         async { chunk.await.map_err(Error::internal)? }
     });
     let [start, end] = page.json_around_items().map(|text| stream::iter([Ok(text)]));
@@ -75,19 +77,24 @@ fn in_parts(rows: Vec<PostingRow>) -> Vec<Vec<PostingRow>> {
     parts
 }
 
-/// Some items of a JSON array, without its brackets.
-async fn part_as_json(ledger: InLedger, rows: Vec<PostingRow>, is_first: bool) -> Result<Vec<u8>> {
+/// Returns some items of a JSON array, without its brackets. Each part but the first starts with a comma.
+async fn part_as_json(ledger: InLedger, rows: Vec<PostingRow>, part_index: usize) -> Result<Vec<u8>> {
     let _slot = ledger.tenant.slow_query_slot().await;
     let mut json = store::json(&views(&ledger, rows).await?).into_bytes();
     json.pop();
-    json.splice(..1, (!is_first).then_some(b','));
+    if part_index == 0 {
+        json.remove(0);
+    } else {
+        json[0] = b',';
+    }
     Ok(json)
 }
 
 async fn views(ledger: &InLedger, rows: Vec<PostingRow>) -> Result<Vec<TransactionView>> {
     let db = ledger.point_reads();
     let transactions = postings::transactions(db, ledger.number, rows).await?;
-    let mut views = Vec::from_iter(transactions.iter().map(|found| TransactionView::of(ledger.ids(), found, true)));
+    let mut views =
+        Vec::from_iter(transactions.iter().map(|found| TransactionView::of(ledger.ids(), found, Recording::Done)));
     views::transaction::amend(db, ledger.number, &mut views).await?;
     Ok(views)
 }
@@ -101,10 +108,9 @@ async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<T
         Some(account_id) => Some(balances::all_of_account(ledger.reader(), ledger.id, account_id).await?),
         None => None,
     };
+    let status = filters.get::<String>("status");
     let search = TransactionSearch {
-        status: filters
-            .get::<String>("status")
-            .and_then(|word| Status::parse_from_parameter(&word.to_uppercase()).ok()),
+        status: status.and_then(|text| Status::parse_from_parameter(&text.to_uppercase()).ok()),
         route: filters.get("route"),
         parent: filters.get("parent_transaction_id"),
         balances: balances.map(|rows| rows.iter().map(|row| row.number).collect()),

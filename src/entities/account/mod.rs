@@ -1,3 +1,5 @@
+//! Accounts: their row, their request bodies and their rules.
+
 mod routes;
 
 pub use routes::Routes;
@@ -109,7 +111,7 @@ impl Resource for Model {
     type New = NewAccount;
 
     const NOUN: &str = "account";
-    const TAKEN: Option<(Code, &str)> = Some((Code::AliasTaken, "alias"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "alias", refusal: Code::AliasTaken });
 
     async fn build(change: &Change, ledger: &InLedger, new: NewAccount, id: AccountId, now: Time) -> Result<Self> {
         let alias = match new.alias.filter(|alias| !alias.is_empty()) {
@@ -186,6 +188,7 @@ impl Patch<Model> for AccountPatch {
     }
 }
 
+/// Refuses a type that is not registered, if the ledger validates account types.
 async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()> {
     let key = account_type::Column::KeyValue.eq(kind.to_lowercase());
     if kind != EXTERNAL
@@ -197,6 +200,7 @@ async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()
     Ok(())
 }
 
+/// Refuses a portfolio or a segment that does not exist, and returns the portfolio.
 async fn check_portfolio_and_segment(
     change: &Change,
     ledger: &InLedger,
@@ -221,6 +225,7 @@ pub fn check_alias(alias: String) -> Result<String> {
 }
 
 impl Model {
+    /// Makes the account through which a new asset enters and leaves the ledger.
     pub(super) fn external(asset: &asset::Model) -> Self {
         let name = format!("External {}", asset.code);
         Self {
@@ -245,9 +250,10 @@ impl Model {
         }
     }
 
-    /// The account that the third id of the path names.
+    /// Finds the ledger and the account that the path names.
     pub async fn of_path(path: &RequestPath) -> Result<(InLedger, Self)> {
-        let (id, ledger) = (path.id("account_id")?, path.ledger().await?);
+        let id = path.id("account_id")?;
+        let ledger = path.ledger().await?;
         let account = crud::by_id(ledger.reader(), &ledger, id).await?;
         Ok((ledger, account))
     }

@@ -1,10 +1,13 @@
+//! The routes of accounts.
+
 use super::{AccountPatch, Column, Model, NewAccount, external_alias};
 use crate::entities::prelude::*;
 
 async fn by_alias(path: &RequestPath, alias: &str) -> Result<Reply<Model>> {
     let ledger = path.ledger().await?;
     let found: Option<Model> = crud::find(ledger.reader(), &ledger, Column::Alias.eq(alias)).await?;
-    Ok(Reply::of(&found.ok_or_else(|| Code::UnknownAlias.because(format!("This ledger has no account `{alias}`.")))?))
+    let account = found.ok_or_else(|| Code::UnknownAlias.because(format!("This ledger has no account `{alias}`.")))?;
+    Ok(Reply::of(&account))
 }
 
 pub struct Routes;
@@ -84,7 +87,8 @@ impl Routes {
         operation_id = "deleteAccount"
     )]
     async fn delete(&self, path: RequestPath) -> Result<NoContent> {
-        Model::of_path(&path).await?.1.refuse_external()?;
+        let (_, account) = Model::of_path(&path).await?;
+        account.refuse_external()?;
         crud::delete::<Model>(path).await
     }
 }

@@ -1,3 +1,5 @@
+//! Assets: the currencies and other units that a ledger counts in.
+
 mod scale;
 
 use super::account;
@@ -75,7 +77,7 @@ impl Resource for Model {
     type New = NewAsset;
 
     const NOUN: &str = "asset";
-    const TAKEN: Option<(Code, &str)> = Some((Code::AssetTaken, "name or code"));
+    const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "name or code", refusal: Code::AssetTaken });
 
     async fn build(_: &Change, ledger: &InLedger, new: NewAsset, id: Uuid, now: Time) -> Result<Self> {
         if !TYPES.contains(&new.r#type.as_str()) {
@@ -107,10 +109,10 @@ impl Resource for Model {
     }
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        let holders = || account::Column::AssetCode.eq(&self.code);
-        let others = holders().and(account::Column::Type.ne(EXTERNAL));
-        crud::refuse_if_used::<account::Model>(change, ledger, others, Code::InUse).await?;
-        for external in crud::all::<account::Model>(ledger).filter(holders()).all(&change.db).await? {
+        let in_asset = || account::Column::AssetCode.eq(&self.code);
+        let not_external = in_asset().and(account::Column::Type.ne(EXTERNAL));
+        crud::refuse_if_used::<account::Model>(change, ledger, not_external, Code::InUse).await?;
+        for external in crud::all::<account::Model>(ledger).filter(in_asset()).all(&change.db).await? {
             crud::remove(change, ledger, external).await?;
         }
         Ok(())

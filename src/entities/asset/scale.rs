@@ -8,7 +8,7 @@ use crate::store::tags::{self, TagScope};
 use crate::store::{balances, postings};
 use crate::values::Amount;
 
-/// Rows read at a time.
+/// The number of rows that are read at a time.
 const PAGE: u64 = 2000;
 
 /// Refuses unless all of the asset's money fits the scale.
@@ -33,6 +33,7 @@ pub async fn set(asset: &mut Model, scale: i16, change: &Change, ledger: &InLedg
     Ok(())
 }
 
+/// Checks that no amount of one asset has more decimals than `scale`.
 struct Check<'a> {
     change: &'a Change,
     ledger: &'a InLedger,

@@ -10,7 +10,7 @@ use crate::store::balances;
 use crate::store::tables::balance::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
 use crate::values::Amount;
 
-/// Of one account. Its list of operations reads each of them.
+/// The most balances that one account may have. Listing an account's operations takes a read for each of them.
 const BALANCES_MAX: u64 = 250;
 
 #[derive(Object)]
@@ -36,7 +36,10 @@ pub struct BalancePatch {
 
 /// Gives a new account the balance that every account starts with.
 pub async fn insert_default(change: &mut Change, ledger: &InLedger, account: &account::Model) -> Result<()> {
-    Model::default_of(account).insert(change, ledger).await.map(drop)
+    let direction = if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit };
+    let row = Model::empty(Owner::of_account(account), DEFAULT_KEY.into(), direction, account.created_at);
+    row.insert(change, ledger).await?;
+    Ok(())
 }
 
 pub async fn create(
@@ -45,8 +48,8 @@ pub async fn create(
     account_id: AccountId,
     new: NewBalance,
 ) -> Result<BalanceView> {
-    let (account, key): (account::Model, _) =
-        (crud::by_id(&change.db, ledger, account_id).await?, new.key.to_lowercase());
+    let account: account::Model = crud::by_id(&change.db, ledger, account_id).await?;
+    let key = new.key.to_lowercase();
     if key.contains(char::is_whitespace) {
         return Err(Code::InvalidField.field("key", "must not contain spaces"));
     }
@@ -59,7 +62,8 @@ pub async fn create(
     if of_account(ledger.id, account_id).count(&change.db).await? >= BALANCES_MAX {
         return Err(Code::BadRequest.because(format!("An account may have {BALANCES_MAX} balances.")));
     }
-    let mut row = Model::default_of(&account).sibling(key, new.direction.unwrap_or(Direction::Credit));
+    let direction = new.direction.unwrap_or(Direction::Credit);
+    let mut row = Model::empty(Owner::of_account(&account), key, direction, Time::now());
     row.set_rules(change, ledger, new.rules).await?;
     row.insert(change, ledger).await
 }
@@ -83,7 +87,7 @@ pub async fn update(
         let problem = format!("is below the {} that the balance owes", position.overdraft_used);
         return Err(Code::LimitBelowDebt.field("settings.overdraftLimit", problem));
     }
-    // Not the figures, which balance sync may have moved.
+    // The figures are not written, since balance sync may have moved them since the row was read.
     let rules = ActiveModel {
         number: Set(row.number),
         allow_sending: Set(row.allow_sending),
@@ -118,38 +122,49 @@ fn announce(change: &mut Change, action: &str, view: BalanceView) -> BalanceView
     view
 }
 
-impl Model {
-    fn default_of(account: &account::Model) -> Self {
+/// What every balance repeats of its account.
+struct Owner<'a> {
+    ledger_id: LedgerId,
+    account_id: AccountId,
+    alias: &'a str,
+    asset_code: &'a str,
+    account_type: &'a str,
+}
+
+impl<'a> Owner<'a> {
+    fn of_account(account: &'a account::Model) -> Self {
         Self {
-            number: 0,
-            id: BalanceId(Uuid::now_v7()),
             ledger_id: account.ledger_id,
             account_id: account.id,
-            alias: account.alias.clone(),
-            key: DEFAULT_KEY.into(),
-            asset_code: account.asset_code.clone(),
-            account_type: account.r#type.clone(),
-            direction: if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit },
-            allow_sending: true,
-            allow_receiving: true,
-            settings: None,
-            is_mirrored: false,
-            version: 0,
-            available: Amount::ZERO,
-            on_hold: Amount::ZERO,
-            overdraft_used: Amount::ZERO,
-            created_at: account.created_at,
-            updated_at: account.created_at,
-            deleted_at: None,
+            alias: &account.alias,
+            asset_code: &account.asset_code,
+            account_type: &account.r#type,
         }
     }
 
-    /// Another balance of this one's account.
-    fn sibling(&self, key: String, direction: Direction) -> Self {
-        let now = Time::now();
+    fn of_balance(balance: &'a Model) -> Self {
         Self {
+            ledger_id: balance.ledger_id,
+            account_id: balance.account_id,
+            alias: &balance.alias,
+            asset_code: &balance.asset_code,
+            account_type: &balance.account_type,
+        }
+    }
+}
+
+impl Model {
+    /// Makes a balance that has no money, and may both send and receive. The database numbers it when it is inserted.
+    fn empty(owner: Owner, key: String, direction: Direction, created_at: Time) -> Self {
+        Self {
+            number: 0,
             id: BalanceId(Uuid::now_v7()),
+            ledger_id: owner.ledger_id,
+            account_id: owner.account_id,
+            alias: owner.alias.into(),
             key,
+            asset_code: owner.asset_code.into(),
+            account_type: owner.account_type.into(),
             direction,
             allow_sending: true,
             allow_receiving: true,
@@ -159,9 +174,9 @@ impl Model {
             available: Amount::ZERO,
             on_hold: Amount::ZERO,
             overdraft_used: Amount::ZERO,
-            created_at: now,
-            updated_at: now,
-            ..self.clone()
+            created_at,
+            updated_at: created_at,
+            deleted_at: None,
         }
     }
 
@@ -176,7 +191,8 @@ impl Model {
         Ok(announce(change, "created", BalanceView::new(ledger, self, Position::default())))
     }
 
-    /// Applies a patch to the row in memory, and gives the account its mirror when that is first needed.
+    /// Applies a patch to the row in memory. When overdraft is first allowed, the account gets the internal balance
+    /// that mirrors its debt.
     async fn set_rules(&mut self, change: &mut Change, ledger: &InLedger, patch: BalancePatch) -> Result<()> {
         self.allow_sending = patch.allow_sending.unwrap_or(self.allow_sending);
         self.allow_receiving = patch.allow_receiving.unwrap_or(self.allow_receiving);
@@ -186,9 +202,10 @@ impl Model {
         self.settings = Some(settings);
         let mirrors = of_account(ledger.id, self.account_id).filter(Column::Key.eq(MIRROR_KEY));
         if self.is_mirrored && mirrors.count(&change.db).await? == 0 {
-            let settings =
+            let mut mirror = Self::empty(Owner::of_balance(self), MIRROR_KEY.into(), Direction::Debit, Time::now());
+            mirror.settings =
                 Some(BalanceSettings { balance_scope: BalanceScope::Internal, ..BalanceSettings::default() });
-            Self { settings, ..self.sibling(MIRROR_KEY.into(), Direction::Debit) }.insert(change, ledger).await?;
+            mirror.insert(change, ledger).await?;
         }
         Ok(())
     }
@@ -196,17 +213,19 @@ impl Model {
 
 impl BalanceSettings {
     fn check(&self, direction: Direction) -> Result<()> {
-        let problem = match self.overdraft_limit {
-            _ if self.balance_scope == BalanceScope::Internal => "cannot have the scope `internal`",
-            _ if self.allow_overdraft && direction == Direction::Debit => {
-                "can allow overdraft only on a credit balance"
-            }
-            limit if limit.is_some() != self.overdraft_limit_enabled => {
-                "must have `overdraftLimit` exactly when it is enabled"
-            }
-            Some(limit) if limit <= Amount::ZERO => "must have an `overdraftLimit` above zero",
-            _ => return Ok(()),
-        };
-        Err(Code::InvalidBalanceSettings.field("settings", problem))
+        let refuse = |problem| Err(Code::InvalidBalanceSettings.field("settings", problem));
+        if self.balance_scope == BalanceScope::Internal {
+            return refuse("cannot have the scope `internal`");
+        }
+        if self.allow_overdraft && direction == Direction::Debit {
+            return refuse("can allow overdraft only on a credit balance");
+        }
+        if self.overdraft_limit.is_some() != self.overdraft_limit_enabled {
+            return refuse("must have `overdraftLimit` exactly when it is enabled");
+        }
+        if self.overdraft_limit.is_some_and(|limit| limit <= Amount::ZERO) {
+            return refuse("must have an `overdraftLimit` above zero");
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! A balance is no [`Resource`](super::crud::Resource): its figures come from the journal, and all that a client can change is a rule.
+//! Balances. Unlike the other entities, a balance is not a [`Resource`](super::crud::Resource): its figures come from
+//! the journal, and everything that a client can change about it affects which postings are allowed.
 
 mod changes;
 mod routes;

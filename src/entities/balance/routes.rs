@@ -1,3 +1,5 @@
+//! The routes of balances, as they are now and as they were at an earlier time.
+
 use poem_openapi::param::Query;
 use sea_orm::QueryOrder;
 
@@ -11,7 +13,7 @@ use crate::store::balances::BalanceWithPosition;
 use crate::store::history::Moment;
 use crate::store::tables::balance::{Column, Entity, Model, of_account, of_ledger};
 
-/// The lists of balances, which differ in what they take.
+/// These three stand for the lists of balances, which differ in the query parameters that they take.
 struct OfLedger;
 struct OfAccount;
 struct OfAlias;
@@ -54,7 +56,8 @@ impl Routes {
         operation_id = "getBalance"
     )]
     async fn get(&self, path: RequestPath) -> Result<Reply<BalanceView>> {
-        let (id, ledger) = (path.id("balance_id")?, path.ledger().await?);
+        let id = path.id("balance_id")?;
+        let ledger = path.ledger().await?;
         let found = read(&ledger, BalanceFilter::Id(id)).await?.pop();
         Ok(Reply::serialized(&found.ok_or_else(|| missing(id))?))
     }
@@ -68,7 +71,8 @@ impl Routes {
     async fn update(&self, path: RequestPath, body: Body<BalancePatch>) -> Result<Reply<BalanceView>> {
         let (mut change, ledger, row) = begin_change(&path, Code::InternalUpdate).await?;
         let view = changes::update(&mut change, &ledger, row, body.0).await?;
-        change.commit().await.map(|()| Reply::serialized(&view))
+        change.commit().await?;
+        Ok(Reply::serialized(&view))
     }
 
     /// Delete a balance
@@ -83,7 +87,8 @@ impl Routes {
         let (mut change, ledger, row) = begin_change(&path, Code::InternalDelete).await?;
         crud::by_id::<account::Model>(&change.db, &ledger, row.account_id).await?.refuse_external()?;
         changes::remove(&mut change, &ledger, Entity::find_by_id(row.number), Code::BalanceNotEmpty).await?;
-        change.commit().await.map(|()| NoContent::Done)
+        change.commit().await?;
+        Ok(NoContent::Done)
     }
 
     /// Get a balance as it was
@@ -95,9 +100,13 @@ impl Routes {
         operation_id = "getBalanceHistory"
     )]
     async fn history(&self, path: RequestPath, date: Query<Option<String>>) -> Result<Reply<BalanceView>> {
-        let (id, date, ledger) = (path.id("balance_id")?, parse_past_time(date.0)?, path.ledger().await?);
+        let id = path.id("balance_id")?;
+        let date = parse_past_time(date.0)?;
+        let ledger = path.ledger().await?;
         let row = with_timeout(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
-        Ok(Reply::serialized(&history(&ledger, vec![row.ok_or_else(|| missing(id))?], date).await?[0]))
+        let row = row.ok_or_else(|| missing(id))?;
+        let views = history(&ledger, vec![row], date).await?;
+        Ok(Reply::serialized(&views[0]))
     }
 
     /// Get an account's balances as they were
@@ -111,7 +120,8 @@ impl Routes {
         path: RequestPath,
         date: Query<Option<String>>,
     ) -> Result<Reply<Vec<BalanceView>>> {
-        let (date, (ledger, account)) = (parse_past_time(date.0)?, account::Model::of_path(&path).await?);
+        let date = parse_past_time(date.0)?;
+        let (ledger, account) = account::Model::of_path(&path).await?;
         let rows =
             with_timeout(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
         Ok(Reply::serialized(&history(&ledger, rows, date).await?))
@@ -124,10 +134,12 @@ impl Routes {
         operation_id = "createBalance"
     )]
     async fn create(&self, path: RequestPath, body: Body<NewBalance>) -> Result<Created<BalanceView>> {
-        let (account_id, ledger) = (path.id("account_id")?, path.ledger().await?);
+        let account_id = path.id("account_id")?;
+        let ledger = path.ledger().await?;
         let mut change = Change::begin(&ledger, LockMode::Exclusive).await?;
         let view = changes::create(&mut change, &ledger, account_id, body.0).await?;
-        change.commit().await.map(|()| Reply::serialized(&view))
+        change.commit().await?;
+        Ok(Reply::serialized(&view))
     }
 
     /// List an account's balances
@@ -141,8 +153,10 @@ impl Routes {
         path: RequestPath,
         listing: Listing<OfAccount>,
     ) -> Result<Reply<Page<BalanceView>>> {
-        let (account_id, ledger) = (path.id("account_id")?, path.ledger().await?);
+        let account_id = path.id("account_id")?;
+        let ledger = path.ledger().await?;
         let views = read(&ledger, BalanceFilter::Account(account_id)).await?;
+        // An account that does not exist gets a 404 instead of an empty list.
         if views.is_empty() {
             crud::by_id::<account::Model>(ledger.reader(), &ledger, account_id).await?;
         }
@@ -192,35 +206,43 @@ fn missing(id: BalanceId) -> crate::error::Error {
 
 /// Begins a change to the balance that the path names, which must not be a mirror.
 async fn begin_change(path: &RequestPath, mirror_refusal: Code) -> Result<(Change, InLedger, Model)> {
-    let (id, ledger) = (path.id("balance_id")?, path.ledger().await?);
+    let id = path.id("balance_id")?;
+    let ledger = path.ledger().await?;
     let change = Change::begin(&ledger, LockMode::Exclusive).await?;
-    match of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?.ok_or_else(|| missing(id))? {
-        row if row.key == MIRROR_KEY => Err(mirror_refusal.because("This balance only mirrors the account's debt.")),
-        row => Ok((change, ledger, row)),
+    let found = of_ledger(ledger.id).filter(Column::Id.eq(id)).one(&change.db).await?;
+    let row = found.ok_or_else(|| missing(id))?;
+    if row.key == MIRROR_KEY {
+        return Err(mirror_refusal.because("This balance only mirrors the account's debt."));
     }
+    Ok((change, ledger, row))
 }
 
 fn parse_past_time(date: Option<String>) -> Result<Time> {
     let text = date.ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
-    match text.parse().map_err(|error| Code::InvalidDate.field("date", error))? {
-        _ if !text.contains(':') => Err(Code::InvalidDate.field("date", "must have a time of day")),
-        date if date > Time::now() => Err(Code::FutureHistory.field("date", "is in the future")),
-        date => Ok(date),
+    let date: Time = text.parse().map_err(|error| Code::InvalidDate.field("date", error))?;
+    if !text.contains(':') {
+        return Err(Code::InvalidDate.field("date", "must have a time of day"));
     }
+    if date > Time::now() {
+        return Err(Code::FutureHistory.field("date", "is in the future"));
+    }
+    Ok(date)
 }
 
-/// Leaves out the balances that did not exist yet and have nothing dated by then.
+/// Returns balances as they were at `date`. One that was created later is left out, unless it has an operation that is
+/// backdated to then.
 async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<BalanceView>> {
     let _slot = ledger.tenant.slow_query_slot().await;
     let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
     let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
-    let existing =
-        rows.into_iter().zip(positions).filter(|(row, position)| row.created_at <= date || position.version > 0);
-    let views: Vec<_> =
-        existing.map(|(row, position)| BalanceView::new(ledger, Model { updated_at: date, ..row }, position)).collect();
-    if views.is_empty() {
-        Err(Code::NoBalanceThen.because(format!("There was no balance yet at {date}.")))
-    } else {
-        Ok(views)
+    let mut views = Vec::new();
+    for (row, position) in rows.into_iter().zip(positions) {
+        if row.created_at <= date || position.version > 0 {
+            views.push(BalanceView::new(ledger, Model { updated_at: date, ..row }, position));
+        }
     }
+    if views.is_empty() {
+        return Err(Code::NoBalanceThen.because(format!("There was no balance yet at {date}.")));
+    }
+    Ok(views)
 }
