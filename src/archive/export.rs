@@ -48,38 +48,38 @@ pub async fn export(
     let journal = journal::Model::of(&db, ledger_id).await?;
     let ledger = ledger::Model::of(&db, ledger_id).await?;
     ensure!(ledger.deleted_at.is_none(), "the ledger is deleted");
-    let mut file = File { output, digest: blake3::Hasher::new() };
+    let mut file = ExportFile { output, digest: blake3::Hasher::new() };
     file.write(&Line::Partida { format: FORMAT, ledger: ledger_id, entries: journal.head })?;
-    file.table(&db, organization::Entity::find_by_id(ledger.organization_id)).await?;
-    file.table(&db, ledger::Entity::find_by_id(ledger_id)).await?;
+    file.write_table(&db, organization::Entity::find_by_id(ledger.organization_id)).await?;
+    file.write_table(&db, ledger::Entity::find_by_id(ledger_id)).await?;
     macro_rules! write_tables {
         ($($entity:ident),*) => {$(
             let of_ledger = $entity::Column::LedgerId.eq(ledger_id);
-            file.table(&db, $entity::Entity::find().filter(of_ledger)).await?;
+            file.write_table(&db, $entity::Entity::find().filter(of_ledger)).await?;
         )*};
     }
     with_tables!(write_tables);
     progress.set_length(journal.head.unsigned_abs());
-    file.entries(&db, &journal, progress).await?;
-    file.table(&db, amendment::Entity::find().filter(amendment::Column::Ledger.eq(journal.number))).await?;
+    file.write_entries(&db, &journal, progress).await?;
+    file.write_table(&db, amendment::Entity::find().filter(amendment::Column::Ledger.eq(journal.number))).await?;
     file.write(&Line::End(file.digest.finalize().to_string()))?;
     file.output.flush()?;
     Ok(journal.head)
 }
 
-struct File<W> {
+struct ExportFile<W> {
     output: W,
     digest: blake3::Hasher,
 }
 
-impl<W: Write> File<W> {
+impl<W: Write> ExportFile<W> {
     fn write(&mut self, line: &Line) -> anyhow::Result<()> {
         let text = store::json(line) + "\n";
         self.digest.update(text.as_bytes());
         self.output.write_all(text.as_bytes()).context("cannot write the file")
     }
 
-    async fn table<E: EntityTrait>(&mut self, db: &DatabaseTransaction, select: Select<E>) -> anyhow::Result<()> {
+    async fn write_table<E: EntityTrait>(&mut self, db: &DatabaseTransaction, select: Select<E>) -> anyhow::Result<()> {
         let mut after = None;
         loop {
             let page = select.clone().apply_if(after, |page, id: Uuid| page.filter(Expr::col("id").gt(id)));
@@ -92,7 +92,7 @@ impl<W: Write> File<W> {
         }
     }
 
-    async fn entries(
+    async fn write_entries(
         &mut self,
         db: &DatabaseTransaction,
         journal: &journal::Model,
@@ -101,12 +101,13 @@ impl<W: Write> File<W> {
         let (mut entries, mut head) = (Entries::of(journal), Head::default());
         while let Some(page) = entries.next(db).await? {
             let holds = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Hold);
-            let held = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
-            let held = store::by_ids(db, held, message::Column::Id, &Vec::from_iter(holds.map(|hold| hold.id))).await?;
+            let messages = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
+            let messages =
+                store::by_ids(db, messages, message::Column::Id, &Vec::from_iter(holds.map(|hold| hold.id))).await?;
             for mut stored in page {
                 // They are still to be sent, if the hold is committed.
                 for posting in &mut stored.postings {
-                    if let Some(row) = held.iter().find(|row| row.id == posting.id) {
+                    if let Some(row) = messages.iter().find(|row| row.id == posting.id) {
                         Arc::make_mut(posting).messages = serde_json::from_str(&row.body)?;
                     }
                 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use indicatif::ProgressBar;
 
-use super::reader::{Checked, Reader};
+use super::ledger_writer::{CHUNK_SIZE, LedgerWriter};
+use super::reader::{CheckedLine, Reader};
 use super::rows::Row;
-use super::target::{STEP, Target};
 use crate::ids::LedgerId;
 use crate::journal::Journals;
 use crate::posting::Entry;
@@ -25,55 +25,58 @@ pub async fn import(
     let mut reader = Reader::open(path, progress)?;
     while reader.next()?.is_some() {}
     let ledger_id = reader.ledger_id;
-    let mut target = Target::new(journals, tenant_id, ledger_id);
-    if target.is_complete(reader.head).await? {
+    let mut writer = LedgerWriter::new(journals, tenant_id, ledger_id);
+    if writer.is_complete(reader.head).await? {
         return Ok((ledger_id, false));
     }
 
     let mut reader = Reader::open(path, progress)?;
-    let mut step = Step::default();
+    let mut chunk = Chunk::default();
     while let Some(line) = reader.next()? {
-        step.add(line, &mut target).await.with_context(|| format!("cannot store the lines up to {}", reader.number))?;
+        chunk
+            .add(line, &mut writer)
+            .await
+            .with_context(|| format!("cannot store the lines up to {}", reader.line_number))?;
     }
-    step.store(&mut target).await?;
-    target.reveal(reader.head).await?;
+    chunk.store(&mut writer).await?;
+    writer.reveal(reader.head).await?;
     Ok((ledger_id, true))
 }
 
 /// What has been read and not yet stored: rows of one table, or entries.
 #[derive(Default)]
-struct Step {
+struct Chunk {
     table: String,
     rows: Vec<Row>,
     entries: Vec<Arc<Entry>>,
 }
 
-impl Step {
-    async fn add(&mut self, line: Checked, target: &mut Target<'_>) -> anyhow::Result<()> {
+impl Chunk {
+    async fn add(&mut self, line: CheckedLine, writer: &mut LedgerWriter<'_>) -> anyhow::Result<()> {
         let postings: usize = self.entries.iter().map(|entry| entry.postings.len()).sum();
-        let is_full = self.rows.len() >= STEP || postings >= STEP;
+        let is_full = self.rows.len() >= CHUNK_SIZE || postings >= CHUNK_SIZE;
         match line {
-            Checked::Header => {}
-            Checked::Row(table, row) => {
+            CheckedLine::Header => {}
+            CheckedLine::Row(table, row) => {
                 if is_full || table != self.table {
-                    self.store(target).await?;
+                    self.store(writer).await?;
                 }
                 self.table = table;
                 self.rows.push(row);
             }
-            Checked::Entry(mut entry) => {
+            CheckedLine::Entry(mut entry) => {
                 if is_full || !self.rows.is_empty() {
-                    self.store(target).await?;
+                    self.store(writer).await?;
                 }
-                entry.postings.iter_mut().try_for_each(|posting| target.renumber(Arc::make_mut(posting)))?;
+                entry.postings.iter_mut().try_for_each(|posting| writer.renumber(Arc::make_mut(posting)))?;
                 self.entries.push(entry.into());
             }
         }
         Ok(())
     }
 
-    async fn store(&mut self, target: &mut Target<'_>) -> anyhow::Result<()> {
-        target.store_entries(take(&mut self.entries)).await?;
-        target.store_rows(&self.table, take(&mut self.rows)).await
+    async fn store(&mut self, writer: &mut LedgerWriter<'_>) -> anyhow::Result<()> {
+        writer.store_entries(take(&mut self.entries)).await?;
+        writer.store_rows(&self.table, take(&mut self.rows)).await
     }
 }

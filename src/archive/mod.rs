@@ -5,9 +5,9 @@
 
 mod export;
 mod import;
+mod ledger_writer;
 mod reader;
 mod rows;
-mod target;
 
 use std::sync::Arc;
 

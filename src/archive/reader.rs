@@ -15,7 +15,7 @@ use crate::posting::{Entry, Head, audit};
 /// Far more than the largest entry.
 const LINE_BYTES_MAX: u64 = 128 << 20;
 
-pub enum Checked {
+pub enum CheckedLine {
     Header,
     Row(String, Row),
     Entry(Entry),
@@ -25,7 +25,7 @@ pub struct Reader<'a> {
     input: BufReader<File>,
     progress: &'a ProgressBar,
     /// Of the last line read.
-    pub number: u64,
+    pub line_number: u64,
     digest: blake3::Hasher,
     /// From the header.
     pub ledger_id: LedgerId,
@@ -36,28 +36,28 @@ impl<'a> Reader<'a> {
     pub fn open(path: &Path, progress: &'a ProgressBar) -> anyhow::Result<Self> {
         let input = BufReader::new(File::open(path)?);
         let digest = blake3::Hasher::new();
-        Ok(Self { input, progress, number: 0, digest, ledger_id: LedgerId::default(), head: Head::default() })
+        Ok(Self { input, progress, line_number: 0, digest, ledger_id: LedgerId::default(), head: Head::default() })
     }
 
     /// `None` after the last line.
-    pub fn next(&mut self) -> anyhow::Result<Option<Checked>> {
-        self.number += 1;
-        self.check_line().with_context(|| format!("line {}", self.number))
+    pub fn next(&mut self) -> anyhow::Result<Option<CheckedLine>> {
+        self.line_number += 1;
+        self.check_line().with_context(|| format!("line {}", self.line_number))
     }
 
-    fn check_line(&mut self) -> anyhow::Result<Option<Checked>> {
+    fn check_line(&mut self) -> anyhow::Result<Option<CheckedLine>> {
         let mut text = String::new();
         self.progress.inc(self.input.by_ref().take(LINE_BYTES_MAX).read_line(&mut text)? as u64);
         ensure!(!text.is_empty(), "the file is cut short");
         let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
-        ensure!(matches!(line, Line::Partida { .. }) == (self.number == 1), "the header must be the first line");
+        ensure!(matches!(line, Line::Partida { .. }) == (self.line_number == 1), "the header must be the first line");
         let checked = match line {
             Line::Partida { format: FORMAT, ledger, .. } => {
                 self.ledger_id = ledger;
-                Checked::Header
+                CheckedLine::Header
             }
             Line::Partida { format, .. } => bail!("the file has format {format}, which only a newer Partida can read"),
-            Line::Row(table, row) => Checked::Row(table, row),
+            Line::Row(table, row) => CheckedLine::Row(table, row),
             Line::Entry { number, hash, postings } => {
                 if let Some(fault) = postings.iter().find_map(|posting| audit(posting).err()) {
                     bail!("a posting is wrong: {fault}");
@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
                 let is_next = entry.number == number && blake3::Hash::from_bytes(*entry.hash).to_string() == hash;
                 ensure!(is_next && !entry.postings.is_empty(), "entry {number} does not continue the chain");
                 self.head = entry.head();
-                Checked::Entry(entry)
+                CheckedLine::Entry(entry)
             }
             Line::End(digest) => {
                 ensure!(digest == self.digest.finalize().to_string(), "the file has changed since it was exported");

@@ -12,12 +12,12 @@ use crate::values::Time;
 pub type Row = Map<String, Value>;
 
 /// Columns that mean something only within one database.
-const LOCAL: [&str; 3] = ["number", "ledger", "tenant_id"];
+const LOCAL_COLUMNS: [&str; 3] = ["number", "ledger", "tenant_id"];
 /// Before a column's name, it names the column with that one's search form. That is made anew, and is not exported.
 const SEARCH_PREFIX: &str = "search_";
 
 pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
-    let is_exported = |name: &str| !LOCAL.contains(&name) && !name.starts_with(SEARCH_PREFIX);
+    let is_exported = |name: &str| !LOCAL_COLUMNS.contains(&name) && !name.starts_with(SEARCH_PREFIX);
     let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| is_exported(column.as_str()));
     let pairs = columns.map(|column| {
         let value = match row.get(column) {

@@ -16,7 +16,7 @@ use crate::settings::Settings;
 #[derive(Args)]
 pub struct Export {
     #[command(flatten)]
-    ledger: ledger::Choice,
+    ledger: ledger::Selector,
     /// By default, standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,

@@ -21,7 +21,7 @@ pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
     for db in databases::all(settings).await? {
         let db = databases::migrated(db).await?;
         let installation = Installation::of(&db).await?;
-        if wiring.is_in_doubt(&db, &installation).await? {
+        if wiring.needs_operator_decision(&db, &installation).await? {
             is_any_copy = true;
             match command {
                 Command::Resume => installation.resume(&db).await?,

@@ -69,8 +69,8 @@ pub async fn migrate_all(settings: &Settings) -> anyhow::Result<()> {
     println!("{}", printable(&format!("The main database is up to date: {location}")));
 
     let mut failed = 0;
-    for name in own_names(settings, &main).await? {
-        match async { migrated(own(settings, &name).await?).await }.await {
+    for name in own_database_secrets(settings, &main).await? {
+        match async { migrated(open_own(settings, &name).await?).await }.await {
             Ok(_) => println!("The tenant database {name} is up to date."),
             Err(error) => {
                 eprintln!("{}", printable(&format!("{name}: {error:#}")));
@@ -89,8 +89,8 @@ pub async fn migrated(db: Database) -> anyhow::Result<Database> {
 
 pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
     let mut databases = vec![existing(settings).await?];
-    for name in own_names(settings, &databases[0]).await? {
-        databases.push(own(settings, &name).await?);
+    for name in own_database_secrets(settings, &databases[0]).await? {
+        databases.push(open_own(settings, &name).await?);
     }
     Ok(databases)
 }
@@ -98,17 +98,17 @@ pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
 /// Where a tenant's books are.
 pub async fn of_tenant(settings: &Settings, main: Database, tenant: &tenant::Model) -> anyhow::Result<Database> {
     match &tenant.database_secret {
-        Some(name) => own(settings, name).await,
+        Some(name) => open_own(settings, name).await,
         None => Ok(main),
     }
 }
 
 /// The names of the secrets of the tenants' own databases.
-pub async fn own_names(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
+pub async fn own_database_secrets(settings: &Settings, main: &Database) -> anyhow::Result<BTreeSet<String>> {
     Ok(settings.secrets()?.databases(tenant::read_every(&main.reader).await?))
 }
 
-pub async fn own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
+pub async fn open_own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
     let connect = async { Database::connect(settings.secrets()?.database(name)?).await };
     connect.await.with_context(|| format!("cannot open the tenant database {name}"))
 }

@@ -13,7 +13,7 @@ use crate::settings::Settings;
 use crate::store::{Database, JournalRow, owners};
 
 #[derive(Args)]
-pub struct Choice {
+pub struct Selector {
     pub ledger_id: LedgerId,
     /// The id or name of the ledger's tenant. Needed only if several have a copy, or a tenant's database is down
     #[arg(long)]
@@ -27,7 +27,7 @@ struct LedgerCopy {
     is_live: bool,
 }
 
-impl Choice {
+impl Selector {
     pub async fn database(&self, settings: &Settings) -> anyhow::Result<Database> {
         let main = databases::existing(settings).await?;
         match &self.tenant {
@@ -51,8 +51,8 @@ impl Choice {
         let ledger_id = self.ledger_id;
         let tenants = tenant::read_every(&main.reader).await?;
         let mut copies = Vec::from_iter(self.copy_in(main.clone(), None, &tenants).await?);
-        for name in databases::own_names(settings, &main).await? {
-            let copy = async { self.copy_in(databases::own(settings, &name).await?, Some(&name), &tenants).await };
+        for name in databases::own_database_secrets(settings, &main).await? {
+            let copy = async { self.copy_in(databases::open_own(settings, &name).await?, Some(&name), &tenants).await };
             let unknown = || format!("cannot look for ledger {ledger_id} everywhere, so name its tenant with --tenant");
             copies.extend(copy.await.with_context(unknown)?);
         }

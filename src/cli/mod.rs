@@ -24,13 +24,13 @@ use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio::runtime::Builder;
 
 use crate::journal::epoch;
-use crate::outbox::expected;
+use crate::outbox::expected_destinations;
 use crate::settings::{self, Settings};
 use crate::terminal::printable;
 use crate::{import, telemetry};
 
 /// Of traces. It sends the last of them at the exit.
-static EXPORTER: OnceLock<SdkTracerProvider> = OnceLock::new();
+static TRACE_EXPORTER: OnceLock<SdkTracerProvider> = OnceLock::new();
 
 /// A double-entry ledger service. Settings come from the environment or from .env.
 #[derive(Parser)]
@@ -60,7 +60,7 @@ enum Command {
     #[command(subcommand)]
     Import(Import),
     /// Let a halted ledger go on from what its database has, accepting the loss
-    Reopen(ledger::Choice),
+    Reopen(ledger::Selector),
     /// Say what a copy of a database is for, if it shares Redis or RabbitMQ with the original
     #[command(subcommand)]
     Copy(copy::Command),
@@ -102,7 +102,7 @@ pub fn main() -> ExitCode {
         let is_bench = matches!(command, Command::Bench(_));
         let mut runtime = if is_bench { Builder::new_current_thread() } else { Builder::new_multi_thread() };
         let result = runtime.enable_all().build()?.block_on(run(command));
-        EXPORTER.get().map(SdkTracerProvider::shutdown);
+        TRACE_EXPORTER.get().map(SdkTracerProvider::shutdown);
         result
     };
     match run() {
@@ -117,23 +117,23 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<()> {
     let print = |text: String| Ok(std::io::stdout().write_all(text.as_bytes())?);
     match command {
-        Command::Serve => serve::run(load()?).await,
-        Command::Forward => serve::forward(load()?).await,
-        Command::ForgetBroker => forget_broker(&load()?).await,
-        Command::Migrate => databases::migrate_all(&load()?).await,
-        Command::Tenant(options) => tenant::run(&load()?, options).await,
-        Command::Verify(options) => verify::run(&load()?, options).await,
-        Command::Export(options) => archive::export(&load()?, options).await,
+        Command::Serve => serve::run(start_up()?).await,
+        Command::Forward => serve::forward(start_up()?).await,
+        Command::ForgetBroker => forget_broker(&start_up()?).await,
+        Command::Migrate => databases::migrate_all(&start_up()?).await,
+        Command::Tenant(options) => tenant::run(&start_up()?, options).await,
+        Command::Verify(options) => verify::run(&start_up()?, options).await,
+        Command::Export(options) => archive::export(&start_up()?, options).await,
         Command::Import(Import::Accounts(options)) => import::accounts(options).await,
         Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
-        Command::Import(Import::Ledger(options)) => archive::import(&load()?, options).await,
+        Command::Import(Import::Ledger(options)) => archive::import(&start_up()?, options).await,
         Command::Reopen(choice) => {
-            let (db, ledger_id) = (choice.database(&load()?).await?, choice.ledger_id);
+            let (db, ledger_id) = (choice.database(&start_up()?).await?, choice.ledger_id);
             let reason = printable(&epoch::accept_loss(&db.writer, ledger_id).await?);
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }
-        Command::Copy(command) => copy::run(&load()?, command).await,
-        Command::Quarantine(command) => quarantine::run(&databases::all(&load()?).await?, command).await,
+        Command::Copy(command) => copy::run(&start_up()?, command).await,
+        Command::Quarantine(command) => quarantine::run(&databases::all(&start_up()?).await?, command).await,
         Command::Demo(options) => demo::run(options).await,
         Command::Bench(options) => bench::run(options).await,
         Command::Openapi => print(crate::api::contract()),
@@ -143,17 +143,17 @@ async fn run(command: Command) -> anyhow::Result<()> {
 
 async fn forget_broker(settings: &Settings) -> anyhow::Result<()> {
     for db in databases::all(settings).await? {
-        expected::forget_broker(&db).await?;
+        expected_destinations::forget_broker(&db).await?;
     }
     println!("Events no longer wait for RabbitMQ.");
     Ok(())
 }
 
 /// Reads the settings and starts the log.
-fn load() -> anyhow::Result<Settings> {
+fn start_up() -> anyhow::Result<Settings> {
     let settings = Settings::load()?;
     if let Some(exporter) = telemetry::start(settings.telemetry.log()?)? {
-        EXPORTER.get_or_init(|| exporter);
+        TRACE_EXPORTER.get_or_init(|| exporter);
     }
     Ok(settings)
 }

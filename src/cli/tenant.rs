@@ -90,12 +90,12 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
         Command::Resume { tenant } => set(tenant, Active).await?,
         Command::Delete { tenant } => set(tenant, Deleted).await?,
         Command::Quota { tenant, quota } => tenant::set_quota(db, &tenant, quota).await?.to_json(),
-        Command::Client(command) => on_client(db, command).await?,
+        Command::Client(command) => run_client_command(db, command).await?,
     };
     match result.unwrap_or_default() {
         result if options.json => println!("{}", printable_json(&result)?),
-        Value::Array(items) => println!("{}", Vec::from_iter(items.iter().map(lines)).join("\n\n")),
-        one => println!("{}", lines(&one)),
+        Value::Array(items) => println!("{}", Vec::from_iter(items.iter().map(as_lines)).join("\n\n")),
+        one => println!("{}", as_lines(&one)),
     }
     Ok(())
 }
@@ -107,7 +107,7 @@ async fn create(settings: &Settings, db: &Database, new: NewTenant) -> anyhow::R
     Ok(credentials.to_json())
 }
 
-async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {
+async fn run_client_command(db: &Database, command: ClientCommand) -> anyhow::Result<Option<Value>> {
     let owner = async |id| client::owner(&db.reader, id).await;
     let set =
         async |id, status| anyhow::Ok(client::set_status(db, owner(id).await?.as_deref(), id, status).await?.to_json());
@@ -131,7 +131,7 @@ async fn on_client(db: &Database, command: ClientCommand) -> anyhow::Result<Opti
     })
 }
 
-fn lines(object: &Value) -> String {
+fn as_lines(object: &Value) -> String {
     let line = |(name, value): (&String, &Value)| {
         format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), printable))
     };

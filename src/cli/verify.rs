@@ -24,7 +24,7 @@ pub struct Options {
 pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options) -> anyhow::Result<()> {
     let wiring = settings.wiring()?;
     let databases = match only {
-        Some(ledger_id) => vec![ledger::Choice { ledger_id, tenant }.database(settings).await?],
+        Some(ledger_id) => vec![ledger::Selector { ledger_id, tenant }.database(settings).await?],
         None => databases::all(settings).await?,
     };
     let mut ledgers = Vec::new();

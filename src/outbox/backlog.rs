@@ -11,12 +11,12 @@ use crate::ids::{StreamId, WebhookId};
 use crate::memory::usage::{self, Usage};
 use crate::memory::{DELIVERIES, Reservation};
 
-/// Lanes of one tenant to one destination, running or waiting for a slot.
-const LANES_MAX: usize = 128;
+/// Workers of one tenant to one destination, running or waiting for a slot.
+const WORKERS_MAX: usize = 128;
 /// Of its deliveries that are behind, those that the forwarder keeps in mind. The others wait in the database.
-const KNOWN_MAX: usize = 1024;
-/// Of a lane that waits for a slot.
-const LANE_BYTES: usize = 1 << 10;
+const TRACKED_MAX: usize = 1024;
+/// Of a worker that waits for a slot.
+const WORKER_BYTES: usize = 1 << 10;
 /// An event is held as it was read, and once more while it is sent.
 const EVENT_COPIES: usize = 2;
 /// After a tenant's share had no room for a single event.
@@ -29,42 +29,42 @@ pub fn destination_of(delivery: &Delivery) -> Destination {
     (delivery.tenant_id.clone(), delivery.webhook_id)
 }
 
-/// Decides which deliveries get a lane.
+/// Decides which deliveries get a worker.
 #[derive(Default)]
-pub struct Places(HashMap<Destination, Queue>);
+pub struct WorkerLimits(HashMap<Destination, Queue>);
 
 #[derive(Default)]
 struct Queue {
-    lanes: usize,
-    /// The streams of the deliveries that got no lane, in the order of their asking.
+    workers: usize,
+    /// The streams of the deliveries that got no worker, in the order of their asking.
     postponed: VecDeque<StreamId>,
 }
 
-impl Places {
-    /// The memory for a lane, if the delivery may have one now.
+impl WorkerLimits {
+    /// The memory for a worker, if the delivery may have one now.
     pub fn take(&mut self, delivery: &Delivery) -> Option<Reservation> {
-        let (queue, mut lease) =
+        let (queue, mut reservation) =
             (self.0.entry(destination_of(delivery)).or_default(), DELIVERIES.reservation(&delivery.tenant_id));
-        if queue.lanes < LANES_MAX && lease.resize(LANE_BYTES).is_ok() {
-            queue.lanes += 1;
-            return Some(lease);
+        if queue.workers < WORKERS_MAX && reservation.resize(WORKER_BYTES).is_ok() {
+            queue.workers += 1;
+            return Some(reservation);
         }
-        if queue.postponed.len() < KNOWN_MAX {
+        if queue.postponed.len() < TRACKED_MAX {
             queue.postponed.push_back(delivery.stream);
         }
         None
     }
 
-    /// A lane has ended. Returns the stream whose turn it is, if any was postponed.
-    pub fn give_back(&mut self, destination: &Destination) -> Option<StreamId> {
+    /// A worker has ended. Returns the stream whose turn it is, if any was postponed.
+    pub fn release(&mut self, destination: &Destination) -> Option<StreamId> {
         let queue = self.0.get_mut(destination)?;
-        queue.lanes -= 1;
+        queue.workers -= 1;
         queue.postponed.pop_front()
     }
 
     /// Before all deliveries that are behind ask again.
     pub fn forget_postponed(&mut self) {
-        self.0.retain(|_, queue| queue.lanes > 0);
+        self.0.retain(|_, queue| queue.workers > 0);
         self.0.values_mut().for_each(|queue| queue.postponed.clear());
     }
 }
@@ -75,13 +75,13 @@ pub fn keep_first<T>(items: &mut Vec<T>, delivery: impl Fn(&T) -> &Delivery) {
     items.retain(|item| {
         let count = counts.entry(destination_of(delivery(item))).or_default();
         *count += 1;
-        *count <= KNOWN_MAX
+        *count <= TRACKED_MAX
     });
 }
 
 /// Reads a page of up to `limit` that fits the tenant's share, and holds its memory. `None` if not even one event fits.
 ///
-/// It does not wait for room, because its caller may hold another page, and so may every other lane.
+/// It does not wait for room, because its caller may hold another page, and so may every other worker.
 pub async fn read_fitting<F: Future<Output = Result<Page>>>(
     tenant_id: &str,
     mut limit: u64,

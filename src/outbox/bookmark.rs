@@ -20,18 +20,18 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
-    pub async fn at(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Self> {
-        let change_time = change_time(db, head, offset).await?;
-        let begun_posting = begun_posting(db, head, offset).await?;
+    pub async fn at(db: &DatabaseConnection, bounds: &Head, offset: Offset) -> Result<Self> {
+        let change_time = change_time(db, bounds, offset).await?;
+        let begun_posting = begun_posting(db, bounds, offset).await?;
         Ok(Self { offset, change_time, begun_posting })
     }
 
     /// Whether it follows events that the database no longer has.
-    pub async fn is_lost(&self, db: &DatabaseConnection, head: &Head) -> Result<bool> {
-        if head.end().is_before(self.offset) || !has_posting(db, head, self.offset.posting).await? {
+    pub async fn is_lost(&self, db: &DatabaseConnection, bounds: &Head) -> Result<bool> {
+        if bounds.end().is_before(self.offset) || !has_posting(db, bounds, self.offset.posting).await? {
             return Ok(true);
         }
-        let now = Self::at(db, head, self.offset).await?;
+        let now = Self::at(db, bounds, self.offset).await?;
         Ok(differ(self.change_time, now.change_time) || differ(self.begun_posting, now.begun_posting))
     }
 }
@@ -41,20 +41,20 @@ fn differ<T: PartialEq>(then: Option<T>, now: Option<T>) -> bool {
     then.zip(now).is_some_and(|(then, now)| then != now)
 }
 
-async fn change_time(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<Time>> {
-    let select = change::Entity::find_by_id((head.id, offset.change)).select_only().column(change::Column::CreatedAt);
+async fn change_time(db: &DatabaseConnection, bounds: &Head, offset: Offset) -> Result<Option<Time>> {
+    let select = change::Entity::find_by_id((bounds.id, offset.change)).select_only().column(change::Column::CreatedAt);
     with_timeout(select.into_tuple().one(db)).await
 }
 
-async fn has_posting(db: &DatabaseConnection, head: &Head, id: PostingId) -> Result<bool> {
-    let is_an_end = id == head.start().posting || id == head.end().posting;
-    let Some((ledger, _)) = head.ledger().filter(|_| !is_an_end) else { return Ok(is_an_end) };
+async fn has_posting(db: &DatabaseConnection, bounds: &Head, id: PostingId) -> Result<bool> {
+    let is_an_end = id == bounds.start().posting || id == bounds.end().posting;
+    let Some((ledger, _)) = bounds.ledger().filter(|_| !is_an_end) else { return Ok(is_an_end) };
     let select = posting::Entity::find_by_id((ledger, id)).select_only().column(posting::Column::Id);
     Ok(with_timeout(select.into_tuple::<PostingId>().one(db)).await?.is_some())
 }
 
-async fn begun_posting(db: &DatabaseConnection, head: &Head, offset: Offset) -> Result<Option<PostingId>> {
-    let Some((ledger, _)) = head.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
+async fn begun_posting(db: &DatabaseConnection, bounds: &Head, offset: Offset) -> Result<Option<PostingId>> {
+    let Some((ledger, _)) = bounds.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
     let later = posting::Entity::find().filter(posting::Column::Ledger.eq(ledger));
     let later = later.filter(posting::Column::Id.gt(offset.posting)).order_by_asc(posting::Column::Id);
     let next = with_timeout(later.select_only().column(posting::Column::Id).into_tuple().one(db)).await?;

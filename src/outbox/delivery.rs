@@ -3,7 +3,7 @@
 use sea_orm::entity::prelude::*;
 use sea_orm::{ExprTrait, IntoActiveModel, QueryTrait, Set};
 
-use super::expected;
+use super::expected_destinations;
 use super::stream::Offset;
 use super::unrouted::Unrouted;
 use crate::error::Result;
@@ -25,9 +25,9 @@ pub struct Model {
     pub change: i64,
     pub posting: PostingId,
     pub part: i32,
-    /// Of the lane that is at work. Only that one can move the position on.
+    /// Of the worker that is at work. Only that one can move the position on.
     pub lease: Option<Uuid>,
-    /// Until then no lane starts: the lease runs, or the destination rests after a failure.
+    /// Until then no worker starts: the lease runs, or the destination rests after a failure.
     pub due_at: Time,
     /// In a row.
     pub failures: i32,
@@ -63,7 +63,7 @@ pub fn all(has_broker: bool) -> Select<Entity> {
     if has_broker {
         Entity::find()
     } else {
-        Entity::find().filter(Column::WebhookId.is_not_null().or(expected::has_broker()))
+        Entity::find().filter(Column::WebhookId.is_not_null().or(expected_destinations::has_broker()))
     }
 }
 
@@ -106,7 +106,7 @@ pub async fn start(
     Ok(())
 }
 
-/// Has deliveries tried at once, from another position if one is given. A lane that is at work stops.
+/// Has deliveries tried at once, from another position if one is given. A worker that is at work stops.
 pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Offset>) -> Result<()> {
     let replayed = |offset| ActiveModel { unrouted: Set(Unrouted::default()), ..ActiveModel::at(offset) };
     let restarted = ActiveModel {

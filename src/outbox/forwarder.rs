@@ -1,4 +1,4 @@
-//! Finds the deliveries of one database that are behind, and keeps a lane running for each.
+//! Finds the deliveries of one database that are behind, and keeps a worker running for each.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,11 +15,11 @@ use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, sleep_until};
 use uuid::Uuid;
 
-use super::backlog::{self, Destination, Places};
+use super::backlog::{self, Destination, WorkerLimits};
 use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
-use super::sender::Sender;
-use super::{OutboxSettings, disabling, lane, retention, stream as streams, webhook};
+use super::sender::WebhookSender;
+use super::{OutboxSettings, disabling, retention, stream as streams, webhook, worker};
 use crate::broker::Plan;
 use crate::error::Result;
 use crate::ids::{DeliveryId, StreamId};
@@ -33,13 +33,13 @@ use crate::values::Time;
 /// Finds what no commit will ring for: retries that are due, and the work of a forwarder that has died.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// Between two looks for rung streams, so that a busy database is not asked after every commit.
-const RING_PAUSE: Duration = Duration::from_millis(3);
+const NOTIFICATION_PAUSE: Duration = Duration::from_millis(3);
 /// Streams that go to one webhook, or through one connection to RabbitMQ, at a time.
-const LANES_MAX: usize = 8;
-/// Lanes that read at a time. More would take connections from requests.
-const READERS: usize = 3;
+const SLOTS_PER_DESTINATION: usize = 8;
+/// Workers that read at a time. More would take connections from requests.
+const READERS_MAX: usize = 3;
 /// Deliveries that are looked at in one statement.
-const BEHIND_PAGE: usize = 1000;
+const LAGGING_PAGE: usize = 1000;
 
 const OLDEST_POSTING: &str =
     "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > deliveries.posting ORDER BY id LIMIT 1)";
@@ -51,21 +51,21 @@ pub struct Forwarder {
     pub(super) settings: OutboxSettings,
     pub(super) directory: Arc<Directory>,
     pub(super) rabbit: Option<Rabbit>,
-    pub(super) webhooks: Sender,
+    pub(super) webhooks: WebhookSender,
     pub(super) readers: Semaphore,
     /// By destination, so that one that is stuck takes no other's place.
     pub(super) slots: Cache<Uuid, Arc<Semaphore>>,
 }
 
 #[derive(FromQueryResult)]
-struct Behind {
+struct LaggingDelivery {
     #[sea_orm(nested)]
     delivery: delivery::Model,
     oldest_posting: Option<Time>,
     oldest_change: Option<Time>,
 }
 
-impl Behind {
+impl LaggingDelivery {
     fn oldest(&self) -> Option<Time> {
         [self.oldest_posting, self.oldest_change].into_iter().flatten().min()
     }
@@ -76,8 +76,8 @@ impl Forwarder {
     pub fn new(db: Database, settings: OutboxSettings, directory: Arc<Directory>, plan: Option<Plan>) -> Arc<Self> {
         Arc::new(Self {
             rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
-            webhooks: Sender::new(settings.targets.clone(), settings.webhook_timeout),
-            readers: Semaphore::new(READERS),
+            webhooks: WebhookSender::new(settings.targets.clone(), settings.webhook_timeout),
+            readers: Semaphore::new(READERS_MAX),
             slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),
             db,
             settings,
@@ -95,22 +95,22 @@ impl Forwarder {
     }
 
     pub(super) fn slots(&self, destination: Uuid) -> Arc<Semaphore> {
-        self.slots.get_with(destination, || Arc::new(Semaphore::new(LANES_MAX)))
+        self.slots.get_with(destination, || Arc::new(Semaphore::new(SLOTS_PER_DESTINATION)))
     }
 
     async fn dispatch(self: &Arc<Self>) {
-        let (mut lanes, mut running) =
+        let (mut workers, mut running) =
             (JoinSet::new(), HashMap::<DeliveryId, (task::Id, StreamId, Destination)>::new());
-        let (mut poll_at, mut places) = (Instant::now(), Places::default());
+        let (mut poll_at, mut places) = (Instant::now(), WorkerLimits::default());
         loop {
             let rung = tokio::select! {
                 biased;
                 () = sleep_until(poll_at) => None,
-                Some(ended) = lanes.join_next_with_id() => {
-                    // A commit may have rung while the lane was ending.
+                Some(ended) = workers.join_next_with_id() => {
+                    // A commit may have rung while the worker was ending.
                     let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
                     for (_, (_, stream, destination)) in running.extract_if(|_, (id, ..)| *id == task) {
-                        places.give_back(&destination).into_iter().chain([stream]).for_each(|id| self.db.commits.notify(id));
+                        places.release(&destination).into_iter().chain([stream]).for_each(|id| self.db.commits.notify(id));
                     }
                     continue;
                 }
@@ -127,16 +127,19 @@ impl Forwarder {
                 poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
                 self.db.commits.mute(self.rabbit.is_none() && !self.has_webhooks().await);
             }
-            for Behind { delivery, .. } in behind.into_iter().filter(|behind| self.can_start(&behind.delivery)) {
+            for LaggingDelivery { delivery, .. } in behind.into_iter().filter(|behind| self.can_start(&behind.delivery))
+            {
                 let (id, stream, destination) = (delivery.id, delivery.stream, backlog::destination_of(&delivery));
                 if !running.contains_key(&id)
                     && let Some(memory) = places.take(&delivery)
                 {
-                    running
-                        .insert(id, (lanes.spawn(lane::run(self.clone(), delivery, memory)).id(), stream, destination));
+                    running.insert(
+                        id,
+                        (workers.spawn(worker::run(self.clone(), delivery, memory)).id(), stream, destination),
+                    );
                 }
             }
-            sleep(RING_PAUSE).await;
+            sleep(NOTIFICATION_PAUSE).await;
         }
     }
 
@@ -146,12 +149,12 @@ impl Forwarder {
     }
 
     /// Of each destination, those that have waited longest: some that are due, and some that are not.
-    async fn behind(&self, among: Option<&BTreeSet<StreamId>>) -> Result<Vec<Behind>> {
+    async fn behind(&self, among: Option<&BTreeSet<StreamId>>) -> Result<Vec<LaggingDelivery>> {
         let (mut due, mut resting, mut after) = (Vec::new(), Vec::new(), None);
         let mut kept_count = 0;
         loop {
             let page = self.behind_after(among, after).await?;
-            after = page.get(BEHIND_PAGE - 1).map(|last| last.delivery.id);
+            after = page.get(LAGGING_PAGE - 1).map(|last| last.delivery.id);
             for behind in page {
                 if behind.delivery.due_at <= Time::now() { &mut due } else { &mut resting }.push(behind);
             }
@@ -170,7 +173,11 @@ impl Forwarder {
         }
     }
 
-    async fn behind_after(&self, among: Option<&BTreeSet<StreamId>>, after: Option<DeliveryId>) -> Result<Vec<Behind>> {
+    async fn behind_after(
+        &self,
+        among: Option<&BTreeSet<StreamId>>,
+        after: Option<DeliveryId>,
+    ) -> Result<Vec<LaggingDelivery>> {
         let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
         let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
         let is_behind = own(Column::Change)
@@ -186,7 +193,7 @@ impl Forwarder {
                     select.filter(any_of(db.get_database_backend(), Column::Stream, ids.iter().copied()))
                 })
                 .apply_if(after, |select, id| select.filter(Column::Id.gt(id)));
-        with_timeout(select.order_by_asc(Column::Id).limit(BEHIND_PAGE as u64).into_model().all(db)).await
+        with_timeout(select.order_by_asc(Column::Id).limit(LAGGING_PAGE as u64).into_model().all(db)).await
     }
 
     async fn has_webhooks(&self) -> bool {
@@ -195,10 +202,10 @@ impl Forwarder {
     }
 }
 
-fn report(behind: &[Behind]) {
+fn report(behind: &[LaggingDelivery]) {
     for destination in telemetry::DESTINATIONS {
         let waiting = behind.iter().filter(|behind| behind.delivery.destination() == destination);
-        let oldest = waiting.filter_map(Behind::oldest).min();
+        let oldest = waiting.filter_map(LaggingDelivery::oldest).min();
         telemetry::outbox_age(destination, oldest);
     }
 }

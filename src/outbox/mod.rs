@@ -3,28 +3,28 @@
 //! A [`stream`] is a ledger's postings, which are their own outbox, merged with the rows that changes to entities put
 //! in the table `outbox` as they commit. Both are numbered under a lock, so nothing can appear behind a [`reader`].
 //! A [`delivery`] is one destination's place in one stream. The [`forwarder`] finds those that are behind and runs a
-//! [`lane`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
+//! [`worker`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
 
 mod backlog;
 mod bookmark;
 pub mod delivery;
 pub mod disabling;
 mod event;
-pub mod expected;
+pub mod expected_destinations;
 pub mod forwarder;
-mod lane;
 mod message;
+pub mod notifications;
 mod patterns;
 pub mod progress;
 mod rabbit;
 pub mod reader;
 mod retention;
 mod sender;
-pub mod signal;
 pub mod stream;
 mod targets;
 mod unrouted;
 pub mod webhook;
+mod worker;
 
 use std::time::Duration;
 

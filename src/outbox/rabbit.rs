@@ -20,7 +20,7 @@ use crate::broker::{BrokerSettings, Link, PERSISTENT, Plan};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
-const IDLE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// RabbitMQ 4 refuses a larger message.
 const BODY_BYTES_MAX: usize = 16 << 20;
 /// Between two lines of the log about one tenant's unrouted events of one type.
@@ -64,7 +64,7 @@ struct Connection {
 }
 
 /// One tenant's way to its exchanges.
-pub struct Outlet<'a> {
+pub struct Publisher<'a> {
     rabbit: &'a Rabbit,
     tenant_id: &'a str,
     /// Keeps a tenant that shares its vhost to exchanges of its own.
@@ -74,7 +74,7 @@ pub struct Outlet<'a> {
 
 impl Rabbit {
     pub fn new(plan: Plan, exchanges: Exchanges) -> Self {
-        let connections = Cache::builder().time_to_idle(IDLE).build();
+        let connections = Cache::builder().time_to_idle(IDLE_TIMEOUT).build();
         Self { plan, exchanges, connections, warned: Cache::builder().time_to_live(WARNING_INTERVAL).build() }
     }
 
@@ -86,14 +86,14 @@ impl Rabbit {
     /// So that consumers can bind before the first event.
     pub async fn declare_exchanges(&self, tenant_id: &str) -> anyhow::Result<()> {
         let Exchanges { transactions, overdrafts, entities, messages } = &self.exchanges;
-        let outlet = self.outlet(tenant_id).await?;
+        let publisher = self.publisher(tenant_id).await?;
         for name in [transactions, overdrafts, entities, messages].into_iter().flatten() {
-            timeout(CONNECT_TIMEOUT, outlet.exchange(name)).await.context("RabbitMQ does not answer")??;
+            timeout(CONNECT_TIMEOUT, publisher.declare_exchange(name)).await.context("RabbitMQ does not answer")??;
         }
         Ok(())
     }
 
-    pub async fn outlet<'a>(&'a self, tenant_id: &'a str) -> anyhow::Result<Outlet<'a>> {
+    pub async fn publisher<'a>(&'a self, tenant_id: &'a str) -> anyhow::Result<Publisher<'a>> {
         let settings = (self.plan)(tenant_id)?;
         let id = connection_id(&settings);
         if self.connections.get(&id).await.is_some_and(|connection| !connection.link.is_connected()) {
@@ -106,7 +106,7 @@ impl Rabbit {
         };
         let connection = self.connections.try_get_with(id, connect).await.map_err(|error| anyhow!("{error:#}"))?;
         connection.link.check()?;
-        Ok(Outlet { rabbit: self, tenant_id, suffix: settings.exchange_suffix, connection })
+        Ok(Publisher { rabbit: self, tenant_id, suffix: settings.exchange_suffix, connection })
     }
 }
 
@@ -124,7 +124,7 @@ impl Connection {
     }
 }
 
-impl Outlet<'_> {
+impl Publisher<'_> {
     pub fn carries(&self, kind: &str) -> bool {
         self.rabbit.exchanges.of(kind).is_some()
     }
@@ -151,8 +151,8 @@ impl Outlet<'_> {
         for event in events {
             let Some((exchange, key)) = self.route(event) else { continue };
             let (options, (body, properties)) =
-                (BasicPublishOptions { mandatory: true, ..Default::default() }, self.wrap(event)?);
-            let exchange = self.exchange(exchange).await?;
+                (BasicPublishOptions { mandatory: true, ..Default::default() }, self.encode(event)?);
+            let exchange = self.declare_exchange(exchange).await?;
             let channel = channel.clone();
             let mut publish = Box::pin(async move {
                 channel.basic_publish(exchange, key.into(), options, &body, properties).await?.await
@@ -210,7 +210,7 @@ impl Outlet<'_> {
     }
 
     /// A caller's message is sent bare, as Watermill's forwarder would send it.
-    fn wrap(&self, event: &Event) -> anyhow::Result<(Vec<u8>, BasicProperties)> {
+    fn encode(&self, event: &Event) -> anyhow::Result<(Vec<u8>, BasicProperties)> {
         let (id, payload, mut headers) = (event.id.to_string(), event.payload.as_str(), FieldTable::default());
         let own = [
             ("_watermill_message_uuid", &*id),
@@ -229,7 +229,7 @@ impl Outlet<'_> {
         Ok((body, properties.with_content_type(content_type.into()).with_headers(headers)))
     }
 
-    async fn exchange(&self, name: &str) -> anyhow::Result<ShortString> {
+    async fn declare_exchange(&self, name: &str) -> anyhow::Result<ShortString> {
         let name = ShortString::try_new(format!("{name}{}", self.suffix))
             .map_err(|_| anyhow!("`{name}` is too long a name"))?;
         let Connection { link, declared, .. } = &*self.connection;

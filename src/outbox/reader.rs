@@ -39,14 +39,14 @@ impl Page {
 /// The wanted events of up to `limit` changes and `limit` postings, between `from` and the head.
 pub async fn read(
     db: &DatabaseConnection,
-    head: &Head,
+    bounds: &Head,
     from: Offset,
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
-    let (end, mut page) = (head.end(), Page { events: Vec::new(), unwanted: Vec::new(), end: from, _usage: None });
-    let changes = if from.change < end.change { changes(db, head, from, limit).await? } else { Vec::new() };
-    let postings = match head.ledger().filter(|_| from.posting < end.posting) {
+    let (end, mut page) = (bounds.end(), Page { events: Vec::new(), unwanted: Vec::new(), end: from, _usage: None });
+    let changes = if from.change < end.change { changes(db, bounds, from, limit).await? } else { Vec::new() };
+    let postings = match bounds.ledger().filter(|_| from.posting < end.posting) {
         Some(ledger) => postings(db, ledger, [from.posting, end.posting], limit, wants).await?,
         None => Vec::new(),
     };
@@ -82,9 +82,9 @@ pub async fn read(
     Ok(page)
 }
 
-async fn changes(db: &DatabaseConnection, head: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
-    let numbers = change::Column::Number.between(from.change + 1, head.end().change.min(from.change + limit as i64));
-    let select = change::Entity::find().filter(change::Column::Stream.eq(head.id)).filter(numbers);
+async fn changes(db: &DatabaseConnection, bounds: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
+    let numbers = change::Column::Number.between(from.change + 1, bounds.end().change.min(from.change + limit as i64));
+    let select = change::Entity::find().filter(change::Column::Stream.eq(bounds.id)).filter(numbers);
     let select = select.order_by_asc(change::Column::Number);
     let sizes =
         with_timeout(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
@@ -101,8 +101,8 @@ async fn postings(
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Vec<(PostingId, Kind, Vec<Event>)>> {
     let mut rows = postings::page(db, ledger, [after, last], limit).await?;
-    let senders = if wants(MESSAGE) { senders(db, ledger, &rows).await? } else { Vec::new() };
-    let sends = |row: &posting::Model| sender(row).is_some_and(|id| senders.contains(&id));
+    let with_messages = if wants(MESSAGE) { with_messages(db, ledger, &rows).await? } else { Vec::new() };
+    let sends = |row: &posting::Model| message_source(row).is_some_and(|id| with_messages.contains(&id));
     let one_too_many = rows.iter().enumerate().filter(|(_, row)| sends(row)).nth(MESSAGES_MAX);
     rows.truncate(one_too_many.map_or(rows.len(), |(index, _)| index));
 
@@ -111,7 +111,7 @@ async fn postings(
     rows.retain(|row| {
         type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
     });
-    let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(sender));
+    let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(message_source));
     let sent = store::by_ids(db, of_ledger(ledger), message::Column::Id, &sent).await?;
     let (count, holds) =
         (rows.len(), Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject)));
@@ -131,7 +131,7 @@ async fn postings(
 }
 
 /// The transaction whose messages this posting lets go.
-fn sender(row: &posting::Model) -> Option<PostingId> {
+fn message_source(row: &posting::Model) -> Option<PostingId> {
     match row.kind {
         Kind::Hold | Kind::Cancel => None,
         Kind::Commit => row.subject,
@@ -139,17 +139,22 @@ fn sender(row: &posting::Model) -> Option<PostingId> {
     }
 }
 
-/// Those of the rows' senders that have messages.
-async fn senders(db: &DatabaseConnection, ledger: LedgerNumber, rows: &[posting::Model]) -> Result<Vec<PostingId>> {
+/// Those of the rows' with_messages that have messages.
+async fn with_messages(
+    db: &DatabaseConnection,
+    ledger: LedgerNumber,
+    rows: &[posting::Model],
+) -> Result<Vec<PostingId>> {
     let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
     let within = of_ledger(ledger)
         .select_only()
         .column(message::Column::Id)
         .filter(message::Column::Id.between(first.id, last.id));
-    let mut senders = with_timeout(within.into_tuple().all(db)).await?;
-    let holds = Vec::from_iter(rows.iter().filter_map(sender).filter(|&id| id < first.id));
-    senders.extend(store::by_ids(db, of_ledger(ledger), message::Column::Id, &holds).await?.iter().map(|row| row.id));
-    Ok(senders)
+    let mut with_messages = with_timeout(within.into_tuple().all(db)).await?;
+    let holds = Vec::from_iter(rows.iter().filter_map(message_source).filter(|&id| id < first.id));
+    with_messages
+        .extend(store::by_ids(db, of_ledger(ledger), message::Column::Id, &holds).await?.iter().map(|row| row.id));
+    Ok(with_messages)
 }
 
 fn of_ledger(ledger: LedgerNumber) -> sea_orm::Select<message::Entity> {

@@ -15,7 +15,7 @@ use crate::values::Time;
 const INTERVAL_MIN: Duration = Duration::from_millis(500);
 const INTERVAL_MAX: Duration = Duration::from_secs(60);
 /// Rows in one statement.
-const STEP: u64 = 5000;
+const DELETE_ROWS_MAX: u64 = 5000;
 
 const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
 const OLDEST_POSTING: &str =
@@ -37,30 +37,30 @@ pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
 
 async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
     let has_old = Expr::cust(OLDEST_CHANGE).lt(cutoff).or(Expr::cust(OLDEST_POSTING).lt(cutoff));
-    for head in Head::all(&db.reader, has_old).await? {
-        let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(head.id));
+    for bounds in Head::all(&db.reader, has_old).await? {
+        let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(bounds.id));
         let deliveries = deliveries.filter(disabling::not_disabled_before(cutoff));
         let had = with_timeout(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.offset());
-        let start = had.fold(head.offset_at(&db.reader, cutoff).await?, Offset::earliest).latest(head.start());
-        remove_before(db, &head, start).await?;
+        let start = had.fold(bounds.offset_at(&db.reader, cutoff).await?, Offset::earliest).latest(bounds.start());
+        remove_before(db, &bounds, start).await?;
     }
     Ok(())
 }
 
 /// The stream's start moves first, so that a reader can tell that it has missed something.
-async fn remove_before(db: &Database, head: &Head, start: Offset) -> Result<()> {
+async fn remove_before(db: &Database, bounds: &Head, start: Offset) -> Result<()> {
     use stream::Column::{Id, KeptAfterChange, KeptAfterPosting};
     let moved = stream::ActiveModel {
         kept_after_change: Set(start.change),
         kept_after_posting: Set(start.posting),
         ..Default::default()
     };
-    let forward = Id.eq(head.id).and(KeptAfterChange.lte(start.change)).and(KeptAfterPosting.lte(start.posting));
+    let forward = Id.eq(bounds.id).and(KeptAfterChange.lte(start.change)).and(KeptAfterPosting.lte(start.posting));
     with_timeout(stream::Entity::update_many().set(moved).filter(forward).exec(&db.writer)).await?;
 
-    let old = change::Column::Stream.eq(head.id).and(change::Column::Number.lte(start.change));
+    let old = change::Column::Stream.eq(bounds.id).and(change::Column::Number.lte(start.change));
     remove_in_steps::<change::Entity>(db, old, change::Column::Number).await?;
-    if let Some((ledger, _)) = head.ledger() {
+    if let Some((ledger, _)) = bounds.ledger() {
         let has_gone = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
         let old = message::Column::Ledger.eq(ledger).and(message::Column::Id.lte(start.posting)).and(has_gone);
         remove_in_steps::<message::Entity>(db, old, message::Column::Id).await?;
@@ -70,8 +70,9 @@ async fn remove_before(db: &Database, head: &Head, start: Offset) -> Result<()> 
 
 /// One statement for all rows could take too long, and would be cancelled each time. `key` orders the old rows.
 async fn remove_in_steps<E: EntityTrait>(db: &Database, old: Expr, key: E::Column) -> Result<()> {
-    let step = E::find().select_only().column(key).filter(old.clone()).order_by_asc(key).limit(STEP).into_query();
+    let step =
+        E::find().select_only().column(key).filter(old.clone()).order_by_asc(key).limit(DELETE_ROWS_MAX).into_query();
     let delete = E::delete_many().filter(old).filter(key.in_subquery(step));
-    while with_timeout(delete.clone().exec(&db.writer)).await?.rows_affected == STEP {}
+    while with_timeout(delete.clone().exec(&db.writer)).await?.rows_affected == DELETE_ROWS_MAX {}
     Ok(())
 }

@@ -20,19 +20,19 @@ pub enum Refusal {
     #[error("the answer was {0}, with Retry-After")]
     RetryAfter(StatusCode, Duration),
     #[error("the answer was 410 Gone")]
-    NoContent,
+    Gone,
     #[error("its client was revoked")]
     Revoked,
 }
 
-pub struct Sender {
+pub struct WebhookSender {
     /// Made on first use: that fails on a machine without certificates, which may well have no webhooks.
     client: OnceCell<Client>,
     targets: Targets,
     timeout: Duration,
 }
 
-impl Sender {
+impl WebhookSender {
     pub fn new(targets: Targets, timeout: Duration) -> Self {
         Self { client: OnceCell::new(), targets, timeout }
     }
@@ -57,7 +57,7 @@ impl Sender {
         })?;
         match (response.status(), retry_after(&response)) {
             (status, _) if status.is_success() => Ok(()),
-            (StatusCode::GONE, _) => bail!(Refusal::NoContent),
+            (StatusCode::GONE, _) => bail!(Refusal::Gone),
             (status, Some(pause)) => bail!(Refusal::RetryAfter(status, pause.min(RETRY_AFTER_MAX))),
             (status, None) => bail!("the answer was {status}"),
         }

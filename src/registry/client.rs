@@ -3,7 +3,7 @@ use poem_openapi::Object;
 use sea_orm::entity::prelude::*;
 use sea_orm::{DatabaseTransaction, IntoActiveModel, QueryOrder, Set};
 
-use super::{Standing, random, revise, tenant};
+use super::{Standing, begin_change, random, tenant};
 use crate::error::{Code, Result};
 use crate::registry::Scopes;
 use crate::store::Database;
@@ -73,7 +73,7 @@ pub async fn owner(db: &impl ConnectionTrait, id: Uuid) -> Result<Option<String>
 
 /// `tenant` is an id or a name, or `None` for an administrator.
 pub async fn create(db: &Database, tenant: Option<&str>, scope: Option<&str>) -> Result<Credentials> {
-    let (transaction, revision) = revise(db).await?;
+    let (transaction, revision) = begin_change(db).await?;
     let tenant_id = match tenant {
         Some(id_or_name) => Some(tenant::get(&transaction, id_or_name).await?.id),
         None => None,
@@ -126,7 +126,7 @@ async fn update(
     id: Uuid,
     changes: impl FnOnce(&Model) -> ActiveModel,
 ) -> Result<Model> {
-    let (transaction, revision) = revise(db).await?;
+    let (transaction, revision) = begin_change(db).await?;
     let old = all(tenant_id).filter(Column::Id.eq(id)).one(&transaction).await?;
     let old = old.ok_or_else(|| Code::NotFound.because(format!("There is no client {id} here.")))?;
     let updated = ActiveModel { id: Set(id), revision: Set(revision), ..changes(&old) }.update(&transaction).await?;

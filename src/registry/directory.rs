@@ -22,28 +22,28 @@ const READ_INTERVAL_MIN: Duration = Duration::from_millis(25);
 
 pub struct Directory {
     default_allowance: Allowance,
-    known: RwLock<Known>,
+    snapshot: RwLock<Snapshot>,
     /// Apart from the pool, so that a tenant's load cannot delay its own suspension.
     session: Mutex<Session>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Snapshot {
     /// When the last refresh that succeeded began, and the revision that it reached.
     refreshed: Option<(Instant, i64)>,
-    tenants: HashMap<String, Arc<KnownTenant>>,
+    tenants: HashMap<String, Arc<CachedTenant>>,
     clients: HashMap<Uuid, Arc<client::Model>>,
     token_keys: HashMap<Uuid, token_key::Model>,
 }
 
-pub struct KnownTenant {
+pub struct CachedTenant {
     pub row: tenant::Model,
     pub meter: Arc<Meter>,
 }
 
 impl Directory {
     pub async fn load(db: &Database, default_allowance: Allowance) -> Result<Arc<Self>> {
-        let directory = Self { default_allowance, known: RwLock::default(), session: db.read_session().into() };
+        let directory = Self { default_allowance, snapshot: RwLock::default(), session: db.read_session().into() };
         directory.refresh().await?;
         Ok(Arc::new(directory))
     }
@@ -53,7 +53,7 @@ impl Directory {
         let asked = Instant::now();
         with_timeout(async {
             let session = self.session.lock().await;
-            let refreshed = self.known().refreshed;
+            let refreshed = self.snapshot().refreshed;
             match refreshed {
                 Some((began, _)) if began > asked => return Ok(()),
                 Some((began, _)) => sleep_until(began + READ_INTERVAL_MIN).await,
@@ -71,7 +71,7 @@ impl Directory {
             // A lower revision means that the database was restored.
             self.read_after(db, seen.filter(|&seen| seen < revision)).await?;
         }
-        self.known.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
+        self.snapshot.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
         Ok(())
     }
 
@@ -81,75 +81,81 @@ impl Directory {
         let tenants = with_timeout(tenant::Entity::find().filter(tenant::Column::Revision.gt(after)).all(db)).await?;
         let keys =
             with_timeout(token_key::Entity::find().filter(token_key::Column::Revision.gt(after)).all(db)).await?;
-        let mut known = self.known.write().unwrap_or_else(PoisonError::into_inner);
+        let mut snapshot = self.snapshot.write().unwrap_or_else(PoisonError::into_inner);
         if seen.is_none() {
-            *known = Known::default();
+            *snapshot = Snapshot::default();
         }
-        known.clients.extend(clients.into_iter().map(|row| (row.id, Arc::new(row))));
-        known.token_keys.extend(keys.into_iter().map(|row| (row.id, row)));
-        known.token_keys.retain(|_, key| key.expires_at > Time::now());
+        snapshot.clients.extend(clients.into_iter().map(|row| (row.id, Arc::new(row))));
+        snapshot.token_keys.extend(keys.into_iter().map(|row| (row.id, row)));
+        snapshot.token_keys.retain(|_, key| key.expires_at > Time::now());
         for row in tenants {
             let allowance = self.default_allowance.overridden_by(&row);
             let running =
-                known.tenants.get(&row.id).map(|old| old.meter.clone()).filter(|meter| meter.allowance == allowance);
+                snapshot.tenants.get(&row.id).map(|old| old.meter.clone()).filter(|meter| meter.allowance == allowance);
             let meter = running.unwrap_or_else(|| Arc::new(Meter::new(allowance)));
-            known.tenants.insert(row.id.clone(), Arc::new(KnownTenant { row, meter }));
+            snapshot.tenants.insert(row.id.clone(), Arc::new(CachedTenant { row, meter }));
         }
         Ok(())
     }
 
     /// Asks the database before it gives up, so that what was just created elsewhere works at once.
-    pub async fn find<T>(&self, look: impl Fn(&Self) -> Option<T>) -> Result<Option<T>> {
-        let is_fresh = self.known().refreshed.is_some_and(|(began, _)| began.elapsed() < AGE_MAX);
-        if let Some(found) = look(self).filter(|_| is_fresh) {
+    pub async fn find<T>(&self, look_up: impl Fn(&Self) -> Option<T>) -> Result<Option<T>> {
+        let is_fresh = self.snapshot().refreshed.is_some_and(|(began, _)| began.elapsed() < AGE_MAX);
+        if let Some(found) = look_up(self).filter(|_| is_fresh) {
             return Ok(Some(found));
         }
         Box::pin(self.refresh()).await?;
-        Ok(look(self))
+        Ok(look_up(self))
     }
 
-    pub fn tenant(&self, id: &str) -> Option<Arc<KnownTenant>> {
-        self.known().tenants.get(id).cloned()
+    pub fn tenant(&self, id: &str) -> Option<Arc<CachedTenant>> {
+        self.snapshot().tenants.get(id).cloned()
     }
 
     /// Only if it is active.
     pub fn client(&self, id: Uuid) -> Option<Arc<client::Model>> {
-        self.known().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
+        self.snapshot().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
     }
 
     pub fn client_status(&self, id: Uuid) -> Option<Standing> {
-        self.known().clients.get(&id).map(|client| client.status)
+        self.snapshot().clients.get(&id).map(|client| client.status)
     }
 
     /// Only if it has not expired.
     pub fn token_key(&self, id: Uuid) -> Option<token_key::Model> {
-        self.known().token_keys.get(&id).filter(|key| key.expires_at > Time::now()).cloned()
+        self.snapshot().token_keys.get(&id).filter(|key| key.expires_at > Time::now()).cloned()
     }
 
     /// Those that have not expired.
     pub fn token_keys(&self) -> Vec<token_key::Model> {
-        self.known().token_keys.values().filter(|key| key.expires_at > Time::now()).cloned().collect()
+        self.snapshot().token_keys.values().filter(|key| key.expires_at > Time::now()).cloned().collect()
     }
 
     /// Of the tenants that are not deleted.
     pub fn tenant_ids(&self) -> Vec<String> {
-        let known = self.known();
-        let rows = known.tenants.values().map(|tenant| &tenant.row);
+        let snapshot = self.snapshot();
+        let rows = snapshot.tenants.values().map(|tenant| &tenant.row);
         rows.filter(|row| row.status != Standing::Deleted).map(|row| row.id.clone()).collect()
     }
 
     /// It changes with every change to the registry.
     pub fn revision(&self) -> Option<i64> {
-        self.known().refreshed.map(|(_, revision)| revision)
+        self.snapshot().refreshed.map(|(_, revision)| revision)
     }
 
     /// The tenants that have a database of their own.
-    pub fn apart(&self) -> Vec<tenant::Model> {
-        let known = self.known();
-        known.tenants.values().map(|tenant| &tenant.row).filter(|row| row.database_secret.is_some()).cloned().collect()
+    pub fn tenants_with_own_database(&self) -> Vec<tenant::Model> {
+        let snapshot = self.snapshot();
+        snapshot
+            .tenants
+            .values()
+            .map(|tenant| &tenant.row)
+            .filter(|row| row.database_secret.is_some())
+            .cloned()
+            .collect()
     }
 
-    fn known(&self) -> RwLockReadGuard<'_, Known> {
-        self.known.read().unwrap_or_else(PoisonError::into_inner)
+    fn snapshot(&self) -> RwLockReadGuard<'_, Snapshot> {
+        self.snapshot.read().unwrap_or_else(PoisonError::into_inner)
     }
 }

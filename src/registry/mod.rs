@@ -32,7 +32,7 @@ pub enum Standing {
     Deleted,
 }
 
-mod head {
+mod registry_row {
     use sea_orm::entity::prelude::*;
 
     use crate::values::Time;
@@ -52,17 +52,18 @@ mod head {
 }
 
 pub(super) async fn revision(db: &impl ConnectionTrait) -> Result<i64> {
-    Ok(read_head(db).await?.revision)
+    Ok(read_registry_row(db).await?.revision)
 }
 
-async fn read_head(db: &impl ConnectionTrait) -> Result<head::Model> {
-    with_timeout(head::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
+async fn read_registry_row(db: &impl ConnectionTrait) -> Result<registry_row::Model> {
+    with_timeout(registry_row::Entity::find().one(db)).await?.ok_or_else(|| Error::internal("the registry has no row"))
 }
 
 /// Starts a change. Returns its revision, which each row that it writes must carry.
-async fn revise(db: &Database) -> Result<(DatabaseTransaction, i64)> {
+async fn begin_change(db: &Database) -> Result<(DatabaseTransaction, i64)> {
     let transaction = with_timeout(store::begin(&db.writer)).await?;
-    let next = head::Entity::update_many().col_expr(head::Column::Revision, Expr::col(head::Column::Revision).add(1));
+    let next = registry_row::Entity::update_many()
+        .col_expr(registry_row::Column::Revision, Expr::col(registry_row::Column::Revision).add(1));
     let head = with_timeout(next.exec_with_returning(&transaction)).await?.pop();
     Ok((transaction, head.ok_or_else(|| Error::internal("the registry has no row"))?.revision))
 }

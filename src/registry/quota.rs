@@ -10,7 +10,7 @@ use super::tenant;
 use crate::error::{Code, Result};
 
 /// A list, a report or an edit can be slow, and the pool that it runs on is every tenant's. More than these wait their turn.
-const LISTS_AT_ONCE: usize = 2;
+const SLOW_QUERIES_MAX: usize = 2;
 
 /// `None` is no limit.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -33,7 +33,7 @@ pub struct Meter {
     pub(super) allowance: Allowance,
     rate: Option<DefaultDirectRateLimiter>,
     in_flight: Option<Arc<Semaphore>>,
-    lists: Option<Arc<Semaphore>>,
+    slow_queries: Option<Arc<Semaphore>>,
 }
 
 /// A request is in flight until this is dropped.
@@ -45,12 +45,12 @@ impl Meter {
             allowance,
             rate: allowance.per_second.map(|count| RateLimiter::direct(Quota::per_second(count))),
             in_flight: allowance.in_flight.map(|count| Arc::new(Semaphore::new(count.get() as usize))),
-            lists: allowance.in_flight.map(|_| Arc::new(Semaphore::new(LISTS_AT_ONCE))),
+            slow_queries: allowance.in_flight.map(|_| Arc::new(Semaphore::new(SLOW_QUERIES_MAX))),
         }
     }
 
     pub async fn slow_query_slot(&self) -> Permit {
-        self.lists.clone()?.acquire_owned().await.ok()
+        self.slow_queries.clone()?.acquire_owned().await.ok()
     }
 
     pub fn admit(&self) -> Result<Permit> {

@@ -4,7 +4,7 @@ use sea_orm::entity::prelude::*;
 use sea_orm::{ExprTrait, IntoActiveModel, QueryOrder, Set};
 
 use super::client::{self, Credentials};
-use super::{Standing, revise};
+use super::{Standing, begin_change};
 use crate::error::{Code, Result};
 use crate::ids::DEFAULT_TENANT;
 use crate::registry::Secrets;
@@ -74,7 +74,7 @@ pub struct Quota {
 /// Creates a tenant with one client that may read and write everything.
 pub async fn create(db: &Database, secrets: &Secrets, new: NewTenant) -> Result<Credentials> {
     new.check(secrets)?;
-    let (transaction, revision) = revise(db).await?;
+    let (transaction, revision) = begin_change(db).await?;
     let tenant = Model {
         id: new.id.unwrap_or_else(|| Uuid::now_v7().to_string()),
         name: new.name,
@@ -190,7 +190,7 @@ pub async fn set_quota(db: &Database, id_or_name: &str, quota: Quota) -> Result<
 }
 
 async fn update(db: &Database, id_or_name: &str, changes: ActiveModel) -> Result<Model> {
-    let (transaction, revision) = revise(db).await?;
+    let (transaction, revision) = begin_change(db).await?;
     let id = Set(get(&transaction, id_or_name).await?.id);
     let updated = ActiveModel { id, revision: Set(revision), ..changes }.update(&transaction).await?;
     transaction.commit().await?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sea_orm::entity::prelude::*;
 use sea_orm::{IntoActiveModel, Set};
 
-use super::{head, read_head, revise};
+use super::{begin_change, read_registry_row, registry_row};
 use crate::error::Result;
 use crate::store::{Database, with_timeout};
 use crate::values::Time;
@@ -39,7 +39,7 @@ fn expiry(token_lifetime: Duration) -> Time {
 
 /// Returns the key's id.
 pub async fn publish(db: &Database, public_key: &[u8], token_lifetime: Duration) -> Result<Uuid> {
-    let (transaction, revision) = revise(db).await?;
+    let (transaction, revision) = begin_change(db).await?;
     let id = Uuid::now_v7();
     let row = Model { id, public_key: public_key.into(), expires_at: expiry(token_lifetime), revision };
     with_timeout(Entity::insert(row.into_active_model()).exec_without_returning(&transaction)).await?;
@@ -48,12 +48,15 @@ pub async fn publish(db: &Database, public_key: &[u8], token_lifetime: Duration)
 
 /// The first server to start after the upgrade sets the secret's end.
 pub async fn retire_secret(db: &Database, token_lifetime: Duration) -> Result<Option<RetiredSecret>> {
-    let retire = head::Entity::update_many()
-        .set(head::ActiveModel { signing_key_expires_at: Set(Some(expiry(token_lifetime))), ..Default::default() })
-        .filter(head::Column::SigningKey.is_not_null())
-        .filter(head::Column::SigningKeyExpiresAt.is_null());
+    let retire = registry_row::Entity::update_many()
+        .set(registry_row::ActiveModel {
+            signing_key_expires_at: Set(Some(expiry(token_lifetime))),
+            ..Default::default()
+        })
+        .filter(registry_row::Column::SigningKey.is_not_null())
+        .filter(registry_row::Column::SigningKeyExpiresAt.is_null());
     with_timeout(retire.exec(&db.writer)).await?;
-    let head = read_head(&db.reader).await?;
+    let head = read_registry_row(&db.reader).await?;
     Ok(head
         .signing_key
         .zip(head.signing_key_expires_at)
@@ -72,9 +75,9 @@ pub async fn remove_expired(db: Database, token_lifetime: Duration) {
 
 async fn sweep(db: &Database) -> Result<()> {
     with_timeout(Entity::delete_many().filter(Column::ExpiresAt.lt(Time::now())).exec(&db.writer)).await?;
-    let erase = head::Entity::update_many()
-        .set(head::ActiveModel { signing_key: Set(None), ..Default::default() })
-        .filter(head::Column::SigningKey.is_not_null())
-        .filter(head::Column::SigningKeyExpiresAt.lt(Time::now()));
+    let erase = registry_row::Entity::update_many()
+        .set(registry_row::ActiveModel { signing_key: Set(None), ..Default::default() })
+        .filter(registry_row::Column::SigningKey.is_not_null())
+        .filter(registry_row::Column::SigningKeyExpiresAt.lt(Time::now()));
     with_timeout(erase.exec(&db.writer)).await.map(drop)
 }

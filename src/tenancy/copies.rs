@@ -10,7 +10,7 @@ use sea_orm::{EntityTrait, QuerySelect};
 use tokio::time::sleep;
 
 use super::Wiring;
-use super::claim::{REPLACED, has_running_twin};
+use super::redis_claim::{REPLACED, has_running_copy};
 use crate::broker::Plan;
 use crate::ids::DEFAULT_TENANT;
 use crate::store::Database;
@@ -18,17 +18,17 @@ use crate::store::installation::Installation;
 use crate::store::tables::journal;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const CHOICE: &str = "If this database is to replace the other, stop the other's servers and run `partida copy resume`. \
+const OPERATOR_ADVICE: &str = "If this database is to replace the other, stop the other's servers and run `partida copy resume`. \
                       If it is to run beside the other, run `partida copy separate`";
 
 impl Wiring {
     /// The identity to serve a database with. It waits for as long as an operator has to decide.
-    pub(super) async fn settle(
+    pub(super) async fn installation_for_serving(
         &self,
         db: &Database,
         plan: impl Fn(&Installation) -> Option<Plan>,
     ) -> anyhow::Result<Installation> {
-        let mut last_complaint = String::new();
+        let mut last_logged = String::new();
         loop {
             let installation = Installation::of(db).await?;
             let is_copy = installation.is_copy(db).await?;
@@ -42,9 +42,9 @@ impl Wiring {
                     tracing::warn!("this database is a copy, and goes on as an installation of its own");
                 }
                 Ok(()) => return Ok(installation),
-                Err(doubt) => {
-                    if std::mem::replace(&mut last_complaint, format!("{doubt:#}")) != last_complaint {
-                        tracing::error!("waiting for an operator: {doubt:#}. {CHOICE}");
+                Err(conflict) => {
+                    if std::mem::replace(&mut last_logged, format!("{conflict:#}")) != last_logged {
+                        tracing::error!("waiting for an operator: {conflict:#}. {OPERATOR_ADVICE}");
                     }
                     sleep(CHECK_INTERVAL).await;
                 }
@@ -53,16 +53,16 @@ impl Wiring {
     }
 
     /// The identity for a command. It decides nothing, since it may have been given fewer services than the servers.
-    pub(super) async fn identify(&self, db: &Database) -> anyhow::Result<Installation> {
+    pub(super) async fn installation_for_command(&self, db: &Database) -> anyhow::Result<Installation> {
         let installation = Installation::of(db).await?;
         match self.check_redis(db, &installation, installation.is_copy(db).await?).await {
             Ok(()) => Ok(installation),
-            Err(doubt) => bail!("{doubt:#}. {CHOICE}"),
+            Err(conflict) => bail!("{conflict:#}. {OPERATOR_ADVICE}"),
         }
     }
 
     /// Whether there is anything for an operator to decide.
-    pub async fn is_in_doubt(&self, db: &Database, installation: &Installation) -> anyhow::Result<bool> {
+    pub async fn needs_operator_decision(&self, db: &Database, installation: &Installation) -> anyhow::Result<bool> {
         Ok(installation.is_copy(db).await? || self.check_redis(db, installation, false).await.is_err())
     }
 
@@ -72,7 +72,7 @@ impl Wiring {
             (true, Ok(Some(_))) => bail!("this database is a copy of one that has used the same Redis"),
             (true, Err(error)) => bail!("this database is a copy, and may share Redis with the original: {error}"),
             (false, Ok(Some(claim))) if claim.settled_at > installation.settled_at.micros() => bail!(REPLACED),
-            (false, Ok(Some(_))) if has_running_twin(redis, db, installation).await.unwrap_or(false) => {
+            (false, Ok(Some(_))) if has_running_copy(redis, db, installation).await.unwrap_or(false) => {
                 bail!("this database is a copy of one that is being served with the same Redis")
             }
             _ => Ok(()),

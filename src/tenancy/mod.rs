@@ -1,12 +1,12 @@
 //! Serving tenants: the databases that are open, and the way from an admitted request to its own data.
 
-mod claim;
 mod copies;
 mod exchanges;
 mod platform;
+mod redis_claim;
 mod scope;
-mod shard;
+mod serving;
 
 pub use platform::{Platform, Policy};
 pub use scope::{InLedger, InOrganization, Tenant};
-pub use shard::Wiring;
+pub use serving::Wiring;

@@ -58,10 +58,10 @@ impl Platform {
         wiring: Wiring,
         policy: Policy,
     ) -> anyhow::Result<(Arc<Self>, JoinHandle<anyhow::Result<()>>)> {
-        let shard = wiring.open(location).await?;
-        let directory = Directory::load(&shard.db, policy.allowance).await?;
+        let database = wiring.open(location).await?;
+        let directory = Directory::load(&database.db, policy.allowance).await?;
         let platform = Arc::new(Self {
-            main: wiring.served_journals(&shard.db, &directory, true).await?,
+            main: wiring.served_journals(&database.db, &directory, true).await?,
             directory,
             policy,
             wiring: Arc::new(wiring),
@@ -75,7 +75,8 @@ impl Platform {
             platform.wiring.clone().keep_exchanges_declared(platform.directory.clone(), policy.has_many_tenants);
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(declare));
         let this = platform.clone();
-        let work = async move { shard.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await };
+        let work =
+            async move { database.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await };
         let work = platform.tasks.spawn(work);
         Ok((platform, work))
     }
@@ -115,7 +116,7 @@ impl Platform {
     async fn follow_registry(self: Arc<Self>) {
         loop {
             if self.policy.has_many_tenants {
-                let names = self.wiring.secrets.databases(self.directory.apart());
+                let names = self.wiring.secrets.databases(self.directory.tenants_with_own_database());
                 names.iter().for_each(|name| _ = self.own_database(name));
                 self.own_databases().retain(|name, _| names.contains(name));
             }
@@ -150,14 +151,17 @@ impl Platform {
         let mut pauses = crate::retry::backoff(1000, 5000).build();
         let serve = || async {
             let open = self.wiring.open(self.wiring.secrets.database(&name)?);
-            let Some(shard) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
-            let owners =
-                self.directory.apart().into_iter().filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
-            shard.check_owners(owners.map(|tenant| tenant.id)).await?;
-            let journals = self.wiring.served_journals(&shard.db, &self.directory, false);
+            let Some(database) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
+            let owners = self
+                .directory
+                .tenants_with_own_database()
+                .into_iter()
+                .filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
+            database.check_owners(owners.map(|tenant| tenant.id)).await?;
+            let journals = self.wiring.served_journals(&database.db, &self.directory, false);
             let Some(journals) = stop.run_until_cancelled(journals).await.transpose()? else { return Ok(()) };
             opened.send_replace(Some(journals.clone()));
-            shard.run(&self.wiring, &self.directory, journals, stop.clone()).await
+            database.run(&self.wiring, &self.directory, journals, stop.clone()).await
         };
         while let Err(error) = serve().await {
             opened.send_replace(None);

@@ -46,10 +46,10 @@ impl Report {
 }
 
 impl Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { postings, operations, balances, live_balances, problems } = self;
         write!(
-            f,
+            out,
             "{postings} postings, {operations} operations, {balances} balances ({live_balances} live), {} problems",
             problems.len()
         )
@@ -69,12 +69,12 @@ pub async fn ledger(journals: &Journals, ledger_id: LedgerId, on_entry: impl Fn(
 
 async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
     let db = &journals.db;
-    let first = Journal::of(&db.reader, ledger_id).await?;
-    if first.state == State::Halted {
-        replay.report.add(format!("it is halted: {}", first.halt_reason.as_deref().unwrap_or_default()));
+    let initial = Journal::of(&db.reader, ledger_id).await?;
+    if initial.state == State::Halted {
+        replay.report.add(format!("it is halted: {}", initial.halt_reason.as_deref().unwrap_or_default()));
     }
-    let inspection = journals.live.inspect(&first).await?;
-    let live = if inspection.health.is_some() { journals.live.balances(&first).await? } else { Vec::new() };
+    let inspection = journals.live.inspect(&initial).await?;
+    let live = if inspection.health.is_some() { journals.live.balances(&initial).await? } else { Vec::new() };
     read_balances(db, ledger_id, replay).await?;
     let (journal, tail) = head_and_tail(journals, ledger_id).await?;
     if inspection.marks.recorded > journal.head {
@@ -84,9 +84,9 @@ async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on
         ));
     }
     // Live state of an epoch that has ended since proves nothing.
-    let tail = tail.filter(|_| journal.epoch == first.epoch);
+    let tail = tail.filter(|_| journal.epoch == initial.epoch);
     if tail.is_some() {
-        replay.expect_live(live, first.head);
+        replay.expect_live(live, initial.head);
     }
     replay.periods = period::Entity::find()
         .filter(period::Column::LedgerId.eq(ledger_id))
@@ -98,7 +98,7 @@ async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on
         .filter(asset::Column::Scale.is_not_null())
         .all(&db.reader)
         .await?;
-    walk(db, &journal, replay, on_entry).await?;
+    replay_recorded(db, &journal, replay, on_entry).await?;
     check_for_strays(db, &journal, replay).await?;
     tail.iter().flatten().for_each(|entry| replay.entry(entry));
     replay.finish();
@@ -134,7 +134,7 @@ async fn head_and_tail(journals: &Journals, ledger_id: LedgerId) -> Result<(Jour
 }
 
 /// Builds each entry again from the rows of its postings, and compares its hash with the stored one.
-async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
+async fn replay_recorded(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: impl Fn()) -> Result<()> {
     let mut entries = Entries::of(journal);
     while let Some(page) = entries.next(&db.reader).await? {
         let reversals = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Revert);
@@ -147,7 +147,7 @@ async fn walk(db: &Database, journal: &Journal, replay: &mut Replay, on_entry: i
         let about = postings::about(&db.reader, journal.number, &subjects).await?;
         for (id, subject) in reversals {
             let until_then = about.iter().filter(|posting| posting.id <= id);
-            if let Err(fault) = terms::refunds(Transaction::assemble(subject, until_then)) {
+            if let Err(fault) = terms::check_refunds(Transaction::assemble(subject, until_then)) {
                 replay.report.add(format!("posting {id}: {fault}"));
             }
         }

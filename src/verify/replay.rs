@@ -21,13 +21,13 @@ pub struct Replay {
     pub periods: Vec<period::Model>,
     /// Those that have a scale.
     pub assets: Vec<asset::Model>,
-    balances: HashMap<BalanceNumber, Played>,
+    balances: HashMap<BalanceNumber, ReplayedBalance>,
     open_holds: HashMap<PostingId, Arc<Posting>>,
     /// The live balances were read when this entry was recorded, so none may be behind it.
     live_since: i64,
 }
 
-struct Played {
+struct ReplayedBalance {
     identity: Arc<BalanceIdentity>,
     asset: String,
     position: Position,
@@ -41,7 +41,7 @@ impl Replay {
     pub fn expect_row(&mut self, row: &balance::Model) {
         let balance::Model { version, available, on_hold, overdraft_used, .. } = *row;
         let copy = Position { version, available, on_hold, overdraft_used };
-        self.played(&row.identity(), &row.asset_code).row = (copy != Position::default()).then(|| Box::new(copy));
+        self.balance(&row.identity(), &row.asset_code).row = (copy != Position::default()).then(|| Box::new(copy));
     }
 
     pub fn expect_live(&mut self, live: Vec<(BalanceNumber, Position)>, since: i64) {
@@ -49,7 +49,7 @@ impl Replay {
         self.report.live_balances = live.len();
         for (number, position) in live {
             match self.balances.get_mut(&number) {
-                Some(played) => (played.live, played.live_version) = (Some(Box::new(position)), position.version),
+                Some(replayed) => (replayed.live, replayed.live_version) = (Some(Box::new(position)), position.version),
                 None => self.report.add(format!("Redis has a live balance number {number}, which the database lacks")),
             }
         }
@@ -80,8 +80,8 @@ impl Replay {
         for posting in &entry.postings {
             let faults = [
                 audit(posting).err(),
-                self.follow(posting).err(),
-                self.keeps_rules(posting).err(),
+                self.track_holds(posting).err(),
+                self.check_period_and_scale(posting).err(),
                 self.apply(entry.number, posting).err(),
             ];
             faults.into_iter().flatten().for_each(|fault| self.report.add(format!("posting {}: {fault}", posting.id)));
@@ -90,25 +90,28 @@ impl Replay {
     }
 
     /// A hold is settled once, as it was held.
-    fn follow(&mut self, posting: &Arc<Posting>) -> Result<(), &'static str> {
+    fn track_holds(&mut self, posting: &Arc<Posting>) -> Result<(), &'static str> {
         if posting.kind == Kind::Hold {
             self.open_holds.insert(posting.id, posting.clone());
         }
         let Some(subject) = posting.subject.filter(|_| posting.kind.settles()) else { return Ok(()) };
-        terms::settles(&*self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?, posting)
+        terms::check_settlement(
+            &*self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?,
+            posting,
+        )
     }
 
-    fn keeps_rules(&self, posting: &Posting) -> Result<(), &'static str> {
+    fn check_period_and_scale(&self, posting: &Posting) -> Result<(), &'static str> {
         let closed = self.periods.iter().rev().find(|period| period.barrier < posting.id);
         if !posting.legs.is_empty() && closed.is_some_and(|period| posting.effective_at <= period.closed_through) {
             return Err("it is dated into a period that was closed");
         }
         // A code can be used again after its asset is deleted.
-        let is_its = |asset: &&asset::Model| {
+        let is_its_asset = |asset: &&asset::Model| {
             asset.code == posting.asset && asset.created_at <= posting.recorded_at && asset.deleted_at.is_none()
         };
         let had_its_scale = |asset: &&asset::Model| asset.scaled_after.is_none_or(|barrier| barrier < posting.id);
-        match self.assets.iter().find(is_its).filter(had_its_scale).and_then(|asset| asset.scale) {
+        match self.assets.iter().find(is_its_asset).filter(had_its_scale).and_then(|asset| asset.scale) {
             Some(scale) if posting.legs.iter().any(|leg| i16::from(leg.amount.decimals()) > scale) => {
                 Err("it is finer than its asset's scale")
             }
@@ -119,20 +122,20 @@ impl Replay {
     fn apply(&mut self, entry: i64, posting: &Posting) -> Result<(), &'static str> {
         let (mut fault, must_be_live) = (None, entry <= self.live_since);
         for (_, leg, operation) in posting.operations_with_legs() {
-            let (played, after) = (self.played(&leg.balance, &posting.asset), operation.after);
-            if operation.before != played.position {
+            let (replayed, after) = (self.balance(&leg.balance, &posting.asset), operation.after);
+            if operation.before != replayed.position {
                 fault = Some("an operation does not start where the one before it on that balance ended");
-            } else if played.asset != posting.asset {
+            } else if replayed.asset != posting.asset {
                 fault = Some("it moves a balance of another asset");
             } else if after.on_hold < Amount::ZERO || after.available < Amount::ZERO && !leg.balance.is_external {
                 fault = Some("it takes a balance below zero");
-            } else if must_be_live && (1..after.version).contains(&played.live_version) {
-                played.live_version = 0;
+            } else if must_be_live && (1..after.version).contains(&replayed.live_version) {
+                replayed.live_version = 0;
                 fault = Some("the live balance in Redis lacks it");
             }
-            played.position = after;
-            played.row.take_if(|copy| **copy == after);
-            played.live.take_if(|copy| **copy == after);
+            replayed.position = after;
+            replayed.row.take_if(|copy| **copy == after);
+            replayed.live.take_if(|copy| **copy == after);
         }
         fault.map_or(Ok(()), Err)
     }
@@ -152,7 +155,7 @@ impl Replay {
         {
             held.entry(leg.balance.number).or_default().add(leg.amount);
         }
-        for Played { identity, position, row, live, .. } in self.balances.values() {
+        for ReplayedBalance { identity, position, row, live, .. } in self.balances.values() {
             let mut add =
                 |problem| self.report.add(format!("balance {} of {}: {problem}", identity.id, identity.address));
             for (place, copy) in [("row", row), ("live copy in Redis", live)] {
@@ -170,7 +173,7 @@ impl Replay {
 
     fn check_mirrors(&mut self) {
         let mut unmirrored = BTreeMap::<_, Sum>::new();
-        for Played { identity, position, .. } in self.balances.values() {
+        for ReplayedBalance { identity, position, .. } in self.balances.values() {
             let debt = if identity.address.is_mirror() { -position.available } else { position.overdraft_used };
             if debt != Amount::ZERO {
                 unmirrored.entry(identity.account_id).or_default().add(debt);
@@ -183,8 +186,8 @@ impl Replay {
 
     fn check_totals(&mut self) {
         let mut totals = BTreeMap::<_, Sum>::new();
-        for played in self.balances.values().filter(|played| !played.identity.address.is_mirror()) {
-            totals.entry(&played.asset).or_default().add(played.position.worth(played.identity.direction));
+        for replayed in self.balances.values().filter(|replayed| !replayed.identity.address.is_mirror()) {
+            totals.entry(&replayed.asset).or_default().add(replayed.position.worth(replayed.identity.direction));
         }
         for (asset, Sum(total)) in totals {
             // A sum too large for an amount says nothing. Each posting was found to balance on its own.
@@ -195,8 +198,8 @@ impl Replay {
     }
 
     /// A balance may be newer than the rows that were read.
-    fn played(&mut self, identity: &Arc<BalanceIdentity>, asset: &str) -> &mut Played {
-        self.balances.entry(identity.number).or_insert_with(|| Played {
+    fn balance(&mut self, identity: &Arc<BalanceIdentity>, asset: &str) -> &mut ReplayedBalance {
+        self.balances.entry(identity.number).or_insert_with(|| ReplayedBalance {
             identity: identity.clone(),
             asset: asset.into(),
             position: Position::default(),

@@ -7,7 +7,7 @@ use crate::posting::{Direction, Kind, Leg, Posting, Status, Transaction};
 use crate::values::Amount;
 
 /// Each source gets all of its hold back or pays it, no payee gets more than was held for it, and a commit is in time.
-pub fn settles(hold: &Posting, settlement: &Posting) -> Result<(), &'static str> {
+pub fn check_settlement(hold: &Posting, settlement: &Posting) -> Result<(), &'static str> {
     let sources = |posting: &Posting| {
         let legs = posting.client_legs().filter(|leg| leg.side == Direction::Debit);
         Vec::from_iter(legs.map(|leg| (leg.balance.number, leg.amount.checked_add(leg.released))))
@@ -24,7 +24,7 @@ pub fn settles(hold: &Posting, settlement: &Posting) -> Result<(), &'static str>
 }
 
 /// No balance has given or got back more than it got or gave.
-pub fn refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
+pub fn check_refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
     let paid = paid.filter(|paid| paid.status() == Status::Approved && paid.opening.kind != Kind::Revert);
     let paid = paid.ok_or("it reverts a transaction that was not paid")?;
     let legs = paid.refunds.iter().flat_map(|refund| refund.client_legs()).map(|leg| (leg, leg.side.opposite()));

@@ -9,13 +9,13 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::claim;
+use super::redis_claim;
 use crate::broker::{BrokerSettings, Brokers, Plan};
 use crate::ids::DEFAULT_TENANT;
 use crate::journal::queue::bulk::BulkRecorder;
 use crate::journal::{Journals, Limits, live};
 use crate::outbox::forwarder::Forwarder;
-use crate::outbox::{OutboxSettings, expected, signal};
+use crate::outbox::{OutboxSettings, expected_destinations, notifications};
 use crate::registry::{Directory, Secrets};
 use crate::store::installation::Installation;
 use crate::store::tables::journal;
@@ -40,25 +40,25 @@ pub struct Wiring {
 }
 
 /// A database that is locked and migrated.
-pub struct Shard {
+pub struct OpenDatabase {
     pub db: Database,
     lock: Option<Lock>,
 }
 
 impl Wiring {
-    pub(super) async fn open(&self, location: Location) -> anyhow::Result<Shard> {
+    pub(super) async fn open(&self, location: Location) -> anyhow::Result<OpenDatabase> {
         let db = Database::connect_for(Purpose::Serving, location.clone()).await?;
         let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
         db.migrate().await?;
         if self.broker.is_some() {
-            expected::remember_broker(&db).await?;
+            expected_destinations::remember_broker(&db).await?;
         }
-        Ok(Shard { db, lock })
+        Ok(OpenDatabase { db, lock })
     }
 
     /// The journals of a database, for a command.
     pub async fn journals(&self, db: Database) -> anyhow::Result<Arc<Journals>> {
-        let installation = self.identify(&db).await?;
+        let installation = self.installation_for_command(&db).await?;
         Ok(self.start_journals(db, &installation, None))
     }
 
@@ -73,9 +73,9 @@ impl Wiring {
             return self.journals(db.clone()).await;
         }
         let plan = |installation: &Installation| self.broker_plan(directory, Some(installation.clone()));
-        let installation = self.settle(db, plan).await?;
+        let installation = self.installation_for_serving(db, plan).await?;
         if let Some(redis) = &self.redis {
-            claim::renew(redis, db, &installation).await?;
+            redis_claim::renew(redis, db, &installation).await?;
         }
         let mut brokers = None;
         if let (Some(shared), Some(plan)) = (&self.broker, plan(&installation)) {
@@ -110,7 +110,7 @@ impl Wiring {
     }
 }
 
-impl Shard {
+impl OpenDatabase {
     /// A copy of another database has that one's journals. Serving them would take their queues and their live state.
     pub(super) async fn check_owners(&self, tenant_ids: impl Iterator<Item = String>) -> anyhow::Result<()> {
         let foreign = journal::Entity::find().filter(journal::Column::TenantId.is_not_in(tenant_ids));
@@ -130,7 +130,7 @@ impl Shard {
     ) -> anyhow::Result<()> {
         let mut background = JoinSet::new();
         if wiring.only_forwards {
-            background.spawn(signal::receive(self.db.clone()));
+            background.spawn(notifications::receive(self.db.clone()));
         } else {
             background.spawn(upkeep::run(journals.clone(), wiring.sync));
             background.spawn(consume(journals.clone()));
@@ -139,10 +139,10 @@ impl Shard {
             let plan = wiring.broker_plan(directory, None);
             background.spawn(Forwarder::new(self.db.clone(), wiring.outbox.clone(), directory.clone(), plan).run());
         } else {
-            background.spawn(signal::send(self.db.clone()));
+            background.spawn(notifications::send(self.db.clone()));
         }
         let installation = Installation::of(&self.db).await?;
-        let claim = wiring.redis.as_ref().map(|redis| claim::keep(redis, &self.db, &installation));
+        let claim = wiring.redis.as_ref().map(|redis| redis_claim::keep_renewing(redis, &self.db, &installation));
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
             Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),

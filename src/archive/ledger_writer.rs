@@ -28,33 +28,33 @@ use crate::store::{self, amendments, postings};
 use crate::values::Time;
 
 /// Rows, or postings, in one statement.
-pub const STEP: usize = 1000;
+pub const CHUNK_SIZE: usize = 1000;
 /// The `deleted_at` of a ledger that is being imported.
 const HIDDEN: Time = Time::FIRST;
 
-pub struct Target<'a> {
+pub struct LedgerWriter<'a> {
     journals: &'a Journals,
     tenant_id: &'a str,
     ledger_id: LedgerId,
     /// Of the balances here, by id.
-    numbers: HashMap<BalanceId, BalanceNumber>,
+    balance_numbers: HashMap<BalanceId, BalanceNumber>,
 }
 
-impl<'a> Target<'a> {
+impl<'a> LedgerWriter<'a> {
     pub fn new(journals: &'a Journals, tenant_id: &'a str, ledger_id: LedgerId) -> Self {
-        Self { journals, tenant_id, ledger_id, numbers: HashMap::default() }
+        Self { journals, tenant_id, ledger_id, balance_numbers: HashMap::default() }
     }
 
     /// Whether the ledger is here already, up to `head` at least. Fails if another ledger has its id.
     pub async fn is_complete(&self, head: Head) -> anyhow::Result<bool> {
         let db = &self.journals.db.reader;
         let found = ledger::Entity::find_by_id(self.ledger_id).one(db).await?;
-        let Some(there) = found.filter(|row| row.deleted_at != Some(HIDDEN)) else { return Ok(false) };
+        let Some(existing) = found.filter(|row| row.deleted_at != Some(HIDDEN)) else { return Ok(false) };
         let journal = self.journal().await?;
         let last = entry::Entity::find_by_id((journal.number, head.number)).one(db).await?;
         let has_all = last.map_or(head.number == 0, |entry| entry.hash == head.hash[..]);
         ensure!(
-            journal.tenant_id == self.tenant_id && there.deleted_at.is_none() && has_all,
+            journal.tenant_id == self.tenant_id && existing.deleted_at.is_none() && has_all,
             "ledger {} is here already, and is not this one",
             self.ledger_id
         );
@@ -64,7 +64,8 @@ impl<'a> Target<'a> {
     /// Gives the legs the numbers that their balances have in this database.
     pub fn renumber(&self, posting: &mut Posting) -> anyhow::Result<()> {
         for leg in &mut posting.legs {
-            let number = *self.numbers.get(&leg.balance.id).context("a posting names a balance that the file lacks")?;
+            let number =
+                *self.balance_numbers.get(&leg.balance.id).context("a posting names a balance that the file lacks")?;
             leg.balance = Arc::new(BalanceIdentity { number, ..BalanceIdentity::clone(&leg.balance) });
         }
         Ok(())
@@ -108,29 +109,31 @@ impl<'a> Target<'a> {
 
     /// One that is here already is used as it is.
     async fn store_organization(&self, mut row: Row) -> anyhow::Result<()> {
-        if let Some(there) = organization::Entity::find_by_id(id(&row, "id")?).one(&self.journals.db.reader).await? {
+        if let Some(existing) =
+            organization::Entity::find_by_id(uuid_in(&row, "id")?).one(&self.journals.db.reader).await?
+        {
             ensure!(
-                there.tenant_id == self.tenant_id && there.deleted_at.is_none(),
+                existing.tenant_id == self.tenant_id && existing.deleted_at.is_none(),
                 "organization {} is deleted, or is another tenant's",
-                there.id
+                existing.id
             );
             return Ok(());
         }
         row.extend([("tenant_id".into(), json!(self.tenant_id)), ("parent_organization_id".into(), Value::Null)]);
-        self.insert::<organization::Entity>(&[row], self.tenant_id.as_bytes()).await
+        self.insert_with_tags::<organization::Entity>(&[row], self.tenant_id.as_bytes()).await
     }
 
     async fn store_ledger(&self, mut row: Row) -> anyhow::Result<()> {
         let db = &self.journals.db;
-        let organization_id = id(&row, "organization_id")?;
-        ensure!(id(&row, "id")? == self.ledger_id.0, "it is not the ledger that the header names");
+        let organization_id = uuid_in(&row, "organization_id")?;
+        ensure!(uuid_in(&row, "id")? == self.ledger_id.0, "it is not the ledger that the header names");
         let namesake = ledger::Entity::find()
             .filter(ledger::Column::OrganizationId.eq(organization_id))
             .filter(ledger::Column::DeletedAt.is_null())
             .filter(ledger::Column::FoldedName.eq(row.get("folded_name").and_then(Value::as_str)));
         ensure!(namesake.one(&db.reader).await?.is_none(), "the organization has another ledger of this name");
         row.insert("deleted_at".into(), json!(HIDDEN));
-        self.insert::<ledger::Entity>(&[row], organization_id.as_bytes()).await?;
+        self.insert_with_tags::<ledger::Entity>(&[row], organization_id.as_bytes()).await?;
         let halted = journal::ActiveModel {
             state: Set(State::Halted),
             halt_reason: Set(Some("it is being imported".into())),
@@ -146,14 +149,14 @@ impl<'a> Target<'a> {
 
     async fn store_entities(&mut self, table: &str, rows: &[Row]) -> anyhow::Result<()> {
         ensure!(
-            rows.iter().all(|row| id(row, "ledger_id").ok() == Some(self.ledger_id.0)),
+            rows.iter().all(|row| uuid_in(row, "ledger_id").ok() == Some(self.ledger_id.0)),
             "a row is of another ledger"
         );
         macro_rules! insert {
             ($($entity:ident),*) => {
                 match table {
                     $(_ if table == $entity::Entity.table_name() => {
-                        self.insert::<$entity::Entity>(rows, self.ledger_id.0.as_bytes()).await?
+                        self.insert_with_tags::<$entity::Entity>(rows, self.ledger_id.0.as_bytes()).await?
                     })*
                     _ => bail!("there is no table `{table:.100}`"),
                 }
@@ -161,10 +164,10 @@ impl<'a> Target<'a> {
         }
         with_tables!(insert);
         if table == balance::Entity.table_name() {
-            let ids = rows.iter().map(|row| id(row, "id")).collect::<anyhow::Result<Vec<_>>>()?;
+            let ids = rows.iter().map(|row| uuid_in(row, "id")).collect::<anyhow::Result<Vec<_>>>()?;
             let select = balance::Entity::find().filter(balance::Column::LedgerId.eq(self.ledger_id));
             let stored = store::by_ids(&self.journals.db.reader, select, balance::Column::Id, &ids).await?;
-            self.numbers.extend(stored.iter().map(|row| (row.id, row.number)));
+            self.balance_numbers.extend(stored.iter().map(|row| (row.id, row.number)));
         }
         Ok(())
     }
@@ -173,7 +176,7 @@ impl<'a> Target<'a> {
         let ledger = self.journal().await?.number;
         let db = store::begin(&self.journals.db.writer).await?;
         for mut row in rows {
-            let id = id(&row, "id")?;
+            let id = uuid_in(&row, "id")?;
             let mut field = |name| row.remove(name).unwrap_or_default();
             let amendment = amendment::Model {
                 ledger,
@@ -189,17 +192,17 @@ impl<'a> Target<'a> {
     }
 
     /// With the tags of their metadata.
-    async fn insert<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
+    async fn insert_with_tags<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
         let db = store::begin(&self.journals.db.writer).await?;
         db.execute(&rows::insert::<E>(rows)?).await?;
         let tag_scope = TagScope::new(E::default().table_name(), owner.into());
         let mut tags = Vec::new();
         for row in rows {
-            let id = id(row, "id")?;
+            let id = uuid_in(row, "id")?;
             let digests = tag_scope.metadata(&from_value(row.get("metadata").cloned().unwrap_or_default())?);
             tags.extend(digests.into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model()));
         }
-        for tags in tags.chunks(STEP) {
+        for tags in tags.chunks(CHUNK_SIZE) {
             tag::Entity::insert_many(tags.to_vec()).on_conflict_do_nothing().exec_without_returning(&db).await?;
         }
         Ok(db.commit().await?)
@@ -210,7 +213,7 @@ impl<'a> Target<'a> {
     }
 }
 
-fn id(row: &Row, column: &str) -> anyhow::Result<Uuid> {
+fn uuid_in(row: &Row, column: &str) -> anyhow::Result<Uuid> {
     let id = row.get(column).and_then(Value::as_str).and_then(|text| text.parse().ok());
     id.with_context(|| format!("a row has no `{column}`"))
 }

@@ -36,7 +36,7 @@ pub async fn renew(redis: &Redis, db: &Database, installation: &Installation) ->
 }
 
 /// Whether servers are at work on another database that passes for this one, as a copy of its files does.
-pub async fn has_running_twin(redis: &Redis, db: &Database, installation: &Installation) -> Result<bool> {
+pub async fn has_running_copy(redis: &Redis, db: &Database, installation: &Installation) -> Result<bool> {
     let renewals_ahead = async || -> Result<_> {
         let claim =
             redis.read_claim(installation).await?.filter(|claim| claim.settled_at == installation.settled_at.micros());
@@ -49,7 +49,7 @@ pub async fn has_running_twin(redis: &Redis, db: &Database, installation: &Insta
     Ok(renewals_ahead().await?.is_some_and(|later| later > first))
 }
 
-pub async fn keep(redis: &Redis, db: &Database, installation: &Installation) -> anyhow::Error {
+pub async fn keep_renewing(redis: &Redis, db: &Database, installation: &Installation) -> anyhow::Error {
     loop {
         sleep(INTERVAL).await;
         if let Err(error) = renew(redis, db, installation).await {

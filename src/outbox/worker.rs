@@ -1,6 +1,6 @@
 //! Brings one delivery up to its stream's head, under a lease.
 //!
-//! A lane that has lost its lease without knowing can only repeat events: its successor starts no later than it was.
+//! A worker that has lost its lease without knowing can only repeat events: its successor starts no later than it was.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,24 +27,24 @@ use crate::store::with_timeout;
 use crate::telemetry;
 use crate::values::Time;
 
-const LEASE: Duration = Duration::from_secs(4);
-const RENEWAL: Duration = Duration::from_secs(1);
-/// After this a lane gives its place to the destination's other streams.
-const TURN: Duration = Duration::from_secs(2);
+const LEASE_DURATION: Duration = Duration::from_secs(4);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// After this a worker gives its place to the destination's other streams.
+const TIME_SLICE: Duration = Duration::from_secs(2);
 /// A first page is short, so that RabbitMQ can soon say which events nobody listens to.
 const FIRST_PAGE: u64 = 4;
 const BROKER_PAGE: u64 = 512;
 const WEBHOOK_PAGE: u64 = 32;
-/// A lane rests this long for each event that it has passed, up to a limit, so that under load it works in batches.
-const REST: Duration = Duration::from_micros(500);
-const REST_MAX: Duration = Duration::from_millis(50);
+/// A worker rests this long for each event that it has passed, up to a limit, so that under load it works in batches.
+const PAUSE_PER_EVENT: Duration = Duration::from_micros(500);
+const PAUSE_MAX: Duration = Duration::from_millis(50);
 const BACKOFF_MIN: Duration = Duration::from_secs(1);
 /// Up to this part of a pause is left out at random, so that deliveries that failed together do not return together.
 const JITTER: f64 = 0.25;
 const BROKER_BACKOFF_MAX: Duration = Duration::from_secs(4);
 const ERROR_CHARS_MAX: usize = 300;
 
-struct Lane<'a> {
+struct DeliveryWorker<'a> {
     forwarder: &'a Forwarder,
     /// As it was when the lease began.
     delivery: Delivery,
@@ -59,10 +59,10 @@ pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reserva
         .slots(delivery.webhook_id.map(Uuid::from).or_else(connection).unwrap_or_default())
         .acquire_owned()
         .await;
-    // Boxed, so that a lane is small while it waits.
+    // Boxed, so that a worker is small while it waits.
     let rest = Box::pin(work(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot forward events just now");
-        RENEWAL
+        RENEWAL_INTERVAL
     });
     drop(slot);
     sleep(rest).await;
@@ -70,24 +70,25 @@ pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reserva
 
 /// Returns how long to rest.
 async fn work(forwarder: &Forwarder, id: DeliveryId) -> Result<Duration> {
-    let claim = ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(after(LEASE)), ..Default::default() };
+    let claim =
+        ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(after(LEASE_DURATION)), ..Default::default() };
     let claim = Entity::update_many().set(claim).filter(Column::Id.eq(id)).filter(Column::DueAt.lte(Time::now()));
     let Some(delivery) = with_timeout(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {
         return Ok(Duration::ZERO);
     };
     let (progress, unrouted) = (Mutex::new((delivery.offset(), None)), Mutex::new(delivery.unrouted.clone()));
-    let lane = Lane { forwarder, delivery, progress, unrouted };
+    let worker = DeliveryWorker { forwarder, delivery, progress, unrouted };
     let outcome = tokio::select! {
-        outcome = lane.deliver() => outcome,
-        lost = lane.keep_lease() => return lost.map(|()| Duration::ZERO),
+        outcome = worker.deliver() => outcome,
+        lost = worker.keep_lease() => return lost.map(|()| Duration::ZERO),
     };
     match outcome {
-        Ok(rest) => lane.succeed().await.map(|()| rest),
-        Err(error) => lane.fail(&error).await.map(|()| Duration::ZERO),
+        Ok(rest) => worker.succeed().await.map(|()| rest),
+        Err(error) => worker.fail(&error).await.map(|()| Duration::ZERO),
     }
 }
 
-impl Lane<'_> {
+impl DeliveryWorker<'_> {
     async fn succeed(&self) -> Result<()> {
         let rested = ActiveModel {
             lease: Set(None),
@@ -127,7 +128,7 @@ impl Lane<'_> {
         let Forwarder { db, settings, .. } = self.forwarder;
         let is_dead = failing_since.checked_add(settings.webhook_disable_after).is_some_and(|end| end <= Time::now());
         match error.downcast_ref() {
-            Some(Refusal::NoContent | Refusal::Revoked) => disabling::disable(db, webhook_id, reason).await,
+            Some(Refusal::Gone | Refusal::Revoked) => disabling::disable(db, webhook_id, reason).await,
             _ if is_dead => {
                 disabling::disable(db, webhook_id, format!("it has failed since {failing_since}: {reason}")).await
             }
@@ -138,32 +139,36 @@ impl Lane<'_> {
 
     async fn deliver(&self) -> anyhow::Result<Duration> {
         let (began, db) = (Instant::now(), &self.forwarder.db.reader);
-        let head = Head::of(db, self.delivery.stream).await?;
-        self.advance(self.delivery.offset().latest(head.start()), 0);
+        let bounds = Head::of(db, self.delivery.stream).await?;
+        self.advance(self.delivery.offset().latest(bounds.start()), 0);
         let passed = match self.delivery.webhook_id {
             Some(id) => match with_timeout(webhook::Entity::find_by_id(id).one(db)).await? {
-                Some(webhook) if webhook.disabled_at.is_none() => self.to_webhook(&head, &webhook, began).await?,
+                Some(webhook) if webhook.disabled_at.is_none() => self.to_webhook(&bounds, &webhook, began).await?,
                 _ => 0,
             },
-            None => self.to_broker(&head, began).await?,
+            None => self.to_broker(&bounds, began).await?,
         };
-        Ok(if self.progress().0.is_before(head.end()) { Duration::ZERO } else { REST_MAX.min(REST * passed) })
+        Ok(if self.progress().0.is_before(bounds.end()) {
+            Duration::ZERO
+        } else {
+            PAUSE_MAX.min(PAUSE_PER_EVENT * passed)
+        })
     }
 
-    async fn to_webhook(&self, head: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
+    async fn to_webhook(&self, bounds: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
         self.check_client(webhook).await?;
         let (wants, mut passed) = (|kind: &str| webhook.event_types.admit(kind), 0);
-        while let Some(page) = self.read(head, self.progress().0, WEBHOOK_PAGE, &wants).await? {
+        while let Some(page) = self.read(bounds, self.progress().0, WEBHOOK_PAGE, &wants).await? {
             for (event, after) in &page.events {
                 self.forwarder.webhooks.send(webhook, event).await?;
                 self.advance(*after, 1);
-                if began.elapsed() > TURN {
+                if began.elapsed() > TIME_SLICE {
                     return Ok(passed);
                 }
             }
             self.advance(page.end, 0);
             passed += page.events.len().max(1) as u32;
-            if began.elapsed() > TURN {
+            if began.elapsed() > TIME_SLICE {
                 break;
             }
         }
@@ -181,22 +186,23 @@ impl Lane<'_> {
     }
 
     /// The next page is read while the broker confirms this one.
-    async fn to_broker(&self, head: &Head, began: Instant) -> anyhow::Result<u32> {
+    async fn to_broker(&self, bounds: &Head, began: Instant) -> anyhow::Result<u32> {
         let Some(rabbit) = &self.forwarder.rabbit else { return Ok(0) };
-        let outlet = rabbit.outlet(&self.delivery.tenant_id).await?;
+        let publisher = rabbit.publisher(&self.delivery.tenant_id).await?;
         // Types that the broker has just returned, each with that event's time. More of them are counted and not sent.
         let mut unheard = HashMap::<String, Time>::new();
         let (mut page, mut size, mut pages) = (None, FIRST_PAGE, 0);
         loop {
-            let wants = |kind: &str| outlet.carries(kind) && !unheard.contains_key(kind);
+            let wants = |kind: &str| publisher.carries(kind) && !unheard.contains_key(kind);
             let Some(current) = page.take() else {
-                page = self.read(head, self.progress().0, size, &wants).await?;
+                page = self.read(bounds, self.progress().0, size, &wants).await?;
                 if page.is_none() { return Ok(if pages > 1 { u32::from(u16::MAX) } else { pages }) } else { continue }
             };
             let (Page { events, unwanted, end, _usage }, looks_ahead) =
-                (current, size > FIRST_PAGE && began.elapsed() < TURN);
-            let next = async { if looks_ahead { self.read(head, end, size, &wants).await } else { Ok(None) } };
-            let (published, next) = tokio::join!(outlet.publish(events.iter().map(|(event, _)| event).collect()), next);
+                (current, size > FIRST_PAGE && began.elapsed() < TIME_SLICE);
+            let next = async { if looks_ahead { self.read(bounds, end, size, &wants).await } else { Ok(None) } };
+            let (published, next) =
+                tokio::join!(publisher.publish(events.iter().map(|(event, _)| event).collect()), next);
             let returned = published?;
             for (kind, time) in unwanted.iter().filter_map(|kind| unheard.get_key_value(kind)) {
                 self.count_unrouted(kind, *time);
@@ -210,7 +216,7 @@ impl Lane<'_> {
             }
             self.advance(end, events.len() - returned.len());
             (page, size, pages) = (next?, BROKER_PAGE, pages + 1);
-            if page.is_none() && began.elapsed() >= TURN {
+            if page.is_none() && began.elapsed() >= TIME_SLICE {
                 return Ok(pages);
             }
         }
@@ -219,17 +225,17 @@ impl Lane<'_> {
     /// `None` at the head, and while the tenant's deliveries have no memory to spare.
     async fn read(
         &self,
-        head: &Head,
+        bounds: &Head,
         from: Offset,
         limit: u64,
         wants: &(impl Fn(&str) -> bool + Sync),
     ) -> Result<Option<Page>> {
-        if !from.is_before(head.end()) {
+        if !from.is_before(bounds.end()) {
             return Ok(None);
         }
         let read = |limit| async move {
             let _turn = self.forwarder.readers.acquire().await;
-            reader::read(&self.forwarder.db.reader, head, from, limit, wants).await
+            reader::read(&self.forwarder.db.reader, bounds, from, limit, wants).await
         };
         backlog::read_fitting(&self.delivery.tenant_id, limit, read).await
     }
@@ -237,8 +243,8 @@ impl Lane<'_> {
     /// Ends if the lease is lost, as it is to a replay.
     async fn keep_lease(&self) -> Result<()> {
         loop {
-            sleep(RENEWAL).await;
-            if !self.save(ActiveModel { due_at: Set(after(LEASE)), ..self.progressed() }).await? {
+            sleep(RENEWAL_INTERVAL).await;
+            if !self.save(ActiveModel { due_at: Set(after(LEASE_DURATION)), ..self.progressed() }).await? {
                 return Ok(());
             }
         }
