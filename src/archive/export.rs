@@ -1,3 +1,5 @@
+//! Writes a ledger's export file from one snapshot of the database.
+
 use std::io::Write;
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ use crate::store::entries::Entries;
 use crate::store::search::id_of;
 use crate::store::tables::{amendment, balance, journal, message};
 
-/// Rows read at a time.
+/// How many rows are read at a time.
 const PAGE: u64 = 2000;
 
 /// Writes the ledger as it is at one moment, also while it is being served. Returns the number of its entries.
@@ -37,7 +39,8 @@ pub async fn export(
     journals.record_tail(&journal).await?;
     ensure!(
         journal.queue.is_none() || journals.live.inspect(&journal).await?.health.is_some(),
-        "the ledger may have acknowledged postings that are still in the queue. Stop the server, or let the ledger go idle"
+        "the ledger may have acknowledged postings that are still in the queue. \
+         Stop the server, or let the ledger go idle"
     );
     let isolation = journals.db.is_postgres().then_some(IsolationLevel::RepeatableRead);
     let db = journals.db.reader.begin_with_config(isolation, None).await?;
@@ -98,14 +101,15 @@ impl<W: Write> ExportFile<W> {
         journal: &journal::Model,
         progress: &ProgressBar,
     ) -> anyhow::Result<()> {
-        let (mut entries, mut head) = (Entries::of(journal), Head::default());
+        let mut entries = Entries::of(journal);
+        let mut head = Head::default();
         while let Some(page) = entries.next(db).await? {
             let holds = page.iter().flat_map(|entry| &entry.postings).filter(|posting| posting.kind == Kind::Hold);
-            let messages = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
-            let messages =
-                store::by_ids(db, messages, message::Column::Id, &Vec::from_iter(holds.map(|hold| hold.id))).await?;
+            let hold_ids = Vec::from_iter(holds.map(|hold| hold.id));
+            let of_ledger = message::Entity::find().filter(message::Column::Ledger.eq(journal.number));
+            let messages = store::by_ids(db, of_ledger, message::Column::Id, &hold_ids).await?;
             for mut stored in page {
-                // They are still to be sent, if the hold is committed.
+                // A hold takes its messages along, because they are still to be sent if it is committed.
                 for posting in &mut stored.postings {
                     if let Some(row) = messages.iter().find(|row| row.id == posting.id) {
                         Arc::make_mut(posting).messages = serde_json::from_str(&row.body)?;

@@ -1,4 +1,4 @@
-//! Reads the file twice: once to check all of it, and once to store it, in steps.
+//! Imports an export file. It is read twice: once to check all of it, and once to store it in chunks.
 
 use std::mem::take;
 use std::path::Path;
@@ -14,20 +14,27 @@ use crate::ids::LedgerId;
 use crate::journal::Journals;
 use crate::posting::Entry;
 
-/// Returns the ledger's id, and whether anything was left to do.
+pub enum ImportOutcome {
+    Imported(LedgerId),
+    /// The ledger was here with all of the file's entries, so nothing was stored.
+    AlreadyPresent(LedgerId),
+}
+
+/// Stores the ledger of an export file for a tenant. An import that was interrupted can be run again.
 pub async fn import(
     journals: &Journals,
     tenant_id: &str,
     path: &Path,
     progress: &ProgressBar,
-) -> anyhow::Result<(LedgerId, bool)> {
-    progress.set_length(2 * std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?.len());
+) -> anyhow::Result<ImportOutcome> {
+    let metadata = std::fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+    progress.set_length(2 * metadata.len());
     let mut reader = Reader::open(path, progress)?;
     while reader.next()?.is_some() {}
     let ledger_id = reader.ledger_id;
     let mut writer = LedgerWriter::new(journals, tenant_id, ledger_id);
     if writer.is_complete(reader.head).await? {
-        return Ok((ledger_id, false));
+        return Ok(ImportOutcome::AlreadyPresent(ledger_id));
     }
 
     let mut reader = Reader::open(path, progress)?;
@@ -40,7 +47,7 @@ pub async fn import(
     }
     chunk.store(&mut writer).await?;
     writer.reveal(reader.head).await?;
-    Ok((ledger_id, true))
+    Ok(ImportOutcome::Imported(ledger_id))
 }
 
 /// What has been read and not yet stored: rows of one table, or entries.
@@ -68,7 +75,9 @@ impl Chunk {
                 if is_full || !self.rows.is_empty() {
                     self.store(writer).await?;
                 }
-                entry.postings.iter_mut().try_for_each(|posting| writer.renumber(Arc::make_mut(posting)))?;
+                for posting in &mut entry.postings {
+                    writer.renumber(Arc::make_mut(posting))?;
+                }
                 self.entries.push(entry.into());
             }
         }

@@ -1,5 +1,5 @@
-//! The ledger that an import writes. Until the last step it is hidden and its journal halted, and each step passes over
-//! what an earlier run has stored.
+//! Writes an imported ledger to the database. Until the last step the ledger is hidden and its journal is halted.
+//! Each step skips what an earlier run has stored.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ use crate::store::tags::TagScope;
 use crate::store::{self, amendments, postings};
 use crate::values::Time;
 
-/// Rows, or postings, in one statement.
+/// How many rows, or postings, are stored at a time.
 pub const CHUNK_SIZE: usize = 1000;
 /// The `deleted_at` of a ledger that is being imported.
 const HIDDEN: Time = Time::FIRST;
@@ -36,7 +36,7 @@ pub struct LedgerWriter<'a> {
     journals: &'a Journals,
     tenant_id: &'a str,
     ledger_id: LedgerId,
-    /// Of the balances here, by id.
+    /// The numbers that the imported balances have in this database.
     balance_numbers: HashMap<BalanceId, BalanceNumber>,
 }
 
@@ -88,7 +88,7 @@ impl<'a> LedgerWriter<'a> {
         }
     }
 
-    /// The last step.
+    /// Makes the ledger visible, lets its journal run and opens its stream of events. This is the last step.
     pub async fn reveal(self, head: Head) -> anyhow::Result<()> {
         let journal = self.journal().await?;
         ensure!(journal.recorded_head()? == head, "an earlier, unfinished import of this ledger was of a later export");
@@ -102,12 +102,12 @@ impl<'a> LedgerWriter<'a> {
         journal.update(ready).exec(&db).await?;
         let shown = ledger::Entity::update_many().col_expr(ledger::Column::DeletedAt, Expr::value(None::<Time>));
         let shown = shown.filter(ledger::Column::Id.eq(self.ledger_id)).exec_with_returning(&db).await?;
-        stream::open(&db, self.ledger_id.into(), self.tenant_id, shown.first().map(|ledger| ledger.organization_id))
-            .await?;
+        let organization_id = shown.first().map(|ledger| ledger.organization_id);
+        stream::open(&db, self.ledger_id.into(), self.tenant_id, organization_id).await?;
         Ok(db.commit().await?)
     }
 
-    /// One that is here already is used as it is.
+    /// An organization that is here already is used as it is.
     async fn store_organization(&self, mut row: Row) -> anyhow::Result<()> {
         if let Some(existing) =
             organization::Entity::find_by_id(uuid_in(&row, "id")?).one(&self.journals.db.reader).await?
@@ -191,7 +191,7 @@ impl<'a> LedgerWriter<'a> {
         Ok(db.commit().await?)
     }
 
-    /// With the tags of their metadata.
+    /// Inserts rows, and the tags by which their metadata is searched.
     async fn insert_with_tags<E: EntityTrait>(&self, rows: &[Row], owner: &[u8]) -> anyhow::Result<()> {
         let db = store::begin(&self.journals.db.writer).await?;
         db.execute(&rows::insert::<E>(rows)?).await?;

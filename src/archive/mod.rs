@@ -14,23 +14,24 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::export::export;
-pub use self::import::import;
+pub use self::import::{ImportOutcome, import};
 use crate::ids::LedgerId;
 use crate::posting::Posting;
 use crate::values::json;
 
-/// Rises whenever an older release could not read the file.
+/// The version of the file's format. It rises whenever an older release could not read the file.
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Line {
+    /// The header, which is the first line.
     Partida {
         format: u32,
         ledger: LedgerId,
         entries: i64,
     },
-    /// Its table, and its columns.
+    /// The name of a table, and the columns of one of its rows.
     Row(String, #[serde(deserialize_with = "json::exact_object")] rows::Row),
     Entry {
         number: i64,

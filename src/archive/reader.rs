@@ -12,9 +12,10 @@ use super::{FORMAT, Line};
 use crate::ids::LedgerId;
 use crate::posting::{Entry, Head, audit};
 
-/// Far more than the largest entry.
+/// This is far more than the largest entry.
 const LINE_BYTES_MAX: u64 = 128 << 20;
 
+/// A line that has passed the reader's checks.
 pub enum CheckedLine {
     Header,
     Row(String, Row),
@@ -24,11 +25,12 @@ pub enum CheckedLine {
 pub struct Reader<'a> {
     input: BufReader<File>,
     progress: &'a ProgressBar,
-    /// Of the last line read.
+    /// The number of the last line read, counted from 1.
     pub line_number: u64,
     digest: blake3::Hasher,
-    /// From the header.
+    /// The ledger that the header names.
     pub ledger_id: LedgerId,
+    /// The last entry read so far.
     pub head: Head,
 }
 
@@ -39,7 +41,7 @@ impl<'a> Reader<'a> {
         Ok(Self { input, progress, line_number: 0, digest, ledger_id: LedgerId::default(), head: Head::default() })
     }
 
-    /// `None` after the last line.
+    /// Returns `None` after the last line.
     pub fn next(&mut self) -> anyhow::Result<Option<CheckedLine>> {
         self.line_number += 1;
         self.check_line().with_context(|| format!("line {}", self.line_number))
@@ -47,7 +49,8 @@ impl<'a> Reader<'a> {
 
     fn check_line(&mut self) -> anyhow::Result<Option<CheckedLine>> {
         let mut text = String::new();
-        self.progress.inc(self.input.by_ref().take(LINE_BYTES_MAX).read_line(&mut text)? as u64);
+        let bytes_read = self.input.by_ref().take(LINE_BYTES_MAX).read_line(&mut text)?;
+        self.progress.inc(bytes_read as u64);
         ensure!(!text.is_empty(), "the file is cut short");
         let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
         ensure!(matches!(line, Line::Partida { .. }) == (self.line_number == 1), "the header must be the first line");

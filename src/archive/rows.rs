@@ -13,13 +13,14 @@ pub type Row = Map<String, Value>;
 
 /// Columns that mean something only within one database.
 const LOCAL_COLUMNS: [&str; 3] = ["number", "ledger", "tenant_id"];
-/// Before a column's name, it names the column with that one's search form. That is made anew, and is not exported.
+/// The column `search_x` has the search form of the column `x`. It is not exported, since an import computes it anew.
 const SEARCH_PREFIX: &str = "search_";
 
 pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
     let is_exported = |name: &str| !LOCAL_COLUMNS.contains(&name) && !name.starts_with(SEARCH_PREFIX);
     let columns = <M::Entity as EntityTrait>::Column::iter().filter(|column| is_exported(column.as_str()));
-    let pairs = columns.map(|column| {
+    let mut exported = Row::new();
+    for column in columns {
         let value = match row.get(column) {
             Sql::Bool(flag) => json!(flag),
             Sql::SmallInt(number) => json!(number),
@@ -30,9 +31,9 @@ pub fn to_json<M: ModelTrait>(row: &M) -> anyhow::Result<Row> {
             Sql::Json(json) => json!(json),
             other => bail!("no JSON for {other:?}"),
         };
-        Ok((column.as_str().into(), value))
-    });
-    pairs.collect()
+        exported.insert(column.as_str().into(), value);
+    }
+    Ok(exported)
 }
 
 /// A row that is there already is left as it is, so an import can be run again.
@@ -41,14 +42,17 @@ pub fn insert<E: EntityTrait>(rows: &[Row]) -> anyhow::Result<InsertStatement> {
     let mut insert = Query::insert();
     insert.into_table(E::default()).columns(columns());
     for row in rows {
-        let values = columns().map(|column| {
+        let mut values = Vec::new();
+        for column in columns() {
             let value = match column.as_str().strip_prefix(SEARCH_PREFIX) {
                 Some(source) => json!(row.get(source).and_then(Value::as_str).map(search_form)),
                 None => row.get(column.as_str()).cloned().unwrap_or_default(),
             };
-            from_json(column.def().get_column_type(), value).with_context(|| format!("`{}` is wrong", column.as_str()))
-        });
-        insert.values(values.map(|value| value.map(Into::into)).collect::<anyhow::Result<Vec<_>>>()?)?;
+            let value = from_json(column.def().get_column_type(), value)
+                .with_context(|| format!("`{}` is wrong", column.as_str()))?;
+            values.push(value.into());
+        }
+        insert.values(values)?;
     }
     Ok(insert.on_conflict(OnConflict::new().do_nothing().to_owned()).take())
 }

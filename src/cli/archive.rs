@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{databases, ledger};
-use crate::archive;
+use crate::archive::{self, ImportOutcome};
 use crate::ids::DEFAULT_TENANT;
 use crate::registry::tenant;
 use crate::settings::Settings;
@@ -58,12 +58,11 @@ pub async fn import(settings: &Settings, Import { file, tenant }: Import) -> any
     let db = databases::migrated(databases::of_tenant(settings, main, &tenant).await?).await?;
     let journals = settings.wiring()?.journals(db).await?;
     let progress = progress()?;
-    let (ledger_id, is_new) = archive::import(&journals, &tenant.id, &file, &progress).await?;
+    let outcome = archive::import(&journals, &tenant.id, &file, &progress).await?;
     progress.finish_and_clear();
-    if is_new {
-        println!("Imported ledger {ledger_id}.");
-    } else {
-        println!("Ledger {ledger_id} is here already.");
+    match outcome {
+        ImportOutcome::Imported(ledger_id) => println!("Imported ledger {ledger_id}."),
+        ImportOutcome::AlreadyPresent(ledger_id) => println!("Ledger {ledger_id} is here already."),
     }
     Ok(())
 }

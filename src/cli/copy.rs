@@ -1,4 +1,4 @@
-//! `partida copy`: an operator's word on what a copy of a database is for.
+//! `partida copy`: lets an operator say what a copy of a database is for.
 
 use anyhow::ensure;
 use clap::Subcommand;
@@ -17,7 +17,8 @@ pub enum Command {
 }
 
 pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
-    let (wiring, mut is_any_copy) = (settings.wiring()?, false);
+    let wiring = settings.wiring()?;
+    let mut is_any_copy = false;
     for db in databases::all(settings).await? {
         let db = databases::migrated(db).await?;
         let installation = Installation::of(&db).await?;

@@ -17,13 +17,13 @@ use crate::terminal::printable;
 const CREATION_TIMEOUT: Duration = Duration::from_secs(5);
 const CREATION_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The main database.
+/// Opens the main database, which must exist.
 pub async fn existing(settings: &Settings) -> anyhow::Result<Database> {
     let location = settings.database.location()?;
     open_if_created(&location).await?.ok_or_else(|| not_created(&location))
 }
 
-/// The main database, up to date, for a command that a first-run script starts right after the server.
+/// Waits briefly for the main database to exist, and migrates it. A first-run script may not wait for the server.
 pub async fn once_created(settings: &Settings) -> anyhow::Result<Database> {
     let location = settings.database.location()?;
     let began = Instant::now();
@@ -87,6 +87,7 @@ pub async fn migrated(db: Database) -> anyhow::Result<Database> {
     Ok(db)
 }
 
+/// Opens the main database and every tenant's own.
 pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
     let mut databases = vec![existing(settings).await?];
     for name in own_database_secrets(settings, &databases[0]).await? {
@@ -95,7 +96,7 @@ pub async fn all(settings: &Settings) -> anyhow::Result<Vec<Database>> {
     Ok(databases)
 }
 
-/// Where a tenant's books are.
+/// Opens the database that has a tenant's books.
 pub async fn of_tenant(settings: &Settings, main: Database, tenant: &tenant::Model) -> anyhow::Result<Database> {
     match &tenant.database_secret {
         Some(name) => open_own(settings, name).await,
@@ -108,6 +109,7 @@ pub async fn own_database_secrets(settings: &Settings, main: &Database) -> anyho
     Ok(settings.secrets()?.databases(tenant::read_every(&main.reader).await?))
 }
 
+/// Opens a tenant's own database by the name of its secret.
 pub async fn open_own(settings: &Settings, name: &str) -> anyhow::Result<Database> {
     let connect = async { Database::connect(settings.secrets()?.database(name)?).await };
     connect.await.with_context(|| format!("cannot open the tenant database {name}"))

@@ -46,7 +46,7 @@ impl Selector {
         }
     }
 
-    /// The live copy, or if none is live the only one.
+    /// Finds the database of the live copy or, if none is live, of the only copy.
     async fn in_any_database(&self, settings: &Settings, main: Database) -> anyhow::Result<Database> {
         let ledger_id = self.ledger_id;
         let tenants = tenant::read_every(&main.reader).await?;

@@ -29,7 +29,7 @@ use crate::settings::{self, Settings};
 use crate::terminal::printable;
 use crate::{import, telemetry};
 
-/// Of traces. It sends the last of them at the exit.
+/// It is kept so that the last traces can be sent at the exit.
 static TRACE_EXPORTER: OnceLock<SdkTracerProvider> = OnceLock::new();
 
 /// A double-entry ledger service. Settings come from the environment or from .env.
@@ -94,24 +94,28 @@ enum Import {
 
 pub fn main() -> ExitCode {
     let command = Arguments::parse().command.unwrap_or(Command::Serve);
-    let run = || {
-        settings::read_env_file()?;
-        #[allow(deprecated, reason = "sea-orm brings ring, and one TLS provider is enough")]
-        rustls::crypto::ring::default_provider().install_default().ok();
-        // A benchmark often shares its cores with the server, and takes least of them on one thread.
-        let is_bench = matches!(command, Command::Bench(_));
-        let mut runtime = if is_bench { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        let result = runtime.enable_all().build()?.block_on(run(command));
-        TRACE_EXPORTER.get().map(SdkTracerProvider::shutdown);
-        result
-    };
-    match run() {
+    match run_to_completion(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("partida: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         }
     }
+}
+
+/// Sets the process up, and runs the command on a runtime of its own.
+fn run_to_completion(command: Command) -> anyhow::Result<()> {
+    settings::read_env_file()?;
+    #[allow(deprecated, reason = "sea-orm brings ring, and one TLS provider is enough")]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    // A benchmark often shares its cores with the server, and takes least of them on one thread.
+    let is_bench = matches!(command, Command::Bench(_));
+    let mut runtime = if is_bench { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let result = runtime.enable_all().build()?.block_on(run(command));
+    if let Some(exporter) = TRACE_EXPORTER.get() {
+        exporter.shutdown().ok();
+    }
+    result
 }
 
 async fn run(command: Command) -> anyhow::Result<()> {
@@ -127,8 +131,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Import(Import::Accounts(options)) => import::accounts(options).await,
         Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
         Command::Import(Import::Ledger(options)) => archive::import(&start_up()?, options).await,
-        Command::Reopen(choice) => {
-            let (db, ledger_id) = (choice.database(&start_up()?).await?, choice.ledger_id);
+        Command::Reopen(selector) => {
+            let db = selector.database(&start_up()?).await?;
+            let ledger_id = selector.ledger_id;
             let reason = printable(&epoch::accept_loss(&db.writer, ledger_id).await?);
             print(format!("Ledger {ledger_id} goes on from what its database has. It had halted because {reason}.\n"))
         }

@@ -1,4 +1,4 @@
-//! `partida quarantine`.
+//! `partida quarantine`: shows the messages from the queue that could not be recorded.
 
 use std::io::Write;
 

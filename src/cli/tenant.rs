@@ -81,7 +81,8 @@ struct Owner {
 pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
     let may_be_first = matches!(options.command, Command::Create(_) | Command::Client(ClientCommand::Create { .. }));
     let db =
-        &if may_be_first { databases::once_created(settings).await? } else { databases::existing(settings).await? };
+        if may_be_first { databases::once_created(settings).await? } else { databases::existing(settings).await? };
+    let db = &db;
     let set = async |tenant: String, status| anyhow::Ok(tenant::set_status(db, &tenant, status).await?.to_json());
     let result = match options.command {
         Command::Create(new) => create(settings, db, new).await?,
@@ -101,7 +102,8 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
 }
 
 async fn create(settings: &Settings, db: &Database, new: NewTenant) -> anyhow::Result<Option<Value>> {
-    let (wiring, directory) = (settings.forwarder_wiring()?, Directory::load(db, settings.access.allowance()).await?);
+    let wiring = settings.forwarder_wiring()?;
+    let directory = Directory::load(db, settings.access.allowance()).await?;
     let credentials = tenant::create(db, &wiring.secrets, new).await?;
     wiring.declare_exchanges_of_new(&directory, credentials.tenant_id.clone()).await;
     Ok(credentials.to_json())
@@ -131,9 +133,13 @@ async fn run_client_command(db: &Database, command: ClientCommand) -> anyhow::Re
     })
 }
 
+/// Formats an object with one `name: value` on each line.
 fn as_lines(object: &Value) -> String {
-    let line = |(name, value): (&String, &Value)| {
-        format!("{name}: {}", value.as_str().map_or_else(|| value.to_string(), printable))
-    };
-    Vec::from_iter(object.as_object().into_iter().flatten().map(line)).join("\n")
+    let Some(fields) = object.as_object() else { return String::new() };
+    let mut lines = Vec::new();
+    for (name, value) in fields {
+        let text = value.as_str().map_or_else(|| value.to_string(), printable);
+        lines.push(format!("{name}: {text}"));
+    }
+    lines.join("\n")
 }

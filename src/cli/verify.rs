@@ -1,4 +1,4 @@
-//! `partida verify`.
+//! `partida verify`: checks the books of one ledger or of all, and prints what is wrong.
 
 use anyhow::ensure;
 use clap::Args;
@@ -40,14 +40,19 @@ pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options)
         let report = verify::ledger(journals, journal.ledger_id, || bar.inc(1)).await?;
         let name = name_of(journal);
         bar.suspend(|| {
-            report.problems.iter().for_each(|problem| println!("{name}: {}", printable(problem)));
+            for problem in &report.problems {
+                println!("{name}: {}", printable(problem));
+            }
             eprintln!("[{done}/{}] {name}: {report}", ledgers.len());
         });
-        faulty += usize::from(!report.problems.is_empty());
+        if !report.problems.is_empty() {
+            faulty += 1;
+        }
     }
     bar.finish_and_clear();
     ensure!(faulty == 0, "{faulty} of {} ledgers have problems", ledgers.len());
-    println!("Checked {} ledgers and found nothing wrong.", ledgers.len());
+    let noun = if ledgers.len() == 1 { "ledger" } else { "ledgers" };
+    println!("Checked {} {noun} and found nothing wrong.", ledgers.len());
     Ok(())
 }
 

@@ -111,7 +111,10 @@ impl Resource for Model {
 
     async fn after_insert(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
         let streams = stream::Head::of_tenant(&change.db, &tenant.id).await?;
-        let starts = streams.iter().map(|head| (head.id, Some(self.id), head.end())).collect();
+        let starts = streams
+            .iter()
+            .map(|head| delivery::NewDelivery { stream: head.id, webhook_id: Some(self.id), offset: head.end() })
+            .collect();
         delivery::start(&change.db, &tenant.id, starts).await
     }
 

@@ -9,6 +9,8 @@ use crate::store::tables::{change, posting};
 use crate::store::with_timeout;
 use crate::values::Time;
 
+/// An offset, with evidence of what was there when it was read.
+///
 /// An offset alone would not do. After a restore with loss, new changes get the numbers of lost ones, and another
 /// posting may come next.
 pub struct Bookmark {
@@ -26,7 +28,7 @@ impl Bookmark {
         Ok(Self { offset, change_time, begun_posting })
     }
 
-    /// Whether it follows events that the database no longer has.
+    /// Whether the bookmark lies after events that the database no longer has.
     pub async fn is_lost(&self, db: &DatabaseConnection, bounds: &Head) -> Result<bool> {
         if bounds.end().is_before(self.offset) || !has_posting(db, bounds, self.offset.posting).await? {
             return Ok(true);
@@ -36,7 +38,7 @@ impl Bookmark {
     }
 }
 
-/// A change that has been removed, or a cursor that does not say, proves nothing.
+/// Whether both values are known and differ. A removed change, or a cursor that lacks the value, proves nothing.
 fn differ<T: PartialEq>(then: Option<T>, now: Option<T>) -> bool {
     then.zip(now).is_some_and(|(then, now)| then != now)
 }
@@ -47,16 +49,22 @@ async fn change_time(db: &DatabaseConnection, bounds: &Head, offset: Offset) -> 
 }
 
 async fn has_posting(db: &DatabaseConnection, bounds: &Head, id: PostingId) -> Result<bool> {
-    let is_an_end = id == bounds.start().posting || id == bounds.end().posting;
-    let Some((ledger, _)) = bounds.ledger().filter(|_| !is_an_end) else { return Ok(is_an_end) };
-    let select = posting::Entity::find_by_id((ledger, id)).select_only().column(posting::Column::Id);
+    if id == bounds.start().posting || id == bounds.end().posting {
+        return Ok(true);
+    }
+    let Some(ledger) = bounds.ledger() else { return Ok(false) };
+    let select = posting::Entity::find_by_id((ledger.number, id)).select_only().column(posting::Column::Id);
     Ok(with_timeout(select.into_tuple::<PostingId>().one(db)).await?.is_some())
 }
 
 async fn begun_posting(db: &DatabaseConnection, bounds: &Head, offset: Offset) -> Result<Option<PostingId>> {
-    let Some((ledger, _)) = bounds.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
-    let later = posting::Entity::find().filter(posting::Column::Ledger.eq(ledger));
-    let later = later.filter(posting::Column::Id.gt(offset.posting)).order_by_asc(posting::Column::Id);
-    let next = with_timeout(later.select_only().column(posting::Column::Id).into_tuple().one(db)).await?;
+    let Some(ledger) = bounds.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
+    let later = posting::Entity::find()
+        .select_only()
+        .column(posting::Column::Id)
+        .filter(posting::Column::Ledger.eq(ledger.number))
+        .filter(posting::Column::Id.gt(offset.posting))
+        .order_by_asc(posting::Column::Id);
+    let next = with_timeout(later.into_tuple().one(db)).await?;
     Ok(Some(next.unwrap_or_default()))
 }

@@ -11,7 +11,7 @@ use crate::ids::{DeliveryId, PostingId, StreamId, WebhookId};
 use crate::store::with_timeout;
 use crate::values::Time;
 
-/// Rows in one statement.
+/// The most rows that one statement inserts.
 const INSERT_MAX: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
@@ -22,18 +22,19 @@ pub struct Model {
     pub tenant_id: String,
     pub stream: StreamId,
     pub webhook_id: Option<WebhookId>,
+    /// This and the next two columns are the [`Offset`] up to which events have been delivered.
     pub change: i64,
     pub posting: PostingId,
     pub part: i32,
-    /// Of the worker that is at work. Only that one can move the position on.
+    /// The token of the worker that has the delivery now. Only that worker can advance the offset.
     pub lease: Option<Uuid>,
-    /// Until then no worker starts: the lease runs, or the destination rests after a failure.
+    /// No worker starts before this time. It is the end of the lease, or of the backoff after a failure.
     pub due_at: Time,
-    /// In a row.
+    /// How many attempts in a row have failed.
     pub failures: i32,
     pub failing_since: Option<Time>,
     pub last_error: Option<String>,
-    /// Since the last replay.
+    /// The events that RabbitMQ has had no queue for since the last replay.
     pub unrouted: Unrouted,
     pub delivered_at: Option<Time>,
     pub created_at: Time,
@@ -52,13 +53,21 @@ impl Model {
     }
 }
 
+/// A delivery that is about to be created.
+pub struct NewDelivery {
+    pub stream: StreamId,
+    /// `None` stands for RabbitMQ.
+    pub webhook_id: Option<WebhookId>,
+    pub offset: Offset,
+}
+
 impl ActiveModel {
     pub fn at(Offset { change, posting, part }: Offset) -> Self {
         Self { change: Set(change), posting: Set(posting), part: Set(part), ..Default::default() }
     }
 }
 
-/// Those to RabbitMQ count only if there is a broker, in this process or in another.
+/// Selects all deliveries. Those to RabbitMQ are included only if this process or another has a broker.
 pub fn all(has_broker: bool) -> Select<Entity> {
     if has_broker {
         Entity::find()
@@ -73,15 +82,12 @@ pub fn of_tenant(tenant_id: &str, has_broker: bool, stream: Option<StreamId>) ->
     own.apply_if(stream, |select, id| select.filter(Column::Stream.eq(id)))
 }
 
-/// Each is a stream, a webhook and where to start.
-pub async fn start(
-    db: &impl ConnectionTrait,
-    tenant_id: &str,
-    new: Vec<(StreamId, Option<WebhookId>, Offset)>,
-) -> Result<()> {
+/// Creates deliveries, which are due at once.
+pub async fn start(db: &impl ConnectionTrait, tenant_id: &str, deliveries: Vec<NewDelivery>) -> Result<()> {
     let now = Time::now();
-    for new in new.chunks(INSERT_MAX) {
-        let rows = new.iter().map(|&(stream, webhook_id, Offset { change, posting, part })| {
+    for chunk in deliveries.chunks(INSERT_MAX) {
+        let rows = chunk.iter().map(|&NewDelivery { stream, webhook_id, offset }| {
+            let Offset { change, posting, part } = offset;
             Model {
                 id: DeliveryId(Uuid::now_v7()),
                 tenant_id: tenant_id.into(),
@@ -106,7 +112,7 @@ pub async fn start(
     Ok(())
 }
 
-/// Has deliveries tried at once, from another position if one is given. A worker that is at work stops.
+/// Makes deliveries due at once, from another offset if one is given. Their running workers lose their leases.
 pub async fn restart(db: &impl ConnectionTrait, which: Expr, from: Option<Offset>) -> Result<()> {
     let replayed = |offset| ActiveModel { unrouted: Set(Unrouted::default()), ..ActiveModel::at(offset) };
     let restarted = ActiveModel {
@@ -122,7 +128,7 @@ pub async fn restart_one(db: &impl ConnectionTrait, id: DeliveryId, from: Option
     restart(db, Column::Id.eq(id), from).await
 }
 
-/// Keeps a webhook's deliveries that are not at work from starting before a time.
+/// Keeps a webhook's deliveries from starting before a time. Those that have a running worker are left alone.
 pub async fn postpone(db: &impl ConnectionTrait, webhook_id: WebhookId, until: Time) -> Result<()> {
     let sooner = Column::WebhookId.eq(webhook_id).and(Column::Lease.is_null()).and(Column::DueAt.lt(until));
     let postponed = ActiveModel { due_at: Set(until), ..Default::default() };

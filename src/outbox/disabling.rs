@@ -1,4 +1,4 @@
-//! Disables webhooks. A disabled one is not called, and after a retention's time no longer keeps events from removal.
+//! Disables webhooks. A disabled webhook is not called, and events are kept for it for one retention period only.
 
 use std::time::Duration;
 
@@ -41,21 +41,23 @@ pub async fn disable_all(db: &Database, reason: &str) -> Result<()> {
 
 /// Leaves out the deliveries of the webhooks that were disabled before a time.
 pub fn not_disabled_before(time: Time) -> Expr {
-    let (webhook_id, disabled) = (delivery::Column::WebhookId, ids().filter(Column::DisabledAt.lt(time)));
+    let webhook_id = delivery::Column::WebhookId;
+    let disabled = ids().filter(Column::DisabledAt.lt(time));
     webhook_id.is_null().or(webhook_id.not_in_subquery(disabled.into_query()))
 }
 
 /// Disables the webhooks of revoked clients without waiting for an event, so that their state shows it. Never returns.
 pub async fn follow_revocations(db: &Database, directory: &Directory) {
-    let mut done = None;
+    let mut handled_revision = None;
     loop {
         tokio::time::sleep(REGISTRY_POLL_INTERVAL).await;
         let revision = directory.revision();
-        if revision != done {
-            match disable_revoked(db, directory).await {
-                Ok(()) => done = revision,
-                Err(error) => tracing::warn!(%error, "cannot look for the webhooks of revoked clients just now"),
-            }
+        if revision == handled_revision {
+            continue;
+        }
+        match disable_revoked(db, directory).await {
+            Ok(()) => handled_revision = revision,
+            Err(error) => tracing::warn!(%error, "cannot look for the webhooks of revoked clients just now"),
         }
     }
 }

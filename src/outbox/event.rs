@@ -15,7 +15,7 @@ use crate::views::{Recording, TransactionView};
 pub const MESSAGE: &str = "message";
 pub const OVERDRAFT_TYPES: [&str; 3] =
     ["balance.overdraft.drawn", "balance.overdraft.repaid", "balance.overdraft.cleared"];
-/// Room for an event's fields around its payload.
+/// An estimate of the size of an event without its payload and metadata.
 const ENVELOPE_BYTES: usize = 512;
 
 /// Midaz's envelope, with an id and a type.
@@ -63,6 +63,7 @@ struct OverdraftPayload {
     timestamp: Time,
 }
 
+/// What is left of a payload when its event is truncated.
 #[derive(Serialize, Deserialize)]
 struct OnlyId {
     id: Option<Uuid>,
@@ -93,7 +94,8 @@ impl Event {
         Self::new(ledger, &format!("{entity}.{action}"), Time::now(), payload)
     }
 
-    /// The transaction's own event, one for each change to a debt, and the messages. Their ids follow from that order.
+    /// Returns a posting's events: the transaction's own, one for each change to a debt, and then the messages.
+    /// Their ids follow from that order.
     pub fn of_posting(
         ledger: LedgerIds,
         opening: &Arc<Posting>,
@@ -135,7 +137,7 @@ impl Event {
         Ok(events)
     }
 
-    /// For a destination that cannot take the whole: the envelope, `truncated`, and of the payload only its id.
+    /// The JSON for a destination that cannot take the whole event: the envelope, `truncated`, and the payload's id.
     pub fn truncated_json(&self) -> serde_json::Result<Vec<u8>> {
         let payload = json::Text::of(&serde_json::from_str::<OnlyId>(self.payload.as_str())?)?;
         let envelope = Self {
@@ -154,7 +156,7 @@ impl Event {
         Ok(envelope.json())
     }
 
-    /// Roughly, in memory and as JSON.
+    /// Estimates the event's size, which is about the same in memory and as JSON.
     pub fn bytes(&self) -> usize {
         ENVELOPE_BYTES + self.payload.as_str().len() + self.metadata.as_ref().map_or(0, Metadata::estimated_bytes)
     }

@@ -23,11 +23,12 @@ pub async fn remember_broker(db: &Database) -> Result<()> {
     with_timeout(insert.exec_without_returning(&db.writer)).await.map(drop)
 }
 
-/// It lasts until a process that has a broker starts.
+/// Stops keeping events for RabbitMQ, until a process that has a broker starts again.
 pub async fn forget_broker(db: &Database) -> Result<()> {
     with_timeout(Entity::delete_by_id(BROKER).exec(&db.writer)).await.map(drop)
 }
 
+/// An SQL condition that is true while the database remembers a broker.
 pub(super) fn has_broker() -> Expr {
     Expr::exists(Query::select().column(Column::Name).from(Entity).and_where(Column::Name.eq(BROKER)).take())
 }

@@ -30,19 +30,21 @@ use crate::store::{CommitNotifier, Database, with_timeout};
 use crate::telemetry;
 use crate::values::Time;
 
-/// Finds what no commit will ring for: retries that are due, and the work of a forwarder that has died.
+/// A poll finds what no commit announces: retries that are due, and the work of a forwarder that has died.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// Between two looks for rung streams, so that a busy database is not asked after every commit.
+/// The pause between two queries for notified streams, so that a busy database is not asked after every commit.
 const NOTIFICATION_PAUSE: Duration = Duration::from_millis(3);
-/// Streams that go to one webhook, or through one connection to RabbitMQ, at a time.
+/// How many streams are delivered at a time to one webhook, or through one connection to RabbitMQ.
 const SLOTS_PER_DESTINATION: usize = 8;
-/// Workers that read at a time. More would take connections from requests.
+/// How many workers may read from the database at a time. More would take connections from requests.
 const READERS_MAX: usize = 3;
-/// Deliveries that are looked at in one statement.
+/// How many lagging deliveries one statement reads.
 const LAGGING_PAGE: usize = 1000;
 
+/// The time of the oldest posting that a delivery has yet to send.
 const OLDEST_POSTING: &str =
     "(SELECT recorded_at FROM postings WHERE ledger = journals.number AND id > deliveries.posting ORDER BY id LIMIT 1)";
+/// The time of the oldest change that a delivery has yet to send.
 const OLDEST_CHANGE: &str =
     "(SELECT created_at FROM outbox WHERE stream = streams.id AND number = deliveries.change + 1)";
 
@@ -53,10 +55,18 @@ pub struct Forwarder {
     pub(super) rabbit: Option<Rabbit>,
     pub(super) webhooks: WebhookSender,
     pub(super) readers: Semaphore,
-    /// By destination, so that one that is stuck takes no other's place.
+    /// Each webhook and each connection to RabbitMQ has slots of its own, so one that is stuck delays no other.
     pub(super) slots: Cache<Uuid, Arc<Semaphore>>,
 }
 
+/// What the forwarder remembers of a worker until it ends.
+struct RunningWorker {
+    task_id: task::Id,
+    stream: StreamId,
+    destination: Destination,
+}
+
+/// A delivery whose stream has events that it has not yet sent.
 #[derive(FromQueryResult)]
 struct LaggingDelivery {
     #[sea_orm(nested)]
@@ -85,7 +95,7 @@ impl Forwarder {
         })
     }
 
-    /// Never returns.
+    /// Forwards events, disables the webhooks of revoked clients and removes old events. It never returns.
     pub async fn run(self: Arc<Self>) {
         tokio::join!(
             self.dispatch(),
@@ -98,87 +108,108 @@ impl Forwarder {
         self.slots.get_with(destination, || Arc::new(Semaphore::new(SLOTS_PER_DESTINATION)))
     }
 
+    /// Starts workers for the streams that commits announce, and for all streams at each poll.
     async fn dispatch(self: &Arc<Self>) {
-        let (mut workers, mut running) =
-            (JoinSet::new(), HashMap::<DeliveryId, (task::Id, StreamId, Destination)>::new());
-        let (mut poll_at, mut places) = (Instant::now(), WorkerLimits::default());
+        let mut workers = JoinSet::new();
+        let mut running = HashMap::<DeliveryId, RunningWorker>::new();
+        let mut poll_at = Instant::now();
+        let mut limits = WorkerLimits::default();
         loop {
-            let rung = tokio::select! {
+            // `None` calls for a poll of all streams.
+            let notified = tokio::select! {
                 biased;
                 () = sleep_until(poll_at) => None,
                 Some(ended) = workers.join_next_with_id() => {
-                    // A commit may have rung while the worker was ending.
-                    let task = ended.map_or_else(|error| error.id(), |(task, ())| task);
-                    for (_, (_, stream, destination)) in running.extract_if(|_, (id, ..)| *id == task) {
-                        places.release(&destination).into_iter().chain([stream]).for_each(|id| self.db.commits.notify(id));
+                    let task_id = match ended {
+                        Ok((task_id, ())) => task_id,
+                        Err(error) => error.id(),
+                    };
+                    for (_, worker) in running.extract_if(|_, worker| worker.task_id == task_id) {
+                        self.after_worker_ended(&worker, &mut limits);
                     }
                     continue;
                 }
-                rung = self.db.commits.notified() => Some(rung).filter(|rung| !rung.contains(&CommitNotifier::EVERYTHING)),
+                streams = self.db.commits.notified() => {
+                    if streams.contains(&CommitNotifier::EVERYTHING) { None } else { Some(streams) }
+                }
             };
             let began = Instant::now();
-            let behind = self.behind(rung.as_ref()).await.unwrap_or_else(|error| {
+            let lagging = self.find_lagging(notified.as_ref()).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "cannot look for events to forward just now");
                 Vec::new()
             });
-            if rung.is_none() {
-                report(&behind);
-                places.forget_postponed();
-                poll_at = Instant::now() + Ord::max(POLL_INTERVAL, 20 * began.elapsed()).min(10 * POLL_INTERVAL);
-                self.db.commits.mute(self.rabbit.is_none() && !self.has_webhooks().await);
+            if notified.is_none() {
+                report_lag(&lagging);
+                limits.forget_postponed();
+                poll_at = Instant::now() + pause_after_poll(began.elapsed());
+                let has_no_destination = self.rabbit.is_none() && !self.has_webhooks().await;
+                self.db.commits.mute(has_no_destination);
             }
-            for LaggingDelivery { delivery, .. } in behind.into_iter().filter(|behind| self.can_start(&behind.delivery))
-            {
-                let (id, stream, destination) = (delivery.id, delivery.stream, backlog::destination_of(&delivery));
-                if !running.contains_key(&id)
-                    && let Some(memory) = places.take(&delivery)
-                {
-                    running.insert(
-                        id,
-                        (workers.spawn(worker::run(self.clone(), delivery, memory)).id(), stream, destination),
-                    );
+            for LaggingDelivery { delivery, .. } in lagging {
+                if !self.can_start(&delivery) || running.contains_key(&delivery.id) {
+                    continue;
                 }
+                let Some(reservation) = limits.try_admit(&delivery) else { continue };
+                let delivery::Model { id, stream, .. } = delivery;
+                let destination = Destination::of(&delivery);
+                let task_id = workers.spawn(worker::run(self.clone(), delivery, reservation)).id();
+                running.insert(id, RunningWorker { task_id, stream, destination });
             }
             sleep(NOTIFICATION_PAUSE).await;
         }
     }
 
-    /// Without a broker, its deliveries are only reported.
+    fn after_worker_ended(&self, worker: &RunningWorker, limits: &mut WorkerLimits) {
+        if let Some(next_in_line) = limits.release(&worker.destination) {
+            self.db.commits.notify(next_in_line);
+        }
+        // A commit may have been announced while the worker was ending.
+        self.db.commits.notify(worker.stream);
+    }
+
+    /// A process without a broker reports the lag of deliveries to RabbitMQ, but does not start them.
     fn can_start(&self, delivery: &delivery::Model) -> bool {
         delivery.due_at <= Time::now() && (delivery.webhook_id.is_some() || self.rabbit.is_some())
     }
 
-    /// Of each destination, those that have waited longest: some that are due, and some that are not.
-    async fn behind(&self, among: Option<&BTreeSet<StreamId>>) -> Result<Vec<LaggingDelivery>> {
-        let (mut due, mut resting, mut after) = (Vec::new(), Vec::new(), None);
+    /// Returns each destination's deliveries that have waited longest: first those that are due, then the others.
+    async fn find_lagging(&self, among: Option<&BTreeSet<StreamId>>) -> Result<Vec<LaggingDelivery>> {
+        let mut due = Vec::new();
+        let mut not_due = Vec::new();
+        let mut after = None;
         let mut kept_count = 0;
         loop {
-            let page = self.behind_after(among, after).await?;
+            let page = self.lagging_page(among, after).await?;
             after = page.get(LAGGING_PAGE - 1).map(|last| last.delivery.id);
-            for behind in page {
-                if behind.delivery.due_at <= Time::now() { &mut due } else { &mut resting }.push(behind);
+            let is_last_page = after.is_none();
+            for lagging in page {
+                if lagging.delivery.due_at <= Time::now() {
+                    due.push(lagging);
+                } else {
+                    not_due.push(lagging);
+                }
             }
-            // Sorting after every page would take much of a processor.
-            if after.is_some() && due.len() + resting.len() < 2 * kept_count {
+            // Sorting after every page would be costly, so it waits until the lists have doubled.
+            if !is_last_page && due.len() + not_due.len() < 2 * kept_count {
                 continue;
             }
-            for kept in [&mut due, &mut resting] {
-                kept.sort_by_cached_key(|behind| (behind.oldest().is_none(), behind.oldest()));
-                backlog::keep_first(kept, |behind| &behind.delivery);
-            }
-            kept_count = due.len() + resting.len();
-            if after.is_none() {
-                return Ok(due.into_iter().chain(resting).collect());
+            keep_oldest(&mut due);
+            keep_oldest(&mut not_due);
+            kept_count = due.len() + not_due.len();
+            if is_last_page {
+                due.extend(not_due);
+                return Ok(due);
             }
         }
     }
 
-    async fn behind_after(
+    async fn lagging_page(
         &self,
         among: Option<&BTreeSet<StreamId>>,
         after: Option<DeliveryId>,
     ) -> Result<Vec<LaggingDelivery>> {
-        let (db, own) = (&self.db.reader, |column| Expr::col((delivery::Entity, column)));
+        let db = &self.db.reader;
+        let own = |column| Expr::col((delivery::Entity, column));
         let relation = delivery::Entity::belongs_to(stream::Entity).from(Column::Stream).to(stream::Column::Id);
         let is_behind = own(Column::Change)
             .lt(Expr::col((stream::Entity, stream::Column::Changes)))
@@ -196,15 +227,27 @@ impl Forwarder {
         with_timeout(select.order_by_asc(Column::Id).limit(LAGGING_PAGE as u64).into_model().all(db)).await
     }
 
+    /// If the query fails, it assumes that there are some.
     async fn has_webhooks(&self) -> bool {
         let live = webhook::Entity::find().filter(webhook::Column::DeletedAt.is_null());
         with_timeout(live.limit(1).count(&self.db.reader)).await != Ok(0)
     }
 }
 
-fn report(behind: &[LaggingDelivery]) {
+/// A slow poll is repeated less often, so that polling takes little of the database's time.
+fn pause_after_poll(poll_duration: Duration) -> Duration {
+    (20 * poll_duration).clamp(POLL_INTERVAL, 10 * POLL_INTERVAL)
+}
+
+/// Sorts the longest wait first, and drops what each destination has beyond the limit.
+fn keep_oldest(deliveries: &mut Vec<LaggingDelivery>) {
+    deliveries.sort_by_cached_key(|lagging| (lagging.oldest().is_none(), lagging.oldest()));
+    backlog::keep_first(deliveries, |lagging| &lagging.delivery);
+}
+
+fn report_lag(deliveries: &[LaggingDelivery]) {
     for destination in telemetry::DESTINATIONS {
-        let waiting = behind.iter().filter(|behind| behind.delivery.destination() == destination);
+        let waiting = deliveries.iter().filter(|lagging| lagging.delivery.destination() == destination);
         let oldest = waiting.filter_map(LaggingDelivery::oldest).min();
         telemetry::outbox_age(destination, oldest);
     }

@@ -10,7 +10,7 @@ use crate::values::Metadata;
 const PAYLOAD_BYTES_MAX: usize = 64 << 10;
 /// Metadata becomes AMQP headers, which must all fit one frame.
 const METADATA_BYTES_MAX: usize = 16 << 10;
-/// Of headers that RabbitMQ acts on, or that the forwarder sets.
+/// Metadata must not use the names of headers that RabbitMQ acts on, or that the forwarder sets.
 const RESERVED_KEYS: [&str; 2] = ["cc", "bcc"];
 const RESERVED_PREFIXES: [&str; 2] = ["x-", "_watermill"];
 
@@ -30,7 +30,8 @@ impl NewMessage {
     pub fn checked(self, index: usize) -> Result<Message> {
         let refuse =
             |field, problem: &str| Err(Code::InvalidField.field(format_args!("messages[{index}].{field}"), problem));
-        let (payload, metadata) = (self.payload.to_string(), Metadata::stored(self.metadata));
+        let payload = self.payload.to_string();
+        let metadata = Metadata::stored(self.metadata);
         if !self.topic.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
             return refuse("topic", "must have only letters, digits and `._-`");
         }
@@ -41,13 +42,14 @@ impl NewMessage {
             if metadata.strings().count() < metadata.count() || metadata.estimated_bytes() > METADATA_BYTES_MAX {
                 return refuse("metadata", "must have only strings, and at most 16 KiB of them");
             }
-            let is_reserved = |key: &String| {
-                RESERVED_KEYS.contains(&&**key) || RESERVED_PREFIXES.iter().any(|start| key.starts_with(start))
-            };
-            if let Some(key) = metadata.strings().map(|(key, _)| key.to_lowercase()).find(is_reserved) {
+            if let Some(key) = metadata.strings().map(|(key, _)| key.to_lowercase()).find(|key| is_reserved(key)) {
                 return refuse("metadata", &format!("has the key `{key}`, which is kept for the broker's own headers"));
             }
         }
         Ok(Message { topic: self.topic, payload, metadata })
     }
+}
+
+fn is_reserved(key: &str) -> bool {
+    RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }

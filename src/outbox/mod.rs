@@ -2,7 +2,7 @@
 //!
 //! A [`stream`] is a ledger's postings, which are their own outbox, merged with the rows that changes to entities put
 //! in the table `outbox` as they commit. Both are numbered under a lock, so nothing can appear behind a [`reader`].
-//! A [`delivery`] is one destination's place in one stream. The [`forwarder`] finds those that are behind and runs a
+//! A [`delivery`] is one destination's offset in one stream. The [`forwarder`] finds those that are behind and runs a
 //! [`worker`] for each, to [`rabbit`] or to a [`webhook`]. [`retention`] removes what all of them have had.
 
 mod backlog;

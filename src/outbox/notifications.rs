@@ -1,6 +1,6 @@
-//! Carries the bell from servers that do not forward to the processes that do.
+//! Carries notifications of commits from servers that do not forward to the processes that do.
 //!
-//! The notice is sent after the commit: inside it, PostgreSQL would take every such commit in turn.
+//! A notification is sent after the commit. Inside the transaction, it would make PostgreSQL serialize such commits.
 
 use std::time::Duration;
 
@@ -13,18 +13,19 @@ use crate::ids::StreamId;
 use crate::store::{Database, with_timeout};
 
 const CHANNEL: &str = "partida_events";
-/// A notice holds under 8,000 bytes.
+/// The most stream ids in one notification, whose payload must be under 8,000 bytes.
 const IDS_MAX: usize = 200;
 const PAUSE: Duration = Duration::from_millis(5);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// SQLite has no notices, so its one file is watched instead.
+/// SQLite has no notifications, so its one file is watched instead.
 const SQLITE_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
-/// Never returns. A notice that is lost leaves its events to the forwarder's poll.
+/// Passes this process's commits on, and never returns. The forwarder's poll makes up for a lost notification.
 pub async fn send(db: Database) {
     while db.is_postgres() {
-        for ids in Vec::from_iter(db.commits.notified().await).chunks(IDS_MAX) {
-            let ids = Vec::from_iter(ids.iter().map(StreamId::to_string)).join(" ");
+        let streams = Vec::from_iter(db.commits.notified().await);
+        for chunk in streams.chunks(IDS_MAX) {
+            let ids = Vec::from_iter(chunk.iter().map(StreamId::to_string)).join(" ");
             let notify = Statement::from_sql_and_values(
                 DbBackend::Postgres,
                 "SELECT pg_notify($1, $2)",
@@ -37,7 +38,7 @@ pub async fn send(db: Database) {
     std::future::pending().await
 }
 
-/// Never returns.
+/// Tells this process's forwarder of other processes' commits. It never returns.
 pub async fn receive(db: Database) {
     loop {
         let Err(error) = if db.is_postgres() { listen(&db).await } else { watch(&db).await };
@@ -50,7 +51,10 @@ async fn listen(db: &Database) -> Result<std::convert::Infallible> {
     let mut listener = with_timeout(PgListener::connect_with(db.point_reads.get_postgres_connection_pool())).await?;
     with_timeout(listener.listen(CHANNEL)).await?;
     loop {
-        listener.recv().await?.payload().split(' ').flat_map(str::parse).for_each(|stream| db.commits.notify(stream));
+        let notification = listener.recv().await?;
+        for stream in notification.payload().split(' ').flat_map(str::parse) {
+            db.commits.notify(stream);
+        }
     }
 }
 
@@ -59,7 +63,8 @@ async fn watch(db: &Database) -> Result<std::convert::Infallible> {
     let mut seen = 0;
     loop {
         let version: i64 = sqlx::query_scalar("PRAGMA data_version").fetch_one(&mut connection).await?;
-        if std::mem::replace(&mut seen, version) != version {
+        if version != seen {
+            seen = version;
             db.commits.notify(crate::store::CommitNotifier::EVERYTHING);
         }
         sleep(SQLITE_POLL_INTERVAL).await;

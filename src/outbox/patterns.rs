@@ -46,21 +46,28 @@ impl Patterns {
         self.0.is_empty() || self.0.iter().any(|pattern| matches(pattern, kind))
     }
 
-    /// A misspelt pattern would silently get nothing.
+    /// Refuses a pattern that no type matches, because a misspelt one would silently get nothing.
     pub fn checked(self, field: &str, code: Code) -> Result<Self> {
-        let changes = ENTITIES
-            .iter()
-            .flat_map(|entity| ["created", "updated", "deleted"].map(|action| format!("{entity}.{action}")));
-        let of_postings = Kind::iter().filter_map(type_of).chain(OVERDRAFT_TYPES).chain([MESSAGE]);
-        let types: Vec<_> = changes.chain(of_postings.map(String::from)).collect();
-        match self.0.iter().find(|pattern| !types.iter().any(|kind| matches(pattern, kind))) {
-            Some(unknown) => Err(code.field(field, format!("has `{unknown:.100}`, which no type of event matches"))),
-            None if self.0.len() > PATTERNS_MAX => {
-                Err(code.field(field, format!("must have at most {PATTERNS_MAX} types")))
-            }
-            None => Ok(self),
+        let types = event_types();
+        if let Some(unknown) = self.0.iter().find(|pattern| !types.iter().any(|kind| matches(pattern, kind))) {
+            return Err(code.field(field, format!("has `{unknown:.100}`, which no type of event matches")));
         }
+        if self.0.len() > PATTERNS_MAX {
+            return Err(code.field(field, format!("must have at most {PATTERNS_MAX} types")));
+        }
+        Ok(self)
     }
+}
+
+fn event_types() -> Vec<String> {
+    let mut types = Vec::new();
+    for entity in ENTITIES {
+        types.extend(["created", "updated", "deleted"].map(|action| format!("{entity}.{action}")));
+    }
+    types.extend(Kind::iter().filter_map(type_of).map(String::from));
+    types.extend(OVERDRAFT_TYPES.map(String::from));
+    types.push(MESSAGE.into());
+    types
 }
 
 fn matches(pattern: &str, kind: &str) -> bool {

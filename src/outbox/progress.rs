@@ -1,4 +1,4 @@
-//! How far a tenant's deliveries have come, for showing to it.
+//! Reads how far a tenant's deliveries have come, for the API to show.
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Select};
 
@@ -13,7 +13,7 @@ pub struct Progress {
     pub row: delivery::Model,
     /// Both ends of the delivery's stream.
     pub head: Head,
-    /// Its webhook is disabled.
+    /// Whether the delivery's webhook is disabled.
     pub is_disabled: bool,
 }
 

@@ -23,10 +23,10 @@ const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// RabbitMQ 4 refuses a larger message.
 const BODY_BYTES_MAX: usize = 16 << 20;
-/// Between two lines of the log about one tenant's unrouted events of one type.
+/// The least time between two warnings about one tenant's unrouted events of one type.
 const WARNING_INTERVAL: Duration = Duration::from_mins(10);
 
-/// `None` if that family of events is not published.
+/// The exchange for each family of events, or `None` if that family is not published.
 #[derive(Clone)]
 pub struct Exchanges {
     pub transactions: Option<String>,
@@ -35,16 +35,29 @@ pub struct Exchanges {
     pub messages: Option<String>,
 }
 
+/// Where the events of one type are published.
+struct Family<'a> {
+    exchange: &'a str,
+    /// The first word of their routing key.
+    source: &'static str,
+}
+
+/// Where one event is published.
+struct Route<'a> {
+    /// The name of the exchange, without the tenant's suffix.
+    exchange: &'a str,
+    key: String,
+}
+
 impl Exchanges {
-    /// The exchange of a type of event, and the first word of its routing key.
-    fn of(&self, kind: &str) -> Option<(&str, &'static str)> {
+    fn family_of(&self, kind: &str) -> Option<Family<'_>> {
         let (exchange, source) = match kind {
             MESSAGE => (&self.messages, ""),
             _ if OVERDRAFT_TYPES.contains(&kind) => (&self.overdrafts, "midaz"),
             _ if kind.starts_with("transaction.") && kind != "transaction.updated" => (&self.transactions, "midaz"),
             _ => (&self.entities, "partida"),
         };
-        Some((exchange.as_deref()?, source))
+        Some(Family { exchange: exchange.as_deref()?, source })
     }
 }
 
@@ -52,7 +65,7 @@ pub struct Rabbit {
     plan: Plan,
     exchanges: Exchanges,
     connections: Cache<Uuid, Arc<Connection>>,
-    /// By tenant and type of event.
+    /// The pairs of tenant and type of event whose unrouted events were logged recently.
     warned: Cache<(String, String), ()>,
 }
 
@@ -63,7 +76,7 @@ struct Connection {
     declared: Mutex<BTreeSet<ShortString>>,
 }
 
-/// One tenant's way to its exchanges.
+/// Publishes one tenant's events to its exchanges.
 pub struct Publisher<'a> {
     rabbit: &'a Rabbit,
     tenant_id: &'a str,
@@ -78,12 +91,12 @@ impl Rabbit {
         Self { plan, exchanges, connections, warned: Cache::builder().time_to_live(WARNING_INTERVAL).build() }
     }
 
-    /// The same for all tenants that share a connection.
+    /// Returns an id that is the same for all tenants that share a connection.
     pub fn connection_of(&self, tenant_id: &str) -> Uuid {
         (self.plan)(tenant_id).map_or(Uuid::nil(), |settings| connection_id(&settings))
     }
 
-    /// So that consumers can bind before the first event.
+    /// Declares a tenant's exchanges, so that consumers can bind before the first event.
     pub async fn declare_exchanges(&self, tenant_id: &str) -> anyhow::Result<()> {
         let Exchanges { transactions, overdrafts, entities, messages } = &self.exchanges;
         let publisher = self.publisher(tenant_id).await?;
@@ -120,13 +133,14 @@ impl Connection {
             return Ok(channel);
         }
         let channel = self.link.connection.create_channel().await?;
-        channel.confirm_select(Default::default()).await.map(|()| channel)
+        channel.confirm_select(Default::default()).await?;
+        Ok(channel)
     }
 }
 
 impl Publisher<'_> {
     pub fn carries(&self, kind: &str) -> bool {
-        self.rabbit.exchanges.of(kind).is_some()
+        self.rabbit.exchanges.family_of(kind).is_some()
     }
 
     /// Returns, once all are confirmed, the events that the broker had no queue for.
@@ -147,11 +161,12 @@ impl Publisher<'_> {
 
     /// Returns the ids of the messages that came back.
     async fn publish_in_order(&self, events: &[&Event]) -> anyhow::Result<HashSet<Uuid>> {
-        let (channel, mut confirms, mut returned) = (self.connection.take_channel().await?, Vec::new(), HashSet::new());
+        let channel = self.connection.take_channel().await?;
+        let mut confirms = Vec::new();
         for event in events {
-            let Some((exchange, key)) = self.route(event) else { continue };
-            let (options, (body, properties)) =
-                (BasicPublishOptions { mandatory: true, ..Default::default() }, self.encode(event)?);
+            let Some(Route { exchange, key }) = self.route(event) else { continue };
+            let options = BasicPublishOptions { mandatory: true, ..Default::default() };
+            let (body, properties) = self.encode(event)?;
             let exchange = self.declare_exchange(exchange).await?;
             let channel = channel.clone();
             let mut publish = Box::pin(async move {
@@ -163,6 +178,7 @@ impl Publisher<'_> {
                 std::task::Poll::Pending => futures_util::future::Either::Right(publish),
             });
         }
+        let mut returned = HashSet::new();
         for confirm in confirms {
             match confirm.await? {
                 Confirmation::Ack(None) => {}
@@ -177,19 +193,22 @@ impl Publisher<'_> {
         Ok(returned)
     }
 
-    /// The exchange, without the tenant's suffix, and the routing key.
-    fn route(&self, event: &Event) -> Option<(&str, String)> {
-        let (exchange, source) = self.rabbit.exchanges.of(&event.r#type)?;
-        Some((
-            exchange,
-            event.topic.clone().unwrap_or_else(|| format!("{source}.{}.{}", event.event_type, event.action)),
-        ))
+    fn route(&self, event: &Event) -> Option<Route<'_>> {
+        let Family { exchange, source } = self.rabbit.exchanges.family_of(&event.r#type)?;
+        let key = match &event.topic {
+            Some(topic) => topic.clone(),
+            None => format!("{source}.{}.{}", event.event_type, event.action),
+        };
+        Some(Route { exchange, key })
     }
 
     async fn warn_of_unrouted(&self, event: &Event) {
         let entry = self.rabbit.warned.entry((self.tenant_id.into(), event.r#type.clone())).or_insert(()).await;
-        if let Some((exchange, key)) = self.route(event).filter(|_| entry.is_fresh()) {
-            let (tenant, exchange) = (self.tenant_id, format!("{exchange}{}", self.suffix));
+        if entry.is_fresh()
+            && let Some(Route { exchange, key }) = self.route(event)
+        {
+            let tenant = self.tenant_id;
+            let exchange = format!("{exchange}{}", self.suffix);
             tracing::warn!(
                 tenant,
                 exchange,
@@ -199,19 +218,22 @@ impl Publisher<'_> {
         }
     }
 
-    /// The whole event, unless RabbitMQ would refuse it and so hold up its stream for good.
+    /// Returns the event's JSON, truncated if RabbitMQ would refuse it and so block its stream for good.
     fn body(&self, event: &Event) -> serde_json::Result<Vec<u8>> {
         let whole = event.json();
         if whole.len() <= BODY_BYTES_MAX {
             return Ok(whole);
         }
-        tracing::warn!(tenant = self.tenant_id, event = %event.id, "an event is too large for RabbitMQ, and is truncated");
+        let tenant = self.tenant_id;
+        tracing::warn!(tenant, event = %event.id, "an event is too large for RabbitMQ, and is truncated");
         event.truncated_json()
     }
 
     /// A caller's message is sent bare, as Watermill's forwarder would send it.
     fn encode(&self, event: &Event) -> anyhow::Result<(Vec<u8>, BasicProperties)> {
-        let (id, payload, mut headers) = (event.id.to_string(), event.payload.as_str(), FieldTable::default());
+        let id = event.id.to_string();
+        let payload = event.payload.as_str();
+        let mut headers = FieldTable::default();
         let own = [
             ("_watermill_message_uuid", &*id),
             ("X-Request-Id", event.request_id.as_deref().unwrap_or(&id)),
@@ -220,15 +242,18 @@ impl Publisher<'_> {
         for (name, value) in event.metadata.iter().flat_map(|metadata| metadata.strings()).chain(own) {
             headers.insert(name.into(), AMQPValue::LongString(value.into()));
         }
-        let (body, content_type) = match event.topic.as_ref().map(|_| serde_json::from_str::<String>(payload)) {
-            None => (self.body(event)?, "application/json"),
-            Some(Ok(text)) => (text.into_bytes(), "text/plain"),
-            Some(Err(_)) => (payload.into(), "application/json"),
+        let (body, content_type) = if event.topic.is_none() {
+            (self.body(event)?, "application/json")
+        } else if let Ok(text) = serde_json::from_str::<String>(payload) {
+            (text.into_bytes(), "text/plain")
+        } else {
+            (payload.into(), "application/json")
         };
         let properties = BasicProperties::default().with_delivery_mode(PERSISTENT).with_message_id(id.into());
         Ok((body, properties.with_content_type(content_type.into()).with_headers(headers)))
     }
 
+    /// Declares an exchange unless this connection has done so. Returns its name with the tenant's suffix.
     async fn declare_exchange(&self, name: &str) -> anyhow::Result<ShortString> {
         let name = ShortString::try_new(format!("{name}{}", self.suffix))
             .map_err(|_| anyhow!("`{name}` is too long a name"))?;

@@ -8,35 +8,70 @@ use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOr
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
-use super::stream::{Head, Offset};
+use super::stream::{Head, Offset, StreamLedger};
 use crate::error::{Error, Result};
-use crate::ids::{LedgerIds, PostingId};
+use crate::ids::PostingId;
 use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
 use crate::store::{self, postings, with_timeout};
 
-/// Postings with messages in one page. Each may have a megabyte of them.
+/// The most postings with messages that one page has. Each may have a megabyte of them.
 const MESSAGES_MAX: usize = 32;
 
 pub struct Page {
-    /// Each with the position just after it.
-    pub events: Vec<(Event, Offset)>,
+    pub events: Vec<PageEvent>,
     /// The types of the events that were not wanted. A posting that was not read at all has only its own event here.
     pub unwanted: Vec<String>,
-    /// It may be past events that were not wanted.
+    /// Where the next page starts. It may be past events that were not wanted.
     pub end: Offset,
-    /// Of a page that waits to be delivered.
+    /// Accounts for the page's memory while it waits to be delivered.
     pub(super) _usage: Option<Usage>,
+}
+
+pub struct PageEvent {
+    pub event: Event,
+    pub offset_after: Offset,
+}
+
+struct PostingEvents {
+    id: PostingId,
+    kind: Kind,
+    /// All of the posting's events, or none if none of them is wanted.
+    events: Vec<Event>,
 }
 
 impl Page {
     pub fn bytes(&self) -> usize {
-        self.events.iter().map(|(event, _)| event.bytes()).sum()
+        self.events.iter().map(|item| item.event.bytes()).sum()
+    }
+
+    fn push_change(&mut self, change: &change::Model) -> Result<()> {
+        self.end.change = change.number;
+        let event = serde_json::from_str(&change.event).map_err(Error::internal)?;
+        self.events.push(PageEvent { event, offset_after: self.end });
+        Ok(())
+    }
+
+    /// Adds a posting's events, except for those that an earlier page had.
+    fn push_posting(&mut self, PostingEvents { id, kind, events }: PostingEvents) {
+        let before = self.end;
+        let after = Offset { posting: id, part: 0, ..before };
+        if events.is_empty() && before.part == 0 {
+            self.unwanted.extend(type_of(kind).map(String::from));
+        }
+        let last_part = events.len() as i32;
+        for (part, event) in (1..).zip(events) {
+            if part > before.part {
+                let offset_after = if part == last_part { after } else { Offset { part, ..before } };
+                self.events.push(PageEvent { event, offset_after });
+            }
+        }
+        self.end = after;
     }
 }
 
-/// The wanted events of up to `limit` changes and `limit` postings, between `from` and the head.
+/// Reads the wanted events of up to `limit` changes and `limit` postings, between `from` and the end of the stream.
 pub async fn read(
     db: &DatabaseConnection,
     bounds: &Head,
@@ -44,93 +79,108 @@ pub async fn read(
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
-    let (end, mut page) = (bounds.end(), Page { events: Vec::new(), unwanted: Vec::new(), end: from, _usage: None });
-    let changes = if from.change < end.change { changes(db, bounds, from, limit).await? } else { Vec::new() };
-    let postings = match bounds.ledger().filter(|_| from.posting < end.posting) {
-        Some(ledger) => postings(db, ledger, [from.posting, end.posting], limit, wants).await?,
-        None => Vec::new(),
+    let end = bounds.end();
+    let changes = if from.change < end.change { read_changes(db, bounds, from, limit).await? } else { Vec::new() };
+    let postings = match bounds.ledger() {
+        Some(ledger) if from.posting < end.posting => {
+            read_postings(db, ledger, [from.posting, end.posting], limit, wants).await?
+        }
+        _ => Vec::new(),
     };
-    let (mut changes, mut postings) = (changes.into_iter().peekable(), postings.into_iter().peekable());
+    let mut page = Page { events: Vec::new(), unwanted: Vec::new(), end: from, _usage: None };
+    let mut changes = changes.into_iter().peekable();
+    let mut postings = postings.into_iter().peekable();
     loop {
-        // A side that has run out before the head may have had the next event.
+        // If one list runs out before the stream ends, the next event may not have been read, so the page ends.
         let is_change_next = match (changes.peek(), postings.peek()) {
-            (Some(change), Some((id, ..))) => change.after_posting < *id,
+            (Some(change), Some(posting)) => change.after_posting < posting.id,
             (Some(change), None) if page.end.posting >= end.posting.min(change.after_posting) => true,
             (None, Some(_)) if page.end.change >= end.change => false,
             _ => break,
         };
-        if let Some(change) = changes.next_if(|_| is_change_next) {
-            page.end.change = change.number;
-            page.events.push((serde_json::from_str(&change.event).map_err(Error::internal)?, page.end));
-        } else if let Some((id, kind, events)) = postings.next() {
-            page.unwanted.extend(type_of(kind).filter(|_| events.is_empty() && page.end.part == 0).map(String::from));
-            let (done, last) = (page.end.part, events.len() as i32);
-            let after = |part| {
-                if part == last { Offset { posting: id, part: 0, ..page.end } } else { Offset { part, ..page.end } }
-            };
-            let left: Vec<_> =
-                (1..).zip(events).filter(|(part, _)| *part > done).map(|(part, event)| (event, after(part))).collect();
-            page.end = after(last);
-            page.events.extend(left);
+        if is_change_next && let Some(change) = changes.next() {
+            page.push_change(&change)?;
+        } else if let Some(posting) = postings.next() {
+            page.push_posting(posting);
         }
     }
     if page.end == from && from.is_before(end) {
         return Err(Error::unavailable("The stream of events", "it has lost rows since its head was read"));
     }
-    let unwanted = page.events.extract_if(.., |(event, _)| !wants(&event.r#type));
-    page.unwanted.extend(unwanted.map(|(event, _)| event.r#type));
+    let unwanted = page.events.extract_if(.., |item| !wants(&item.event.r#type));
+    page.unwanted.extend(unwanted.map(|item| item.event.r#type));
     Ok(page)
 }
 
-async fn changes(db: &DatabaseConnection, bounds: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
+async fn read_changes(db: &DatabaseConnection, bounds: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
     let numbers = change::Column::Number.between(from.change + 1, bounds.end().change.min(from.change + limit as i64));
     let select = change::Entity::find().filter(change::Column::Stream.eq(bounds.id)).filter(numbers);
     let select = select.order_by_asc(change::Column::Number);
-    let sizes =
-        with_timeout(select.clone().select_only().expr(Expr::cust("length(event) / 1024")).into_tuple::<i32>().all(db))
-            .await?;
+    let kilobytes = select.clone().select_only().expr(Expr::cust("length(event) / 1024"));
+    let sizes = with_timeout(kilobytes.into_tuple::<i32>().all(db)).await?;
     with_timeout(select.limit(store::fitting(sizes.into_iter().map(i64::from))).all(db)).await
 }
 
-/// Each posting's id and kind, with all of its events if any is wanted. Only then are its operations read.
-async fn postings(
+/// Reads postings with their events. The operations of a posting are read only if one of its events is wanted.
+async fn read_postings(
     db: &DatabaseConnection,
-    (ledger, ids): (LedgerNumber, LedgerIds),
+    ledger: StreamLedger,
     [after, last]: [PostingId; 2],
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
-) -> Result<Vec<(PostingId, Kind, Vec<Event>)>> {
-    let mut rows = postings::page(db, ledger, [after, last], limit).await?;
-    let with_messages = if wants(MESSAGE) { with_messages(db, ledger, &rows).await? } else { Vec::new() };
-    let sends = |row: &posting::Model| message_source(row).is_some_and(|id| with_messages.contains(&id));
-    let one_too_many = rows.iter().enumerate().filter(|(_, row)| sends(row)).nth(MESSAGES_MAX);
-    rows.truncate(one_too_many.map_or(rows.len(), |(index, _)| index));
+) -> Result<Vec<PostingEvents>> {
+    let mut rows = postings::page(db, ledger.number, [after, last], limit).await?;
+    let sources = if wants(MESSAGE) { sources_with_messages(db, ledger.number, &rows).await? } else { Vec::new() };
+    let sends_messages = |row: &posting::Model| message_source(row).is_some_and(|id| sources.contains(&id));
+    let one_too_many = rows.iter().enumerate().filter(|(_, row)| sends_messages(row)).nth(MESSAGES_MAX);
+    if let Some((index, _)) = one_too_many {
+        rows.truncate(index);
+    }
+    let mut all =
+        Vec::from_iter(rows.iter().map(|row| PostingEvents { id: row.id, kind: row.kind, events: Vec::new() }));
 
-    let (all, wants_debts) =
-        (Vec::from_iter(rows.iter().map(|row| (row.id, row.kind))), OVERDRAFT_TYPES.into_iter().any(wants));
+    let wants_debts = OVERDRAFT_TYPES.into_iter().any(wants);
     rows.retain(|row| {
-        type_of(row.kind).is_some_and(|kind| wants(kind) || sends(row) || wants_debts && postings::changes_debt(row))
+        let Some(kind) = type_of(row.kind) else { return false };
+        wants(kind) || sends_messages(row) || (wants_debts && postings::changes_debt(row))
     });
-    let sent = Vec::from_iter(rows.iter().filter(|row| sends(row)).filter_map(message_source));
-    let sent = store::by_ids(db, of_ledger(ledger), message::Column::Id, &sent).await?;
-    let (count, holds) =
-        (rows.len(), Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject)));
-    rows.extend(postings::rows_by(db, ledger, posting::Column::Id, &holds).await?);
+    let message_ids = Vec::from_iter(rows.iter().filter(|row| sends_messages(row)).filter_map(message_source));
+    let message_rows = store::by_ids(db, of_ledger(ledger.number), message::Column::Id, &message_ids).await?;
+    let mut events = build_events(db, ledger, rows, &message_rows).await?;
+    for posting in &mut all {
+        posting.events = events.remove(&posting.id).unwrap_or_default();
+    }
+    Ok(all)
+}
+
+/// Reads the rows' operations, and the holds that they settle. Returns the events of each row.
+async fn build_events(
+    db: &DatabaseConnection,
+    ledger: StreamLedger,
+    mut rows: Vec<posting::Model>,
+    message_rows: &[message::Model],
+) -> Result<HashMap<PostingId, Vec<Event>>> {
+    let wanted_count = rows.len();
+    let holds = Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject));
+    rows.extend(postings::rows_by(db, ledger.number, posting::Column::Id, &holds).await?);
     let found = postings::complete(db, rows).await?;
     let by_id: HashMap<_, &Arc<Posting>> = found.iter().map(|posting| (posting.id, posting)).collect();
 
     let mut events = HashMap::default();
-    for posting in &found[..count] {
+    for posting in &found[..wanted_count] {
         let opening =
             by_id.get(&posting.transaction_id()).ok_or_else(|| Error::internal("a settlement has no hold"))?;
-        let own = sent.iter().find(|row| row.id == opening.id && !matches!(posting.kind, Kind::Hold | Kind::Cancel));
-        let messages = own.map(|row| serde_json::from_str(&row.body)).transpose().map_err(Error::internal)?;
-        events.insert(posting.id, Event::of_posting(ids, opening, posting, messages.unwrap_or_default())?);
+        let may_send = !matches!(posting.kind, Kind::Hold | Kind::Cancel);
+        let messages = match message_rows.iter().find(|row| row.id == opening.id) {
+            Some(row) if may_send => serde_json::from_str(&row.body).map_err(Error::internal)?,
+            _ => Vec::new(),
+        };
+        events.insert(posting.id, Event::of_posting(ledger.ids, opening, posting, messages)?);
     }
-    Ok(all.into_iter().map(|(id, kind)| (id, kind, events.remove(&id).unwrap_or_default())).collect())
+    Ok(events)
 }
 
-/// The transaction whose messages this posting lets go.
+/// The transaction whose messages are sent with this posting. A hold's messages wait for its commit.
 fn message_source(row: &posting::Model) -> Option<PostingId> {
     match row.kind {
         Kind::Hold | Kind::Cancel => None,
@@ -139,8 +189,8 @@ fn message_source(row: &posting::Model) -> Option<PostingId> {
     }
 }
 
-/// Those of the rows' with_messages that have messages.
-async fn with_messages(
+/// Returns the transactions that have messages, among the rows and the earlier holds that they commit.
+async fn sources_with_messages(
     db: &DatabaseConnection,
     ledger: LedgerNumber,
     rows: &[posting::Model],

@@ -14,7 +14,7 @@ use crate::values::Time;
 
 const INTERVAL_MIN: Duration = Duration::from_millis(500);
 const INTERVAL_MAX: Duration = Duration::from_secs(60);
-/// Rows in one statement.
+/// The most rows that one statement deletes.
 const DELETE_ROWS_MAX: u64 = 5000;
 
 const OLDEST_CHANGE: &str = "(SELECT created_at FROM outbox WHERE stream = streams.id ORDER BY number LIMIT 1)";
@@ -24,7 +24,7 @@ const OLDEST_POSTING: &str =
 const SETTLED_BY: &str =
     "(SELECT id FROM postings WHERE ledger = messages.ledger AND subject = messages.id AND kind IN (2, 3))";
 
-/// Never returns.
+/// Removes old events at intervals, and never returns.
 pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
     loop {
         tokio::time::sleep((retention / 4).clamp(INTERVAL_MIN, INTERVAL_MAX)).await;
@@ -40,8 +40,12 @@ async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
     for bounds in Head::all(&db.reader, has_old).await? {
         let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(bounds.id));
         let deliveries = deliveries.filter(disabling::not_disabled_before(cutoff));
-        let had = with_timeout(deliveries.all(&db.reader)).await?.into_iter().map(|delivery| delivery.offset());
-        let start = had.fold(bounds.offset_at(&db.reader, cutoff).await?, Offset::earliest).latest(bounds.start());
+        let deliveries = with_timeout(deliveries.all(&db.reader)).await?;
+        let mut start = bounds.offset_at(&db.reader, cutoff).await?;
+        for delivery in deliveries {
+            start = start.earliest(delivery.offset());
+        }
+        let start = start.latest(bounds.start());
         remove_before(db, &bounds, start).await?;
     }
     Ok(())
@@ -60,9 +64,11 @@ async fn remove_before(db: &Database, bounds: &Head, start: Offset) -> Result<()
 
     let old = change::Column::Stream.eq(bounds.id).and(change::Column::Number.lte(start.change));
     remove_in_steps::<change::Entity>(db, old, change::Column::Number).await?;
-    if let Some((ledger, _)) = bounds.ledger() {
-        let has_gone = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
-        let old = message::Column::Ledger.eq(ledger).and(message::Column::Id.lte(start.posting)).and(has_gone);
+    if let Some(ledger) = bounds.ledger() {
+        // The messages of a hold are kept until the posting that settles it is removed too.
+        let is_finished = message::Column::IsHeld.eq(false).or(Expr::cust(SETTLED_BY).lte(start.posting));
+        let old =
+            message::Column::Ledger.eq(ledger.number).and(message::Column::Id.lte(start.posting)).and(is_finished);
         remove_in_steps::<message::Entity>(db, old, message::Column::Id).await?;
     }
     Ok(())

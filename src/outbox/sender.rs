@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, redirect};
 use tokio::sync::OnceCell;
@@ -26,7 +26,7 @@ pub enum Refusal {
 }
 
 pub struct WebhookSender {
-    /// Made on first use: that fails on a machine without certificates, which may well have no webhooks.
+    /// It is built on first use, because that fails on a machine without certificates, which may have no webhooks.
     client: OnceCell<Client>,
     targets: Targets,
     timeout: Duration,
@@ -37,24 +37,30 @@ impl WebhookSender {
         Self { client: OnceCell::new(), targets, timeout }
     }
 
-    /// A redirect or a proxy would lead past the check of the address.
-    async fn connect(&self) -> reqwest::Result<Client> {
+    /// The client follows no redirect and uses no proxy, since either would bypass the check of the address.
+    async fn build_client(&self) -> reqwest::Result<Client> {
         let client = Client::builder().redirect(redirect::Policy::none()).no_proxy().dns_resolver(self.targets.clone());
         client.timeout(self.timeout).user_agent(concat!("Partida/", env!("CARGO_PKG_VERSION"))).build()
     }
 
     pub async fn send(&self, webhook: &Webhook, event: &Event) -> anyhow::Result<()> {
-        let (id, now, body) = (event.id.to_string(), Time::now().0.timestamp(), event.json());
+        let id = event.id.to_string();
+        let now = Time::now().0.timestamp();
+        let body = event.json();
         let signature = standardwebhooks::Webhook::new(&webhook.secret)?.sign(&id, now, &body)?;
-        let client = self.client.get_or_try_init(|| self.connect()).await?;
-        let request = client.post(self.targets.parse(&webhook.url)?).header(CONTENT_TYPE, "application/json");
-        let request =
-            request.header("webhook-id", id).header("webhook-timestamp", now).header("webhook-signature", signature);
-        // The URL may have a secret in it.
-        let response = request.body(body).send().await.map_err(|error| match error.is_timeout() {
-            true => anyhow!("the request timed out"),
-            false => error.without_url().into(),
-        })?;
+        let client = self.client.get_or_try_init(|| self.build_client()).await?;
+        let request = client
+            .post(self.targets.parse(&webhook.url)?)
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", id)
+            .header("webhook-timestamp", now)
+            .header("webhook-signature", signature);
+        let response = match request.body(body).send().await {
+            Ok(response) => response,
+            Err(error) if error.is_timeout() => bail!("the request timed out"),
+            // The URL may have a secret in it.
+            Err(error) => return Err(error.without_url().into()),
+        };
         match (response.status(), retry_after(&response)) {
             (status, _) if status.is_success() => Ok(()),
             (StatusCode::GONE, _) => bail!(Refusal::Gone),

@@ -1,4 +1,4 @@
-//! A stream of events, and places in it.
+//! A stream of events, and offsets in it.
 
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
@@ -7,7 +7,8 @@ use sea_orm::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Event, delivery, webhook};
+use super::delivery::{self, NewDelivery};
+use super::{Event, webhook};
 use crate::error::{Error, Result};
 use crate::ids::{LedgerId, LedgerIds, OrganizationId, PostingId, StreamId};
 use crate::journal::digest;
@@ -16,10 +17,11 @@ use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
 use crate::store::{self, with_timeout};
 use crate::values::Time;
 
-/// Rows in one statement.
+/// The most rows that one statement inserts.
 const INSERT_MAX: usize = 1000;
 
-/// Just after a change and a posting, and `part` events into the next posting.
+/// A point in a stream: just after the change `change` and the posting `posting`,
+/// and `part` events into the next posting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Offset {
     pub change: i64,
@@ -42,6 +44,13 @@ impl Offset {
     }
 }
 
+/// The ledger that a stream belongs to.
+#[derive(Clone, Copy)]
+pub struct StreamLedger {
+    pub number: LedgerNumber,
+    pub ids: LedgerIds,
+}
+
 /// Both ends of a stream, as of one moment.
 #[derive(Clone, FromQueryResult)]
 pub struct Head {
@@ -50,6 +59,7 @@ pub struct Head {
     changes: i64,
     kept_after_change: i64,
     kept_after_posting: PostingId,
+    /// This and `last_id` come from the ledger's journal. A tenant's own stream has neither.
     number: Option<LedgerNumber>,
     last_id: Option<PostingId>,
 }
@@ -58,13 +68,12 @@ impl Head {
     pub async fn of(db: &impl ConnectionTrait, id: StreamId) -> Result<Self> {
         let found = Self::all(db, stream::Column::Id.eq(id)).await?.pop();
         // A tenant's own stream has no row until its first event.
-        let nil = PostingId::default();
         Ok(found.unwrap_or(Self {
             id,
             organization_id: None,
             changes: 0,
             kept_after_change: 0,
-            kept_after_posting: nil,
+            kept_after_posting: PostingId::default(),
             number: None,
             last_id: None,
         }))
@@ -79,11 +88,13 @@ impl Head {
         Self::all(db, stream::Column::TenantId.eq(tenant_id)).await
     }
 
-    pub fn ledger(&self) -> Option<(LedgerNumber, LedgerIds)> {
-        Some((self.number?, LedgerIds { organization_id: self.organization_id?, ledger_id: LedgerId(self.id.0) }))
+    /// Returns `None` for a tenant's own stream.
+    pub fn ledger(&self) -> Option<StreamLedger> {
+        let ids = LedgerIds { organization_id: self.organization_id?, ledger_id: LedgerId(self.id.0) };
+        Some(StreamLedger { number: self.number?, ids })
     }
 
-    /// What is before this has been removed.
+    /// The events before this offset have been removed.
     pub fn start(&self) -> Offset {
         Offset { change: self.kept_after_change, posting: self.kept_after_posting, part: 0 }
     }
@@ -92,26 +103,36 @@ impl Head {
         Offset { change: self.changes, posting: self.last_id.unwrap_or_default(), part: 0 }
     }
 
-    /// Just before the first event from `time` on.
+    /// Returns the offset just before the first event at or after `time`.
     pub async fn offset_at(&self, db: &impl ConnectionTrait, time: Time) -> Result<Offset> {
-        let later = change::Entity::find().select_only().column(change::Column::Number);
-        let later = later.filter(change::Column::Stream.eq(self.id)).filter(change::Column::CreatedAt.gte(time));
-        let later: Option<i64> = with_timeout(later.order_by_asc(change::Column::Number).into_tuple().one(db)).await?;
-        let earlier = posting::Entity::find().select_only().column(posting::Column::Id);
-        let earlier = earlier.filter(posting::Column::Ledger.eq(self.number.unwrap_or_default()));
-        let earlier =
-            earlier.filter(posting::Column::Id.lte(ids_at(time)[1])).filter(posting::Column::RecordedAt.lt(time));
-        let earlier = with_timeout(earlier.order_by_desc(posting::Column::Id).into_tuple().one(db)).await?;
+        let later_changes = change::Entity::find()
+            .select_only()
+            .column(change::Column::Number)
+            .filter(change::Column::Stream.eq(self.id))
+            .filter(change::Column::CreatedAt.gte(time))
+            .order_by_asc(change::Column::Number);
+        let next_change: Option<i64> = with_timeout(later_changes.into_tuple().one(db)).await?;
+
+        let [_, highest_id] = ids_at(time);
+        let earlier_postings = posting::Entity::find()
+            .select_only()
+            .column(posting::Column::Id)
+            .filter(posting::Column::Ledger.eq(self.number.unwrap_or_default()))
+            .filter(posting::Column::Id.lte(highest_id))
+            .filter(posting::Column::RecordedAt.lt(time))
+            .order_by_desc(posting::Column::Id);
+        let previous_posting = with_timeout(earlier_postings.into_tuple().one(db)).await?;
+
         let found = Offset {
-            change: later.map_or(self.changes, |first| first - 1),
-            posting: earlier.unwrap_or_default(),
+            change: next_change.map_or(self.changes, |next| next - 1),
+            posting: previous_posting.unwrap_or_default(),
             part: 0,
         };
         Ok(found.earliest(self.end()).latest(self.start()))
     }
 }
 
-/// For a query that has `streams`.
+/// Joins each stream's journal, if it has one, to a query that includes the table `streams`.
 pub fn with_journal<E: EntityTrait>(select: Select<E>) -> Select<E> {
     let relation = stream::Entity::belongs_to(journal::Entity).from(stream::Column::Id).to(journal::Column::LedgerId);
     select.join(JoinType::LeftJoin, relation.into())
@@ -145,22 +166,26 @@ pub async fn open(
     let webhooks = webhook::Entity::find().filter(webhook::Column::TenantId.eq(tenant_id));
     let webhooks = webhooks.filter(webhook::Column::DeletedAt.is_null()).all(db).await?;
     let destinations = webhooks.iter().map(|webhook| Some(webhook.id)).chain([None]);
-    delivery::start(db, tenant_id, destinations.map(|webhook_id| (id, webhook_id, start)).collect()).await
+    let deliveries = destinations.map(|webhook_id| NewDelivery { stream: id, webhook_id, offset: start }).collect();
+    delivery::start(db, tenant_id, deliveries).await
 }
 
-/// The last step before a commit: the stream's row stays locked until then, so numbers commit in order.
+/// Adds the events of a change to a stream. Call it last before the commit: the stream's row stays locked until then,
+/// so that numbers commit in order.
 pub async fn append(db: &impl ConnectionTrait, id: StreamId, events: &[Event]) -> Result<()> {
     if events.is_empty() {
         return Ok(());
     }
-    let (after_posting, created_at) = (last_posting(db, id).await?, Time::now());
-    let count = stream::Entity::update_many().filter(stream::Column::Id.eq(id));
-    let count = count.col_expr(stream::Column::Changes, Expr::col(stream::Column::Changes).add(events.len() as i64));
-    let counted = with_timeout(count.exec_with_returning(db))
-        .await?
-        .pop()
-        .ok_or_else(|| Error::internal("a stream has no row"))?;
-    let rows = (counted.changes - events.len() as i64 + 1..).zip(events).map(|(number, event)| {
+    let after_posting = last_posting(db, id).await?;
+    let created_at = Time::now();
+    let count = events.len() as i64;
+    let update = stream::Entity::update_many()
+        .filter(stream::Column::Id.eq(id))
+        .col_expr(stream::Column::Changes, Expr::col(stream::Column::Changes).add(count));
+    let updated = with_timeout(update.exec_with_returning(db)).await?.pop();
+    let updated = updated.ok_or_else(|| Error::internal("a stream has no row"))?;
+    let first_number = updated.changes - count + 1;
+    let rows = (first_number..).zip(events).map(|(number, event)| {
         change::Model { stream: id, number, after_posting, created_at, event: store::json(event) }.into_active_model()
     });
     for rows in Vec::from_iter(rows).chunks(INSERT_MAX) {

@@ -12,7 +12,8 @@ use crate::error::{Code, Result};
 
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Of IPv6, only global unicast is public. That leaves out the forms that carry an IPv4 address, but for two below.
+/// The addresses that may be public: all of IPv4, and IPv6's global unicast. That leaves out the IPv6 forms that carry
+/// an IPv4 address, except for Teredo and 6to4, which [`SPECIAL`] lists.
 static CANDIDATES: LazyLock<Vec<IpNet>> = LazyLock::new(|| networks("0.0.0.0/0 2000::/3"));
 /// IANA's special-purpose ranges, multicast, and the address of Azure's host services.
 static SPECIAL: LazyLock<Vec<IpNet>> = LazyLock::new(|| {
@@ -30,7 +31,8 @@ pub struct Targets {
 }
 
 impl Targets {
-    /// For a URL that a client sends. A name that does not resolve yet is accepted: each connection is checked again.
+    /// Checks a URL that a client sends. A name that does not resolve yet is accepted, since each connection is
+    /// checked again.
     pub async fn admit(&self, url: &str) -> Result<()> {
         let url = self.parse(url)?;
         let Some(name) = url.domain() else { return Ok(()) };
@@ -47,11 +49,13 @@ impl Targets {
         if self.demands_tls && url.scheme() != "https" {
             return Err(Code::ForbiddenTarget.field("url", "must be https, because this installation demands TLS"));
         }
-        match url.host() {
-            Some(Host::Ipv4(address)) => self.permitted([SocketAddr::from((address, 0))]).map(|_| url),
-            Some(Host::Ipv6(address)) => self.permitted([SocketAddr::from((address, 0))]).map(|_| url),
-            _ => Ok(url),
-        }
+        let address = match url.host() {
+            Some(Host::Ipv4(address)) => IpAddr::V4(address),
+            Some(Host::Ipv6(address)) => IpAddr::V6(address),
+            _ => return Ok(url),
+        };
+        self.permitted([SocketAddr::new(address, 0)])?;
+        Ok(url)
     }
 
     fn permitted(&self, addresses: impl IntoIterator<Item = SocketAddr>) -> Result<Vec<SocketAddr>> {
@@ -66,7 +70,7 @@ impl Targets {
 
     fn permits(&self, address: IpAddr) -> bool {
         let is_in = |networks: &[IpNet]| networks.iter().any(|network| network.contains(&address.to_canonical()));
-        is_in(&self.allowed) || is_in(&CANDIDATES) && !is_in(&SPECIAL)
+        is_in(&self.allowed) || (is_in(&CANDIDATES) && !is_in(&SPECIAL))
     }
 }
 
@@ -96,9 +100,9 @@ mod tests {
 
     #[test]
     fn only_public_addresses_are_permitted_however_they_are_spelled() {
-        let refused = "127.0.0.1 127.1 2130706433 0x7f.0.0.1 0.0.0.0 10.1.2.3 172.31.255.255 192.168.0.1 169.254.169.254 \
-            100.100.100.200 224.0.0.1 255.255.255.255 [::1] [::] [fe80::1] [fd00::1] [ff02::1] [::ffff:10.0.0.1] \
-            [::10.0.0.1] [64:ff9b::a00:1] [2002:a00:1::] [2001::1] user@127.0.0.1";
+        let refused = "127.0.0.1 127.1 2130706433 0x7f.0.0.1 0.0.0.0 10.1.2.3 172.31.255.255 192.168.0.1 \
+            169.254.169.254 100.100.100.200 224.0.0.1 255.255.255.255 [::1] [::] [fe80::1] [fd00::1] [ff02::1] \
+            [::ffff:10.0.0.1] [::10.0.0.1] [64:ff9b::a00:1] [2002:a00:1::] [2001::1] user@127.0.0.1";
         for host in refused.split_whitespace() {
             assert_eq!(verdict(&Targets::default(), host), Err(Code::ForbiddenTarget), "{host}");
         }

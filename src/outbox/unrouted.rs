@@ -23,7 +23,10 @@ impl Unrouted {
     /// Counts an event. `time` is its own, or that of an earlier one of its type.
     pub fn add(&mut self, kind: &str, time: Time) {
         match self.0.iter_mut().find(|events| events.r#type == kind) {
-            Some(events) => (events.count, events.since) = (events.count + 1, events.since.min(time)),
+            Some(events) => {
+                events.count += 1;
+                events.since = events.since.min(time);
+            }
             None => self.0.push(UnroutedEvents { r#type: kind.into(), count: 1, since: time }),
         }
     }

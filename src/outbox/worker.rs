@@ -1,6 +1,7 @@
-//! Brings one delivery up to its stream's head, under a lease.
+//! A worker brings one delivery up to the end of its stream, under a lease.
 //!
-//! A worker that has lost its lease without knowing can only repeat events: its successor starts no later than it was.
+//! A worker that has lost its lease without knowing it can repeat events but never skip any, because its successor
+//! starts from the last offset that was saved.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::delivery::{self, ActiveModel, Column, Entity, Model as Delivery};
-use super::event::{MESSAGE, OVERDRAFT_TYPES};
+use super::event::{Event, MESSAGE, OVERDRAFT_TYPES};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
 use super::sender::Refusal;
@@ -29,15 +30,17 @@ use crate::values::Time;
 
 const LEASE_DURATION: Duration = Duration::from_secs(4);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
-/// After this a worker gives its place to the destination's other streams.
+/// After this long a worker gives up its slot to the destination's other streams.
 const TIME_SLICE: Duration = Duration::from_secs(2);
 /// A first page is short, so that RabbitMQ can soon say which events nobody listens to.
 const FIRST_PAGE: u64 = 4;
 const BROKER_PAGE: u64 = 512;
 const WEBHOOK_PAGE: u64 = 32;
-/// A worker rests this long for each event that it has passed, up to a limit, so that under load it works in batches.
+/// A worker that has caught up pauses this long for each event that it passed, so that under load it works in batches.
 const PAUSE_PER_EVENT: Duration = Duration::from_micros(500);
 const PAUSE_MAX: Duration = Duration::from_millis(50);
+/// A count of events that is large enough to get the longest pause.
+const MANY_EVENTS: u32 = u16::MAX as u32;
 const BACKOFF_MIN: Duration = Duration::from_secs(1);
 /// Up to this part of a pause is left out at random, so that deliveries that failed together do not return together.
 const JITTER: f64 = 0.25;
@@ -46,85 +49,119 @@ const ERROR_CHARS_MAX: usize = 300;
 
 struct DeliveryWorker<'a> {
     forwarder: &'a Forwarder,
-    /// As it was when the lease began.
+    /// The row as it was when the lease began.
     delivery: Delivery,
-    /// The position, and when an event was last delivered.
-    progress: Mutex<(Offset, Option<Time>)>,
+    checkpoint: Mutex<Checkpoint>,
     unrouted: Mutex<Unrouted>,
 }
 
-pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _memory: Reservation) {
-    let connection = || forwarder.rabbit.as_ref().map(|rabbit| rabbit.connection_of(&delivery.tenant_id));
-    let slot = forwarder
-        .slots(delivery.webhook_id.map(Uuid::from).or_else(connection).unwrap_or_default())
-        .acquire_owned()
-        .await;
-    // Boxed, so that a worker is small while it waits.
-    let rest = Box::pin(work(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
+/// How far a worker has come. It is saved with each renewal of the lease, and at the end.
+#[derive(Clone, Copy)]
+struct Checkpoint {
+    offset: Offset,
+    /// When this worker last delivered an event.
+    delivered_at: Option<Time>,
+}
+
+/// The types of event that the broker has just returned, each with that event's time.
+/// Further events of these types are counted as unrouted without being sent.
+type ReturnedTypes = HashMap<String, Time>;
+
+/// Waits for a slot of the delivery's destination, delivers for one time slice, and pauses.
+pub async fn run(forwarder: Arc<Forwarder>, delivery: Delivery, _reservation: Reservation) {
+    let destination = match (delivery.webhook_id, &forwarder.rabbit) {
+        (Some(webhook_id), _) => webhook_id.into(),
+        (None, Some(rabbit)) => rabbit.connection_of(&delivery.tenant_id),
+        (None, None) => Uuid::nil(),
+    };
+    let slot = forwarder.slots(destination).acquire_owned().await;
+    // The future is boxed so that a worker is small while it waits for its slot.
+    let pause = Box::pin(deliver_under_lease(&forwarder, delivery.id)).await.unwrap_or_else(|error| {
         tracing::warn!(%error, "cannot forward events just now");
         RENEWAL_INTERVAL
     });
     drop(slot);
-    sleep(rest).await;
+    sleep(pause).await;
 }
 
-/// Returns how long to rest.
-async fn work(forwarder: &Forwarder, id: DeliveryId) -> Result<Duration> {
-    let claim =
-        ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(after(LEASE_DURATION)), ..Default::default() };
-    let claim = Entity::update_many().set(claim).filter(Column::Id.eq(id)).filter(Column::DueAt.lte(Time::now()));
-    let Some(delivery) = with_timeout(claim.exec_with_returning(&forwarder.db.writer)).await?.pop() else {
-        return Ok(Duration::ZERO);
-    };
-    let (progress, unrouted) = (Mutex::new((delivery.offset(), None)), Mutex::new(delivery.unrouted.clone()));
-    let worker = DeliveryWorker { forwarder, delivery, progress, unrouted };
+/// Returns how long to pause afterwards.
+async fn deliver_under_lease(forwarder: &Forwarder, id: DeliveryId) -> Result<Duration> {
+    let Some(delivery) = take_lease(forwarder, id).await? else { return Ok(Duration::ZERO) };
+    let checkpoint = Mutex::new(Checkpoint { offset: delivery.offset(), delivered_at: None });
+    let unrouted = Mutex::new(delivery.unrouted.clone());
+    let worker = DeliveryWorker { forwarder, delivery, checkpoint, unrouted };
     let outcome = tokio::select! {
         outcome = worker.deliver() => outcome,
-        lost = worker.keep_lease() => return lost.map(|()| Duration::ZERO),
+        lost = worker.keep_lease() => {
+            lost?;
+            return Ok(Duration::ZERO);
+        }
     };
     match outcome {
-        Ok(rest) => worker.succeed().await.map(|()| rest),
-        Err(error) => worker.fail(&error).await.map(|()| Duration::ZERO),
+        Ok(pause) => {
+            worker.record_success().await?;
+            Ok(pause)
+        }
+        Err(error) => {
+            worker.record_failure(&error).await?;
+            Ok(Duration::ZERO)
+        }
     }
 }
 
+/// Returns `None` if the delivery is gone or not due, as when another worker has its lease.
+async fn take_lease(forwarder: &Forwarder, id: DeliveryId) -> Result<Option<Delivery>> {
+    let leased =
+        ActiveModel { lease: Set(Some(Uuid::new_v4())), due_at: Set(from_now(LEASE_DURATION)), ..Default::default() };
+    let update = Entity::update_many().set(leased).filter(Column::Id.eq(id)).filter(Column::DueAt.lte(Time::now()));
+    Ok(with_timeout(update.exec_with_returning(&forwarder.db.writer)).await?.pop())
+}
+
 impl DeliveryWorker<'_> {
-    async fn succeed(&self) -> Result<()> {
-        let rested = ActiveModel {
+    async fn record_success(&self) -> Result<()> {
+        let released = ActiveModel {
             lease: Set(None),
             due_at: Set(Time::default()),
             failures: Set(0),
             failing_since: Set(None),
             last_error: Set(None),
-            ..self.progressed()
+            ..self.progress_columns()
         };
-        self.save(rested).await.map(drop)
+        self.save(released).await?;
+        Ok(())
     }
 
-    async fn fail(&self, error: &anyhow::Error) -> Result<()> {
-        let (failures, failing_since) = match self.progress().0 == self.delivery.offset() {
-            true => (self.delivery.failures.saturating_add(1), self.delivery.failing_since.unwrap_or_else(Time::now)),
-            false => (1, Time::now()),
+    /// Schedules the next attempt. It may also disable the webhook, or postpone its other deliveries.
+    async fn record_failure(&self, error: &anyhow::Error) -> Result<()> {
+        let has_advanced = self.checkpoint().offset != self.delivery.offset();
+        let failures = if has_advanced { 1 } else { self.delivery.failures.saturating_add(1) };
+        let failing_since = match self.delivery.failing_since {
+            Some(since) if !has_advanced => since,
+            _ => Time::now(),
         };
         let reason = format!("{:.ERROR_CHARS_MAX$}", format!("{error:#}")).replace('\0', "");
-        let (tenant, id, destination) = (&self.delivery.tenant_id, self.delivery.id, self.delivery.destination());
+        let Delivery { tenant_id: tenant, id, .. } = &self.delivery;
+        let destination = self.delivery.destination();
         tracing::warn!(tenant, delivery = %id, destination, failures, "cannot deliver an event: {reason:?}");
         telemetry::delivery_failed(destination);
-        let asked = match error.downcast_ref() {
+        let retry_after = match error.downcast_ref() {
             Some(Refusal::RetryAfter(_, pause)) => *pause,
             _ => Duration::ZERO,
         };
         let failed = ActiveModel {
             lease: Set(None),
-            due_at: Set(after(asked + self.backoff(failures))),
+            due_at: Set(from_now(retry_after + self.backoff(failures))),
             failures: Set(failures),
             failing_since: Set(Some(failing_since)),
             last_error: Set(Some(reason.clone())),
-            ..self.progressed()
+            ..self.progress_columns()
         };
-        // Without the lease, the webhook may have been changed since it failed.
         let had_lease = self.save(failed).await?;
-        let Some(webhook_id) = self.delivery.webhook_id.filter(|_| had_lease) else { return Ok(()) };
+        // A worker that has lost its lease leaves the webhook alone, which may have been changed since it failed.
+        if !had_lease {
+            return Ok(());
+        }
+        let Some(webhook_id) = self.delivery.webhook_id else { return Ok(()) };
         let Forwarder { db, settings, .. } = self.forwarder;
         let is_dead = failing_since.checked_add(settings.webhook_disable_after).is_some_and(|end| end <= Time::now());
         match error.downcast_ref() {
@@ -132,41 +169,46 @@ impl DeliveryWorker<'_> {
             _ if is_dead => {
                 disabling::disable(db, webhook_id, format!("it has failed since {failing_since}: {reason}")).await
             }
-            Some(Refusal::RetryAfter(..)) => delivery::postpone(&db.writer, webhook_id, after(asked)).await,
+            Some(Refusal::RetryAfter(..)) => delivery::postpone(&db.writer, webhook_id, from_now(retry_after)).await,
             None => Ok(()),
         }
     }
 
+    /// Returns how long to pause afterwards, which is no time at all while events are left.
     async fn deliver(&self) -> anyhow::Result<Duration> {
-        let (began, db) = (Instant::now(), &self.forwarder.db.reader);
+        let began = Instant::now();
+        let db = &self.forwarder.db.reader;
         let bounds = Head::of(db, self.delivery.stream).await?;
-        self.advance(self.delivery.offset().latest(bounds.start()), 0);
+        self.skip_to(self.delivery.offset().latest(bounds.start()));
         let passed = match self.delivery.webhook_id {
             Some(id) => match with_timeout(webhook::Entity::find_by_id(id).one(db)).await? {
-                Some(webhook) if webhook.disabled_at.is_none() => self.to_webhook(&bounds, &webhook, began).await?,
+                Some(webhook) if webhook.disabled_at.is_none() => {
+                    self.deliver_to_webhook(&bounds, &webhook, began).await?
+                }
                 _ => 0,
             },
-            None => self.to_broker(&bounds, began).await?,
+            None => self.deliver_to_broker(&bounds, began).await?,
         };
-        Ok(if self.progress().0.is_before(bounds.end()) {
-            Duration::ZERO
-        } else {
-            PAUSE_MAX.min(PAUSE_PER_EVENT * passed)
-        })
+        if self.checkpoint().offset.is_before(bounds.end()) {
+            return Ok(Duration::ZERO);
+        }
+        Ok(PAUSE_MAX.min(PAUSE_PER_EVENT * passed))
     }
 
-    async fn to_webhook(&self, bounds: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
+    /// Returns roughly how many events it has passed.
+    async fn deliver_to_webhook(&self, bounds: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
         self.check_client(webhook).await?;
-        let (wants, mut passed) = (|kind: &str| webhook.event_types.admit(kind), 0);
-        while let Some(page) = self.read(bounds, self.progress().0, WEBHOOK_PAGE, &wants).await? {
-            for (event, after) in &page.events {
-                self.forwarder.webhooks.send(webhook, event).await?;
-                self.advance(*after, 1);
+        let wants = |kind: &str| webhook.event_types.admit(kind);
+        let mut passed = 0;
+        while let Some(page) = self.read(bounds, self.checkpoint().offset, WEBHOOK_PAGE, &wants).await? {
+            for item in &page.events {
+                self.forwarder.webhooks.send(webhook, &item.event).await?;
+                self.advance(item.offset_after, 1);
                 if began.elapsed() > TIME_SLICE {
                     return Ok(passed);
                 }
             }
-            self.advance(page.end, 0);
+            self.skip_to(page.end);
             passed += page.events.len().max(1) as u32;
             if began.elapsed() > TIME_SLICE {
                 break;
@@ -178,51 +220,71 @@ impl DeliveryWorker<'_> {
     /// A webhook gets events only while its client could read them itself.
     async fn check_client(&self, webhook: &webhook::Model) -> anyhow::Result<()> {
         let Some(id) = webhook.client_id else { return Ok(()) };
-        match self.forwarder.directory.find(|known| known.client_status(id)).await? {
+        match self.forwarder.directory.find(|directory| directory.client_status(id)).await? {
             Some(Standing::Active) => Ok(()),
             Some(Standing::Suspended) => bail!("its client is suspended"),
             Some(Standing::Deleted) | None => bail!(Refusal::Revoked),
         }
     }
 
-    /// The next page is read while the broker confirms this one.
-    async fn to_broker(&self, bounds: &Head, began: Instant) -> anyhow::Result<u32> {
+    /// Reads the next page while the broker confirms this one.
+    /// Returns a count that sets the pause: [`MANY_EVENTS`] if it took several pages to catch up, or else the pages.
+    async fn deliver_to_broker(&self, bounds: &Head, began: Instant) -> anyhow::Result<u32> {
         let Some(rabbit) = &self.forwarder.rabbit else { return Ok(0) };
         let publisher = rabbit.publisher(&self.delivery.tenant_id).await?;
-        // Types that the broker has just returned, each with that event's time. More of them are counted and not sent.
-        let mut unheard = HashMap::<String, Time>::new();
-        let (mut page, mut size, mut pages) = (None, FIRST_PAGE, 0);
+        let mut returned_types = ReturnedTypes::new();
+        let mut next_page = None;
+        let mut page_size = FIRST_PAGE;
+        let mut pages_sent = 0;
         loop {
-            let wants = |kind: &str| publisher.carries(kind) && !unheard.contains_key(kind);
-            let Some(current) = page.take() else {
-                page = self.read(bounds, self.progress().0, size, &wants).await?;
-                if page.is_none() { return Ok(if pages > 1 { u32::from(u16::MAX) } else { pages }) } else { continue }
-            };
-            let (Page { events, unwanted, end, _usage }, looks_ahead) =
-                (current, size > FIRST_PAGE && began.elapsed() < TIME_SLICE);
-            let next = async { if looks_ahead { self.read(bounds, end, size, &wants).await } else { Ok(None) } };
-            let (published, next) =
-                tokio::join!(publisher.publish(events.iter().map(|(event, _)| event).collect()), next);
-            let returned = published?;
-            for (kind, time) in unwanted.iter().filter_map(|kind| unheard.get_key_value(kind)) {
-                self.count_unrouted(kind, *time);
-            }
-            for event in &returned {
-                self.count_unrouted(&event.r#type, event.timestamp);
-                // Messages have topics of their own, and overdrafts cannot be counted without being read.
-                if event.r#type != MESSAGE && !OVERDRAFT_TYPES.contains(&event.r#type.as_str()) {
-                    unheard.insert(event.r#type.clone(), event.timestamp);
+            let wants = |kind: &str| publisher.carries(kind) && !returned_types.contains_key(kind);
+            let Some(page) = next_page.take() else {
+                next_page = self.read(bounds, self.checkpoint().offset, page_size, &wants).await?;
+                if next_page.is_none() {
+                    return Ok(if pages_sent > 1 { MANY_EVENTS } else { pages_sent });
                 }
-            }
+                continue;
+            };
+            let Page { events, unwanted, end, _usage } = page;
+            let reads_ahead = page_size > FIRST_PAGE && began.elapsed() < TIME_SLICE;
+            let read_ahead =
+                async { if reads_ahead { self.read(bounds, end, page_size, &wants).await } else { Ok(None) } };
+            let publish = publisher.publish(events.iter().map(|item| &item.event).collect());
+            let (published, read_ahead) = tokio::join!(publish, read_ahead);
+            let returned = published?;
+            self.count_skipped(&unwanted, &returned_types);
+            self.count_returned(&returned, &mut returned_types);
             self.advance(end, events.len() - returned.len());
-            (page, size, pages) = (next?, BROKER_PAGE, pages + 1);
-            if page.is_none() && began.elapsed() >= TIME_SLICE {
-                return Ok(pages);
+            next_page = read_ahead?;
+            page_size = BROKER_PAGE;
+            pages_sent += 1;
+            if next_page.is_none() && began.elapsed() >= TIME_SLICE {
+                return Ok(pages_sent);
             }
         }
     }
 
-    /// `None` at the head, and while the tenant's deliveries have no memory to spare.
+    /// Counts as unrouted the events that were not sent because the broker had returned one of their type.
+    fn count_skipped(&self, unwanted: &[String], returned_types: &ReturnedTypes) {
+        for kind in unwanted {
+            if let Some(time) = returned_types.get(kind) {
+                self.count_unrouted(kind, *time);
+            }
+        }
+    }
+
+    /// Counts as unrouted the events that the broker returned, and notes the types that can be skipped from now on.
+    fn count_returned(&self, returned: &[&Event], returned_types: &mut ReturnedTypes) {
+        for event in returned {
+            self.count_unrouted(&event.r#type, event.timestamp);
+            // Messages have topics of their own, and overdrafts cannot be counted without being read.
+            if event.r#type != MESSAGE && !OVERDRAFT_TYPES.contains(&event.r#type.as_str()) {
+                returned_types.insert(event.r#type.clone(), event.timestamp);
+            }
+        }
+    }
+
+    /// Returns `None` at the end of the stream, and while the tenant's deliveries have no memory to spare.
     async fn read(
         &self,
         bounds: &Head,
@@ -234,34 +296,45 @@ impl DeliveryWorker<'_> {
             return Ok(None);
         }
         let read = |limit| async move {
-            let _turn = self.forwarder.readers.acquire().await;
+            let _permit = self.forwarder.readers.acquire().await;
             reader::read(&self.forwarder.db.reader, bounds, from, limit, wants).await
         };
         backlog::read_fitting(&self.delivery.tenant_id, limit, read).await
     }
 
-    /// Ends if the lease is lost, as it is to a replay.
+    /// Renews the lease and saves the progress. It returns once the lease is lost, for example to a replay.
     async fn keep_lease(&self) -> Result<()> {
         loop {
             sleep(RENEWAL_INTERVAL).await;
-            if !self.save(ActiveModel { due_at: Set(after(LEASE_DURATION)), ..self.progressed() }).await? {
+            let renewed = ActiveModel { due_at: Set(from_now(LEASE_DURATION)), ..self.progress_columns() };
+            if !self.save(renewed).await? {
                 return Ok(());
             }
         }
     }
 
+    /// Updates the delivery's row if this worker still has the lease. Returns whether it had.
     async fn save(&self, changes: ActiveModel) -> Result<bool> {
-        let update = Entity::update_many().set(changes).filter(Column::Id.eq(self.delivery.id));
-        Ok(with_timeout(update.filter(Column::Lease.eq(self.delivery.lease)).exec(&self.forwarder.db.writer))
-            .await?
-            .rows_affected
-            == 1)
+        let update = Entity::update_many()
+            .set(changes)
+            .filter(Column::Id.eq(self.delivery.id))
+            .filter(Column::Lease.eq(self.delivery.lease));
+        let result = with_timeout(update.exec(&self.forwarder.db.writer)).await?;
+        Ok(result.rows_affected == 1)
     }
 
-    fn advance(&self, offset: Offset, delivered: usize) {
-        let mut progress = self.progress.lock().unwrap_or_else(PoisonError::into_inner);
-        *progress = (offset, (delivered > 0).then(Time::now).or(progress.1));
-        telemetry::delivered(self.delivery.destination(), delivered);
+    /// Moves the offset on without having delivered anything.
+    fn skip_to(&self, offset: Offset) {
+        self.advance(offset, 0);
+    }
+
+    fn advance(&self, offset: Offset, delivered_count: usize) {
+        let mut checkpoint = self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner);
+        checkpoint.offset = offset;
+        if delivered_count > 0 {
+            checkpoint.delivered_at = Some(Time::now());
+        }
+        telemetry::delivered(self.delivery.destination(), delivered_count);
     }
 
     fn count_unrouted(&self, kind: &str, time: Time) {
@@ -273,12 +346,13 @@ impl DeliveryWorker<'_> {
         self.unrouted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn progress(&self) -> (Offset, Option<Time>) {
-        *self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    fn checkpoint(&self) -> Checkpoint {
+        *self.checkpoint.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn progressed(&self) -> ActiveModel {
-        let (offset, delivered_at) = self.progress();
+    /// The columns of the delivery's row that say how far this worker has come.
+    fn progress_columns(&self) -> ActiveModel {
+        let Checkpoint { offset, delivered_at } = self.checkpoint();
         ActiveModel {
             delivered_at: Set(delivered_at.or(self.delivery.delivered_at)),
             unrouted: Set(self.unrouted().clone()),
@@ -286,12 +360,18 @@ impl DeliveryWorker<'_> {
         }
     }
 
+    /// The pause before the next attempt, which doubles with each failure in a row.
     fn backoff(&self, failures: i32) -> Duration {
-        let max = self.delivery.webhook_id.map_or(BROKER_BACKOFF_MAX, |_| self.forwarder.settings.webhook_backoff_max);
-        max.min(BACKOFF_MIN * (1 << (failures - 1).clamp(0, 24))).mul_f64(1.0 - JITTER * fastrand::f64())
+        let longest = match self.delivery.webhook_id {
+            Some(_) => self.forwarder.settings.webhook_backoff_max,
+            None => BROKER_BACKOFF_MAX,
+        };
+        let doublings = (failures - 1).clamp(0, 24);
+        let pause = longest.min(BACKOFF_MIN * (1 << doublings));
+        pause.mul_f64(1.0 - JITTER * fastrand::f64())
     }
 }
 
-fn after(pause: Duration) -> Time {
+fn from_now(pause: Duration) -> Time {
     Time::now().checked_add(pause).unwrap_or_default()
 }

@@ -1,3 +1,5 @@
+//! API clients: the programs that get tokens from the built-in issuer, and their secrets.
+
 use base64::prelude::*;
 use poem_openapi::Object;
 use sea_orm::entity::prelude::*;
@@ -45,7 +47,7 @@ pub struct Credentials {
 }
 
 impl Model {
-    /// In constant time.
+    /// Compares in constant time.
     pub fn has_secret(&self, secret: &str) -> bool {
         blake3::hash(secret.as_bytes()) == self.secret_hash[..]
     }
@@ -61,7 +63,7 @@ pub fn all(tenant_id: Option<&str>) -> Select<Entity> {
     Entity::find().filter(owner).filter(Column::Status.ne(Standing::Deleted))
 }
 
-/// The same, oldest first.
+/// Reads the clients that [`all`] selects, oldest first.
 pub async fn list(db: &impl ConnectionTrait, tenant_id: Option<&str>) -> Result<Vec<Model>> {
     Ok(all(tenant_id).order_by_asc(Column::Id).all(db).await?)
 }
@@ -89,11 +91,12 @@ pub(super) async fn insert(
     tenant_id: Option<String>,
     scope: Option<&str>,
 ) -> Result<Credentials> {
-    let most = if tenant_id.is_some() { Scopes::TENANT } else { Scopes::ADMIN };
-    let scopes = scope
-        .map_or(Ok(most), |words| most.narrowed_to(words))
-        .map_err(|error| Code::InvalidField.field("scope", error))?;
-    let (secret, secret_hash) = new_secret()?;
+    let widest = if tenant_id.is_some() { Scopes::TENANT } else { Scopes::ADMIN };
+    let scopes = match scope {
+        Some(words) => widest.narrowed_to(words).map_err(|error| Code::InvalidField.field("scope", error))?,
+        None => widest,
+    };
+    let NewSecret { secret, hash: secret_hash } = new_secret()?;
     let client = Model {
         id: Uuid::now_v7(),
         tenant_id,
@@ -108,9 +111,9 @@ pub(super) async fn insert(
     Ok(client.with_secret(secret))
 }
 
-/// Ends the old secret and the tokens that it got.
+/// Gives a client a new secret. The old secret and the tokens that were issued for it stop working.
 pub async fn rotate(db: &Database, tenant_id: Option<&str>, id: Uuid) -> Result<Credentials> {
-    let (secret, hash) = new_secret()?;
+    let NewSecret { secret, hash } = new_secret()?;
     let rotate =
         |old: &Model| ActiveModel { secret_hash: Set(hash), generation: Set(old.generation + 1), ..Default::default() };
     Ok(update(db, tenant_id, id, rotate).await?.with_secret(secret))
@@ -134,9 +137,14 @@ async fn update(
     Ok(updated)
 }
 
-fn new_secret() -> Result<(String, Vec<u8>)> {
+struct NewSecret {
+    secret: String,
+    hash: Vec<u8>,
+}
+
+fn new_secret() -> Result<NewSecret> {
     // The prefix lets scanners find a leaked secret, and keeps it from starting with a dash.
     let secret = format!("partida_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?));
     let hash = blake3::hash(secret.as_bytes()).as_bytes().to_vec();
-    Ok((secret, hash))
+    Ok(NewSecret { secret, hash })
 }

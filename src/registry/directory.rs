@@ -15,25 +15,31 @@ use crate::error::Result;
 use crate::store::{Database, Session, with_timeout};
 use crate::values::Time;
 
-/// An older copy is not believed, so that a suspension holds on a replica that cannot read the registry too.
+/// An older snapshot is not trusted, so that a suspension takes effect even on a replica that cannot read the registry.
 const AGE_MAX: Duration = Duration::from_secs(4);
-/// Between two reads. Anyone can cause one, by naming a client or a key that does not exist.
+/// The least time between two reads. Anyone can cause one, by naming a client or a key that does not exist.
 const READ_INTERVAL_MIN: Duration = Duration::from_millis(25);
 
 pub struct Directory {
     default_allowance: Allowance,
     snapshot: RwLock<Snapshot>,
-    /// Apart from the pool, so that a tenant's load cannot delay its own suspension.
+    /// This connection is not the pool's, so that a tenant's load cannot delay its own suspension.
     session: Mutex<Session>,
 }
 
 #[derive(Default)]
 struct Snapshot {
-    /// When the last refresh that succeeded began, and the revision that it reached.
-    refreshed: Option<(Instant, i64)>,
+    last_refresh: Option<Refresh>,
     tenants: HashMap<String, Arc<CachedTenant>>,
     clients: HashMap<Uuid, Arc<client::Model>>,
     token_keys: HashMap<Uuid, token_key::Model>,
+}
+
+/// A refresh that succeeded.
+#[derive(Clone, Copy)]
+struct Refresh {
+    began: Instant,
+    revision: i64,
 }
 
 pub struct CachedTenant {
@@ -53,13 +59,13 @@ impl Directory {
         let asked = Instant::now();
         with_timeout(async {
             let session = self.session.lock().await;
-            let refreshed = self.snapshot().refreshed;
-            match refreshed {
-                Some((began, _)) if began > asked => return Ok(()),
-                Some((began, _)) => sleep_until(began + READ_INTERVAL_MIN).await,
+            let last_refresh = self.snapshot().last_refresh;
+            match last_refresh {
+                Some(last) if last.began > asked => return Ok(()),
+                Some(last) => sleep_until(last.began + READ_INTERVAL_MIN).await,
                 None => {}
             }
-            self.read(&session, refreshed.map(|(_, revision)| revision)).await
+            self.read(&session, last_refresh.map(|last| last.revision)).await
         })
         .await
     }
@@ -71,10 +77,11 @@ impl Directory {
             // A lower revision means that the database was restored.
             self.read_after(db, seen.filter(|&seen| seen < revision)).await?;
         }
-        self.snapshot.write().unwrap_or_else(PoisonError::into_inner).refreshed = Some((began, revision));
+        self.snapshot.write().unwrap_or_else(PoisonError::into_inner).last_refresh = Some(Refresh { began, revision });
         Ok(())
     }
 
+    /// Reads the rows that changed after the revision `seen`. With `None`, it replaces the whole snapshot.
     async fn read_after(&self, db: &Session, seen: Option<i64>) -> Result<()> {
         let after = seen.unwrap_or(-1);
         let clients = with_timeout(client::Entity::find().filter(client::Column::Revision.gt(after)).all(db)).await?;
@@ -90,9 +97,11 @@ impl Directory {
         snapshot.token_keys.retain(|_, key| key.expires_at > Time::now());
         for row in tenants {
             let allowance = self.default_allowance.overridden_by(&row);
-            let running =
-                snapshot.tenants.get(&row.id).map(|old| old.meter.clone()).filter(|meter| meter.allowance == allowance);
-            let meter = running.unwrap_or_else(|| Arc::new(Meter::new(allowance)));
+            // A tenant keeps its meter, and so what it has used, unless its allowance has changed.
+            let meter = match snapshot.tenants.get(&row.id) {
+                Some(old) if old.meter.allowance == allowance => old.meter.clone(),
+                _ => Arc::new(Meter::new(allowance)),
+            };
             snapshot.tenants.insert(row.id.clone(), Arc::new(CachedTenant { row, meter }));
         }
         Ok(())
@@ -100,8 +109,8 @@ impl Directory {
 
     /// Asks the database before it gives up, so that what was just created elsewhere works at once.
     pub async fn find<T>(&self, look_up: impl Fn(&Self) -> Option<T>) -> Result<Option<T>> {
-        let is_fresh = self.snapshot().refreshed.is_some_and(|(began, _)| began.elapsed() < AGE_MAX);
-        if let Some(found) = look_up(self).filter(|_| is_fresh) {
+        let is_fresh = self.snapshot().last_refresh.is_some_and(|last| last.began.elapsed() < AGE_MAX);
+        if is_fresh && let Some(found) = look_up(self) {
             return Ok(Some(found));
         }
         Box::pin(self.refresh()).await?;
@@ -112,7 +121,7 @@ impl Directory {
         self.snapshot().tenants.get(id).cloned()
     }
 
-    /// Only if it is active.
+    /// Returns the client only if it is active.
     pub fn client(&self, id: Uuid) -> Option<Arc<client::Model>> {
         self.snapshot().clients.get(&id).filter(|client| client.status == Standing::Active).cloned()
     }
@@ -121,29 +130,28 @@ impl Directory {
         self.snapshot().clients.get(&id).map(|client| client.status)
     }
 
-    /// Only if it has not expired.
+    /// Returns the key only if it has not expired.
     pub fn token_key(&self, id: Uuid) -> Option<token_key::Model> {
         self.snapshot().token_keys.get(&id).filter(|key| key.expires_at > Time::now()).cloned()
     }
 
-    /// Those that have not expired.
+    /// Returns the keys that have not expired.
     pub fn token_keys(&self) -> Vec<token_key::Model> {
         self.snapshot().token_keys.values().filter(|key| key.expires_at > Time::now()).cloned().collect()
     }
 
-    /// Of the tenants that are not deleted.
+    /// Returns the ids of the tenants that are not deleted.
     pub fn tenant_ids(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let rows = snapshot.tenants.values().map(|tenant| &tenant.row);
         rows.filter(|row| row.status != Standing::Deleted).map(|row| row.id.clone()).collect()
     }
 
-    /// It changes with every change to the registry.
+    /// Returns a number that changes with every change to the registry.
     pub fn revision(&self) -> Option<i64> {
-        self.snapshot().refreshed.map(|(_, revision)| revision)
+        self.snapshot().last_refresh.map(|last| last.revision)
     }
 
-    /// The tenants that have a database of their own.
     pub fn tenants_with_own_database(&self) -> Vec<tenant::Model> {
         let snapshot = self.snapshot();
         snapshot

@@ -64,8 +64,9 @@ async fn begin_change(db: &Database) -> Result<(DatabaseTransaction, i64)> {
     let transaction = with_timeout(store::begin(&db.writer)).await?;
     let next = registry_row::Entity::update_many()
         .col_expr(registry_row::Column::Revision, Expr::col(registry_row::Column::Revision).add(1));
-    let head = with_timeout(next.exec_with_returning(&transaction)).await?.pop();
-    Ok((transaction, head.ok_or_else(|| Error::internal("the registry has no row"))?.revision))
+    let row = with_timeout(next.exec_with_returning(&transaction)).await?.pop();
+    let row = row.ok_or_else(|| Error::internal("the registry has no row"))?;
+    Ok((transaction, row.revision))
 }
 
 pub fn random<const N: usize>() -> Result<[u8; N]> {

@@ -9,10 +9,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::tenant;
 use crate::error::{Code, Result};
 
-/// A list, a report or an edit can be slow, and the pool that it runs on is every tenant's. More than these wait their turn.
+/// How many slow queries a tenant runs at once; further ones wait. A list, a report or an edit can be slow, and all
+/// tenants share the pool that it runs on.
 const SLOW_QUERIES_MAX: usize = 2;
 
-/// `None` is no limit.
+/// A tenant's limits on requests. `None` means that there is no limit.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Allowance {
     pub per_second: Option<NonZeroU32>,
@@ -29,6 +30,7 @@ impl Allowance {
     }
 }
 
+/// Counts a tenant's requests against its [`Allowance`].
 pub struct Meter {
     pub(super) allowance: Allowance,
     rate: Option<DefaultDirectRateLimiter>,
@@ -60,9 +62,11 @@ impl Meter {
         };
         let in_flight = self.in_flight.clone().map(Semaphore::try_acquire_owned).transpose();
         let in_flight = in_flight.map_err(|_| over(self.allowance.in_flight, "in flight"))?;
-        match self.rate.as_ref().map(RateLimiter::check) {
-            Some(Err(_)) => Err(over(self.allowance.per_second, "a second")),
-            _ => Ok(in_flight),
+        if let Some(rate) = &self.rate
+            && rate.check().is_err()
+        {
+            return Err(over(self.allowance.per_second, "a second"));
         }
+        Ok(in_flight)
     }
 }

@@ -1,4 +1,4 @@
-//! What a token may do: `<resource>:read`, `<resource>:write`, the same with `*` for every resource, or `tenants:admin`.
+//! What a token may do: `<resource>:read` or `<resource>:write`, where `*` is every resource, or `tenants:admin`.
 
 use std::fmt::{self, Display};
 
@@ -24,8 +24,9 @@ const RESOURCES: [&str; 18] = [
     "settings",
 ];
 const ADMIN_WORD: &str = "tenants:admin";
-/// A resource's two bits. `*` takes the bits of resources to come, too.
+/// Each resource has two bits, one for each verb.
 const VERBS: [(&str, u64); 2] = [("read", 0b01), ("write", 0b10)];
+/// The lower bit of every resource, including those yet to be added. Multiplying by a verb's bits selects that verb.
 const EVERY_RESOURCE: u64 = 0x1555_5555_5555_5555;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,10 +46,11 @@ impl Scopes {
         } else {
             1 << (2 * RESOURCES.iter().position(|known| *known == resource)?)
         };
-        Some(Self(resources * VERBS.iter().find(|known| known.0 == verb)?.1))
+        let (_, verb_bits) = VERBS.into_iter().find(|(name, _)| *name == verb)?;
+        Some(Self(resources * verb_bits))
     }
 
-    /// Ignores words that mean nothing here, as an identity provider's tokens have some.
+    /// The scopes that the words name. Unknown words are ignored, since an identity provider's tokens have some.
     pub fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
         Self(words.into_iter().filter_map(Self::of_word).fold(0, |all, one| all | one.0))
     }
@@ -80,16 +82,17 @@ impl Scopes {
 }
 
 impl Display for Scopes {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (mut said, mut words) = (Self::default(), Vec::new());
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut covered = Self::default();
+        let mut words = Vec::new();
         for word in Self::words() {
             let scope = Self::among([word.as_str()]);
-            if self.allows(scope) && !said.allows(scope) {
-                said.0 |= scope.0;
+            if self.allows(scope) && !covered.allows(scope) {
+                covered.0 |= scope.0;
                 words.push(word);
             }
         }
-        f.write_str(&words.join(" "))
+        out.write_str(&words.join(" "))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The URLs of tenants' own services. The registry holds only their names, so no password is ever in the database.
+//! The URLs of tenants' own services. The registry has only their names, so no password is ever in the database.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use crate::broker::amqp_uri;
 use crate::store::{Location, postgres_url};
 
 const VARIABLE_PREFIX: &str = "TENANT_SECRET_";
-/// The pool of a tenant's own database.
+/// The size of the connection pool of a tenant's own database.
 const CONNECTIONS_MAX: u32 = 5;
 
 #[derive(Clone)]
@@ -54,19 +54,18 @@ impl Secrets {
         Ok(())
     }
 
-    /// A name can reach nothing but what was put there for tenants.
+    /// Reads a secret. Its name is checked, so that it cannot reach any other variable or file.
     fn read(&self, name: &str) -> anyhow::Result<String> {
         let is_name =
             (1..=100).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         ensure!(is_name, "a secret's name has only letters, digits and `_`; it is not the URL itself");
         let missing =
             || anyhow!("there is no variable {VARIABLE_PREFIX}{name}, and no file {name} in TENANT_SECRETS_DIR");
-        match (std::env::var(format!("{VARIABLE_PREFIX}{name}")), &self.folder) {
-            (Ok(text), _) => Ok(text),
-            (_, Some(folder)) => {
-                std::fs::read_to_string(folder.join(name)).map(|text| text.trim().into()).with_context(missing)
-            }
-            (_, None) => Err(missing()),
+        if let Ok(text) = std::env::var(format!("{VARIABLE_PREFIX}{name}")) {
+            return Ok(text);
         }
+        let folder = self.folder.as_ref().ok_or_else(missing)?;
+        let text = std::fs::read_to_string(folder.join(name)).with_context(missing)?;
+        Ok(text.trim().into())
     }
 }

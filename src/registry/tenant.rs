@@ -1,3 +1,5 @@
+//! A tenant's row in the registry, and the changes that can be made to it.
+
 use clap::Args;
 use poem_openapi::Object;
 use sea_orm::entity::prelude::*;
@@ -130,14 +132,16 @@ impl NewTenant {
 impl Quota {
     fn check(&self) -> Result<()> {
         let limits = [("requestsPerSecond", self.requests_per_second), ("requestsInFlight", self.requests_in_flight)];
-        match limits.into_iter().find(|(_, limit)| limit.is_some_and(|limit| limit < 1)) {
-            Some((field, _)) => Err(Code::InvalidField.field(field, "must be at least 1")),
-            None => Ok(()),
+        for (field, limit) in limits {
+            if limit.is_some_and(|limit| limit < 1) {
+                return Err(Code::InvalidField.field(field, "must be at least 1"));
+            }
         }
+        Ok(())
     }
 }
 
-/// It goes into the names of queues and of Redis keys.
+/// An id is restricted because it goes into the names of queues and of Redis keys.
 fn is_id(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     text.len() <= ID_BYTES_MAX
@@ -167,7 +171,7 @@ pub async fn get_even_if_deleted(db: &impl ConnectionTrait, id_or_name: &str) ->
     }
 }
 
-/// Release 0.1.0 let a tenant's name be another's id. The id then wins.
+/// Finds a tenant that is not deleted. Release 0.1.0 let a tenant's name be another's id. The id then wins.
 pub async fn get(db: &impl ConnectionTrait, id_or_name: &str) -> Result<Model> {
     let found = with_timeout(all().filter(Column::Id.eq(id_or_name).or(Column::Name.eq(id_or_name))).all(db)).await?;
     let best = found.into_iter().max_by_key(|tenant| tenant.id == id_or_name);
@@ -185,8 +189,12 @@ pub async fn set_status(db: &Database, id_or_name: &str, status: Standing) -> Re
 
 pub async fn set_quota(db: &Database, id_or_name: &str, quota: Quota) -> Result<Model> {
     quota.check()?;
-    let (requests_per_second, requests_in_flight) = (Set(quota.requests_per_second), Set(quota.requests_in_flight));
-    update(db, id_or_name, ActiveModel { requests_per_second, requests_in_flight, ..Default::default() }).await
+    let changes = ActiveModel {
+        requests_per_second: Set(quota.requests_per_second),
+        requests_in_flight: Set(quota.requests_in_flight),
+        ..Default::default()
+    };
+    update(db, id_or_name, changes).await
 }
 
 async fn update(db: &Database, id_or_name: &str, changes: ActiveModel) -> Result<Model> {

@@ -26,7 +26,8 @@ pub struct Model {
 
 crate::store::tables::no_relations!();
 
-/// The secret that release 0.1.0 stored. Its tokens cannot be verified with less, so it stays until they have expired.
+/// The signing secret that release 0.1.0 stored. Its tokens cannot be verified without it, so it stays until they
+/// have expired.
 pub struct RetiredSecret {
     pub secret: Vec<u8>,
     pub expires_at: Time,
@@ -37,16 +38,17 @@ fn expiry(token_lifetime: Duration) -> Time {
     Time::now().checked_add(2 * token_lifetime + Duration::from_secs(1)).unwrap_or(Time::LAST)
 }
 
-/// Returns the key's id.
+/// Stores a public key for every replica to verify tokens with. Returns the key's id.
 pub async fn publish(db: &Database, public_key: &[u8], token_lifetime: Duration) -> Result<Uuid> {
     let (transaction, revision) = begin_change(db).await?;
     let id = Uuid::now_v7();
     let row = Model { id, public_key: public_key.into(), expires_at: expiry(token_lifetime), revision };
     with_timeout(Entity::insert(row.into_active_model()).exec_without_returning(&transaction)).await?;
-    with_timeout(transaction.commit()).await.map(|()| id)
+    with_timeout(transaction.commit()).await?;
+    Ok(id)
 }
 
-/// The first server to start after the upgrade sets the secret's end.
+/// The first server to start after the upgrade sets when the secret expires.
 pub async fn retire_secret(db: &Database, token_lifetime: Duration) -> Result<Option<RetiredSecret>> {
     let retire = registry_row::Entity::update_many()
         .set(registry_row::ActiveModel {
@@ -56,14 +58,14 @@ pub async fn retire_secret(db: &Database, token_lifetime: Duration) -> Result<Op
         .filter(registry_row::Column::SigningKey.is_not_null())
         .filter(registry_row::Column::SigningKeyExpiresAt.is_null());
     with_timeout(retire.exec(&db.writer)).await?;
-    let head = read_registry_row(&db.reader).await?;
-    Ok(head
-        .signing_key
-        .zip(head.signing_key_expires_at)
-        .map(|(secret, expires_at)| RetiredSecret { secret, expires_at }))
+    let row = read_registry_row(&db.reader).await?;
+    match (row.signing_key, row.signing_key_expires_at) {
+        (Some(secret), Some(expires_at)) => Ok(Some(RetiredSecret { secret, expires_at })),
+        _ => Ok(None),
+    }
 }
 
-/// Never returns.
+/// Removes expired keys at intervals, and never returns.
 pub async fn remove_expired(db: Database, token_lifetime: Duration) {
     loop {
         tokio::time::sleep(token_lifetime.min(SWEEP_INTERVAL_MAX)).await;

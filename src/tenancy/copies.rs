@@ -1,6 +1,6 @@
 //! Keeps a copy of a database away from the original's Redis keys and queues.
 //!
-//! A copy cannot know whether it is a restore, which needs what the original left there, or a twin beside an original
+//! A copy cannot know whether it is a restore, which needs what the original left there, or a clone beside an original
 //! that still runs, which must not touch it. If it shares no service with the original, it makes no difference.
 
 use std::time::Duration;
@@ -18,11 +18,11 @@ use crate::store::installation::Installation;
 use crate::store::tables::journal;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
-const OPERATOR_ADVICE: &str = "If this database is to replace the other, stop the other's servers and run `partida copy resume`. \
-                      If it is to run beside the other, run `partida copy separate`";
+const OPERATOR_ADVICE: &str = "If this database is to replace the other, stop the other's servers and run \
+    `partida copy resume`. If it is to run beside the other, run `partida copy separate`";
 
 impl Wiring {
-    /// The identity to serve a database with. It waits for as long as an operator has to decide.
+    /// Returns the installation to serve a database as. If that is for an operator to decide, it waits until one has.
     pub(super) async fn installation_for_serving(
         &self,
         db: &Database,
@@ -33,8 +33,14 @@ impl Wiring {
             let installation = Installation::of(db).await?;
             let is_copy = installation.is_copy(db).await?;
             let checked = async {
-                self.check_redis(db, &installation, is_copy).await?;
-                if is_copy && let Some(plan) = plan(&installation) { check_brokers(db, &plan).await } else { Ok(()) }
+                if !is_copy {
+                    return self.check_redis_of_original(db, &installation).await;
+                }
+                self.check_redis_of_copy(&installation).await?;
+                match plan(&installation) {
+                    Some(plan) => check_brokers(db, &plan).await,
+                    None => Ok(()),
+                }
             };
             match checked.await {
                 Ok(()) if is_copy => {
@@ -43,7 +49,9 @@ impl Wiring {
                 }
                 Ok(()) => return Ok(installation),
                 Err(conflict) => {
-                    if std::mem::replace(&mut last_logged, format!("{conflict:#}")) != last_logged {
+                    let message = format!("{conflict:#}");
+                    if message != last_logged {
+                        last_logged = message;
                         tracing::error!("waiting for an operator: {conflict:#}. {OPERATOR_ADVICE}");
                     }
                     sleep(CHECK_INTERVAL).await;
@@ -52,10 +60,16 @@ impl Wiring {
         }
     }
 
-    /// The identity for a command. It decides nothing, since it may have been given fewer services than the servers.
+    /// Returns the installation for a command to use. Unlike a server, a command never separates a copy, since it may
+    /// have been given fewer services than the servers.
     pub(super) async fn installation_for_command(&self, db: &Database) -> anyhow::Result<Installation> {
         let installation = Installation::of(db).await?;
-        match self.check_redis(db, &installation, installation.is_copy(db).await?).await {
+        let checked = if installation.is_copy(db).await? {
+            self.check_redis_of_copy(&installation).await
+        } else {
+            self.check_redis_of_original(db, &installation).await
+        };
+        match checked {
             Ok(()) => Ok(installation),
             Err(conflict) => bail!("{conflict:#}. {OPERATOR_ADVICE}"),
         }
@@ -63,16 +77,25 @@ impl Wiring {
 
     /// Whether there is anything for an operator to decide.
     pub async fn needs_operator_decision(&self, db: &Database, installation: &Installation) -> anyhow::Result<bool> {
-        Ok(installation.is_copy(db).await? || self.check_redis(db, installation, false).await.is_err())
+        Ok(installation.is_copy(db).await? || self.check_redis_of_original(db, installation).await.is_err())
     }
 
-    async fn check_redis(&self, db: &Database, installation: &Installation, is_copy: bool) -> anyhow::Result<()> {
+    /// Fails if a database that is known to be a copy may share Redis with its original.
+    async fn check_redis_of_copy(&self, installation: &Installation) -> anyhow::Result<()> {
         let Some(redis) = &self.redis else { return Ok(()) };
-        match (is_copy, redis.read_claim(installation).await) {
-            (true, Ok(Some(_))) => bail!("this database is a copy of one that has used the same Redis"),
-            (true, Err(error)) => bail!("this database is a copy, and may share Redis with the original: {error}"),
-            (false, Ok(Some(claim))) if claim.settled_at > installation.settled_at.micros() => bail!(REPLACED),
-            (false, Ok(Some(_))) if has_running_copy(redis, db, installation).await.unwrap_or(false) => {
+        match redis.read_claim(installation).await {
+            Ok(None) => Ok(()),
+            Ok(Some(_)) => bail!("this database is a copy of one that has used the same Redis"),
+            Err(error) => bail!("this database is a copy, and may share Redis with the original: {error}"),
+        }
+    }
+
+    /// Fails if a database takes itself for the original, but Redis shows that another is served in its place.
+    async fn check_redis_of_original(&self, db: &Database, installation: &Installation) -> anyhow::Result<()> {
+        let Some(redis) = &self.redis else { return Ok(()) };
+        match redis.read_claim(installation).await {
+            Ok(Some(claim)) if claim.settled_at > installation.settled_at.micros() => bail!(REPLACED),
+            Ok(Some(_)) if has_running_copy(redis, db, installation).await.unwrap_or(false) => {
                 bail!("this database is a copy of one that is being served with the same Redis")
             }
             _ => Ok(()),
@@ -80,6 +103,7 @@ impl Wiring {
     }
 }
 
+/// Fails if the original may have a queue on the broker of any tenant.
 async fn check_brokers(db: &Database, plan: &Plan) -> anyhow::Result<()> {
     let select = journal::Entity::find().select_only().column(journal::Column::TenantId).distinct();
     let tenant_ids: Vec<String> = select.into_tuple().all(&db.reader).await?;

@@ -13,19 +13,21 @@ use crate::outbox::Rabbit;
 use crate::registry::Directory;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// So that one tenant's silent broker does not hold up the others.
+/// Several tenants are handled at once, so that one tenant's silent broker does not delay the others.
 const TENANTS_AT_ONCE: usize = 16;
 
 impl Wiring {
-    /// For a tenant that has just been created. A failure is logged, and left to [`Wiring::keep_exchanges_declared`].
+    /// Declares the exchanges of a tenant that has just been created. A failure is logged, and left to
+    /// [`Wiring::keep_exchanges_declared`].
     pub async fn declare_exchanges_of_new(&self, directory: &Arc<Directory>, tenant_id: Option<String>) {
         directory.refresh().await.ok();
         self.declare_exchanges(directory, tenant_id.into_iter().collect()).await;
     }
 
-    /// Does it for every tenant that is served, now and to come. Without a broker it returns at once.
+    /// Declares the exchanges of every tenant that is served, now and to come. Without a broker it returns at once.
     pub(super) async fn keep_exchanges_declared(self: Arc<Self>, directory: Arc<Directory>, has_many_tenants: bool) {
-        let (mut done, mut pauses) = (HashSet::new(), crate::retry::backoff(1000, 15_000).build());
+        let mut done = HashSet::new();
+        let mut pauses = crate::retry::backoff(1000, 15_000).build();
         while self.broker.is_some() {
             let mut due = directory.tenant_ids();
             due.retain(|id| !done.contains(id) && (has_many_tenants || id == DEFAULT_TENANT));
@@ -39,14 +41,17 @@ impl Wiring {
 
     /// Returns the tenants for which it has succeeded. Its connections end with it.
     async fn declare_exchanges(&self, directory: &Arc<Directory>, tenant_ids: Vec<String>) -> Vec<String> {
-        let Some(plan) = self.broker_plan(directory, None).filter(|_| !tenant_ids.is_empty()) else {
+        if tenant_ids.is_empty() {
             return Vec::new();
-        };
+        }
+        let Some(plan) = self.broker_plan(directory, None) else { return Vec::new() };
         let rabbit = &Rabbit::new(plan, self.outbox.exchanges.clone());
         let declare = |tenant: String| async move {
-            let declared = rabbit.declare_exchanges(&tenant).await;
-            let warn = |error| tracing::warn!(tenant, "cannot declare the exchanges of events just now: {error:#}");
-            declared.map_err(warn).is_ok().then_some(tenant)
+            if let Err(error) = rabbit.declare_exchanges(&tenant).await {
+                tracing::warn!(tenant, "cannot declare the exchanges of events just now: {error:#}");
+                return None;
+            }
+            Some(tenant)
         };
         let outcomes: Vec<_> = stream::iter(tenant_ids).map(declare).buffer_unordered(TENANTS_AT_ONCE).collect().await;
         outcomes.into_iter().flatten().collect()

@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
+use super::serving::DatabaseRole;
 use super::{Tenant, Wiring};
 use crate::error::{Code, Error, Result};
 use crate::ids::{DEFAULT_TENANT, LedgerId, OrganizationId};
@@ -20,7 +21,7 @@ use crate::registry::{Allowance, Directory, Permit, Standing};
 use crate::store::Location;
 use crate::store::tables::LedgerNumber;
 
-/// A change to the registry holds on every replica after about this long.
+/// A change to the registry takes effect on every replica after about this long.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a request waits for its tenant's own database to be opened.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -41,15 +42,21 @@ pub struct Platform {
     pub directory: Arc<Directory>,
     pub policy: Policy,
     pub wiring: Arc<Wiring>,
-    /// By tenant, organization and ledger. That a ledger does not exist is never cached.
+    /// The numbers of ledgers, by tenant, organization and ledger. That a ledger does not exist is never cached.
     pub(super) ledgers: Cache<(String, OrganizationId, LedgerId), LedgerNumber>,
-    /// By the name of the secret. Dropping an entry stops serving its database.
-    own_databases: Mutex<HashMap<String, (Opened, DropGuard)>>,
+    /// The tenants' own databases, by the name of their secret. Dropping an entry stops serving its database.
+    own_databases: Mutex<HashMap<String, OwnDatabase>>,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
 
+/// A database's journals, or `None` while it is not open.
 type Opened = watch::Receiver<Option<Arc<Journals>>>;
+
+struct OwnDatabase {
+    opened: Opened,
+    _stop_on_drop: DropGuard,
+}
 
 impl Platform {
     /// Also returns the main database's background work, which ends early only if the server cannot go on.
@@ -61,7 +68,7 @@ impl Platform {
         let database = wiring.open(location).await?;
         let directory = Directory::load(&database.db, policy.allowance).await?;
         let platform = Arc::new(Self {
-            main: wiring.served_journals(&database.db, &directory, true).await?,
+            main: wiring.served_journals(&database.db, &directory, DatabaseRole::Main).await?,
             directory,
             policy,
             wiring: Arc::new(wiring),
@@ -89,11 +96,9 @@ impl Platform {
 
     /// Lets one request of a tenant in, if the tenant is active and within its quota.
     pub async fn admit(self: &Arc<Self>, id: &str) -> Result<(Arc<Tenant>, Permit)> {
-        let known = match self.policy.has_many_tenants || id == DEFAULT_TENANT {
-            true => self.directory.find(|directory| directory.tenant(id)).await?,
-            false => None,
-        };
-        let known = known.ok_or_else(|| Code::UnknownTenant.because("The token's tenant is not served here."))?;
+        let is_served = self.policy.has_many_tenants || id == DEFAULT_TENANT;
+        let found = if is_served { self.directory.find(|directory| directory.tenant(id)).await? } else { None };
+        let known = found.ok_or_else(|| Code::UnknownTenant.because("The token's tenant is not served here."))?;
         if known.row.status != Standing::Active {
             return Err(Code::TenantSuspended.because("This tenant is suspended or deleted."));
         }
@@ -117,7 +122,9 @@ impl Platform {
         loop {
             if self.policy.has_many_tenants {
                 let names = self.wiring.secrets.databases(self.directory.tenants_with_own_database());
-                names.iter().for_each(|name| _ = self.own_database(name));
+                for name in &names {
+                    self.own_database(name);
+                }
                 self.own_databases().retain(|name, _| names.contains(name));
             }
             sleep(REFRESH_INTERVAL).await;
@@ -127,21 +134,22 @@ impl Platform {
         }
     }
 
+    /// Starts to serve a tenant's own database, unless it is being served already.
     fn own_database(self: &Arc<Self>, name: &str) -> Opened {
         let serve = || {
             let (sender, opened) = watch::channel(None);
             let stop = self.stop.child_token();
             self.tasks.spawn(self.clone().serve_own_database(name.into(), sender, stop.clone()));
-            (opened, stop.drop_guard())
+            OwnDatabase { opened, _stop_on_drop: stop.drop_guard() }
         };
-        self.own_databases().entry(name.into()).or_insert_with(serve).0.clone()
+        self.own_databases().entry(name.into()).or_insert_with(serve).opened.clone()
     }
 
-    fn own_databases(&self) -> MutexGuard<'_, HashMap<String, (Opened, DropGuard)>> {
+    fn own_databases(&self) -> MutexGuard<'_, HashMap<String, OwnDatabase>> {
         self.own_databases.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A failure here is that tenant's alone, and is tried again.
+    /// Serves a tenant's own database until `stop`. A failure affects only that tenant, and is retried.
     async fn serve_own_database(
         self: Arc<Self>,
         name: String,
@@ -158,7 +166,7 @@ impl Platform {
                 .into_iter()
                 .filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
             database.check_owners(owners.map(|tenant| tenant.id)).await?;
-            let journals = self.wiring.served_journals(&database.db, &self.directory, false);
+            let journals = self.wiring.served_journals(&database.db, &self.directory, DatabaseRole::TenantsOwn);
             let Some(journals) = stop.run_until_cancelled(journals).await.transpose()? else { return Ok(()) };
             opened.send_replace(Some(journals.clone()));
             database.run(&self.wiring, &self.directory, journals, stop.clone()).await

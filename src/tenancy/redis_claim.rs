@@ -15,7 +15,7 @@ pub const REPLACED: &str = "a copy of this database has taken its place in Redis
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A Redis that no server has named for this long is no longer in use, or has been emptied.
 const IN_USE_FOR: Duration = Duration::from_secs(3);
-/// Enough to outlast a server that names a Redis late.
+/// There are enough tries to outlast another server that records its Redis late.
 const TRIES_MAX: usize = 8;
 
 /// Fails if a copy has taken over, or if the database's other servers use another Redis.
@@ -27,7 +27,11 @@ pub async fn renew(redis: &Redis, db: &Database, installation: &Installation) ->
         let Ok(Some(RedisClaim { settled_at, mark, .. })) = renewal.await else { return Ok(()) };
         ensure!(settled_at <= installation.settled_at.micros(), REPLACED);
         let was_emptied = *first_mark.get_or_insert_with(|| mark.clone()) != mark;
-        if was_emptied || !db.is_postgres() || Installation::name_redis(db, &mark, IN_USE_FOR).await.unwrap_or(true) {
+        if was_emptied || !db.is_postgres() {
+            return Ok(());
+        }
+        let is_agreed = Installation::name_redis(db, &mark, IN_USE_FOR).await.unwrap_or(true);
+        if is_agreed {
             return Ok(());
         }
         sleep(INTERVAL).await;
@@ -49,6 +53,7 @@ pub async fn has_running_copy(redis: &Redis, db: &Database, installation: &Insta
     Ok(renewals_ahead().await?.is_some_and(|later| later > first))
 }
 
+/// Renews the claim until that fails, and returns why it did.
 pub async fn keep_renewing(redis: &Redis, db: &Database, installation: &Installation) -> anyhow::Error {
     loop {
         sleep(INTERVAL).await;

@@ -39,7 +39,7 @@ impl Tenant {
         &self.journals.db
     }
 
-    /// For work that may keep a connection of the pool for long.
+    /// Waits for permission to do work that may keep a connection of the pool for long.
     pub async fn slow_query_slot(&self) -> Permit {
         self.meter.slow_query_slot().await
     }
@@ -75,22 +75,15 @@ impl Tenant {
         id: LedgerId,
         missing: Code,
     ) -> Result<InLedger> {
-        let (cache, key) = (&self.platform.ledgers, (self.id.clone(), organization_id, id));
-        let number = match cache.get(&key) {
-            Some(number) => number,
-            None => {
-                let found = Box::pin(owners::find_ledger(
-                    &self.db().reader,
-                    &self.id,
-                    LedgerIds { organization_id, ledger_id: id },
-                ))
-                .await?;
-                let number = found
-                    .ok_or_else(|| missing.because(format!("Organization {organization_id} has no ledger {id}.")))?;
-                cache.insert(key, number);
-                number
-            }
+        let key = (self.id.clone(), organization_id, id);
+        if let Some(number) = self.platform.ledgers.get(&key) {
+            return Ok(InLedger { tenant: self.clone(), organization_id, id, number });
+        }
+        let ids = LedgerIds { organization_id, ledger_id: id };
+        let Some(number) = Box::pin(owners::find_ledger(&self.db().reader, &self.id, ids)).await? else {
+            return Err(missing.because(format!("Organization {organization_id} has no ledger {id}.")));
         };
+        self.platform.ledgers.insert(key, number);
         Ok(InLedger { tenant: self.clone(), organization_id, id, number })
     }
 }

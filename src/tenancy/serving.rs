@@ -1,4 +1,4 @@
-//! One database being served: the main one, or a tenant's own.
+//! Opens one database, the main one or a tenant's own, and runs its background work.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,14 +22,14 @@ use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, Purpose, with_timeout};
 use crate::upkeep::{self, SyncSettings};
 
-/// For recording what is left at a stop. The next start recovers anything more.
+/// How long a stop may take to record what is left. The next start recovers the rest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// What every database of an installation is served with.
 pub struct Wiring {
     pub redis: Option<live::Redis>,
     pub broker: Option<BrokerSettings>,
-    /// One for each tenant that may publish at a time. `None` if there is only one tenant.
+    /// Has a permit for each tenant that may publish at a time. It is `None` if there is only one tenant.
     pub broker_slots: Option<Arc<Semaphore>>,
     pub limits: Limits,
     pub sync: SyncSettings,
@@ -37,6 +37,12 @@ pub struct Wiring {
     pub secrets: Secrets,
     /// The process only forwards events. It needs no live state, and so no lock.
     pub only_forwards: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum DatabaseRole {
+    Main,
+    TenantsOwn,
 }
 
 /// A database that is locked and migrated.
@@ -67,7 +73,7 @@ impl Wiring {
         &self,
         db: &Database,
         directory: &Arc<Directory>,
-        is_main: bool,
+        role: DatabaseRole,
     ) -> anyhow::Result<Arc<Journals>> {
         if self.only_forwards {
             return self.journals(db.clone()).await;
@@ -79,7 +85,7 @@ impl Wiring {
         }
         let mut brokers = None;
         if let (Some(shared), Some(plan)) = (&self.broker, plan(&installation)) {
-            let is_pinned = is_main && self.broker_slots.is_none();
+            let is_pinned = role == DatabaseRole::Main && self.broker_slots.is_none();
             let pinned = is_pinned.then_some((DEFAULT_TENANT.into(), shared.of_installation(&installation)?));
             let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
             brokers = Some(Brokers::new(pinned, plan, shared.is_async, slots, self.limits.idle));
@@ -95,13 +101,16 @@ impl Wiring {
         Journals::start(db, live, brokers, self.limits)
     }
 
-    /// Only the queue depends on the `identity`, so events need none.
+    /// Says where each tenant's broker is. Only the queue depends on the installation, so events need none.
     pub(super) fn broker_plan(&self, directory: &Arc<Directory>, installation: Option<Installation>) -> Option<Plan> {
-        let (shared, directory, secrets) = (self.broker.clone()?, directory.clone(), self.secrets.clone());
+        let shared = self.broker.clone()?;
+        let directory = directory.clone();
+        let secrets = self.secrets.clone();
         Some(Box::new(move |id: &str| {
-            let shared = installation
-                .as_ref()
-                .map_or(Ok(shared.clone()), |installation| shared.of_installation(installation))?;
+            let shared = match &installation {
+                Some(installation) => shared.of_installation(installation)?,
+                None => shared.clone(),
+            };
             let tenant =
                 directory.tenant(id).ok_or_else(|| anyhow::anyhow!("this replica does not know the tenant yet"))?;
             let own = tenant.row.broker_secret.as_ref().map(|name| secrets.broker(name)).transpose()?;
@@ -111,7 +120,8 @@ impl Wiring {
 }
 
 impl OpenDatabase {
-    /// A copy of another database has that one's journals. Serving them would take their queues and their live state.
+    /// Fails if the database has ledgers of other tenants, as a copy of another database does. Serving those would
+    /// take over their queues and their live state.
     pub(super) async fn check_owners(&self, tenant_ids: impl Iterator<Item = String>) -> anyhow::Result<()> {
         let foreign = journal::Entity::find().filter(journal::Column::TenantId.is_not_in(tenant_ids));
         match with_timeout(foreign.one(&self.db.reader)).await? {
@@ -165,6 +175,7 @@ impl OpenDatabase {
     }
 }
 
+/// Records the entries that arrive in the tenants' queues. Without a broker it waits forever.
 async fn consume(journals: Arc<Journals>) {
     let Some(brokers) = &journals.brokers else { return std::future::pending().await };
     brokers.run(|tenant_id| BulkRecorder { journals: journals.clone(), tenant_id: tenant_id.into() }).await

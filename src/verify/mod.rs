@@ -23,9 +23,9 @@ use crate::store::tables::journal::{Model as Journal, State};
 use crate::store::tables::{balance, operation, posting};
 use crate::store::{Database, postings};
 
-/// Rows read at a time.
+/// How many rows are read at a time.
 const PAGE: u64 = 5000;
-/// Listed for one ledger. One fault tends to cause many.
+/// The most problems that are listed for one ledger. One fault tends to cause many.
 const PROBLEMS_MAX: usize = 50;
 
 #[derive(Default)]
@@ -100,7 +100,9 @@ async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on
         .await?;
     replay_recorded(db, &journal, replay, on_entry).await?;
     check_for_strays(db, &journal, replay).await?;
-    tail.iter().flatten().for_each(|entry| replay.entry(entry));
+    for entry in tail.unwrap_or_default() {
+        replay.entry(&entry);
+    }
     replay.finish();
     Ok(())
 }
@@ -112,7 +114,9 @@ async fn read_balances(db: &Database, ledger_id: LedgerId, replay: &mut Replay) 
         let rows = cursor.first(PAGE).all(&db.reader).await?;
         let Some(last) = rows.last() else { return Ok(()) };
         cursor.after(last.id);
-        rows.iter().for_each(|row| replay.expect_row(row));
+        for row in &rows {
+            replay.expect_row(row);
+        }
     }
 }
 
@@ -158,7 +162,7 @@ async fn replay_recorded(db: &Database, journal: &Journal, replay: &mut Replay, 
     Ok(())
 }
 
-/// Rows that the walk did not meet would still show in balances and lists.
+/// Looks for rows that the replay did not meet, which would still show in balances and lists.
 async fn check_for_strays(db: &Database, journal: &Journal, replay: &mut Replay) -> Result<()> {
     let balances = balance::Entity::find()
         .select_only()
@@ -166,7 +170,8 @@ async fn check_for_strays(db: &Database, journal: &Journal, replay: &mut Replay)
         .filter(balance::Column::LedgerId.eq(journal.ledger_id));
     let operations =
         || operation::Entity::find().filter(operation::Column::Balance.in_subquery(balances.clone().into_query()));
-    let (id, end) = (operation::Column::Id, journal.last_id.last_operation());
+    let id = operation::Column::Id;
+    let end = journal.last_id.last_operation();
     let stray = operations().filter(id.lte(end)).count(&db.reader).await?.saturating_sub(replay.report.operations);
     if stray > 0 {
         replay.report.add(format!("{stray} operations belong to no posting"));

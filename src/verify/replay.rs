@@ -1,4 +1,4 @@
-//! Plays a journal from its start and notes whatever does not add up. No I/O.
+//! Replays a journal from its start and notes whatever does not add up. It does no I/O.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,9 +17,9 @@ use crate::values::Amount;
 pub struct Replay {
     pub report: Report,
     pub head: Head,
-    /// In the order in which they were closed.
+    /// The closed periods, in the order in which they were closed.
     pub periods: Vec<period::Model>,
-    /// Those that have a scale.
+    /// The assets that have a scale.
     pub assets: Vec<asset::Model>,
     balances: HashMap<BalanceNumber, ReplayedBalance>,
     open_holds: HashMap<PostingId, Arc<Posting>>,
@@ -31,9 +31,11 @@ struct ReplayedBalance {
     identity: Arc<BalanceIdentity>,
     asset: String,
     position: Position,
-    /// Copies that have not yet been found equal to the balance at some moment.
+    /// What the balance's row says. It is cleared once the replay reaches that position, so what remains is wrong.
     row: Option<Box<Position>>,
+    /// What the live state says, which is cleared in the same way.
     live: Option<Box<Position>>,
+    /// The version of the live copy, or 0 if there is none or it has been reported as behind.
     live_version: i64,
 }
 
@@ -49,7 +51,10 @@ impl Replay {
         self.report.live_balances = live.len();
         for (number, position) in live {
             match self.balances.get_mut(&number) {
-                Some(replayed) => (replayed.live, replayed.live_version) = (Some(Box::new(position)), position.version),
+                Some(replayed) => {
+                    replayed.live = Some(Box::new(position));
+                    replayed.live_version = position.version;
+                }
                 None => self.report.add(format!("Redis has a live balance number {number}, which the database lacks")),
             }
         }
@@ -84,21 +89,21 @@ impl Replay {
                 self.check_period_and_scale(posting).err(),
                 self.apply(entry.number, posting).err(),
             ];
-            faults.into_iter().flatten().for_each(|fault| self.report.add(format!("posting {}: {fault}", posting.id)));
+            for fault in faults.into_iter().flatten() {
+                self.report.add(format!("posting {}: {fault}", posting.id));
+            }
         }
         self.head = entry.head();
     }
 
-    /// A hold is settled once, as it was held.
+    /// Checks that each hold is settled at most once, and on its own terms.
     fn track_holds(&mut self, posting: &Arc<Posting>) -> Result<(), &'static str> {
         if posting.kind == Kind::Hold {
             self.open_holds.insert(posting.id, posting.clone());
         }
         let Some(subject) = posting.subject.filter(|_| posting.kind.settles()) else { return Ok(()) };
-        terms::check_settlement(
-            &*self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?,
-            posting,
-        )
+        let hold = self.open_holds.remove(&subject).ok_or("it settles a hold that is not open")?;
+        terms::check_settlement(&hold, posting)
     }
 
     fn check_period_and_scale(&self, posting: &Posting) -> Result<(), &'static str> {
@@ -120,14 +125,16 @@ impl Replay {
     }
 
     fn apply(&mut self, entry: i64, posting: &Posting) -> Result<(), &'static str> {
-        let (mut fault, must_be_live) = (None, entry <= self.live_since);
+        let mut fault = None;
+        let must_be_live = entry <= self.live_since;
         for (_, leg, operation) in posting.operations_with_legs() {
-            let (replayed, after) = (self.balance(&leg.balance, &posting.asset), operation.after);
+            let replayed = self.balance(&leg.balance, &posting.asset);
+            let after = operation.after;
             if operation.before != replayed.position {
                 fault = Some("an operation does not start where the one before it on that balance ended");
             } else if replayed.asset != posting.asset {
                 fault = Some("it moves a balance of another asset");
-            } else if after.on_hold < Amount::ZERO || after.available < Amount::ZERO && !leg.balance.is_external {
+            } else if after.on_hold < Amount::ZERO || (after.available < Amount::ZERO && !leg.balance.is_external) {
                 fault = Some("it takes a balance below zero");
             } else if must_be_live && (1..after.version).contains(&replayed.live_version) {
                 replayed.live_version = 0;
@@ -150,9 +157,8 @@ impl Replay {
     /// Each copy of a balance was true at some moment, and what is on hold is what its open holds took.
     fn check_balances(&mut self) {
         let mut held = HashMap::<_, Sum>::default();
-        for leg in
-            self.open_holds.values().flat_map(|hold| hold.client_legs()).filter(|leg| leg.side == Direction::Debit)
-        {
+        let open_legs = self.open_holds.values().flat_map(|hold| hold.client_legs());
+        for leg in open_legs.filter(|leg| leg.side == Direction::Debit) {
             held.entry(leg.balance.number).or_default().add(leg.amount);
         }
         for ReplayedBalance { identity, position, row, live, .. } in self.balances.values() {
@@ -171,6 +177,7 @@ impl Replay {
         }
     }
 
+    /// Checks that each account's `overdraft` balance equals the sum of its debts.
     fn check_mirrors(&mut self) {
         let mut unmirrored = BTreeMap::<_, Sum>::new();
         for ReplayedBalance { identity, position, .. } in self.balances.values() {
@@ -184,6 +191,7 @@ impl Replay {
         }
     }
 
+    /// Checks that debits equal credits in each asset.
     fn check_totals(&mut self) {
         let mut totals = BTreeMap::<_, Sum>::new();
         for replayed in self.balances.values().filter(|replayed| !replayed.identity.address.is_mirror()) {
@@ -197,7 +205,7 @@ impl Replay {
         }
     }
 
-    /// A balance may be newer than the rows that were read.
+    /// Finds a balance or starts it at zero, since it may be newer than the rows that were read.
     fn balance(&mut self, identity: &Arc<BalanceIdentity>, asset: &str) -> &mut ReplayedBalance {
         self.balances.entry(identity.number).or_insert_with(|| ReplayedBalance {
             identity: identity.clone(),

@@ -1,6 +1,8 @@
+//! Adds up amounts, and notices an overflow.
+
 use crate::values::Amount;
 
-/// A running total. It is `None` for good once it has passed what an amount can hold.
+/// A running total. It is `None` for good once it has grown too large for an amount.
 pub struct Sum(pub Option<Amount>);
 
 impl Sum {

@@ -23,7 +23,7 @@ pub fn check_settlement(hold: &Posting, settlement: &Posting) -> Result<(), &'st
     }
 }
 
-/// No balance has given or got back more than it got or gave.
+/// Checks that the transaction was paid, and that its refunds move no more on any balance than its payment did.
 pub fn check_refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
     let paid = paid.filter(|paid| paid.status() == Status::Approved && paid.opening.kind != Kind::Revert);
     let paid = paid.ok_or("it reverts a transaction that was not paid")?;
@@ -35,7 +35,11 @@ pub fn check_refunds(paid: Option<Transaction>) -> Result<(), &'static str> {
 fn is_within<'a>(legs: impl Iterator<Item = (&'a Leg, Direction)>, whole: &Posting) -> bool {
     let mut left = HashMap::<_, Sum>::default();
     let mut add = |leg: &Leg, side, amount: Amount| left.entry((leg.balance.number, side)).or_default().add(amount);
-    whole.client_legs().for_each(|leg| add(leg, leg.side, leg.amount));
-    legs.for_each(|(leg, side)| add(leg, side, -leg.amount));
+    for leg in whole.client_legs() {
+        add(leg, leg.side, leg.amount);
+    }
+    for (leg, side) in legs {
+        add(leg, side, -leg.amount);
+    }
     left.values().all(|sum| sum.0.is_some_and(|left| left >= Amount::ZERO))
 }

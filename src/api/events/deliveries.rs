@@ -111,7 +111,7 @@ impl From<Progress> for Delivery {
             id: row.id,
             destination: if row.webhook_id.is_some() { Destination::Webhook } else { Destination::Rabbitmq },
             webhook_id: row.webhook_id,
-            ledger_id: head.ledger().map(|(_, ids)| ids.ledger_id),
+            ledger_id: head.ledger().map(|ledger| ledger.ids.ledger_id),
             cursor: write_cursor(&(row.stream, offset)),
             failures: row.failures,
             last_error: row.last_error,

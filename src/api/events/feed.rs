@@ -57,13 +57,8 @@ pub async fn page(
             break;
         }
         let read = reader::read(db, &head, end, read_at_once, &|kind| types.admit(kind)).await?;
-        end = if read.events.len() > room {
-            let (_, after_last_taken) = read.events[room - 1];
-            after_last_taken
-        } else {
-            read.end
-        };
-        items.extend(read.events.into_iter().take(room).map(|(event, _)| event));
+        end = if read.events.len() > room { read.events[room - 1].offset_after } else { read.end };
+        items.extend(read.events.into_iter().take(room).map(|item| item.event));
     }
     // Old events may have been deleted while the pages were read.
     if let Some(offset) = sent {
