@@ -103,13 +103,19 @@ async fn serve_connection(
     builder.http1().half_close(true).max_buf_size(BUFFER_BYTES_MAX);
     builder.http2().max_send_buf_size(BUFFER_BYTES_MAX);
     let mut served = pin!(builder.serve_connection(TokioIo::new(Connection::new(stream, client_timeout)?), service));
+    let mut outstays = pin!(peer.outstays(client_timeout));
     tokio::select! {
         biased;
         ended = served.as_mut() => return ended,
-        () = peer.outstays(client_timeout) => return Ok(()),
+        () = outstays.as_mut() => return Ok(()),
         () = stopping.cancelled() => served.as_mut().graceful_shutdown(),
     }
-    served.await
+    // A graceful shutdown waits for the answers in flight, so a client that stalls must still be cut off.
+    tokio::select! {
+        biased;
+        ended = served => ended,
+        () = outstays => Ok(()),
+    }
 }
 
 /// Cancels `stopping` if this is to be the connection's last answer.
