@@ -53,8 +53,10 @@ pub struct Ledger {
     transactions: Cell<u64>,
     /// To the payees, less what was reverted.
     paid: Cell<i64>,
-    /// By this much, requests that failed may have made `paid` wrong.
-    in_doubt: Cell<i64>,
+    /// How much more than `paid` the payees may have, because a transfer that failed may still have been posted.
+    excess_max: Cell<i64>,
+    /// How much less than `paid` they may have, because the outcome of a revert or a commit is unknown.
+    shortfall_max: Cell<i64>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +74,16 @@ impl Ledger {
         api.create("assets", &json!({"name": "Dollar", "type": "currency", "code": "USD"})).await?;
         let more = (0..pattern.metadata).map(|key| format!(r#","key{key}":"{key:0METADATA_VALUE_BYTES$}""#));
         let metadata = format!(r#"{{"ref":"abc123"{}}}"#, String::from_iter(more));
-        let ledger = Self { api, pattern, pairs, metadata, transactions: 0.into(), paid: 0.into(), in_doubt: 0.into() };
+        let ledger = Self {
+            api,
+            pattern,
+            pairs,
+            metadata,
+            transactions: 0.into(),
+            paid: 0.into(),
+            excess_max: 0.into(),
+            shortfall_max: 0.into(),
+        };
         let aliases = (1..=pairs).flat_map(|number| [format!("@payer{number}"), format!("@payee{number}")]);
         each(aliases, SETUP_CONNECTIONS, async |alias| ledger.open(&alias).await).await?;
         let payers = Vec::from_iter(1..=pairs);
@@ -114,7 +125,7 @@ impl Ledger {
     pub async fn commit(&self, hold: &[u8]) -> anyhow::Result<()> {
         let Posted { id } = serde_json::from_slice(hold)?;
         let committed = self.post(&format!("transactions/{id}/commit"), String::new(), 0, 0).await;
-        committed.map(drop).inspect_err(|_| self.in_doubt.update(|sum| sum + self.value()))
+        committed.map(drop).inspect_err(|_| self.shortfall_max.update(|sum| sum + self.value()))
     }
 
     pub async fn revert(&self, transfer: &[u8]) -> anyhow::Result<()> {
@@ -141,7 +152,8 @@ impl Ledger {
         let (left, received, paid) = (self.total("payer").await?, self.total("payee").await?, self.paid.get());
         let is_conserved = left + received == i128::from(FUNDS) * i128::from(self.pairs);
         ensure!(is_conserved, "the balances are wrong: payers have {left} and payees {received}");
-        let is_as_paid = (received - i128::from(paid)).abs() <= i128::from(self.in_doubt.get());
+        let possible = i128::from(paid - self.shortfall_max.get())..=i128::from(paid + self.excess_max.get());
+        let is_as_paid = possible.contains(&received);
         ensure!(is_as_paid, "the balances are wrong: payees have {received}, not {paid}");
         Ok(())
     }
@@ -153,8 +165,10 @@ impl Ledger {
         if answer.is_ok() {
             self.transactions.update(|count| count + u64::from(transactions));
             self.paid.update(|sum| sum + times * self.value());
+        } else if times > 0 {
+            self.excess_max.update(|sum| sum + times * self.value());
         } else {
-            self.in_doubt.update(|sum| sum + times.abs() * self.value());
+            self.shortfall_max.update(|sum| sum + times.abs() * self.value());
         }
         answer
     }
