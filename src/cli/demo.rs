@@ -1,6 +1,10 @@
 //! Fills a new ledger with a month in the life of a small marketplace, through the API.
 
+use std::io;
+use std::time::Duration;
+
 use anyhow::Context;
+use backon::{ConstantBuilder, Retryable};
 use chrono::{Datelike, Days, NaiveDate, TimeDelta, Weekday};
 use clap::Args;
 use fastrand::Rng;
@@ -22,6 +26,9 @@ const EXTERNAL: &str = "@external/USD";
 const FEES: &str = "@revenue:fees";
 const FEE_PERCENT: u64 = 4;
 const TOP_UP_CENTS: u64 = 25_000;
+/// Five seconds in all, for a server that is just starting.
+const CONNECT_RETRIES: ConstantBuilder =
+    ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(50);
 
 #[derive(Args)]
 pub struct Options {
@@ -35,8 +42,11 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let api = Api::new(&options.url, options.token.as_deref())?;
-    let organization = api
-        .create("organizations", &json!({"legalName": "Demo Marketplace", "legalDocument": "demo"}))
+    let new_organization = json!({"legalName": "Demo Marketplace", "legalDocument": "demo"});
+    let create_organization = || api.create("organizations", &new_organization);
+    let organization = create_organization
+        .retry(CONNECT_RETRIES)
+        .when(is_connection_refused)
         .await
         .with_context(|| format!("this needs a running `partida` at --url {}", options.url))?;
     let ledgers = format!("organizations/{organization}/ledgers");
@@ -75,6 +85,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     println!("The demo ledger is at {}{}/{path}", options.url.as_str().trim_end_matches('/'), crate::console::PATH);
     Ok(())
+}
+
+/// A request whose connection was refused has not been sent, so it is safe to repeat.
+fn is_connection_refused(error: &anyhow::Error) -> bool {
+    let mut io_errors = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    io_errors.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 /// Counts in cents, so that nobody spends more than they have.
