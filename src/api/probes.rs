@@ -119,7 +119,7 @@ async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
 /// Anyone may read the result, so it names no tenant.
 fn check_brokers(brokers: &Brokers) -> Check {
     let (breaker_state, reason) = match (brokers.pinned(), brokers.census()) {
-        (Some(broker), _) => (broker.breaker_state(), broker.obstacle()),
+        (Some(broker), _) => (broker.breaker_state(), broker.unavailable_reason()),
         (None, (_, 0)) => (None, None),
         (None, (open, failing)) => {
             (None, Some(format!("{failing} of {open} tenants cannot publish; the log says why")))

@@ -23,7 +23,8 @@ pub struct ClaimRules {
 impl ClaimRules {
     /// Takes the claims of a token whose signature is good.
     pub(super) fn grant(&self, claims: &Value) -> Result<Grant> {
-        if !texts(claim(claims, &self.audience_claim)).any(|audience| self.audiences.iter().any(|own| own == audience))
+        if !strings(claim(claims, &self.audience_claim))
+            .any(|audience| self.audiences.iter().any(|own| own == audience))
         {
             return Err(invalid(&format!("its `{}` does not name this audience", self.audience_claim)));
         }
@@ -50,7 +51,7 @@ impl ClaimRules {
 
     fn scopes(&self, claims: &Value) -> Scopes {
         let words =
-            self.scope_claims.iter().flat_map(|name| texts(claim(claims, name))).flat_map(str::split_whitespace);
+            self.scope_claims.iter().flat_map(|name| strings(claim(claims, name))).flat_map(str::split_whitespace);
         Scopes::among(words.filter_map(|word| word.strip_prefix(self.scope_prefix.as_str())))
     }
 }
@@ -61,6 +62,6 @@ fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
 }
 
 /// A string, or the strings of an array.
-fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+fn strings(claim: &Value) -> impl Iterator<Item = &str> {
     claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str)
 }

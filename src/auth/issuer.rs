@@ -16,9 +16,9 @@ use crate::registry::{Directory, Scopes, Standing};
 /// Both the issuer and the audience.
 const NAME: &str = "partida";
 /// For one client on one replica. A fleet that starts at once fits; a client that asks before each request does not.
-const TOKENS: Quota = Quota::per_second(NonZeroU32::new(10).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
+const TOKEN_QUOTA: Quota = Quota::per_second(NonZeroU32::new(10).unwrap()).allow_burst(NonZeroU32::new(50).unwrap());
 /// For all clients together, and apart from their own limits, so that wrong guesses lock nobody out.
-const FAILURES: Quota = Quota::per_second(NonZeroU32::new(20).unwrap());
+const FAILURE_QUOTA: Quota = Quota::per_second(NonZeroU32::new(20).unwrap());
 
 pub struct Issuer {
     pub keys: Keys,
@@ -56,13 +56,14 @@ struct Claims {
 
 impl Issuer {
     pub fn new(keys: Keys, directory: Arc<Directory>) -> Self {
-        Self { keys, directory, tokens: RateLimiter::keyed(TOKENS), failures: RateLimiter::direct(FAILURES) }
+        Self { keys, directory, tokens: RateLimiter::keyed(TOKEN_QUOTA), failures: RateLimiter::direct(FAILURE_QUOTA) }
     }
 
     pub async fn issue(&self, login: Login) -> Result<Token> {
         let too_many = || Code::OverQuota.because("Too many requests for a token. Keep a token until it expires.");
         let id = login.client_id.parse().unwrap_or_default();
-        let client = |known: &Directory| known.client(id).filter(|client| client.has_secret(&login.client_secret));
+        let client =
+            |directory: &Directory| directory.client(id).filter(|client| client.has_secret(&login.client_secret));
         let Some(client) = self.directory.find(client).await? else {
             self.failures.check().map_err(|_| too_many())?;
             return Err(Code::InvalidClient
@@ -73,8 +74,9 @@ impl Issuer {
         if tenant.is_some_and(|tenant| tenant.row.status != Standing::Active) {
             return Err(Code::TenantSuspended.because("This client's tenant is suspended or deleted."));
         }
-        let held = Scopes::among(client.scope.split(' '));
-        let asked = login.scope.filter(|words| !words.is_empty()).map_or(Ok(held), |words| held.narrowed_to(&words));
+        let granted = Scopes::among(client.scope.split(' '));
+        let asked =
+            login.scope.filter(|words| !words.is_empty()).map_or(Ok(granted), |words| granted.narrowed_to(&words));
         let (now, lifetime) = (jsonwebtoken::get_current_timestamp(), self.keys.token_lifetime);
         let claims = Claims {
             iss: NAME.into(),
@@ -105,8 +107,10 @@ impl Issuer {
     }
 
     pub(super) async fn check_client(&self, id: Uuid, generation: i32) -> Result<()> {
-        let current =
-            self.directory.find(|known| known.client(id).filter(|client| client.generation == generation)).await?;
+        let current = self
+            .directory
+            .find(|directory| directory.client(id).filter(|client| client.generation == generation))
+            .await?;
         current.map(drop).ok_or_else(|| invalid("its client is suspended or revoked, or has a new secret"))
     }
 }

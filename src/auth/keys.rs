@@ -57,7 +57,7 @@ impl Keys {
     }
 
     /// Whether a token claims to be the built-in issuer's.
-    pub(super) fn are_named_by(header: &Header) -> bool {
+    pub(super) fn is_built_in(header: &Header) -> bool {
         header.alg == RETIRED_ALGORITHM || header.kid.as_ref().is_some_and(|id| id.starts_with(ID_PREFIX))
     }
 
@@ -73,7 +73,7 @@ impl Keys {
     async fn own_key_until(&self, expires_at: u64) -> Result<OwnKey> {
         let mut own = self.own.lock().await;
         if let Some(key) = &*own
-            && let Some(published) = self.directory.find(|known| known.token_key(key.id)).await?
+            && let Some(published) = self.directory.find(|directory| directory.token_key(key.id)).await?
             && published.expires_at.0.timestamp() as u64 >= expires_at
         {
             return Ok(key.clone());
@@ -92,7 +92,7 @@ impl Keys {
             return Ok(Verifier { key, algorithm: RETIRED_ALGORITHM, expires_at: *expires_at });
         }
         let id = header.kid.as_ref().and_then(|id| id.strip_prefix(ID_PREFIX)?.parse().ok()).ok_or_else(unknown)?;
-        let row = self.directory.find(|known| known.token_key(id)).await?.ok_or_else(unknown)?;
+        let row = self.directory.find(|directory| directory.token_key(id)).await?.ok_or_else(unknown)?;
         Ok(Verifier {
             key: DecodingKey::from_ed_der(&row.public_key),
             algorithm: ALGORITHM,

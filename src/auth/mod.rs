@@ -26,7 +26,7 @@ const CACHE_BYTES_MAX: u64 = 32 << 20;
 /// What a cached token takes beside its text, roughly.
 const GRANT_BYTES: u32 = 256;
 /// Bounds how long a token outlives the removal of its key from the identity provider.
-const CACHED_FOR: Duration = Duration::from_secs(60);
+const CACHE_LIFETIME: Duration = Duration::from_secs(60);
 
 pub struct Auth {
     pub issuer: Issuer,
@@ -56,7 +56,7 @@ impl Grant {
 impl Auth {
     pub fn new(issuer: Issuer, provider: Option<Provider>) -> Self {
         let verified = Cache::builder().weigher(|token: &String, _| GRANT_BYTES + token.len() as u32);
-        Self { issuer, provider, verified: verified.max_capacity(CACHE_BYTES_MAX).time_to_live(CACHED_FOR).build() }
+        Self { issuer, provider, verified: verified.max_capacity(CACHE_BYTES_MAX).time_to_live(CACHE_LIFETIME).build() }
     }
 
     /// Takes the `Authorization` header, which is `Bearer <token>` or the bare token.
@@ -86,7 +86,7 @@ impl Auth {
         }
         let header = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is not a signed JWT"))?;
         let grant = Arc::new(match &self.provider {
-            _ if Keys::are_named_by(&header) => self.issuer.verify(token, &header).await?,
+            _ if Keys::is_built_in(&header) => self.issuer.verify(token, &header).await?,
             Some(provider) => provider.verify(token, &header).await?,
             None => return Err(invalid("its issuer is not accepted")),
         });

@@ -33,14 +33,14 @@ pub struct Provider {
     /// With when they were fetched.
     keys: watch::Sender<Option<(JwkSet, Instant)>>,
     /// When the last fetch ended, well or not.
-    tried: Mutex<Option<Instant>>,
+    last_fetch: Mutex<Option<Instant>>,
 }
 
 impl Provider {
     pub fn new(settings: ProviderSettings) -> anyhow::Result<Self> {
         let http =
             reqwest::Client::builder().timeout(FETCH_TIMEOUT).redirect(reqwest::redirect::Policy::none()).build()?;
-        Ok(Self { settings, http, keys: watch::Sender::default(), tried: Mutex::default() })
+        Ok(Self { settings, http, keys: watch::Sender::default(), last_fetch: Mutex::default() })
     }
 
     pub(super) async fn verify(&self, token: &str, header: &Header) -> Result<Grant> {
@@ -53,24 +53,24 @@ impl Provider {
     }
 
     async fn key(&self, header: &Header) -> Result<DecodingKey> {
-        if let Some(key) = self.known_key(header, FRESH_FOR) {
+        if let Some(key) = self.cached_key(header, FRESH_FOR) {
             return Ok(key);
         }
         // One who has a key that will do does not queue behind another's fetch.
-        let mut tried = match (self.tried.try_lock(), self.known_key(header, USABLE_FOR)) {
-            (Ok(tried), _) => tried,
+        let mut last_fetch = match (self.last_fetch.try_lock(), self.cached_key(header, USABLE_FOR)) {
+            (Ok(last_fetch), _) => last_fetch,
             (Err(_), Some(key)) => return Ok(key),
-            (Err(_), None) => self.tried.lock().await,
+            (Err(_), None) => self.last_fetch.lock().await,
         };
-        if tried.is_none_or(|last| last.elapsed() >= FETCH_INTERVAL_MIN) {
-            *tried = Some(Instant::now());
+        if last_fetch.is_none_or(|last| last.elapsed() >= FETCH_INTERVAL_MIN) {
+            *last_fetch = Some(Instant::now());
             match self.fetch().await {
                 Ok(keys) => _ = self.keys.send_replace(Some((keys, Instant::now()))),
                 Err(error) => tracing::warn!("cannot fetch the keys at AUTH_JWKS_URL: {error:#}"),
             }
-            *tried = Some(Instant::now());
+            *last_fetch = Some(Instant::now());
         }
-        self.known_key(header, USABLE_FOR).ok_or_else(|| match &*self.keys.borrow() {
+        self.cached_key(header, USABLE_FOR).ok_or_else(|| match &*self.keys.borrow() {
             Some((_, fetched)) if fetched.elapsed() < FRESH_FOR => {
                 invalid("its key is not among the identity provider's")
             }
@@ -78,7 +78,7 @@ impl Provider {
         })
     }
 
-    fn known_key(&self, header: &Header, age_max: Duration) -> Option<DecodingKey> {
+    fn cached_key(&self, header: &Header, age_max: Duration) -> Option<DecodingKey> {
         let keys = self.keys.borrow();
         let (keys, _) = keys.as_ref().filter(|(_, fetched)| fetched.elapsed() < age_max)?;
         let fits = |key: &&Jwk| {

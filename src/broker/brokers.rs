@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Broker, BrokerSettings, Handler, Usage};
+use super::{Broker, BrokerSettings, Handler, QueuesInUse};
 
 /// Where a tenant's queue is.
 pub type Plan = Box<dyn Fn(&str) -> anyhow::Result<BrokerSettings> + Send + Sync>;
@@ -21,13 +21,13 @@ pub struct Brokers {
     plan: Plan,
     is_async: bool,
     slots: Arc<Semaphore>,
-    idle: Duration,
-    open: Mutex<HashMap<String, Open>>,
+    idle_timeout: Duration,
+    open: Mutex<HashMap<String, OpenBroker>>,
     start: mpsc::UnboundedSender<Start>,
     to_start: tokio::sync::Mutex<mpsc::UnboundedReceiver<Start>>,
 }
 
-struct Open {
+struct OpenBroker {
     /// `None` if the tenant's settings are unusable. They are read again after a moment.
     broker: Option<Arc<Broker>>,
     /// Without one, the broker is open only to be drained.
@@ -42,14 +42,14 @@ impl Brokers {
         plan: Plan,
         is_async: bool,
         slots: Arc<Semaphore>,
-        idle: Duration,
+        idle_timeout: Duration,
     ) -> Self {
         let (start, to_start) = mpsc::unbounded_channel();
         let pinned = pinned.map(|(tenant_id, settings)| (tenant_id, Broker::new(settings)));
         if let Some((tenant_id, broker)) = pinned.clone() {
             start.send((tenant_id, broker, CancellationToken::new())).ok();
         }
-        Self { pinned, plan, is_async, slots, idle, open: Mutex::default(), start, to_start: to_start.into() }
+        Self { pinned, plan, is_async, slots, idle_timeout, open: Mutex::default(), start, to_start: to_start.into() }
     }
 
     pub fn pinned(&self) -> Option<&Broker> {
@@ -71,12 +71,12 @@ impl Brokers {
     }
 
     /// Opens the brokers whose queues may hold something, and closes those that are idle.
-    pub fn set_usage(&self, mut usage: BTreeMap<String, Usage>) {
+    pub fn set_queues_in_use(&self, mut queues_in_use: BTreeMap<String, QueuesInUse>) {
         self.open().retain(|id, open| {
-            let is_consuming = open.slot.is_some() && usage.contains_key(id);
-            open.broker.is_some() && (open.used_at.elapsed() < self.idle || is_consuming)
+            let is_consuming = open.slot.is_some() && queues_in_use.contains_key(id);
+            open.broker.is_some() && (open.used_at.elapsed() < self.idle_timeout || is_consuming)
         });
-        for (id, queues) in &usage {
+        for (id, queues) in &queues_in_use {
             let is_draining = queues.values().any(|&is_draining| is_draining);
             if is_draining || !self.open().contains_key(id) {
                 self.get(id, !is_draining);
@@ -85,14 +85,15 @@ impl Brokers {
         let open = self.open();
         let brokers = open.iter().filter_map(|(id, open)| Some((id, open.broker.as_ref()?)));
         for (id, broker) in brokers.chain(self.pinned.iter().map(|(id, broker)| (id, broker))) {
-            broker.set_usage(usage.remove(id).unwrap_or_default());
+            broker.set_queues_in_use(queues_in_use.remove(id).unwrap_or_default());
         }
     }
 
     /// How many tenants have a broker open, and how many of those cannot publish to it.
     pub fn census(&self) -> (usize, usize) {
         let open = self.open();
-        let is_failing = |open: &&Open| open.broker.as_ref().is_none_or(|broker| broker.obstacle().is_some());
+        let is_failing =
+            |open: &&OpenBroker| open.broker.as_ref().is_none_or(|broker| broker.unavailable_reason().is_some());
         (open.len(), open.values().filter(is_failing).count())
     }
 
@@ -121,17 +122,17 @@ impl Brokers {
         open.broker.clone()
     }
 
-    fn connect(&self, tenant_id: &str) -> Open {
+    fn connect(&self, tenant_id: &str) -> OpenBroker {
         let settings =
             (self.plan)(tenant_id).inspect_err(|error| tracing::warn!(tenant = tenant_id, "RabbitMQ: {error:#}"));
         let (broker, stop) = (settings.ok().map(Broker::new), CancellationToken::new());
         if let Some(broker) = broker.clone() {
             self.start.send((tenant_id.into(), broker, stop.clone())).ok();
         }
-        Open { broker, slot: None, used_at: Instant::now(), _stop: stop.drop_guard() }
+        OpenBroker { broker, slot: None, used_at: Instant::now(), _stop: stop.drop_guard() }
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<String, Open>> {
+    fn open(&self) -> MutexGuard<'_, HashMap<String, OpenBroker>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

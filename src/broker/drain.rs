@@ -11,8 +11,8 @@ use futures_util::TryStreamExt;
 use lapin::types::ShortString;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::link::{Count, Link};
-use super::{Broker, Outgoing};
+use super::connection::{BrokerConnection, QueueCounts};
+use super::{Broker, OutgoingMessage};
 use crate::error::{Error, Result};
 
 /// After this the waiting clients are told 503. The consumers go on.
@@ -20,28 +20,28 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const MARKER_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
-pub struct Drained {
+pub struct DrainState {
     /// When the last proof that each queue was empty began.
     proofs: BTreeMap<String, Instant>,
     /// Kept from one try to the next: a connection that a resource alarm blocks cannot be closed.
-    producer: Option<Link>,
+    producer: Option<BrokerConnection>,
 }
 
 impl Broker {
     /// One proof serves every ledger that was closed before it began.
     ///
     /// `new_marker` makes a message like no other, which the queue's consumers drop.
-    pub async fn drain(&self, queue: &str, since: Instant, new_marker: fn() -> Outgoing) -> Result<()> {
+    pub async fn drain(&self, queue: &str, since: Instant, new_marker: fn() -> OutgoingMessage) -> Result<()> {
         let drain = async {
-            let mut drained = self.drained.lock().await;
-            if drained.proofs.get(queue).is_none_or(|&began| began < since) {
-                let producer = match drained.producer.take().filter(Link::is_connected) {
-                    Some(link) => link,
-                    None => Link::open(&self.settings.producer, "drain").await?,
+            let mut drain_state = self.drain_state.lock().await;
+            if drain_state.proofs.get(queue).is_none_or(|&began| began < since) {
+                let producer = match drain_state.producer.take().filter(BrokerConnection::is_connected) {
+                    Some(connection) => connection,
+                    None => BrokerConnection::open(&self.settings.producer, "drain").await?,
                 };
-                let began = self.await_empty(queue, drained.producer.insert(producer), new_marker).await?;
-                drained.proofs.insert(queue.into(), began);
-                drained.producer = None;
+                let began = self.await_empty(queue, drain_state.producer.insert(producer), new_marker).await?;
+                drain_state.proofs.insert(queue.into(), began);
+                drain_state.producer = None;
             }
             anyhow::Ok(())
         };
@@ -53,14 +53,19 @@ impl Broker {
     }
 
     /// Returns when the proof that succeeded began.
-    async fn await_empty(&self, queue: &str, producer: &Link, new_marker: fn() -> Outgoing) -> anyhow::Result<Instant> {
+    async fn await_empty(
+        &self,
+        queue: &str,
+        producer: &BrokerConnection,
+        new_marker: fn() -> OutgoingMessage,
+    ) -> anyhow::Result<Instant> {
         producer.check()?;
-        let consumer = Link::open(&self.settings.consumer, "drain").await?;
+        let consumer = BrokerConnection::open(&self.settings.consumer, "drain").await?;
         loop {
             let began = Instant::now();
             match producer.count(queue).await? {
                 None => return Ok(began),
-                Some(Count { ready: 0, consumers: 0 })
+                Some(QueueCounts { ready: 0, consumers: 0 })
                     if self.prove_empty(queue, producer, &consumer, new_marker()).await? =>
                 {
                     return Ok(began);
@@ -74,9 +79,9 @@ impl Broker {
     async fn prove_empty(
         &self,
         queue: &str,
-        producer: &Link,
-        consumer: &Link,
-        marker: Outgoing,
+        producer: &BrokerConnection,
+        consumer: &BrokerConnection,
+        marker: OutgoingMessage,
     ) -> anyhow::Result<bool> {
         let topology = &self.settings.topology;
         let (exchange, key) = match queue == self.queue() {
@@ -85,7 +90,7 @@ impl Broker {
         };
         let body = marker.body.clone();
         producer.publish(&exchange, &key, vec![marker]).await?;
-        if producer.count(queue).await? != Some(Count { ready: 1, consumers: 0 }) {
+        if producer.count(queue).await? != Some(QueueCounts { ready: 1, consumers: 0 }) {
             return Ok(false);
         }
         let mut subscription = consumer.subscribe(queue, 1).await?;

@@ -19,31 +19,36 @@ impl Broker {
     }
 
     /// What keeps postings from the queue, if anything.
-    pub fn obstacle(&self) -> Option<String> {
-        let unusable = self.link.try_lock().ok().and_then(|link| link.as_ref()?.check().err());
-        let trouble = self.trouble().as_ref().map(|trouble| trouble.reason.clone());
-        trouble.or(unusable.map(|error| error.to_string()))
+    pub fn unavailable_reason(&self) -> Option<String> {
+        let unusable = self.connection.try_lock().ok().and_then(|connection| connection.as_ref()?.check().err());
+        let last_failure = self.last_failure().as_ref().map(|last_failure| last_failure.reason.clone());
+        last_failure.or(unusable.map(|error| error.to_string()))
     }
 
     /// Keeps the metrics up. It asks only through a connection that is there.
-    pub(super) async fn measure(&self) {
+    pub(super) async fn update_metrics(&self) {
         let mut backlog = Share::of(Level::QueueBacklog);
         loop {
             sleep(MEASURE_INTERVAL).await;
             self.breaker.iter().for_each(|breaker| Level::BreakerState.set(breaker.state() as u8 as f64));
-            let link = self.link.try_lock().ok().and_then(|link| link.clone()).filter(|link| link.check().is_ok());
-            if let Some(link) = link
-                && let Ok(Ok(Some(count))) = timeout(MEASURE_INTERVAL, link.count(self.queue())).await
+            let connection = self
+                .connection
+                .try_lock()
+                .ok()
+                .and_then(|connection| connection.clone())
+                .filter(|connection| connection.check().is_ok());
+            if let Some(connection) = connection
+                && let Ok(Ok(Some(count))) = timeout(MEASURE_INTERVAL, connection.count(self.queue())).await
             {
                 backlog.set(count.ready.into());
             }
         }
     }
 
-    pub(super) async fn watch_health(&self, mut is_well: bool) {
+    pub(super) async fn watch_health(&self, mut is_healthy: bool) {
         let (interval, mut pauses) = (self.settings.health_check_interval, RECONNECTS.build());
         loop {
-            match (&self.breaker, is_well) {
+            match (&self.breaker, is_healthy) {
                 (Some(_), _) => sleep(interval).await,
                 (None, false) => sleep(pauses.next().unwrap_or(interval)).await,
                 (None, true) => {
@@ -53,18 +58,20 @@ impl Broker {
                     }
                 }
             }
-            is_well = self.check_health().await;
+            is_healthy = self.check_health().await;
         }
     }
 
     /// A broker that is well closes the breaker.
     pub(super) async fn check_health(&self) -> bool {
-        let check = async { self.link().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
-        let is_well = self.attempt("check health", self.settings.health_check_timeout, check).await.is_some();
-        if is_well {
-            *self.trouble() = None;
+        let check =
+            async { self.connection().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
+        let is_healthy =
+            self.call_with_timeout("check health", self.settings.health_check_timeout, check).await.is_some();
+        if is_healthy {
+            *self.last_failure() = None;
             self.breaker.iter().for_each(Breaker::close);
         }
-        is_well
+        is_healthy
     }
 }

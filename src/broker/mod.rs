@@ -2,10 +2,10 @@
 
 mod breaker;
 mod brokers;
+mod connection;
 mod consumer;
 mod drain;
 mod health;
-mod link;
 mod settings;
 mod topology;
 mod uri;
@@ -20,8 +20,8 @@ use tokio::time::{Instant, timeout};
 pub use self::uri::amqp_uri;
 pub use breaker::{BreakerSettings, BreakerState};
 pub use brokers::{Brokers, Plan};
-pub use consumer::{Handler, Verdict};
-pub use link::{Link, Outgoing, PERSISTENT};
+pub use connection::{BrokerConnection, OutgoingMessage, PERSISTENT};
+pub use consumer::{Disposition, Handler};
 pub use settings::BrokerSettings;
 pub use topology::Topology;
 
@@ -31,28 +31,28 @@ use self::breaker::{Breaker, Permit};
 const COOL_DOWN: Duration = Duration::from_secs(1);
 
 /// The queues that open or closing epochs have used, each with whether it is being drained.
-pub type Usage = BTreeMap<String, bool>;
+pub type QueuesInUse = BTreeMap<String, bool>;
 
 pub struct Broker {
     settings: BrokerSettings,
     breaker: Option<Breaker>,
-    link: tokio::sync::Mutex<Option<Arc<Link>>>,
-    trouble: Mutex<Option<Trouble>>,
+    connection: tokio::sync::Mutex<Option<Arc<BrokerConnection>>>,
+    last_failure: Mutex<Option<Failure>>,
     publish_failed: Notify,
-    usage: watch::Sender<Usage>,
-    drained: tokio::sync::Mutex<drain::Drained>,
+    queues_in_use: watch::Sender<QueuesInUse>,
+    drain_state: tokio::sync::Mutex<drain::DrainState>,
 }
 
-struct Trouble {
+struct Failure {
     /// Shown to anyone who asks for `/readyz`.
     reason: String,
-    calm_at: Instant,
+    retry_at: Instant,
 }
 
 /// Leave to publish once.
 pub struct Publisher<'a> {
     broker: &'a Broker,
-    link: Arc<Link>,
+    connection: Arc<BrokerConnection>,
     permit: Option<Permit<'a>>,
 }
 
@@ -61,10 +61,10 @@ impl Broker {
         Arc::new(Self {
             breaker: settings.breaker.map(Breaker::new),
             publish_failed: Notify::new(),
-            link: Default::default(),
-            trouble: Mutex::new(Some(Trouble { reason: "not connected yet".into(), calm_at: Instant::now() })),
-            usage: watch::Sender::default(),
-            drained: Default::default(),
+            connection: Default::default(),
+            last_failure: Mutex::new(Some(Failure { reason: "not connected yet".into(), retry_at: Instant::now() })),
+            queues_in_use: watch::Sender::default(),
+            drain_state: Default::default(),
             settings,
         })
     }
@@ -80,12 +80,15 @@ impl Broker {
         }
         let permit = match &self.breaker {
             Some(breaker) => Some(breaker.admit()?),
-            None if self.trouble().is_some() => return None,
+            None if self.last_failure().is_some() => return None,
             None => None,
         };
-        let is_calm = self.trouble().as_ref().is_none_or(|trouble| Instant::now() >= trouble.calm_at);
-        if is_calm && let Some(link) = self.attempt("connect", self.settings.publish_timeout, self.link()).await {
-            return Some(Publisher { broker: self, link, permit });
+        let may_retry = self.last_failure().as_ref().is_none_or(|last_failure| Instant::now() >= last_failure.retry_at);
+        if may_retry
+            && let Some(connection) =
+                self.call_with_timeout("connect", self.settings.publish_timeout, self.connection()).await
+        {
+            return Some(Publisher { broker: self, connection, permit });
         }
         self.report(permit, false);
         None
@@ -94,8 +97,8 @@ impl Broker {
     /// Never returns.
     async fn run(&self, handler: impl Handler) {
         // The first check declares the queue that the consumer needs.
-        let is_well = self.check_health().await;
-        tokio::join!(self.watch_health(is_well), self.consume(&handler), self.measure());
+        let is_healthy = self.check_health().await;
+        tokio::join!(self.watch_health(is_healthy), self.consume(&handler), self.update_metrics());
     }
 
     fn report(&self, permit: Option<Permit>, is_success: bool) {
@@ -106,30 +109,31 @@ impl Broker {
         }
     }
 
-    fn set_usage(&self, usage: Usage) {
-        self.usage.send_if_modified(|current| std::mem::replace(current, usage.clone()) != usage);
+    fn set_queues_in_use(&self, queues_in_use: QueuesInUse) {
+        self.queues_in_use
+            .send_if_modified(|current| std::mem::replace(current, queues_in_use.clone()) != queues_in_use);
     }
 
     fn is_draining(&self, queue: &str) -> bool {
-        self.usage.borrow().get(queue) == Some(&true)
+        self.queues_in_use.borrow().get(queue) == Some(&true)
     }
 
     /// The publishing connection, to a queue that is known to sync before it confirms.
-    async fn link(&self) -> anyhow::Result<Arc<Link>> {
-        let mut current = self.link.lock().await;
-        let link = match current.as_ref().filter(|link| link.is_connected()) {
-            Some(link) => link.clone(),
+    async fn connection(&self) -> anyhow::Result<Arc<BrokerConnection>> {
+        let mut current = self.connection.lock().await;
+        let connection = match current.as_ref().filter(|connection| connection.is_connected()) {
+            Some(connection) => connection.clone(),
             None => {
-                let link = Link::open(&self.settings.producer, "publisher").await?;
-                self.settings.topology.ensure(&link).await?;
-                current.insert(Arc::new(link)).clone()
+                let connection = BrokerConnection::open(&self.settings.producer, "publisher").await?;
+                self.settings.topology.ensure(&connection).await?;
+                current.insert(Arc::new(connection)).clone()
             }
         };
-        link.check().map(|()| link)
+        connection.check().map(|()| connection)
     }
 
     /// Runs one call to the broker within its time, and notes a failure.
-    async fn attempt<T>(
+    async fn call_with_timeout<T>(
         &self,
         what: &str,
         limit: Duration,
@@ -144,28 +148,29 @@ impl Broker {
         // The broker's own words name users and vhosts.
         let cause = if error.is::<lapin::Error>() { "the log says why".into() } else { error.to_string() };
         let reason = format!("cannot {what}: {cause}");
-        *self.trouble() = Some(Trouble { reason, calm_at: Instant::now() + pause });
+        *self.last_failure() = Some(Failure { reason, retry_at: Instant::now() + pause });
         // A blocked connection cannot be closed, and is the one that hears when the block ends.
-        if let Ok(mut link) = self.link.try_lock() {
-            link.take_if(|link| !link.is_blocked());
+        if let Ok(mut connection) = self.connection.try_lock() {
+            connection.take_if(|connection| !connection.is_blocked());
         }
         None
     }
 
-    fn trouble(&self) -> std::sync::MutexGuard<'_, Option<Trouble>> {
-        self.trouble.lock().unwrap_or_else(PoisonError::into_inner)
+    fn last_failure(&self) -> std::sync::MutexGuard<'_, Option<Failure>> {
+        self.last_failure.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Publisher<'_> {
     /// Whether the broker has confirmed every message.
-    pub async fn publish(self, messages: Vec<Outgoing>) -> bool {
-        let Self { broker, link, permit } = self;
+    pub async fn publish(self, messages: Vec<OutgoingMessage>) -> bool {
+        let Self { broker, connection, permit } = self;
         let Topology { exchange, key, .. } = &broker.settings.topology;
-        let publish = link.publish(exchange, key, messages);
-        let is_confirmed = broker.attempt("publish", broker.settings.publish_timeout, publish).await.is_some();
+        let publish = connection.publish(exchange, key, messages);
+        let is_confirmed =
+            broker.call_with_timeout("publish", broker.settings.publish_timeout, publish).await.is_some();
         if is_confirmed {
-            *broker.trouble() = None;
+            *broker.last_failure() = None;
         }
         broker.report(permit, is_confirmed);
         is_confirmed

@@ -4,12 +4,12 @@ use anyhow::anyhow;
 use lapin::types::ShortString;
 use lapin::uri::AMQPUri;
 
-use super::{BreakerSettings, Link, Topology};
+use super::{BreakerSettings, BrokerConnection, Topology};
 use crate::store::installation::Installation;
 
 /// The default names of the queue and of its key start with this, in Midaz too.
-const DEFAULT_NAMES: &str = "transaction.transaction_balance_operation.";
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_NAME_PREFIX: &str = "transaction.transaction_balance_operation.";
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub struct BrokerSettings {
@@ -37,8 +37,8 @@ impl BrokerSettings {
     pub fn of_installation(&self, installation: &Installation) -> anyhow::Result<Self> {
         let mut settings = self.clone();
         for name in [&mut settings.topology.queue, &mut settings.topology.key] {
-            if installation.is_separated || name.as_str().starts_with(DEFAULT_NAMES) {
-                append(name, &installation.name)?;
+            if installation.is_separated || name.as_str().starts_with(DEFAULT_NAME_PREFIX) {
+                append_suffix(name, &installation.name)?;
             }
         }
         Ok(settings)
@@ -64,19 +64,20 @@ impl BrokerSettings {
         }
         if let Some(id) = id {
             for name in [&mut settings.topology.queue, &mut settings.topology.key] {
-                append(name, id)?;
+                append_suffix(name, id)?;
             }
         }
         Ok(settings)
     }
 
     pub async fn has_queue(&self) -> anyhow::Result<bool> {
-        let count = async { Link::open(&self.producer, "check").await?.count(self.topology.queue.as_str()).await };
-        Ok(tokio::time::timeout(ANSWER_TIMEOUT, count).await??.is_some())
+        let count =
+            async { BrokerConnection::open(&self.producer, "check").await?.count(self.topology.queue.as_str()).await };
+        Ok(tokio::time::timeout(CHECK_TIMEOUT, count).await??.is_some())
     }
 }
 
-fn append(name: &mut ShortString, suffix: &str) -> anyhow::Result<()> {
+fn append_suffix(name: &mut ShortString, suffix: &str) -> anyhow::Result<()> {
     *name = ShortString::try_new(format!("{name}.{suffix}"))
         .map_err(|_| anyhow!("`{name}.{suffix}` is too long a name"))?;
     Ok(())

@@ -9,14 +9,14 @@ use lapin::options::QueueDeclareOptions;
 use lapin::protocol::AMQPSoftError;
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 
-use super::link::{Link, refusal};
+use super::connection::{BrokerConnection, refusal};
 
 /// More than a queue has arguments.
 const DECLARES_MAX: usize = 24;
 /// Without a limit RabbitMQ 4 drops a message after 20 deliveries, and 3 does not know -1 for "no limit".
 const DELIVERIES_MAX: i64 = i32::MAX as i64;
 /// RabbitMQ 4.3 can lose confirmed messages if it is killed within half a second of creating their queue.
-const SETTLING: Duration = Duration::from_millis(600);
+const NEW_QUEUE_DELAY: Duration = Duration::from_millis(600);
 
 #[derive(Clone)]
 pub struct Topology {
@@ -26,21 +26,21 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub(super) async fn ensure(&self, link: &Link) -> anyhow::Result<()> {
-        let is_new = link.count(self.queue.as_str()).await?.is_none();
-        self.ensure_queue(link).await?;
-        link.ensure_exchange(&self.exchange, ExchangeKind::Direct).await?;
+    pub(super) async fn ensure(&self, connection: &BrokerConnection) -> anyhow::Result<()> {
+        let is_new = connection.count(self.queue.as_str()).await?.is_none();
+        self.ensure_queue(connection).await?;
+        connection.ensure_exchange(&self.exchange, ExchangeKind::Direct).await?;
         let (queue, exchange, key) = (self.queue.clone(), self.exchange.clone(), self.key.clone());
-        let channel = link.connection.create_channel().await?;
+        let channel = connection.create_channel().await?;
         channel.queue_bind(queue, exchange, key, Default::default(), FieldTable::default()).await?;
         if is_new {
-            tokio::time::sleep(SETTLING).await;
+            tokio::time::sleep(NEW_QUEUE_DELAY).await;
         }
         Ok(())
     }
 
     /// AMQP cannot ask what a queue is. It can only declare it again, and be told of one argument that differs.
-    async fn ensure_queue(&self, link: &Link) -> anyhow::Result<()> {
+    async fn ensure_queue(&self, connection: &BrokerConnection) -> anyhow::Result<()> {
         let queue = &self.queue;
         let mut arguments = BTreeMap::<ShortString, _>::from([
             ("x-queue-type".into(), AMQPValue::LongString("quorum".into())),
@@ -49,7 +49,7 @@ impl Topology {
             ("x-delivery-limit".into(), AMQPValue::LongLongInt(DELIVERIES_MAX)),
         ]);
         for _ in 0..DECLARES_MAX {
-            let channel = link.connection.create_channel().await?;
+            let channel = connection.create_channel().await?;
             let durable = QueueDeclareOptions::durable();
             let Err(error) = channel.queue_declare(queue.clone(), durable, arguments.clone().into()).await else {
                 let has = |name: &str| arguments.contains_key(name);
@@ -65,7 +65,7 @@ impl Topology {
                 );
                 return Ok(());
             };
-            match refusal(&error, AMQPSoftError::PRECONDITIONFAILED).and_then(difference) {
+            match refusal(&error, AMQPSoftError::PRECONDITIONFAILED).and_then(differing_argument) {
                 Some((name, _)) if name == "x-queue-type" || !name.starts_with("x-") => {
                     bail!("the queue `{queue}` is not a quorum queue, so it may confirm a message before it is on disk")
                 }
@@ -79,7 +79,7 @@ impl Topology {
 }
 
 /// The argument that a refusal names, and the value that the queue has for it.
-fn difference(refusal: &str) -> Option<(&str, Option<AMQPValue>)> {
+fn differing_argument(refusal: &str) -> Option<(&str, Option<AMQPValue>)> {
     let name = refusal.split_once("inequivalent arg '")?.1.split('\'').next()?;
     let Some((_, current)) = refusal.rsplit_once("but current is ") else {
         // The broker cut its sentence short. The caller can still act on a wrong kind of queue.

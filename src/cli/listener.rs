@@ -27,13 +27,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::outgoing::Outgoing;
 use super::peer::{BUFFER_BYTES_MAX, Peer, SMALL_BYTES};
+use super::response_body::ResponseBody;
 use crate::http::upload::ClientTimeout;
 use crate::memory::usage::Usage;
 
 const BACKLOG: u32 = 4096;
-const IDLE_MAX: Duration = Duration::from_secs(300);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 /// After a failure to accept, so that a process without file descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
@@ -102,19 +102,19 @@ async fn serve_connection(
     // A client that closes its own side after the request still gets the answer.
     builder.http1().half_close(true).max_buf_size(BUFFER_BYTES_MAX);
     builder.http2().max_send_buf_size(BUFFER_BYTES_MAX);
-    let mut served = pin!(builder.serve_connection(TokioIo::new(Connection::new(stream, client_timeout)?), service));
-    let mut outstays = pin!(peer.outstays(client_timeout));
+    let mut served = pin!(builder.serve_connection(TokioIo::new(Socket::new(stream, client_timeout)?), service));
+    let mut cut_off = pin!(peer.wait_for_cut_off(client_timeout));
     tokio::select! {
         biased;
         ended = served.as_mut() => return ended,
-        () = outstays.as_mut() => return Ok(()),
+        () = cut_off.as_mut() => return Ok(()),
         () = stopping.cancelled() => served.as_mut().graceful_shutdown(),
     }
     // A graceful shutdown waits for the answers in flight, so a client that stalls must still be cut off.
     tokio::select! {
         biased;
         ended = served => ended,
-        () = outstays => Ok(()),
+        () = cut_off => Ok(()),
     }
 }
 
@@ -124,72 +124,72 @@ async fn respond(
     request: poem::Request,
     peer: Arc<Peer>,
     stopping: &CancellationToken,
-) -> hyper::Response<Outgoing> {
+) -> hyper::Response<ResponseBody> {
     peer.note_request();
     let version = request.version();
     let header_bytes: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
     let head_bytes = header_bytes + request.uri().path_and_query().map_or(0, |target| target.as_str().len());
     let admitted = peer.clone();
-    let usage = Usage::of_stranger(Box::new(move |tenant_id| admitted.note_tenant(tenant_id)));
+    let usage = Usage::unauthenticated(Box::new(move |tenant_id| admitted.note_tenant(tenant_id)));
     let mut response: hyper::Response<_> = usage.run(pin!(endpoint.get_response(request))).await.into();
 
     let has_small_answer = response.body().size_hint().exact().is_some_and(|bytes| bytes as usize <= SMALL_BYTES);
     // A body reserves several times its length.
     let has_grown = head_bytes > SMALL_BYTES || usage.needed() > BUFFER_BYTES_MAX || !has_small_answer;
-    if !peer.may_stay(has_grown) {
+    if !peer.try_keep_open(has_grown) {
         if version < Version::HTTP_2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         stopping.cancel();
     }
-    response.map(|body| Outgoing::new(body, usage, peer))
+    response.map(|body| ResponseBody::new(body, usage, peer))
 }
 
-/// A socket that fails once nothing has moved either way for [`IDLE_MAX`], or a write has waited for too long.
+/// A socket that fails once nothing has moved either way for [`IDLE_TIMEOUT`], or a write has waited for too long.
 ///
 /// Unless it is shut down in order, it ends with a reset, even if the process is killed. In HTTP/1.0, which some proxies
 /// speak, an orderly end is all that says that a streamed response is whole.
-struct Connection {
+struct Socket {
     stream: TcpStream,
-    idle: Pin<Box<Sleep>>,
+    idle_timer: Pin<Box<Sleep>>,
     write_timeout: Duration,
     /// Runs while a write waits for the client to read.
-    blocked: Option<Pin<Box<Sleep>>>,
+    write_timer: Option<Pin<Box<Sleep>>>,
 }
 
-impl Connection {
+impl Socket {
     fn new(stream: TcpStream, write_timeout: Duration) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_zero_linger()?;
-        Ok(Self { stream, idle: Box::pin(sleep(IDLE_MAX)), write_timeout, blocked: None })
+        Ok(Self { stream, idle_timer: Box::pin(sleep(IDLE_TIMEOUT)), write_timeout, write_timer: None })
     }
 
-    fn watch<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+    fn apply_idle_timeout<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
         if progress.is_pending() {
-            return self.idle.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()));
+            return self.idle_timer.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()));
         }
-        self.idle.as_mut().reset(Instant::now() + IDLE_MAX);
+        self.idle_timer.as_mut().reset(Instant::now() + IDLE_TIMEOUT);
         progress
     }
 }
 
-impl AsyncRead for Connection {
+impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
-        self.watch(context, read)
+        self.apply_idle_timeout(context, read)
     }
 }
 
-impl AsyncWrite for Connection {
+impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
         let timeout = self.write_timeout;
         if written.is_ready() {
-            self.blocked = None;
-        } else if self.blocked.get_or_insert_with(|| Box::pin(sleep(timeout))).as_mut().poll(context).is_ready() {
+            self.write_timer = None;
+        } else if self.write_timer.get_or_insert_with(|| Box::pin(sleep(timeout))).as_mut().poll(context).is_ready() {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
-        self.watch(context, written)
+        self.apply_idle_timeout(context, written)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
@@ -210,9 +210,9 @@ async fn a_connection_ends_only_when_it_is_idle_both_ways() {
     let _far = TcpStream::connect(address).await.unwrap();
     let (near, _) = listener.0.accept().await.unwrap();
     near.writable().await.unwrap();
-    let (mut connection, began) = (Connection::new(near, IDLE_MAX).unwrap(), Instant::now());
-    sleep(IDLE_MAX / 2).await;
+    let (mut connection, began) = (Socket::new(near, IDLE_TIMEOUT).unwrap(), Instant::now());
+    sleep(IDLE_TIMEOUT / 2).await;
     connection.write_all(b"still here").await.unwrap();
     assert_eq!(connection.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
-    assert_eq!(began.elapsed().as_secs(), (IDLE_MAX / 2 + IDLE_MAX).as_secs());
+    assert_eq!(began.elapsed().as_secs(), (IDLE_TIMEOUT / 2 + IDLE_TIMEOUT).as_secs());
 }

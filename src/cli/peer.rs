@@ -14,11 +14,11 @@ pub const BUFFER_BYTES_MAX: usize = 96 << 10;
 pub const SMALL_BYTES: usize = 16 << 10;
 const GROWN_BYTES: usize = 2 * BUFFER_BYTES_MAX;
 /// How long a new connection has to show a token before it counts as a stranger's.
-const STRANGER_GRACE: Duration = Duration::from_secs(2);
+const AUTHENTICATION_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Peer {
-    has_asked: AtomicBool,
+    has_sent_request: AtomicBool,
     /// On the share of the first tenant that has used the connection.
     reservation: Mutex<Option<Reservation>>,
     /// Answers that have something to send.
@@ -28,7 +28,7 @@ pub struct Peer {
 
 impl Peer {
     pub fn note_request(&self) {
-        self.has_asked.store(true, Relaxed);
+        self.has_sent_request.store(true, Relaxed);
     }
 
     pub fn note_tenant(&self, tenant_id: &str) {
@@ -48,7 +48,7 @@ impl Peer {
     }
 
     /// After a request, whether its tenant's share has room to keep the connection open.
-    pub fn may_stay(&self, has_grown: bool) -> bool {
+    pub fn try_keep_open(&self, has_grown: bool) -> bool {
         let bytes = if has_grown { GROWN_BYTES } else { SMALL_BYTES };
         self.reservation()
             .as_mut()
@@ -56,24 +56,24 @@ impl Peer {
     }
 
     /// Ends when the connection should be cut off.
-    pub async fn outstays(&self, timeout: Duration) {
+    pub async fn wait_for_cut_off(&self, timeout: Duration) {
         tokio::select! {
-            () = self.outstays_as_stranger(timeout) => {}
+            () = self.overstays_unauthenticated(timeout) => {}
             () = self.stalls(timeout) => {}
         }
     }
 
     /// Ends if a stranger asks nothing in time, or if the strangers' share has no room for it.
-    async fn outstays_as_stranger(&self, timeout: Duration) {
-        let (deadline, mut reservation) = (Instant::now() + timeout, memory::stranger_lease());
+    async fn overstays_unauthenticated(&self, timeout: Duration) {
+        let (deadline, mut reservation) = (Instant::now() + timeout, memory::unauthenticated_reservation());
         loop {
-            sleep(STRANGER_GRACE).await;
+            sleep(AUTHENTICATION_GRACE).await;
             if self.reservation().is_some() {
                 drop(reservation);
                 return std::future::pending().await;
             }
-            reservation.force(GROWN_BYTES);
-            if reservation.is_overdrawn() || !self.has_asked.load(Relaxed) && Instant::now() >= deadline {
+            reservation.force_resize(GROWN_BYTES);
+            if reservation.is_overdrawn() || !self.has_sent_request.load(Relaxed) && Instant::now() >= deadline {
                 return;
             }
         }

@@ -32,7 +32,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     }
     serve_metrics(&settings)?;
     let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
-    let auth = auth(&settings, &platform).await?;
+    let auth = start_auth(&settings, &platform).await?;
     let (listener, address) =
         Listener::bind(address).with_context(|| format!("SERVER_ADDRESS: cannot listen on {address}"))?;
 
@@ -100,7 +100,7 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 /// Keys expire also while authentication is off.
-async fn auth(settings: &Settings, platform: &Platform) -> anyhow::Result<Option<Auth>> {
+async fn start_auth(settings: &Settings, platform: &Platform) -> anyhow::Result<Option<Auth>> {
     let (db, token_lifetime) = (&platform.main.db, settings.access.token_lifetime());
     let keys = Keys::open(db.clone(), platform.directory.clone(), token_lifetime).await?;
     tokio::spawn(token_key::remove_expired(db.clone(), token_lifetime));

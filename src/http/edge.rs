@@ -54,7 +54,7 @@ impl<E: Endpoint> Endpoint for Edge<E> {
             summary.unwrap_or(RequestSummary { operation: "other", tenant: None });
         let tenant = tenant.as_ref().map(|tenant| tenant.id.as_str());
         let status = response.status().as_u16();
-        telemetry::served(operation, status, began.elapsed());
+        telemetry::observe_request(operation, status, began.elapsed());
         let id = request_id.to_str().unwrap_or_default();
         // Only a failure has a cause. A refusal is logged like any other answer.
         match error.filter(|error| error.cause.is_some()) {

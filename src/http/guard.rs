@@ -135,7 +135,7 @@ impl Guarded {
         // The answer to a change is sent in any case, since a 429 would say that nothing was changed.
         if is_read {
             let body = BoxBody::from(response.take_body());
-            usage::reserve_in_all(body.size_hint().exact().map_or(STREAM_BYTES, |bytes| bytes as usize))?;
+            usage::reserve_total(body.size_hint().exact().map_or(STREAM_BYTES, |bytes| bytes as usize))?;
             response.set_body(body);
         }
         Ok(response)

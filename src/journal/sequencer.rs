@@ -45,7 +45,7 @@ pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, requests: mpsc::R
     while let Some(requests) = sequencer.next_batch(&mut intake).await {
         let is_large = requests.iter().filter_map(Request::command).any(|command| command.is_large);
         let sequence = pin!(sequencer.sequence(requests, &mut intake));
-        let batch = if is_large { processors::apart(sequence).await } else { sequence.await };
+        let batch = if is_large { processors::run_off_workers(sequence).await } else { sequence.await };
         if let Some(batch) = batch
             && appended.send(batch).await.is_err()
         {
@@ -89,7 +89,7 @@ impl Sequencer {
         match self.attempt_with_retries(&requests).await {
             Ok((ledger, Decided { decisions, entry })) => {
                 if let Some(entry) = entry {
-                    telemetry::decided(entry.postings.len());
+                    telemetry::observe_batch(entry.postings.len());
                 }
                 // The entry may have been full before the last requests were decided.
                 intake.put_back(requests.split_off(decisions.len()));

@@ -90,7 +90,7 @@ impl WorkingSet {
         self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
         self.head = entry.head();
         self.bytes += entry.estimated_bytes();
-        self.tail_memory.force(COPIES_OF_ENTRY * self.bytes);
+        self.tail_memory.force_resize(COPIES_OF_ENTRY * self.bytes);
         self.entries.push_back(entry);
         Ok(())
     }
@@ -105,7 +105,7 @@ impl WorkingSet {
             self.bytes -= entry.estimated_bytes();
             self.base = entry.number;
         }
-        self.tail_memory.force(COPIES_OF_ENTRY * self.bytes);
+        self.tail_memory.force_resize(COPIES_OF_ENTRY * self.bytes);
         self.rules.shrink(&mut self.rules_memory);
     }
 

@@ -13,7 +13,7 @@ pub use pool::{Pool, Reservation};
 /// Bodies, answers and whatever lies between them, and the tails of journals.
 pub static REQUESTS: Pool = Pool::new();
 /// Connections and requests that have shown no token.
-pub static STRANGERS: Pool = Pool::new();
+pub static UNAUTHENTICATED: Pool = Pool::new();
 /// Tenants' connections that are kept open for their next request.
 pub static CONNECTIONS: Pool = Pool::new();
 /// The balances and rules that sequencers have read.
@@ -27,13 +27,13 @@ const PURGE_DELAY_MS: std::ffi::c_long = 10;
 /// Until this is called there is no limit, which suits the commands.
 pub fn set_budget(bytes: usize) {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
-    for (pool, ninths) in [(&REQUESTS, 5), (&STRANGERS, 1), (&CONNECTIONS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
+    for (pool, ninths) in [(&REQUESTS, 5), (&UNAUTHENTICATED, 1), (&CONNECTIONS, 1), (&CACHES, 1), (&DELIVERIES, 1)] {
         pool.set_size(bytes / 9 * ninths);
     }
 }
 
-/// A lease on the one share that all strangers have together.
-pub fn stranger_lease() -> Reservation {
-    static SHARE: std::sync::LazyLock<Reservation> = std::sync::LazyLock::new(|| STRANGERS.reservation(""));
+/// A reservation on the one share that all strangers have together.
+pub fn unauthenticated_reservation() -> Reservation {
+    static SHARE: std::sync::LazyLock<Reservation> = std::sync::LazyLock::new(|| UNAUTHENTICATED.reservation(""));
     SHARE.sibling()
 }

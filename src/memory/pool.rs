@@ -13,9 +13,9 @@ use super::processors;
 use crate::error::{Code, Result};
 
 /// The part of a pool that only modest tenants can use.
-const RESERVE_DIVISOR: usize = 8;
+const HEADROOM_DIVISOR: usize = 8;
 /// A tenant is modest while it holds no more than this part of a pool.
-const MODEST_DIVISOR: usize = 128;
+const SMALL_SHARE_DIVISOR: usize = 128;
 
 pub struct Pool {
     size: AtomicUsize,
@@ -61,15 +61,15 @@ impl Pool {
     /// Whether a tenant may hold `own` of the `used` bytes.
     fn allows(&self, own: usize, used: usize) -> bool {
         let size = self.size.load(Relaxed);
-        let (modest_max, reserve) = (size / MODEST_DIVISOR, size / RESERVE_DIVISOR);
-        if own > modest_max {
-            return own <= 2 * size.saturating_sub(used + reserve);
+        let (small_share_max, headroom) = (size / SMALL_SHARE_DIVISOR, size / HEADROOM_DIVISOR);
+        if own > small_share_max {
+            return own <= 2 * size.saturating_sub(used + headroom);
         }
         // What others have taken by force does not come out of the reserve.
-        used <= size || self.held_in_shares_up_to(modest_max) + own <= reserve
+        used <= size || self.used_by_shares_up_to(small_share_max) + own <= headroom
     }
 
-    fn held_in_shares_up_to(&self, bytes_max: usize) -> usize {
+    fn used_by_shares_up_to(&self, bytes_max: usize) -> usize {
         let shares = self.shares.read().unwrap_or_else(PoisonError::into_inner);
         shares.values().map(|share| share.used.load(Relaxed)).filter(|bytes| *bytes <= bytes_max).sum()
     }
@@ -80,7 +80,7 @@ impl Reservation {
         self.bytes
     }
 
-    /// Another lease on the same share, with no bytes yet.
+    /// Another reservation on the same share, with no bytes yet.
     pub fn sibling(&self) -> Self {
         Self { share: self.share, bytes: 0 }
     }
@@ -88,7 +88,7 @@ impl Reservation {
     /// Stays as it was if the share has no room. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         if bytes <= self.bytes {
-            self.force(bytes);
+            self.force_resize(bytes);
             return Ok(());
         }
         let (Share { pool, used: own, .. }, growth) = (self.share, bytes - self.bytes);
@@ -107,7 +107,7 @@ impl Reservation {
     }
 
     /// For memory that is taken already. If that overdraws the share, it gets nothing more until it is within bounds.
-    pub fn force(&mut self, bytes: usize) {
+    pub fn force_resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
             // Atomic addition wraps, so this subtracts too.
             let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
@@ -128,26 +128,26 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.force(0);
+        self.force_resize(0);
     }
 }
 
 #[cfg(test)]
 #[test]
-fn greedy_tenants_leave_room_for_a_modest_one() {
+fn greedy_tenants_leave_room_for_a_small_one() {
     static POOL: Pool = Pool::new();
     POOL.set_size(1280);
     let take_all = |tenant_id: &str| {
-        let mut lease = POOL.reservation(tenant_id);
-        while lease.resize(lease.bytes() + 1).is_ok() {}
-        lease
+        let mut reservation = POOL.reservation(tenant_id);
+        while reservation.resize(reservation.bytes() + 1).is_ok() {}
+        reservation
     };
-    let leases = ["a", "b", "c", "d", "e", "f"].map(take_all);
-    assert_eq!(leases.each_ref().map(Reservation::bytes), [746, 249, 83, 28, 10, 10]);
+    let reservations = ["a", "b", "c", "d", "e", "f"].map(take_all);
+    assert_eq!(reservations.each_ref().map(Reservation::bytes), [746, 249, 83, 28, 10, 10]);
     assert!(POOL.reservation("g").resize_for_work(usize::MAX).is_err());
     let mut forced = POOL.reservation("a");
-    forced.force(5000);
+    forced.force_resize(5000);
     assert!(POOL.reservation("g").resize(10).is_ok());
-    drop((leases, forced));
+    drop((reservations, forced));
     assert!(POOL.reservation("g").resize_for_work(usize::MAX).is_ok());
 }

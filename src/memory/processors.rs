@@ -21,30 +21,30 @@ fn count() -> usize {
 }
 
 /// A place in line: first among the tenant's large work, and then among all tenants'.
-pub(super) struct Line {
+pub(super) struct ProcessorQueue {
     of_tenant: PollSemaphore,
     of_all: PollSemaphore,
-    tenant_turn: Option<OwnedSemaphorePermit>,
+    tenant_permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Line {
+impl ProcessorQueue {
     pub fn new(of_tenant: Arc<Semaphore>) -> Self {
         let of_all = PollSemaphore::new(FOR_ALL_TENANTS.clone());
-        Self { of_tenant: PollSemaphore::new(of_tenant), of_all, tenant_turn: None }
+        Self { of_tenant: PollSemaphore::new(of_tenant), of_all, tenant_permit: None }
     }
 
     /// Takes one step of the work when it is its turn.
     pub fn step<T>(&mut self, context: &mut Context, step: impl FnOnce(&mut Context) -> Poll<T>) -> Poll<T> {
-        if self.tenant_turn.is_none() {
-            self.tenant_turn = ready!(self.of_tenant.poll_acquire(context));
+        if self.tenant_permit.is_none() {
+            self.tenant_permit = ready!(self.of_tenant.poll_acquire(context));
         }
-        let _turns = (ready!(self.of_all.poll_acquire(context)), self.tenant_turn.take());
+        let _permits = (ready!(self.of_all.poll_acquire(context)), self.tenant_permit.take());
         block_in_place(|| step(context))
     }
 }
 
 /// For large work that has been accepted, and that other requests wait for. It takes no place in line.
-pub async fn apart<T>(work: impl Future<Output = T>) -> T {
+pub async fn run_off_workers<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     poll_fn(|context| block_in_place(|| work.as_mut().poll(context))).await
 }

@@ -7,14 +7,14 @@ use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 
-use super::processors::Line;
-use super::{REQUESTS, Reservation, stranger_lease};
+use super::processors::ProcessorQueue;
+use super::{REQUESTS, Reservation, unauthenticated_reservation};
 use crate::error::Result;
 
 /// What a request holds from its admission on. An ordinary posting needs no more, and so touches its pool only twice.
 const ADMISSION_BYTES: usize = 16 << 10;
 /// A stranger's request is never refused this much, so that logins and probes work in any flood.
-const STRANGER_BYTES: usize = 128 << 10;
+const UNAUTHENTICATED_BYTES: usize = 128 << 10;
 /// Work that needs this much memory also needs a processor for milliseconds on end.
 const LARGE_BYTES: usize = 2 << 20;
 
@@ -29,7 +29,7 @@ pub struct Usage(Arc<Mutex<State>>);
 type OnAdmission = Box<dyn Fn(&str) + Send>;
 
 struct State {
-    lease: Reservation,
+    reservation: Reservation,
     /// The sum of what has been reserved.
     needed: usize,
     /// Called when a stranger turns out to be a tenant. `None` for a tenant's work.
@@ -37,30 +37,34 @@ struct State {
 }
 
 impl Usage {
-    pub fn new(lease: Reservation) -> Self {
-        Self(Arc::new(Mutex::new(State { lease, needed: 0, on_admission: None })))
+    pub fn new(reservation: Reservation) -> Self {
+        Self(Arc::new(Mutex::new(State { reservation, needed: 0, on_admission: None })))
     }
 
     /// For a request, which is a stranger's until [`admit`] is called.
-    pub fn of_stranger(on_admission: OnAdmission) -> Self {
-        Self(Arc::new(Mutex::new(State { lease: stranger_lease(), needed: 0, on_admission: Some(on_admission) })))
+    pub fn unauthenticated(on_admission: OnAdmission) -> Self {
+        Self(Arc::new(Mutex::new(State {
+            reservation: unauthenticated_reservation(),
+            needed: 0,
+            on_admission: Some(on_admission),
+        })))
     }
 
     /// Runs work whose reservations are charged here.
     pub async fn run<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> T {
-        self.pace(pin!(CURRENT.scope(self.clone(), work))).await
+        self.throttle(pin!(CURRENT.scope(self.clone(), work))).await
     }
 
     /// Once the usage is large, its work leaves the threads that serve everybody, and takes turns with other large work.
-    async fn pace<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
-        let mut line = None;
+    async fn throttle<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
+        let mut queue = None;
         poll_fn(|context: &mut Context| -> Poll<T> {
-            if line.is_none() {
+            if queue.is_none() {
                 let state = self.state();
-                line = (state.needed >= LARGE_BYTES).then(|| Line::new(state.lease.processors()));
+                queue = (state.needed >= LARGE_BYTES).then(|| ProcessorQueue::new(state.reservation.processors()));
             }
-            match &mut line {
-                Some(line) => line.step(context, |context| work.as_mut().poll(context)),
+            match &mut queue {
+                Some(queue) => queue.step(context, |context| work.as_mut().poll(context)),
                 None => work.as_mut().poll(context),
             }
         })
@@ -73,11 +77,11 @@ impl Usage {
     }
 
     /// The work is over, and has left this many bytes behind.
-    pub fn settle(&self, bytes: usize) {
-        let lease = &mut self.state().lease;
+    pub fn keep_only(&self, bytes: usize) {
+        let reservation = &mut self.state().reservation;
         // A small difference is not worth touching the pool for.
-        if bytes.max(lease.bytes()) > ADMISSION_BYTES {
-            lease.force(bytes);
+        if bytes.max(reservation.bytes()) > ADMISSION_BYTES {
+            reservation.force_resize(bytes);
         }
     }
 
@@ -88,10 +92,10 @@ impl Usage {
 
 impl State {
     fn need(&mut self, bytes: usize) -> Result<()> {
-        if bytes > self.lease.bytes() {
+        if bytes > self.reservation.bytes() {
             match self.on_admission {
-                Some(_) if bytes <= STRANGER_BYTES => self.lease.force(bytes),
-                _ => self.lease.resize_for_work(bytes)?,
+                Some(_) if bytes <= UNAUTHENTICATED_BYTES => self.reservation.force_resize(bytes),
+                _ => self.reservation.resize_for_work(bytes)?,
             }
         }
         self.needed = self.needed.max(bytes);
@@ -105,9 +109,9 @@ pub fn admit(tenant_id: &str) -> Result<()> {
         // The console makes several calls for one request.
         let Some(on_admission) = &state.on_admission else { return Ok(()) };
         on_admission(tenant_id);
-        let mut lease = REQUESTS.reservation(tenant_id);
-        lease.resize_for_work(state.needed.max(ADMISSION_BYTES))?;
-        (state.lease, state.on_admission) = (lease, None);
+        let mut reservation = REQUESTS.reservation(tenant_id);
+        reservation.resize_for_work(state.needed.max(ADMISSION_BYTES))?;
+        (state.reservation, state.on_admission) = (reservation, None);
         Ok(())
     })
 }
@@ -127,7 +131,7 @@ pub async fn reserve(bytes: usize) -> Result<()> {
 }
 
 /// The same for bytes that take the place of all that was reserved, such as those of an answer.
-pub fn reserve_in_all(bytes: usize) -> Result<()> {
+pub fn reserve_total(bytes: usize) -> Result<()> {
     with_current(|state| state.need(bytes))
 }
 
@@ -149,7 +153,7 @@ impl Spawner {
         work: impl Future<Output = T> + Send + 'static,
     ) -> tokio::task::JoinHandle<T> {
         match self.0.clone() {
-            Some(usage) => tokio::spawn(async move { usage.pace(pin!(work)).await }),
+            Some(usage) => tokio::spawn(async move { usage.throttle(pin!(work)).await }),
             None => tokio::spawn(work),
         }
     }

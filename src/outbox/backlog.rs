@@ -102,7 +102,7 @@ pub async fn read_fitting<F: Future<Output = Result<Page>>>(
         let reading = read(limit);
         let attempt = async {
             let page = reading.await?;
-            usage::reserve_in_all(EVENT_COPIES * page.bytes())?;
+            usage::reserve_total(EVENT_COPIES * page.bytes())?;
             Ok::<_, Error>(page)
         };
         match usage.run(pin!(attempt)).await {
@@ -110,7 +110,7 @@ pub async fn read_fitting<F: Future<Output = Result<Page>>>(
             Err(error) if error.code == Code::OverQuota => limit = limit.div_ceil(4),
             Err(error) => return Err(error),
             Ok(page) => {
-                usage.settle(EVENT_COPIES * page.bytes());
+                usage.keep_only(EVENT_COPIES * page.bytes());
                 return Ok(Some(Page { _usage: Some(usage), ..page }));
             }
         }

@@ -249,6 +249,6 @@ fn report_lag(deliveries: &[LaggingDelivery]) {
     for destination in telemetry::DESTINATIONS {
         let waiting = deliveries.iter().filter(|lagging| lagging.delivery.destination() == destination);
         let oldest = waiting.filter_map(LaggingDelivery::oldest).min();
-        telemetry::outbox_age(destination, oldest);
+        telemetry::set_outbox_age(destination, oldest);
     }
 }

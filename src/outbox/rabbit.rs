@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
-use crate::broker::{BrokerSettings, Link, PERSISTENT, Plan};
+use crate::broker::{BrokerConnection, BrokerSettings, PERSISTENT, Plan};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
@@ -70,7 +70,7 @@ pub struct Rabbit {
 }
 
 struct Connection {
-    link: Link,
+    link: BrokerConnection,
     /// A channel serves one page at a time, because lapin may hand a return to the confirm of any message on it.
     idle_channels: Mutex<Vec<Channel>>,
     declared: Mutex<BTreeSet<ShortString>>,
@@ -113,7 +113,7 @@ impl Rabbit {
             self.connections.invalidate(&id).await;
         }
         let connect = async {
-            let link = timeout(CONNECT_TIMEOUT, Link::open(&settings.producer, "forwarder")).await;
+            let link = timeout(CONNECT_TIMEOUT, BrokerConnection::open(&settings.producer, "forwarder")).await;
             let link = link.context("RabbitMQ does not answer")?.context("cannot connect to RabbitMQ")?;
             anyhow::Ok(Arc::new(Connection { link, idle_channels: Mutex::default(), declared: Mutex::default() }))
         };
@@ -132,7 +132,7 @@ impl Connection {
         if let Some(channel) = self.idle_channels.lock().await.pop() {
             return Ok(channel);
         }
-        let channel = self.link.connection.create_channel().await?;
+        let channel = self.link.create_channel().await?;
         channel.confirm_select(Default::default()).await?;
         Ok(channel)
     }

@@ -143,7 +143,7 @@ impl DeliveryWorker<'_> {
         let Delivery { tenant_id: tenant, id, .. } = &self.delivery;
         let destination = self.delivery.destination();
         tracing::warn!(tenant, delivery = %id, destination, failures, "cannot deliver an event: {reason:?}");
-        telemetry::delivery_failed(destination);
+        telemetry::count_delivery_failure(destination);
         let retry_after = match error.downcast_ref() {
             Some(Refusal::RetryAfter(_, pause)) => *pause,
             _ => Duration::ZERO,
@@ -334,12 +334,12 @@ impl DeliveryWorker<'_> {
         if delivered_count > 0 {
             checkpoint.delivered_at = Some(Time::now());
         }
-        telemetry::delivered(self.delivery.destination(), delivered_count);
+        telemetry::count_delivered(self.delivery.destination(), delivered_count);
     }
 
     fn count_unrouted(&self, kind: &str, time: Time) {
         self.unrouted().add(kind, time);
-        telemetry::unrouted(1);
+        telemetry::count_unrouted(1);
     }
 
     fn unrouted(&self) -> MutexGuard<'_, Unrouted> {

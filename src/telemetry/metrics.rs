@@ -9,15 +9,15 @@ use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use crate::values::Time;
 
 pub const DESTINATIONS: [&str; 2] = ["rabbitmq", "webhook"];
-const SECONDS: [f64; 13] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
-const COUNTS: [f64; 7] = [1.0, 4.0, 16.0, 32.0, 64.0, 256.0, 1024.0];
+const DURATION_BUCKETS: [f64; 13] = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0];
+const BATCH_SIZE_BUCKETS: [f64; 7] = [1.0, 4.0, 16.0, 32.0, 64.0, 256.0, 1024.0];
 /// Samples wait in memory until they are sorted into their buckets.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 static PROMETHEUS: LazyLock<PrometheusHandle> = LazyLock::new(|| {
-    let builder = PrometheusBuilder::new().set_buckets(&SECONDS);
-    let builder =
-        builder.and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("_postings".into()), &COUNTS));
+    let builder = PrometheusBuilder::new().set_buckets(&DURATION_BUCKETS);
+    let builder = builder
+        .and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("_postings".into()), &BATCH_SIZE_BUCKETS));
     builder.and_then(PrometheusBuilder::install_recorder).expect("there are buckets, and no other recorder")
 });
 
@@ -48,10 +48,10 @@ pub fn start_metrics() {
         .into_iter()
         .for_each(|level| level.set(0.0));
     drop((histogram!("partida_batch_postings"), histogram!("partida_recording_lag_seconds")));
-    unrouted(0);
+    count_unrouted(0);
     for destination in DESTINATIONS {
-        outbox_age(destination, None);
-        delivered(destination, 0);
+        set_outbox_age(destination, None);
+        count_delivered(destination, 0);
         counter!("partida_delivery_failures_total", "destination" => destination).absolute(0);
     }
     tokio::spawn(async {
@@ -115,35 +115,35 @@ impl Drop for Share {
     }
 }
 
-pub fn served(operation: &'static str, status: u16, time: Duration) {
+pub fn observe_request(operation: &'static str, status: u16, time: Duration) {
     counter!("partida_http_requests_total", "operation" => operation, "status" => status.to_string()).increment(1);
     histogram!("partida_http_request_duration_seconds", "operation" => operation).record(time);
 }
 
-pub fn decided(postings: usize) {
+pub fn observe_batch(postings: usize) {
     histogram!("partida_batch_postings").record(postings as f64);
 }
 
-pub fn recorded(decided_at: Time) {
-    histogram!("partida_recording_lag_seconds").record(age(decided_at));
+pub fn observe_recording_lag(decided_at: Time) {
+    histogram!("partida_recording_lag_seconds").record(age_seconds(decided_at));
 }
 
-pub fn outbox_age(destination: &'static str, oldest: Option<Time>) {
-    gauge!("partida_outbox_age_seconds", "destination" => destination).set(oldest.map_or(0.0, age));
+pub fn set_outbox_age(destination: &'static str, oldest: Option<Time>) {
+    gauge!("partida_outbox_age_seconds", "destination" => destination).set(oldest.map_or(0.0, age_seconds));
 }
 
-pub fn delivered(destination: &'static str, events: usize) {
+pub fn count_delivered(destination: &'static str, events: usize) {
     counter!("partida_events_delivered_total", "destination" => destination).increment(events as u64);
 }
 
-pub fn unrouted(events: u64) {
+pub fn count_unrouted(events: u64) {
     counter!("partida_events_unrouted_total").increment(events);
 }
 
-pub fn delivery_failed(destination: &'static str) {
+pub fn count_delivery_failure(destination: &'static str) {
     counter!("partida_delivery_failures_total", "destination" => destination).increment(1);
 }
 
-fn age(time: Time) -> f64 {
+fn age_seconds(time: Time) -> f64 {
     (Time::now().0 - time.0).as_seconds_f64().max(0.0)
 }

@@ -6,4 +6,4 @@ mod traces;
 
 pub use self::log::{LogSettings, start};
 pub use self::metrics::*;
-pub use self::traces::{batch_span, inject, record_span, request_span};
+pub use self::traces::{batch_span, inject_trace_context, record_span, request_span};

@@ -14,40 +14,40 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// The target of the spans that are exported.
 pub(super) const TARGET: &str = "trace";
-const PARENT: &str = "traceparent";
+const PARENT_HEADER: &str = "traceparent";
 
 pub fn request_span(operation: &'static str, headers: &HeaderMap) -> Span {
     let span = info_span!(target: TARGET, "request", otel.name = operation, otel.kind = "server");
-    adopt(span, headers.get(PARENT).and_then(|parent| parent.to_str().ok()).map(extract))
+    with_parents(span, headers.get(PARENT_HEADER).and_then(|parent| parent.to_str().ok()).map(extract))
 }
 
 /// Work that several requests share. It is in the trace of the first that is sampled, and links to the others.
 pub fn batch_span<'a>(name: &'static str, requests: impl Iterator<Item = &'a Span>) -> Span {
-    adopt(info_span!(target: TARGET, parent: None, "batch", otel.name = name), requests.map(Span::context))
+    with_parents(info_span!(target: TARGET, parent: None, "batch", otel.name = name), requests.map(Span::context))
 }
 
 /// The same for messages from the queue.
 pub fn record_span<'a>(messages: impl Iterator<Item = &'a BasicProperties>) -> Span {
     let parents =
-        messages.filter_map(|properties| properties.headers().as_ref()?.inner().get(PARENT)?.as_long_string());
+        messages.filter_map(|properties| properties.headers().as_ref()?.inner().get(PARENT_HEADER)?.as_long_string());
     let span = info_span!(target: TARGET, parent: None, "record", otel.kind = "consumer");
-    adopt(span, parents.map(|parent| extract(&parent.to_string())))
+    with_parents(span, parents.map(|parent| extract(&parent.to_string())))
 }
 
 /// Lets a message carry the current span.
-pub fn inject(headers: &mut FieldTable) {
+pub fn inject_trace_context(headers: &mut FieldTable) {
     let mut fields = HashMap::new();
     TraceContextPropagator::new().inject_context(&Span::current().context(), &mut fields);
-    if let Some(parent) = fields.remove(PARENT) {
-        headers.insert(PARENT.into(), AMQPValue::LongString(parent.into()));
+    if let Some(parent) = fields.remove(PARENT_HEADER) {
+        headers.insert(PARENT_HEADER.into(), AMQPValue::LongString(parent.into()));
     }
 }
 
 fn extract(parent: &str) -> Context {
-    TraceContextPropagator::new().extract(&HashMap::from([(PARENT.to_owned(), parent.to_owned())]))
+    TraceContextPropagator::new().extract(&HashMap::from([(PARENT_HEADER.to_owned(), parent.to_owned())]))
 }
 
-fn adopt(span: Span, parents: impl IntoIterator<Item = Context>) -> Span {
+fn with_parents(span: Span, parents: impl IntoIterator<Item = Context>) -> Span {
     if !span.is_disabled() {
         let mut parents = Vec::from_iter(parents);
         parents.sort_by_key(|parent| !parent.span().span_context().is_sampled());

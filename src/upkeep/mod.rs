@@ -14,7 +14,7 @@ use tokio::sync::watch;
 
 pub use balance_sync::SyncSettings;
 
-use crate::broker::Usage;
+use crate::broker::QueuesInUse;
 use crate::error::Result;
 use crate::journal::{Journals, epoch};
 use crate::store::tables::journal::{self, State};
@@ -46,7 +46,7 @@ async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::
         match in_use(journals).await {
             Ok(rows) => {
                 if let Some(brokers) = &journals.brokers {
-                    brokers.set_usage(usage_by_tenant(&rows));
+                    brokers.set_queues_in_use(queues_by_tenant(&rows));
                 }
                 halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
                 sender.send_replace(rows);
@@ -82,8 +82,8 @@ async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
 }
 
 /// The queues that each tenant's ledgers use, and whether a ledger is waiting for one to be drained.
-fn usage_by_tenant(rows: &[journal::Model]) -> BTreeMap<String, Usage> {
-    let mut by_tenant = BTreeMap::<_, Usage>::new();
+fn queues_by_tenant(rows: &[journal::Model]) -> BTreeMap<String, QueuesInUse> {
+    let mut by_tenant = BTreeMap::<_, QueuesInUse>::new();
     for row in rows.iter().filter(|row| row.state != State::Halted) {
         if let Some(queue) = &row.queue {
             let needs_drain = by_tenant.entry(row.tenant_id.clone()).or_default().entry(queue.clone()).or_default();

@@ -62,19 +62,19 @@ impl Amount {
 
     /// How many decimals it takes to write.
     pub fn decimals(self) -> u8 {
-        (0..DECIMALS as u8).find(|&scale| self.0 % unit(scale) == 0).unwrap_or(DECIMALS as u8)
+        (0..DECIMALS as u8).find(|&scale| self.0 % step_size(scale) == 0).unwrap_or(DECIMALS as u8)
     }
 
     /// The fewest decimals with which this amount has `digits` significant digits, or else all there are. Zero has none.
     pub fn decimals_for_digits(self, digits: u8) -> Option<u8> {
         let least_steps = I256::from(10u128.pow(u32::from(digits) - 1));
-        let found = (0..Self::SCALE_MAX).find(|&scale| self.0.abs() / unit(scale) >= least_steps);
+        let found = (0..Self::SCALE_MAX).find(|&scale| self.0.abs() / step_size(scale) >= least_steps);
         (self != Self::ZERO).then_some(found.unwrap_or(Self::SCALE_MAX))
     }
 
     /// Without the decimals beyond `scale`. It must not be negative.
     pub fn rounded_down(self, scale: u8) -> Self {
-        Self(self.0 - self.0 % unit(scale))
+        Self(self.0 - self.0 % step_size(scale))
     }
 
     /// Shares this amount out in proportion to `weights`, in steps of `scale` decimals, so that the shares add up to it
@@ -82,7 +82,8 @@ impl Amount {
     /// first. Nothing may be negative, the weights not all zero, and this amount no finer than `scale`.
     pub fn apportion(self, weights: &[Self], scale: u8) -> Vec<Self> {
         let wide = |units: I256| BigUint::from_bytes_le(&units.to_le_bytes());
-        let (steps, whole) = (wide(self.0 / unit(scale)), weights.iter().map(|weight| wide(weight.0)).sum::<BigUint>());
+        let (steps, whole) =
+            (wide(self.0 / step_size(scale)), weights.iter().map(|weight| wide(weight.0)).sum::<BigUint>());
         let exact: Vec<_> = weights.iter().map(|weight| wide(weight.0) * &steps).collect();
         let mut shares: Vec<_> = exact.iter().map(|exact| exact / &whole).collect();
         let mut by_loss = Vec::from_iter(0..weights.len());
@@ -91,7 +92,7 @@ impl Amount {
         by_loss[..left_over].iter().for_each(|&index| shares[index] += 1u8);
         let narrow =
             |share: &BigUint| share.iter_u64_digits().rev().fold(I256::ZERO, |n, digit| (n << 64) + I256::from(digit));
-        shares.iter().map(|share| Self(narrow(share) * unit(scale))).collect()
+        shares.iter().map(|share| Self(narrow(share) * step_size(scale))).collect()
     }
 
     fn bounded(units: I256) -> Option<Self> {
@@ -123,7 +124,7 @@ impl Amount {
     }
 }
 
-fn unit(scale: u8) -> I256 {
+fn step_size(scale: u8) -> I256 {
     I256::from(ONE / 10u128.pow(scale.into()))
 }
 

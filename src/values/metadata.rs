@@ -37,7 +37,7 @@ impl Metadata {
                 Value::Object(_) => (Code::NestedMetadata, "must be a string, a number or a boolean".into()),
                 Value::Array(_) => (Code::MetadataValueTooLong, "must be a string, a number or a boolean".into()),
                 Value::String(text) if text.contains('\0') => (Code::InvalidField, "must not contain NUL".into()),
-                _ if size(value) > VALUE_BYTES_MAX => {
+                _ if text_bytes(value) > VALUE_BYTES_MAX => {
                     (Code::MetadataValueTooLong, format!("must be at most {VALUE_BYTES_MAX} bytes"))
                 }
                 Value::Number(number) if exponent(number.as_str()).is_none_or(|exponent| exponent > EXPONENT_MAX) => {
@@ -86,7 +86,7 @@ impl Metadata {
 
     /// Roughly the bytes that it takes in memory, also once it is read back from PostgreSQL.
     pub fn estimated_bytes(&self) -> usize {
-        self.0.iter().map(|(key, value)| 64 + key.len() + size(value) + zeros(value)).sum()
+        self.0.iter().map(|(key, value)| 64 + key.len() + text_bytes(value) + expanded_zeros(value)).sum()
     }
 }
 
@@ -94,7 +94,7 @@ fn depth(value: &Value) -> usize {
     value.as_object().map_or(0, |map| 1 + map.values().map(depth).max().unwrap_or(0))
 }
 
-fn size(value: &Value) -> usize {
+fn text_bytes(value: &Value) -> usize {
     match value {
         Value::String(text) => text.len(),
         Value::Number(number) => number.as_str().len(),
@@ -103,7 +103,7 @@ fn size(value: &Value) -> usize {
 }
 
 /// At most how many zeros a number gains by being written out.
-fn zeros(value: &Value) -> usize {
+fn expanded_zeros(value: &Value) -> usize {
     value.as_number().and_then(|number| exponent(number.as_str())).map_or(0, usize::from)
 }
 

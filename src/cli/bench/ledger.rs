@@ -38,7 +38,7 @@ pub struct Pattern {
 
 /// More JSON fields, each with its comma. Bodies are formatted as text, to leave the machine's time to the server.
 #[derive(Default)]
-pub struct Fields {
+pub struct ExtraFields {
     pub transaction: String,
     pub payer: String,
     pub payee: String,
@@ -85,13 +85,16 @@ impl Ledger {
             shortfall_max: 0.into(),
         };
         let aliases = (1..=pairs).flat_map(|number| [format!("@payer{number}"), format!("@payee{number}")]);
-        each(aliases, SETUP_CONNECTIONS, async |alias| ledger.open(&alias).await).await?;
+        for_each_concurrently(aliases, SETUP_CONNECTIONS, async |alias| ledger.create_account(&alias).await).await?;
         let payers = Vec::from_iter(1..=pairs);
-        each(payers.chunks(FUNDED_AT_ONCE), HISTORY_CONNECTIONS, async |payers| ledger.fund(payers).await).await?;
+        for_each_concurrently(payers.chunks(FUNDED_AT_ONCE), HISTORY_CONNECTIONS, async |payers| {
+            ledger.fund(payers).await
+        })
+        .await?;
         Ok(ledger)
     }
 
-    pub async fn open(&self, alias: &str) -> anyhow::Result<()> {
+    pub async fn create_account(&self, alias: &str) -> anyhow::Result<()> {
         self.api.create("accounts", &json!({"alias": alias, "assetCode": "USD", "type": "deposit"})).await.map(drop)
     }
 
@@ -102,20 +105,22 @@ impl Ledger {
         self.post("transactions/inflow", body, 1, 0).await.map(drop)
     }
 
-    pub async fn fill(&self, transfers: u32) -> anyhow::Result<()> {
+    pub async fn post_history(&self, transfers: u32) -> anyhow::Result<()> {
         let Pattern { batch, .. } = self.pattern;
         let sizes = (0..transfers).step_by(batch as usize).map(|done| batch.min(transfers - done));
-        each(sizes, HISTORY_CONNECTIONS, async |size| self.pay_batch(size).await).await
+        for_each_concurrently(sizes, HISTORY_CONNECTIONS, async |size| self.pay_batch(size).await).await
     }
 
     /// Returns the answer.
-    pub async fn pay(&self, fields: &Fields) -> anyhow::Result<Vec<u8>> {
+    pub async fn pay(&self, fields: &ExtraFields) -> anyhow::Result<Vec<u8>> {
         self.post("transactions/json", self.transfer(fields), 1, 1).await
     }
 
     pub async fn pay_batch(&self, size: u32) -> anyhow::Result<()> {
-        let keyed =
-            || Fields { transaction: format!(r#""idempotencyKey":"{}","#, Uuid::new_v4()), ..Fields::default() };
+        let keyed = || ExtraFields {
+            transaction: format!(r#""idempotencyKey":"{}","#, Uuid::new_v4()),
+            ..ExtraFields::default()
+        };
         let transfers = Vec::from_iter((0..size).map(|_| self.transfer(&keyed()))).join(",");
         let body = format!(r#"{{"atomic":true,"transactions":[{transfers}]}}"#);
         self.post("transactions/batch", body, size, size.into()).await.map(drop)
@@ -133,7 +138,7 @@ impl Ledger {
         self.post(&format!("transactions/{id}/revert"), String::new(), 1, -1).await.map(drop)
     }
 
-    pub async fn any_balance(&self) -> anyhow::Result<()> {
+    pub async fn read_any_balance(&self) -> anyhow::Result<()> {
         self.get(&format!("accounts/alias/@payer{}/balances", self.payer())).await.map(drop)
     }
 
@@ -173,7 +178,7 @@ impl Ledger {
         answer
     }
 
-    fn transfer(&self, Fields { transaction, payer, payee }: &Fields) -> String {
+    fn transfer(&self, ExtraFields { transaction, payer, payee }: &ExtraFields) -> String {
         let (value, metadata) = (self.value(), &self.metadata);
         let from = leg(payer, "payer", self.payer(), value);
         let to = Vec::from_iter((0..value).map(|_| leg(payee, "payee", fastrand::u32(1..=self.pairs), 1))).join(",");
@@ -202,7 +207,7 @@ impl Ledger {
     }
 }
 
-async fn each<T>(
+async fn for_each_concurrently<T>(
     items: impl Iterator<Item = T>,
     at_once: usize,
     work: impl AsyncFn(T) -> anyhow::Result<()>,

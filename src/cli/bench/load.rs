@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::ledger::{Fields, Ledger};
+use super::ledger::{ExtraFields, Ledger};
 use crate::client::{send, text};
 
 /// Transfers that are posted for a read to find.
@@ -43,10 +43,10 @@ pub enum Load {
     Events,
 }
 
-pub struct Prepared<'a> {
+pub struct PreparedLoad<'a> {
     load: Load,
     ledger: &'a Ledger,
-    fields: Fields,
+    fields: ExtraFields,
     /// For a read.
     paths: Vec<String>,
 }
@@ -60,11 +60,11 @@ impl Load {
         if self.posts() { "postings" } else { "requests" }
     }
 
-    pub async fn prepare(self, ledger: &Ledger) -> anyhow::Result<Prepared<'_>> {
+    pub async fn prepare(self, ledger: &Ledger) -> anyhow::Result<PreparedLoad<'_>> {
         let fields = match self {
-            Self::Holds => Fields { transaction: r#""pending":true,"#.into(), ..Fields::default() },
+            Self::Holds => ExtraFields { transaction: r#""pending":true,"#.into(), ..ExtraFields::default() },
             Self::Routed => enforce_route(ledger).await?,
-            _ => Fields::default(),
+            _ => ExtraFields::default(),
         };
         let mut paths = Vec::new();
         if matches!(self, Self::Transactions | Self::Pages | Self::Operations | Self::Statements | Self::Events) {
@@ -72,7 +72,7 @@ impl Load {
                 paths.push(self.path(&serde_json::from_slice(&ledger.pay(&fields).await?)?)?);
             }
         }
-        Ok(Prepared { load: self, ledger, fields, paths })
+        Ok(PreparedLoad { load: self, ledger, fields, paths })
     }
 
     fn path(self, transaction: &Value) -> anyhow::Result<String> {
@@ -93,7 +93,7 @@ impl Display for Load {
     }
 }
 
-impl Prepared<'_> {
+impl PreparedLoad<'_> {
     /// Returns how many of the load's unit that was.
     pub async fn perform(&self) -> anyhow::Result<u32> {
         let Self { ledger, fields, paths, .. } = self;
@@ -102,9 +102,9 @@ impl Prepared<'_> {
             Load::Batches => ledger.pay_batch(ledger.pattern.batch).await.map(|()| ledger.pattern.batch),
             Load::Holds => ledger.commit(&ledger.pay(fields).await?).await.map(|()| 2),
             Load::Reverts => ledger.revert(&ledger.pay(fields).await?).await.map(|()| 2),
-            Load::Accounts => ledger.open(&Uuid::new_v4().to_string()).await.map(|()| 1),
+            Load::Accounts => ledger.create_account(&Uuid::new_v4().to_string()).await.map(|()| 1),
             Load::Mixed if fastrand::u8(..5) == 0 => ledger.pay(fields).await.map(|_| 1),
-            Load::Balances | Load::Mixed => ledger.any_balance().await.map(|()| 1),
+            Load::Balances | Load::Mixed => ledger.read_any_balance().await.map(|()| 1),
             _ => ledger.get(&paths[fastrand::usize(..paths.len())]).await.map(|_| 1),
         }
     }
@@ -114,7 +114,7 @@ impl Prepared<'_> {
     }
 }
 
-async fn enforce_route(ledger: &Ledger) -> anyhow::Result<Fields> {
+async fn enforce_route(ledger: &Ledger) -> anyhow::Result<ExtraFields> {
     let rubric = json!({"code": "1", "description": "Bench"});
     let side = async |kind| {
         let account = json!({"ruleType": "account_type", "validIf": ["deposit"]});
@@ -127,7 +127,7 @@ async fn enforce_route(ledger: &Ledger) -> anyhow::Result<Fields> {
     validate_routes(ledger, true).await?;
     let field = |id| format!(r#""routeId":"{id}","#);
     let [payer, payee] = sides.map(field);
-    Ok(Fields { transaction: field(route), payer, payee })
+    Ok(ExtraFields { transaction: field(route), payer, payee })
 }
 
 async fn validate_routes(ledger: &Ledger, is_on: bool) -> anyhow::Result<()> {

@@ -74,7 +74,7 @@ async fn set_up(options: &Options) -> anyhow::Result<Vec<Ledger>> {
     let create = async |_| {
         let api = if options.tenants.is_some() { api.new_tenant().await? } else { api.clone() };
         let ledger = Ledger::create(api, pairs, options.pattern).await?;
-        ledger.fill(options.history / count).await.map(|()| ledger)
+        ledger.post_history(options.history / count).await.map(|()| ledger)
     };
     stream::iter(0..count).map(create).buffered(SETUP_LEDGERS).try_collect().await
 }

@@ -9,7 +9,7 @@ use tracing::Instrument;
 
 use super::message::{Message, MessageHeaders};
 use super::{parking, quarantine};
-use crate::broker::{Handler, Verdict};
+use crate::broker::{Disposition, Handler};
 use crate::error::{Error, Result};
 use crate::journal::Journals;
 use crate::posting::{Entry, Undecodable};
@@ -76,7 +76,7 @@ impl BulkRecorder {
 }
 
 impl Handler for BulkRecorder {
-    async fn handle(&self, deliveries: &[Delivery]) -> Result<Vec<Verdict>> {
+    async fn handle(&self, deliveries: &[Delivery]) -> Result<Vec<Disposition>> {
         let unpacked: Vec<_> = deliveries.iter().map(|delivery| Message::unpack(&delivery.data)).collect();
         let sound: Vec<_> = unpacked.iter().flatten().filter(|message| !message.entries.is_empty()).collect();
         let span = telemetry::record_span(deliveries.iter().map(|delivery| &delivery.properties));
@@ -84,7 +84,7 @@ impl Handler for BulkRecorder {
             Err(error) if error.is_transient() => return Err(error),
             result => result.is_err(),
         };
-        let mut verdicts = vec![Verdict::Done; deliveries.len()];
+        let mut verdicts = vec![Disposition::Ack; deliveries.len()];
         for ((delivery, message), verdict) in deliveries.iter().zip(&unpacked).zip(&mut verdicts) {
             match message {
                 Ok(message) if has_poison && !message.entries.is_empty() => match self.record(&[message]).await {
@@ -97,7 +97,7 @@ impl Handler for BulkRecorder {
                 Err(Undecodable::Broken(reason)) => self.quarantine(delivery, reason.clone()).await?,
                 Err(newer @ Undecodable::Newer(_)) => {
                     tracing::warn!("leaving a message in the queue: {newer}");
-                    *verdict = Verdict::Leave;
+                    *verdict = Disposition::Requeue;
                 }
             }
         }

@@ -7,7 +7,7 @@ use lapin::types::{AMQPValue, FieldTable};
 use serde_bytes::{ByteBuf, Bytes};
 use uuid::Uuid;
 
-use crate::broker::Outgoing;
+use crate::broker::OutgoingMessage;
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::{self, Entry, Undecodable};
 use crate::store::tables::journal::Model as Journal;
@@ -33,7 +33,7 @@ pub struct MessageHeaders {
     pub last_entry: i64,
 }
 
-pub fn pack(journal: &Journal, mut entries: &[Arc<Entry>]) -> Vec<Outgoing> {
+pub fn pack(journal: &Journal, mut entries: &[Arc<Entry>]) -> Vec<OutgoingMessage> {
     let mut messages = Vec::new();
     while !entries.is_empty() {
         let mut bytes = 0;
@@ -49,22 +49,22 @@ pub fn pack(journal: &Journal, mut entries: &[Arc<Entry>]) -> Vec<Outgoing> {
 }
 
 /// A message like no other, which consumers drop.
-pub fn marker() -> Outgoing {
+pub fn marker() -> OutgoingMessage {
     outgoing(LedgerId::default(), EpochId(Uuid::new_v4()), &[])
 }
 
-fn outgoing(ledger_id: LedgerId, epoch: EpochId, entries: &[Arc<Entry>]) -> Outgoing {
+fn outgoing(ledger_id: LedgerId, epoch: EpochId, entries: &[Arc<Entry>]) -> OutgoingMessage {
     let last_entry = entries.last().map_or(0, |entry| entry.number);
     let label = [(LEDGER, ledger_id.to_string()), (EPOCH, epoch.to_string()), (LAST_ENTRY, last_entry.to_string())];
     let mut headers = FieldTable::default();
     for (name, value) in label {
         headers.insert(name.into(), AMQPValue::LongString(value.into()));
     }
-    crate::telemetry::inject(&mut headers);
+    crate::telemetry::inject_trace_context(&mut headers);
     let encoded: Vec<_> = entries.iter().map(|entry| Bytes::new(entry.encoded())).collect();
     let properties =
         BasicProperties::default().with_content_type("application/vnd.msgpack".into()).with_headers(headers);
-    Outgoing { body: posting::encode(&(ledger_id, epoch, encoded)), properties }
+    OutgoingMessage { body: posting::encode(&(ledger_id, epoch, encoded)), properties }
 }
 
 impl Message {

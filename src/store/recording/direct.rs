@@ -56,6 +56,6 @@ impl BatchQuery for LargeRunRecorder {
     const BATCH_MAX: usize = 1;
 
     async fn run(&mut self, runs: &[EntryRun]) -> Result<Vec<Outcome>> {
-        processors::apart(self.0.run(runs)).await
+        processors::run_off_workers(self.0.run(runs)).await
     }
 }

@@ -126,7 +126,7 @@ impl BatchQuery for Recorder {
         let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max, if_locked).await)?;
         for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
             self.commits.notify(run.ledger_id.into());
-            run.entries.iter().for_each(|entry| telemetry::recorded(entry.head().stamp.time));
+            run.entries.iter().for_each(|entry| telemetry::observe_recording_lag(entry.head().stamp.time));
         }
         Ok(outcomes)
     }

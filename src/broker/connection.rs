@@ -16,18 +16,18 @@ pub const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Outgoing {
+pub struct OutgoingMessage {
     pub body: Vec<u8>,
     pub properties: BasicProperties,
 }
 
-pub struct Link {
-    pub connection: Arc<Connection>,
-    confirming: Channel,
+pub struct BrokerConnection {
+    inner: Arc<Connection>,
+    publish_channel: Channel,
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Count {
+pub struct QueueCounts {
     pub ready: u32,
     pub consumers: u32,
 }
@@ -38,21 +38,25 @@ pub struct Subscription {
     pub deliveries: Consumer,
 }
 
-impl Link {
+impl BrokerConnection {
     pub async fn open(uri: &AMQPUri, role: &str) -> lapin::Result<Self> {
         let properties = ConnectionProperties::default().with_connection_name(format!("partida {role}").into());
         let connection = Connection::connect_uri(uri.clone(), properties).await?;
-        let confirming = connection.create_channel().await?;
-        confirming.confirm_select(Default::default()).await?;
-        Ok(Self { connection: connection.into(), confirming })
+        let publish_channel = connection.create_channel().await?;
+        publish_channel.confirm_select(Default::default()).await?;
+        Ok(Self { inner: connection.into(), publish_channel })
+    }
+
+    pub async fn create_channel(&self) -> lapin::Result<Channel> {
+        self.inner.create_channel().await
     }
 
     pub fn is_connected(&self) -> bool {
-        self.connection.status().connected() && self.confirming.status().connected()
+        self.inner.status().connected() && self.publish_channel.status().connected()
     }
 
     pub fn is_blocked(&self) -> bool {
-        self.connection.status().blocked()
+        self.inner.status().blocked()
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
@@ -66,13 +70,13 @@ impl Link {
         &self,
         exchange: &ShortString,
         key: &ShortString,
-        messages: Vec<Outgoing>,
+        messages: Vec<OutgoingMessage>,
     ) -> anyhow::Result<()> {
         let options = BasicPublishOptions { mandatory: true, ..Default::default() };
-        for Outgoing { body, properties } in messages {
+        for OutgoingMessage { body, properties } in messages {
             let properties = properties.with_delivery_mode(PERSISTENT);
             let confirm =
-                self.confirming.basic_publish(exchange.clone(), key.clone(), options, &body, properties).await?;
+                self.publish_channel.basic_publish(exchange.clone(), key.clone(), options, &body, properties).await?;
             match confirm.await? {
                 Confirmation::Ack(None) => {}
                 Confirmation::Ack(Some(_)) => bail!("no queue is bound to `{exchange}` with the key `{key}`"),
@@ -86,7 +90,7 @@ impl Link {
     pub async fn ensure_exchange(&self, name: &ShortString, kind: ExchangeKind) -> lapin::Result<()> {
         let declare = async |passive| {
             let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
-            let channel = self.connection.create_channel().await?;
+            let channel = self.inner.create_channel().await?;
             channel.exchange_declare(name.clone(), kind.clone(), options, FieldTable::default()).await
         };
         match declare(true).await {
@@ -96,11 +100,11 @@ impl Link {
     }
 
     /// `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.
-    pub async fn count(&self, queue: &str) -> anyhow::Result<Option<Count>> {
-        let channel = self.connection.create_channel().await?;
+    pub async fn count(&self, queue: &str) -> anyhow::Result<Option<QueueCounts>> {
+        let channel = self.inner.create_channel().await?;
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
         match channel.queue_declare(queue.into(), passive, FieldTable::default()).await {
-            Ok(found) => Ok(Some(Count { ready: found.message_count(), consumers: found.consumer_count() })),
+            Ok(found) => Ok(Some(QueueCounts { ready: found.message_count(), consumers: found.consumer_count() })),
             Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -108,7 +112,7 @@ impl Link {
 
     /// Needs only the permission to read.
     pub async fn subscribe(&self, queue: &str, prefetch: u16) -> lapin::Result<Subscription> {
-        let channel = self.connection.create_channel().await?;
+        let channel = self.inner.create_channel().await?;
         channel.basic_qos(prefetch, Default::default()).await?;
         let deliveries = channel
             .basic_consume(queue.into(), "".into(), BasicConsumeOptions::default(), FieldTable::default())
@@ -119,9 +123,9 @@ impl Link {
 
 /// lapin closes a connection when nothing uses it any more, but a `basic_consume` that is abandoned halfway uses it
 /// for ever. That consumer would keep every later drain from ending.
-impl Drop for Link {
+impl Drop for BrokerConnection {
     fn drop(&mut self) {
-        let connection = self.connection.clone();
+        let connection = self.inner.clone();
         if let Ok(runtime) = tokio::runtime::Handle::try_current() {
             runtime.spawn(async move {
                 tokio::time::timeout(CLOSE_TIMEOUT, connection.close(REPLY_SUCCESS, "".into())).await

@@ -15,7 +15,7 @@ use crate::memory::usage::Usage;
 const PIECE_BYTES: usize = 32 << 10;
 
 /// A body that keeps its request's memory reserved until the last piece has been taken.
-pub struct Outgoing {
+pub struct ResponseBody {
     body: BoxBody<Bytes, io::Error>,
     /// What is left of the body's last chunk.
     rest: Bytes,
@@ -25,11 +25,11 @@ pub struct Outgoing {
     _usage: Usage,
 }
 
-impl Outgoing {
+impl ResponseBody {
     /// A stream keeps all that its request has reserved, since its work goes on.
     pub fn new(body: BoxBody<Bytes, io::Error>, usage: Usage, peer: Arc<Peer>) -> Self {
         if let Some(bytes) = body.size_hint().exact() {
-            usage.settle(bytes as usize);
+            usage.keep_only(bytes as usize);
         }
         peer.note_readiness(true);
         Self { body, rest: Bytes::new(), is_ready: true, peer, _usage: usage }
@@ -42,14 +42,14 @@ impl Outgoing {
     }
 }
 
-impl Drop for Outgoing {
+impl Drop for ResponseBody {
     fn drop(&mut self) {
         self.set_ready(false);
         self.peer.note_piece_taken();
     }
 }
 
-impl Body for Outgoing {
+impl Body for ResponseBody {
     type Data = Bytes;
     type Error = io::Error;
 
