@@ -6,7 +6,7 @@ use poem_openapi::payload::{Json, PlainText};
 use poem_openapi::{ApiResponse, Enum, Object, OpenApi};
 use tokio::time::timeout;
 
-use crate::broker::{BreakerState, Brokers};
+use crate::broker::{BreakerState, BrokerCounts, Brokers};
 use crate::error::Result;
 use crate::http::{Service, Tag};
 use crate::values::Time;
@@ -118,10 +118,10 @@ async fn check(ping: impl Future<Output = Option<Result<()>>>) -> Check {
 
 /// Anyone may read the result, so it names no tenant.
 fn check_brokers(brokers: &Brokers) -> Check {
-    let (breaker_state, reason) = match (brokers.pinned(), brokers.census()) {
+    let (breaker_state, reason) = match (brokers.pinned(), brokers.counts()) {
         (Some(broker), _) => (broker.breaker_state(), broker.unavailable_reason()),
-        (None, (_, 0)) => (None, None),
-        (None, (open, failing)) => {
+        (None, BrokerCounts { failing: 0, .. }) => (None, None),
+        (None, BrokerCounts { open, failing }) => {
             (None, Some(format!("{failing} of {open} tenants cannot publish; the log says why")))
         }
     };

@@ -11,30 +11,28 @@ pub struct ClaimRules {
     pub audience_claim: String,
     pub audiences: Vec<String>,
     pub tenant_claim: String,
-    /// Whose a token without that claim is.
+    /// A token without the tenant claim belongs to this tenant.
     pub default_tenant: Option<&'static str>,
     pub scope_claims: Vec<String>,
-    /// A scope without it is meant for another API.
+    /// A scope without this prefix is meant for another API.
     pub scope_prefix: String,
     /// Some providers grant any scope that is asked for, so the scope alone makes no administrator.
     pub admin_subjects: Vec<String>,
 }
 
 impl ClaimRules {
-    /// Takes the claims of a token whose signature is good.
+    /// Works out what a token grants. Its signature must have been verified already.
     pub(super) fn grant(&self, claims: &Value) -> Result<Grant> {
-        if !strings(claim(claims, &self.audience_claim))
-            .any(|audience| self.audiences.iter().any(|own| own == audience))
-        {
+        let is_accepted = |audience: &str| self.audiences.iter().any(|accepted| accepted == audience);
+        if !strings(claim(claims, &self.audience_claim)).any(is_accepted) {
             return Err(invalid(&format!("its `{}` does not name this audience", self.audience_claim)));
         }
         let tenant_id = match claim(claims, &self.tenant_claim) {
             Value::Null => self.default_tenant.map(String::from),
             Value::String(id) => Some(id.clone()),
             _ => {
-                return Err(
-                    Code::InvalidTenant.because(format!("The token's `{}` is not a string.", self.tenant_claim))
-                );
+                let problem = format!("The token's `{}` is not a string.", self.tenant_claim);
+                return Err(Code::InvalidTenant.because(problem));
             }
         };
         let subject = claims["sub"].as_str().map(String::from);
@@ -50,18 +48,22 @@ impl ClaimRules {
     }
 
     fn scopes(&self, claims: &Value) -> Scopes {
-        let words =
-            self.scope_claims.iter().flat_map(|name| strings(claim(claims, name))).flat_map(str::split_whitespace);
+        let lists = self.scope_claims.iter().flat_map(|name| strings(claim(claims, name)));
+        let words = lists.flat_map(str::split_whitespace);
         Scopes::among(words.filter_map(|word| word.strip_prefix(self.scope_prefix.as_str())))
     }
 }
 
-/// Null if it is missing.
+/// Finds a claim by its key or its JSON pointer. A missing claim is null.
 fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
     if name.starts_with('/') { claims.pointer(name).unwrap_or(&Value::Null) } else { &claims[name] }
 }
 
-/// A string, or the strings of an array.
+/// Yields the claim itself if it is a string, or its strings if it is an array.
 fn strings(claim: &Value) -> impl Iterator<Item = &str> {
-    claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice).iter().filter_map(Value::as_str)
+    let values = match claim {
+        Value::Array(values) => values.as_slice(),
+        single => std::slice::from_ref(single),
+    };
+    values.iter().filter_map(Value::as_str)
 }

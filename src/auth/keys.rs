@@ -18,9 +18,9 @@ use crate::store::Database;
 use crate::values::Time;
 
 const ALGORITHM: Algorithm = Algorithm::EdDSA;
-/// Of the tokens of release 0.1.0.
+/// Release 0.1.0 signed its tokens with this algorithm and a shared secret.
 const RETIRED_ALGORITHM: Algorithm = Algorithm::HS256;
-/// Tells our keys from an identity provider's.
+/// Our key ids start with this, which tells them from an identity provider's.
 const ID_PREFIX: &str = "partida-";
 
 pub struct Keys {
@@ -37,7 +37,7 @@ struct OwnKey {
     private: EncodingKey,
 }
 
-/// What checks a token's signature.
+/// A key that checks a token's signature.
 pub(super) struct Verifier {
     pub key: DecodingKey,
     pub algorithm: Algorithm,
@@ -45,7 +45,7 @@ pub(super) struct Verifier {
 }
 
 pub struct PublicKey {
-    /// As a token's `kid` has it.
+    /// This is the `kid` in the header of the tokens that the key verifies.
     pub id: String,
     pub bytes: Vec<u8>,
 }
@@ -61,7 +61,7 @@ impl Keys {
         header.alg == RETIRED_ALGORITHM || header.kid.as_ref().is_some_and(|id| id.starts_with(ID_PREFIX))
     }
 
-    /// `expires_at` is the token's end, in seconds since 1970.
+    /// Makes a token of the claims. `expires_at` is when it expires, in seconds since 1970.
     pub(super) async fn sign(&self, claims: &impl Serialize, expires_at: u64) -> Result<String> {
         let OwnKey { id, private } = self.own_key_until(expires_at).await?;
         let mut header = Header::new(ALGORITHM);
@@ -91,7 +91,8 @@ impl Keys {
             let key = DecodingKey::from_secret(secret).map_err(Error::internal)?;
             return Ok(Verifier { key, algorithm: RETIRED_ALGORITHM, expires_at: *expires_at });
         }
-        let id = header.kid.as_ref().and_then(|id| id.strip_prefix(ID_PREFIX)?.parse().ok()).ok_or_else(unknown)?;
+        let id = header.kid.as_ref().and_then(|kid| kid.strip_prefix(ID_PREFIX)).ok_or_else(unknown)?;
+        let id = id.parse().map_err(|_| unknown())?;
         let row = self.directory.find(|directory| directory.token_key(id)).await?.ok_or_else(unknown)?;
         Ok(Verifier {
             key: DecodingKey::from_ed_der(&row.public_key),
@@ -100,7 +101,7 @@ impl Keys {
         })
     }
 
-    /// Of all servers, also one that made its key a moment ago.
+    /// Returns the public keys of all servers, including a key that was made a moment ago.
     pub async fn published(&self) -> Result<Vec<PublicKey>> {
         self.directory.refresh().await?;
         let rows = self.directory.token_keys().into_iter();

@@ -1,4 +1,4 @@
-//! Tokens. They are verified here, with no call to anyone on a request's way.
+//! Issues and verifies access tokens. A token is verified in this process, with keys that are cached here.
 
 mod claims;
 mod issuer;
@@ -23,7 +23,7 @@ use crate::registry::Scopes;
 
 const TOKEN_BYTES_MAX: usize = 16 << 10;
 const CACHE_BYTES_MAX: u64 = 32 << 20;
-/// What a cached token takes beside its text, roughly.
+/// This is roughly the memory that a cached token takes in addition to its text.
 const GRANT_BYTES: u32 = 256;
 /// Bounds how long a token outlives the removal of its key from the identity provider.
 const CACHE_LIFETIME: Duration = Duration::from_secs(60);
@@ -31,32 +31,44 @@ const CACHE_LIFETIME: Duration = Duration::from_secs(60);
 pub struct Auth {
     pub issuer: Issuer,
     provider: Option<Provider>,
-    /// Only that a signature and its claims were good is cached. Expiry, the client and the tenant are checked each time.
+    /// Caches the tokens whose signature and claims were good. Expiry, client and tenant are still checked each time.
     verified: Cache<String, Arc<Grant>>,
 }
 
-/// What a token says.
+/// Who a verified token belongs to, and what it allows.
 pub struct Grant {
     pub tenant_id: Option<String>,
     pub scopes: Scopes,
-    /// In seconds since 1970.
+    /// This is in seconds since 1970.
     expires_at: u64,
-    /// With the generation of its secret, if the built-in issuer made the token.
-    client: Option<(Uuid, i32)>,
-    /// Its `sub`, if an identity provider made the token.
+    /// This is set if the built-in issuer made the token.
+    client: Option<TokenClient>,
+    /// This is the `sub` claim, if an identity provider made the token.
     pub subject: Option<String>,
+}
+
+/// The client that a token was issued to.
+#[derive(Clone, Copy)]
+struct TokenClient {
+    id: Uuid,
+    /// A new secret starts a new generation, which ends the tokens of the earlier ones.
+    generation: i32,
 }
 
 impl Grant {
     pub fn client_id(&self) -> Option<Uuid> {
-        self.client.map(|(id, _)| id)
+        self.client.map(|client| client.id)
     }
 }
 
 impl Auth {
     pub fn new(issuer: Issuer, provider: Option<Provider>) -> Self {
-        let verified = Cache::builder().weigher(|token: &String, _| GRANT_BYTES + token.len() as u32);
-        Self { issuer, provider, verified: verified.max_capacity(CACHE_BYTES_MAX).time_to_live(CACHE_LIFETIME).build() }
+        let verified = Cache::builder()
+            .weigher(|token: &String, _| GRANT_BYTES + token.len() as u32)
+            .max_capacity(CACHE_BYTES_MAX)
+            .time_to_live(CACHE_LIFETIME)
+            .build();
+        Self { issuer, provider, verified }
     }
 
     /// Takes the `Authorization` header, which is `Bearer <token>` or the bare token.
@@ -74,8 +86,8 @@ impl Auth {
         if jsonwebtoken::get_current_timestamp() >= grant.expires_at {
             return Err(invalid("it has expired"));
         }
-        if let Some((client_id, generation)) = grant.client {
-            self.issuer.check_client(client_id, generation).await?;
+        if let Some(client) = grant.client {
+            self.issuer.check_client(client).await?;
         }
         Ok(grant)
     }
@@ -85,11 +97,14 @@ impl Auth {
             return Err(invalid("it is too long"));
         }
         let header = jsonwebtoken::decode_header(token).map_err(|_| invalid("it is not a signed JWT"))?;
-        let grant = Arc::new(match &self.provider {
-            _ if Keys::is_built_in(&header) => self.issuer.verify(token, &header).await?,
-            Some(provider) => provider.verify(token, &header).await?,
-            None => return Err(invalid("its issuer is not accepted")),
-        });
+        let grant = if Keys::is_built_in(&header) {
+            self.issuer.verify(token, &header).await?
+        } else if let Some(provider) = &self.provider {
+            provider.verify(token, &header).await?
+        } else {
+            return Err(invalid("its issuer is not accepted"));
+        };
+        let grant = Arc::new(grant);
         self.verified.insert(token.into(), grant.clone());
         Ok(grant)
     }

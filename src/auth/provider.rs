@@ -12,7 +12,7 @@ use url::Url;
 use super::{ClaimRules, Grant, decode, invalid};
 use crate::error::{Error, Result};
 
-/// Older keys are fetched again, which is how a removed key stops working.
+/// Keys older than this are fetched again, which is how a removed key stops working.
 const FRESH_FOR: Duration = Duration::from_secs(60);
 /// While the provider is away, the last keys serve for this long.
 const USABLE_FOR: Duration = Duration::from_secs(6 * 3600);
@@ -30,10 +30,14 @@ pub struct ProviderSettings {
 pub struct Provider {
     settings: ProviderSettings,
     http: reqwest::Client,
-    /// With when they were fetched.
-    keys: watch::Sender<Option<(JwkSet, Instant)>>,
-    /// When the last fetch ended, well or not.
+    keys: watch::Sender<Option<FetchedKeys>>,
+    /// This is when the last fetch ended, even if it failed. It stays locked during a fetch.
     last_fetch: Mutex<Option<Instant>>,
+}
+
+struct FetchedKeys {
+    set: JwkSet,
+    fetched_at: Instant,
 }
 
 impl Provider {
@@ -56,41 +60,48 @@ impl Provider {
         if let Some(key) = self.cached_key(header, FRESH_FOR) {
             return Ok(key);
         }
-        // One who has a key that will do does not queue behind another's fetch.
+        // While another request is fetching, a stale key that is still usable saves this one from waiting.
         let mut last_fetch = match (self.last_fetch.try_lock(), self.cached_key(header, USABLE_FOR)) {
             (Ok(last_fetch), _) => last_fetch,
             (Err(_), Some(key)) => return Ok(key),
             (Err(_), None) => self.last_fetch.lock().await,
         };
         if last_fetch.is_none_or(|last| last.elapsed() >= FETCH_INTERVAL_MIN) {
+            // The time is also set beforehand, in case the request is dropped during the fetch.
             *last_fetch = Some(Instant::now());
             match self.fetch().await {
-                Ok(keys) => _ = self.keys.send_replace(Some((keys, Instant::now()))),
+                Ok(set) => {
+                    self.keys.send_replace(Some(FetchedKeys { set, fetched_at: Instant::now() }));
+                }
                 Err(error) => tracing::warn!("cannot fetch the keys at AUTH_JWKS_URL: {error:#}"),
             }
             *last_fetch = Some(Instant::now());
         }
-        self.cached_key(header, USABLE_FOR).ok_or_else(|| match &*self.keys.borrow() {
-            Some((_, fetched)) if fetched.elapsed() < FRESH_FOR => {
-                invalid("its key is not among the identity provider's")
-            }
-            _ => Error::unavailable("The identity provider", "its keys cannot be fetched"),
-        })
+        self.cached_key(header, USABLE_FOR).ok_or_else(|| self.missing_key_error())
+    }
+
+    /// Blames the token only if the keys are fresh. Otherwise its key may just be newer than the last fetch.
+    fn missing_key_error(&self) -> Error {
+        let are_keys_fresh = self.keys.borrow().as_ref().is_some_and(|keys| keys.fetched_at.elapsed() < FRESH_FOR);
+        if are_keys_fresh {
+            invalid("its key is not among the identity provider's")
+        } else {
+            Error::unavailable("The identity provider", "its keys cannot be fetched")
+        }
     }
 
     fn cached_key(&self, header: &Header, age_max: Duration) -> Option<DecodingKey> {
-        let keys = self.keys.borrow();
-        let (keys, _) = keys.as_ref().filter(|(_, fetched)| fetched.elapsed() < age_max)?;
-        let fits = |key: &&Jwk| {
-            (header.kid.is_none() || key.common.key_id == header.kid)
-                && key.common.key_algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
-                && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
-        };
-        keys.keys
-            .iter()
-            .filter(fits)
-            .filter_map(|key| DecodingKey::from_jwk(key).ok())
-            .find(|key| key.family() == header.alg.family())
+        let fetched = self.keys.borrow();
+        let fetched = fetched.as_ref().filter(|keys| keys.fetched_at.elapsed() < age_max)?;
+        for jwk in &fetched.set.keys {
+            if may_have_signed(jwk, header)
+                && let Ok(key) = DecodingKey::from_jwk(jwk)
+                && key.family() == header.alg.family()
+            {
+                return Some(key);
+            }
+        }
+        None
     }
 
     async fn fetch(&self) -> anyhow::Result<JwkSet> {
@@ -104,4 +115,11 @@ impl Provider {
         }
         Ok(serde_json::from_slice(&body)?)
     }
+}
+
+/// Whether a key's id, algorithm and purpose agree with a token's header, as far as they are stated.
+fn may_have_signed(key: &Jwk, header: &Header) -> bool {
+    (header.kid.is_none() || key.common.key_id == header.kid)
+        && key.common.key_algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+        && key.common.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
 }

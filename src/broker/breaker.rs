@@ -1,4 +1,4 @@
-//! A three-state circuit breaker.
+//! A circuit breaker, which stops calls to a broker that keeps failing, and later lets a few through to test it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -8,13 +8,15 @@ use tokio::time::Instant;
 
 #[derive(Clone, Copy)]
 pub struct BreakerSettings {
+    /// The breaker opens after this many failures in a row.
     pub consecutive_failures: u32,
+    /// It also opens when this percentage of the calls in one window have failed.
     pub failure_percent: u32,
-    /// Calls in a window before its percentage counts.
+    /// The percentage counts only once the window has had this many calls.
     pub calls_min: u32,
     pub window: Duration,
     pub open_for: Duration,
-    /// Calls let through when half open. When all have succeeded, the breaker closes.
+    /// A half-open breaker lets this many calls through, and closes when all have succeeded.
     pub probes: u32,
 }
 
@@ -42,11 +44,17 @@ struct Period {
     consecutive_failures: u32,
 }
 
-/// Leave for one call. Dropping it without a report gives the leave back.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    Success,
+    Failure,
+}
+
+/// Allows one call. If it is dropped without a report, the call does not count and another may take its place.
 pub struct Permit<'a> {
     breaker: &'a Breaker,
-    period: u64,
-    is_success: Option<bool>,
+    period_number: u64,
+    outcome: Option<Outcome>,
 }
 
 impl Breaker {
@@ -61,7 +69,7 @@ impl Breaker {
             BreakerState::HalfOpen if period.admitted >= self.settings.probes => return None,
             _ => period.admitted = period.admitted.saturating_add(1),
         }
-        Some(Permit { breaker: self, period: period.number, is_success: None })
+        Some(Permit { breaker: self, period_number: period.number, outcome: None })
     }
 
     pub fn state(&self) -> BreakerState {
@@ -75,6 +83,7 @@ impl Breaker {
         }
     }
 
+    /// Locks the current period, after starting a new one if the last has run out.
     fn period(&self) -> MutexGuard<'_, Period> {
         let mut period = self.period.lock().unwrap_or_else(PoisonError::into_inner);
         match period.state {
@@ -124,18 +133,20 @@ impl Period {
 }
 
 impl Permit<'_> {
-    pub fn report(mut self, is_success: bool) {
-        self.is_success = Some(is_success);
+    pub fn report(mut self, outcome: Outcome) {
+        self.outcome = Some(outcome);
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let mut period = self.breaker.period();
-        match self.is_success {
-            _ if period.number != self.period => {}
-            Some(true) => period.succeed(&self.breaker.settings),
-            Some(false) => period.fail(&self.breaker.settings),
+        if period.number != self.period_number {
+            return;
+        }
+        match self.outcome {
+            Some(Outcome::Success) => period.succeed(&self.breaker.settings),
+            Some(Outcome::Failure) => period.fail(&self.breaker.settings),
             None => period.admitted -= 1,
         }
     }
@@ -146,24 +157,26 @@ mod tests {
     use tokio::time::advance;
 
     use super::BreakerState::{Closed, HalfOpen, Open};
+    use super::Outcome::{Failure, Success};
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);
 
     fn breaker() -> Breaker {
-        let (window, open_for) = (120 * SECOND, 30 * SECOND);
         Breaker::new(BreakerSettings {
             consecutive_failures: 15,
             failure_percent: 50,
             calls_min: 10,
-            window,
-            open_for,
+            window: 120 * SECOND,
+            open_for: 30 * SECOND,
             probes: 3,
         })
     }
 
-    fn call(breaker: &Breaker, times: usize, is_success: bool) -> BreakerState {
-        (0..times).for_each(|_| breaker.admit().unwrap().report(is_success));
+    fn call(breaker: &Breaker, times: usize, outcome: Outcome) -> BreakerState {
+        for _ in 0..times {
+            breaker.admit().unwrap().report(outcome);
+        }
         breaker.state()
     }
 
@@ -171,30 +184,35 @@ mod tests {
     async fn it_opens_on_a_streak_or_on_a_ratio_within_one_window() {
         let streak = breaker();
         assert_eq!(
-            [call(&streak, 100, true), call(&streak, 14, false), call(&streak, 1, false)],
+            [call(&streak, 100, Success), call(&streak, 14, Failure), call(&streak, 1, Failure)],
             [Closed, Closed, Open]
         );
         let ratio = breaker();
-        assert_eq!([call(&ratio, 5, true), call(&ratio, 4, false), call(&ratio, 1, false)], [Closed, Closed, Open]);
+        assert_eq!(
+            [call(&ratio, 5, Success), call(&ratio, 4, Failure), call(&ratio, 1, Failure)],
+            [Closed, Closed, Open]
+        );
         let windowed = breaker();
-        call(&windowed, 9, false);
+        call(&windowed, 9, Failure);
         advance(120 * SECOND).await;
-        assert_eq!([call(&windowed, 9, false), call(&windowed, 1, false)], [Closed, Open]);
+        assert_eq!([call(&windowed, 9, Failure), call(&windowed, 1, Failure)], [Closed, Open]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn it_stays_open_and_then_lets_three_probes_through() {
         let breaker = breaker();
-        call(&breaker, 10, false);
+        call(&breaker, 10, Failure);
         advance(29 * SECOND).await;
         assert!(breaker.admit().is_none());
         advance(SECOND).await;
-        assert_eq!([call(&breaker, 2, true), call(&breaker, 1, false)], [HalfOpen, Open]);
+        assert_eq!([call(&breaker, 2, Success), call(&breaker, 1, Failure)], [HalfOpen, Open]);
         advance(30 * SECOND).await;
         drop(breaker.admit());
         let probes: Vec<_> = (0..4).filter_map(|_| breaker.admit()).collect();
         assert_eq!(probes.len(), 3);
-        probes.into_iter().for_each(|probe| probe.report(true));
+        for probe in probes {
+            probe.report(Success);
+        }
         assert_eq!(breaker.state(), Closed);
     }
 
@@ -202,9 +220,9 @@ mod tests {
     async fn a_call_from_before_a_change_of_state_does_not_count() {
         let breaker = breaker();
         let slow = breaker.admit().unwrap();
-        call(&breaker, 10, false);
+        call(&breaker, 10, Failure);
         advance(30 * SECOND).await;
-        slow.report(false);
+        slow.report(Failure);
         assert_eq!(breaker.state(), HalfOpen);
     }
 }

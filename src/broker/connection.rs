@@ -1,4 +1,4 @@
-//! One connection, with a channel that publishes under confirms.
+//! One connection to RabbitMQ, with a channel on which the broker confirms each message that is published.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use lapin::{
     BasicProperties, Channel, Confirmation, Connection, ConnectionProperties, Consumer, ErrorKind, ExchangeKind,
 };
 
+/// The AMQP delivery mode of a message that must survive a restart of the broker.
 pub const PERSISTENT: u8 = 2;
 const REPLY_SUCCESS: u16 = 200;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,6 +29,7 @@ pub struct BrokerConnection {
 
 #[derive(Debug, PartialEq)]
 pub struct QueueCounts {
+    /// Counts only messages that wait in the queue, and not those that a consumer has yet to acknowledge.
     pub ready: u32,
     pub consumers: u32,
 }
@@ -39,6 +41,7 @@ pub struct Subscription {
 }
 
 impl BrokerConnection {
+    /// `role` goes into the connection's name, which operators see in RabbitMQ.
     pub async fn open(uri: &AMQPUri, role: &str) -> lapin::Result<Self> {
         let properties = ConnectionProperties::default().with_connection_name(format!("partida {role}").into());
         let connection = Connection::connect_uri(uri.clone(), properties).await?;
@@ -59,13 +62,14 @@ impl BrokerConnection {
         self.inner.status().blocked()
     }
 
+    /// Fails if nothing can be published now.
     pub fn check(&self) -> anyhow::Result<()> {
         ensure!(self.is_connected(), "the connection is lost");
         ensure!(!self.is_blocked(), "the broker blocks publishers because of a resource alarm");
         Ok(())
     }
 
-    /// Returns once a queue has every message.
+    /// Publishes the messages in order, and returns once the broker has confirmed that a queue has each of them.
     pub async fn publish(
         &self,
         exchange: &ShortString,
@@ -86,20 +90,22 @@ impl BrokerConnection {
         Ok(())
     }
 
-    /// Uses an exchange that is there, whatever its kind, so that no right to configure is needed.
+    /// Declares an exchange only if it is missing, so an existing one of any kind needs no permission to configure.
     pub async fn ensure_exchange(&self, name: &ShortString, kind: ExchangeKind) -> lapin::Result<()> {
-        let declare = async |passive| {
-            let options = ExchangeDeclareOptions { passive, durable: true, ..Default::default() };
+        // A refusal closes its channel, so each declaration gets a new one.
+        let declare = async |options| {
             let channel = self.inner.create_channel().await?;
             channel.exchange_declare(name.clone(), kind.clone(), options, FieldTable::default()).await
         };
-        match declare(true).await {
-            Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => declare(false).await,
+        let create = ExchangeDeclareOptions { durable: true, ..Default::default() };
+        let look_up = ExchangeDeclareOptions { passive: true, ..create };
+        match declare(look_up).await {
+            Err(error) if refusal(&error, AMQPSoftError::NOTFOUND).is_some() => declare(create).await,
             result => result,
         }
     }
 
-    /// `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.
+    /// Returns `None` if there is no such queue. A quorum queue that cannot reach its leader reports zeros.
     pub async fn count(&self, queue: &str) -> anyhow::Result<Option<QueueCounts>> {
         let channel = self.inner.create_channel().await?;
         let passive = QueueDeclareOptions { passive: true, ..Default::default() };
@@ -110,7 +116,7 @@ impl BrokerConnection {
         }
     }
 
-    /// Needs only the permission to read.
+    /// Starts a consumer, which needs only the permission to read.
     pub async fn subscribe(&self, queue: &str, prefetch: u16) -> lapin::Result<Subscription> {
         let channel = self.inner.create_channel().await?;
         channel.basic_qos(prefetch, Default::default()).await?;
@@ -141,7 +147,7 @@ impl Subscription {
     }
 }
 
-/// The broker's words, if it refused a command in this way.
+/// Returns the broker's message if the error is a refusal of the given kind.
 pub fn refusal(error: &lapin::Error, kind: AMQPSoftError) -> Option<&str> {
     match error.kind() {
         ErrorKind::ProtocolError(error) if *error.kind() == AMQPErrorKind::Soft(kind) => {

@@ -1,4 +1,4 @@
-//! Runs a [`Handler`] on a queue: gathering, retries, acknowledgements and reconnects are all here.
+//! Feeds a queue's messages to a [`Handler`] in bulks, and takes care of retries, acknowledgements and reconnects.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -11,37 +11,40 @@ use lapin::message::Delivery;
 use lapin::options::BasicAckOptions;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::Broker;
 use super::connection::{BrokerConnection, Subscription};
+use super::{Broker, QueuesInUse};
 use crate::error::Result;
 
 /// During a drain, a consumer that gets nothing for this long closes its channel.
 const IDLE_TIMEOUT: Duration = Duration::from_millis(100);
-/// Messages that were left go back to the queue after this, so that a newer server can have them.
+/// Messages that the handler could not take go back to the queue after this long, so that a newer server gets them.
 const REQUEUE_DELAY: Duration = Duration::from_secs(60);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRIES: ExponentialBuilder = crate::retry::backoff(50, 1000);
 
 pub trait Handler: Send + Sync {
-    /// One verdict for each delivery. After an error the same deliveries come again.
+    /// Returns one disposition for each delivery. After an error, it is called again with the same deliveries.
     fn handle(&self, deliveries: &[Delivery]) -> impl Future<Output = Result<Vec<Disposition>>> + Send;
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Disposition {
+    /// The message has been dealt with.
     Ack,
+    /// The message stays unacknowledged, and goes back to the queue after [`REQUEUE_DELAY`].
     Requeue,
 }
 
 impl Broker {
-    /// Consumes the configured queue for good, and any other for as long as an epoch names it.
+    /// Consumes the configured queue for ever, and any other queue for as long as an epoch uses it.
     pub(super) async fn consume(&self, handler: &impl Handler) {
         let mut queues_in_use = self.queues_in_use.subscribe();
-        let (mut running, mut consumers) = (BTreeSet::new(), FuturesUnordered::new());
+        let mut running = BTreeSet::new();
+        let mut consumers = FuturesUnordered::new();
         loop {
-            let named: Vec<_> =
-                queues_in_use.borrow_and_update().keys().cloned().chain([self.queue().to_owned()]).collect();
-            for queue in named {
+            let mut queues = Vec::from_iter(queues_in_use.borrow_and_update().keys().cloned());
+            queues.push(self.queue().to_owned());
+            for queue in queues {
                 if running.insert(queue.clone()) {
                     consumers.push(self.consume_while_in_use(queue, handler));
                 }
@@ -53,29 +56,32 @@ impl Broker {
         }
     }
 
+    /// Returns the queue's name once no epoch uses it any more.
     async fn consume_while_in_use(&self, queue: String, handler: &impl Handler) -> String {
         let mut queues_in_use = self.queues_in_use.subscribe();
-        let consume = async {
-            let (mut pauses, mut last_error) = (RETRIES.build(), String::new());
-            loop {
-                let Err(error) = self.connect_and_consume(&queue, handler).await;
-                if std::mem::replace(&mut last_error, error.to_string()) != last_error {
-                    tracing::warn!(queue, %error, "RabbitMQ: cannot consume; trying again");
-                }
-                sleep(pauses.next().unwrap_or_default()).await;
-            }
-        };
-        let unnamed = async {
-            queues_in_use
-                .wait_for(|queues_in_use| queue != self.queue() && !queues_in_use.contains_key(&queue))
-                .await
-                .map(drop)
+        let until_unused = async {
+            let is_unused = |in_use: &QueuesInUse| queue != self.queue() && !in_use.contains_key(&queue);
+            let _ = queues_in_use.wait_for(is_unused).await;
         };
         tokio::select! {
-            () = consume => {}
-            _ = unnamed => {}
+            () = self.consume_with_reconnects(&queue, handler) => {}
+            () = until_unused => {}
         }
         queue
+    }
+
+    /// Never returns. An error that repeats is logged only once.
+    async fn consume_with_reconnects(&self, queue: &str, handler: &impl Handler) {
+        let mut pauses = RETRIES.build();
+        let mut last_error = String::new();
+        loop {
+            let Err(error) = self.connect_and_consume(queue, handler).await;
+            if error.to_string() != last_error {
+                tracing::warn!(queue, %error, "RabbitMQ: cannot consume; trying again");
+                last_error = error.to_string();
+            }
+            sleep(pauses.next().unwrap_or_default()).await;
+        }
     }
 
     async fn connect_and_consume(
@@ -83,7 +89,7 @@ impl Broker {
         queue: &str,
         handler: &impl Handler,
     ) -> anyhow::Result<std::convert::Infallible> {
-        // Apart from the publisher's: a blocked connection could not acknowledge.
+        // A resource alarm blocks the publishing connection, so acknowledgements need a connection of their own.
         let connection =
             timeout(CONNECT_TIMEOUT, BrokerConnection::open(&self.settings.consumer, "consumer")).await??;
         loop {
@@ -95,19 +101,18 @@ impl Broker {
                 if dispositions.contains(&Disposition::Requeue) {
                     requeue_at.get_or_insert(Instant::now() + REQUEUE_DELAY);
                 }
-                // One acknowledgement covers all before it, which is right only while none has been left.
-                let multiple = requeue_at.is_none();
-                let done =
-                    deliveries.iter().zip(dispositions).filter(|(_, disposition)| *disposition == Disposition::Ack);
-                for (delivery, _) in done.skip(if multiple { deliveries.len() - 1 } else { 0 }) {
-                    delivery.ack(BasicAckOptions { multiple }).await?;
+                if requeue_at.is_some() {
+                    ack_one_by_one(&deliveries, &dispositions).await?;
+                } else if let Some(last) = deliveries.last() {
+                    // This covers every earlier message on the channel, so none of them may be waiting to be requeued.
+                    last.ack(BasicAckOptions { multiple: true }).await?;
                 }
             }
             subscription.close().await?;
         }
     }
 
-    /// A drain ends only when the queue has no consumer, so during one there is none unless messages wait.
+    /// Waits while the queue is being drained and has no messages, because a drain ends only when it has no consumer.
     async fn pause_during_drain(&self, queue: &str) -> anyhow::Result<()> {
         if self.is_draining(queue) {
             let counter = timeout(CONNECT_TIMEOUT, BrokerConnection::open(&self.settings.producer, "drain")).await??;
@@ -118,16 +123,17 @@ impl Broker {
         Ok(())
     }
 
-    /// The next bulk, or `None` if the channel should be closed.
+    /// Collects the next bulk of messages. Returns `None` if the channel should be closed, for a requeue or a drain.
     async fn next_bulk(
         &self,
         queue: &str,
         subscription: &mut Subscription,
-        end: Option<Instant>,
+        requeue_at: Option<Instant>,
     ) -> anyhow::Result<Option<Vec<Delivery>>> {
-        let (mut deliveries, mut flush_at) = (Vec::new(), None);
+        let mut deliveries = Vec::new();
+        let mut flush_at = None;
         while deliveries.len() < self.settings.bulk_size {
-            if deliveries.is_empty() && end.is_some_and(|end| Instant::now() > end) {
+            if deliveries.is_empty() && requeue_at.is_some_and(|requeue_at| Instant::now() > requeue_at) {
                 return Ok(None);
             }
             let deadline = flush_at.unwrap_or_else(|| Instant::now() + IDLE_TIMEOUT);
@@ -145,7 +151,16 @@ impl Broker {
     }
 }
 
-/// Messages are held, never rejected: a rejection would count against the queue's delivery limit.
+async fn ack_one_by_one(deliveries: &[Delivery], dispositions: &[Disposition]) -> lapin::Result<()> {
+    for (delivery, disposition) in deliveries.iter().zip(dispositions) {
+        if *disposition == Disposition::Ack {
+            delivery.ack(BasicAckOptions { multiple: false }).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Retries here and never rejects a message, because a rejection would count against the queue's delivery limit.
 async fn handle_until_done(handler: &impl Handler, deliveries: &[Delivery]) -> Vec<Disposition> {
     let mut pauses = RETRIES.build();
     loop {

@@ -1,5 +1,6 @@
-//! Whether the broker is well: checked in the background, and told to probes and metrics.
+//! Checks a broker's health in the background, and reports it to the readiness probe and the metrics.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -7,7 +8,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{sleep, timeout};
 
 use super::breaker::Breaker;
-use super::{BreakerState, Broker, COOL_DOWN};
+use super::{BreakerState, Broker, BrokerConnection, COOL_DOWN};
 use crate::telemetry::{Level, Share};
 
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
@@ -18,26 +19,30 @@ impl Broker {
         self.breaker.as_ref().map(Breaker::state)
     }
 
-    /// What keeps postings from the queue, if anything.
+    /// Says why postings cannot be published, or returns `None` if they can.
     pub fn unavailable_reason(&self) -> Option<String> {
-        let unusable = self.connection.try_lock().ok().and_then(|connection| connection.as_ref()?.check().err());
-        let last_failure = self.last_failure().as_ref().map(|last_failure| last_failure.reason.clone());
-        last_failure.or(unusable.map(|error| error.to_string()))
+        if let Some(failure) = &*self.last_failure() {
+            return Some(failure.reason.clone());
+        }
+        let error = self.current_connection()?.check().err()?;
+        Some(error.to_string())
     }
 
-    /// Keeps the metrics up. It asks only through a connection that is there.
+    /// Returns the publishing connection if there is one, without opening it or waiting for its lock.
+    fn current_connection(&self) -> Option<Arc<BrokerConnection>> {
+        self.connection.try_lock().ok()?.clone()
+    }
+
+    /// Keeps the broker's gauges current. It never opens a connection just for that.
     pub(super) async fn update_metrics(&self) {
         let mut backlog = Share::of(Level::QueueBacklog);
         loop {
             sleep(MEASURE_INTERVAL).await;
-            self.breaker.iter().for_each(|breaker| Level::BreakerState.set(breaker.state() as u8 as f64));
-            let connection = self
-                .connection
-                .try_lock()
-                .ok()
-                .and_then(|connection| connection.clone())
-                .filter(|connection| connection.check().is_ok());
-            if let Some(connection) = connection
+            if let Some(state) = self.breaker_state() {
+                Level::BreakerState.set(f64::from(state as u8));
+            }
+            if let Some(connection) = self.current_connection()
+                && connection.check().is_ok()
                 && let Ok(Ok(Some(count))) = timeout(MEASURE_INTERVAL, connection.count(self.queue())).await
             {
                 backlog.set(count.ready.into());
@@ -45,32 +50,39 @@ impl Broker {
         }
     }
 
+    /// Repeats the health check for ever. Without a circuit breaker, it checks sooner after a failure.
     pub(super) async fn watch_health(&self, mut is_healthy: bool) {
-        let (interval, mut pauses) = (self.settings.health_check_interval, RECONNECTS.build());
+        let interval = self.settings.health_check_interval;
+        let mut pauses = RECONNECTS.build();
         loop {
-            match (&self.breaker, is_healthy) {
-                (Some(_), _) => sleep(interval).await,
-                (None, false) => sleep(pauses.next().unwrap_or(interval)).await,
-                (None, true) => {
-                    pauses = RECONNECTS.build();
-                    if timeout(interval, self.publish_failed.notified()).await.is_ok() {
-                        sleep(COOL_DOWN).await;
-                    }
+            if self.breaker.is_some() {
+                sleep(interval).await;
+            } else if is_healthy {
+                pauses = RECONNECTS.build();
+                let has_publish_failed = timeout(interval, self.publish_failed.notified()).await.is_ok();
+                if has_publish_failed {
+                    sleep(COOL_DOWN).await;
                 }
+            } else {
+                sleep(pauses.next().unwrap_or(interval)).await;
             }
             is_healthy = self.check_health().await;
         }
     }
 
-    /// A broker that is well closes the breaker.
+    /// Returns whether the broker is healthy, and closes the circuit breaker if it is.
     pub(super) async fn check_health(&self) -> bool {
-        let check =
-            async { self.connection().await?.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone")) };
+        let check = async {
+            let connection = self.connection().await?;
+            connection.count(self.queue()).await?.ok_or_else(|| anyhow!("the queue is gone"))
+        };
         let is_healthy =
             self.call_with_timeout("check health", self.settings.health_check_timeout, check).await.is_some();
         if is_healthy {
             *self.last_failure() = None;
-            self.breaker.iter().for_each(Breaker::close);
+            if let Some(breaker) = &self.breaker {
+                breaker.close();
+            }
         }
         is_healthy
     }

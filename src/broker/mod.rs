@@ -1,4 +1,6 @@
-//! RabbitMQ. A failure here is never a client's concern: the caller writes to the database instead.
+//! Publishes postings to RabbitMQ, and consumes them from it.
+//!
+//! A failure to publish never reaches a client, because the caller then writes to the database instead.
 
 mod breaker;
 mod brokers;
@@ -19,37 +21,41 @@ use tokio::time::{Instant, timeout};
 
 pub use self::uri::amqp_uri;
 pub use breaker::{BreakerSettings, BreakerState};
-pub use brokers::{Brokers, Plan};
+pub use brokers::{BrokerCounts, Brokers, Plan};
 pub use connection::{BrokerConnection, OutgoingMessage, PERSISTENT};
 pub use consumer::{Disposition, Handler};
 pub use settings::BrokerSettings;
 pub use topology::Topology;
 
-use self::breaker::{Breaker, Permit};
+use self::breaker::{Breaker, Outcome, Permit};
 
-/// After a call has timed out, others fail at once for this long, so that postings do not each wait their turn.
+/// After a call has timed out, others fail at once for this long, so that each posting does not wait for a timeout too.
 const COOL_DOWN: Duration = Duration::from_secs(1);
 
-/// The queues that open or closing epochs have used, each with whether it is being drained.
+/// The names of the queues that open or closing epochs use. The value says whether the queue is being drained.
 pub type QueuesInUse = BTreeMap<String, bool>;
 
+/// One tenant's queue of postings, with the connections that serve it.
 pub struct Broker {
     settings: BrokerSettings,
     breaker: Option<Breaker>,
     connection: tokio::sync::Mutex<Option<Arc<BrokerConnection>>>,
+    /// This is `None` once a publish or a health check has succeeded.
     last_failure: Mutex<Option<Failure>>,
+    /// Wakes the health check of a broker that has no circuit breaker.
     publish_failed: Notify,
     queues_in_use: watch::Sender<QueuesInUse>,
     drain_state: tokio::sync::Mutex<drain::DrainState>,
 }
 
 struct Failure {
-    /// Shown to anyone who asks for `/readyz`.
+    /// Anyone who asks for `/readyz` sees this, so it must reveal nothing private.
     reason: String,
+    /// No posting is published before this moment.
     retry_at: Instant,
 }
 
-/// Leave to publish once.
+/// An open connection and the circuit breaker's permit, which together allow one call to [`Publisher::publish`].
 pub struct Publisher<'a> {
     broker: &'a Broker,
     connection: Arc<BrokerConnection>,
@@ -73,7 +79,7 @@ impl Broker {
         self.settings.topology.queue.as_str()
     }
 
-    /// `None` if postings are to be written directly just now.
+    /// Returns `None` if postings should be written directly to the database for now.
     pub async fn publisher(&self) -> Option<Publisher<'_>> {
         if self.is_draining(self.queue()) {
             return None;
@@ -90,35 +96,39 @@ impl Broker {
         {
             return Some(Publisher { broker: self, connection, permit });
         }
-        self.report(permit, false);
+        self.report(permit, Outcome::Failure);
         None
     }
 
-    /// Never returns.
+    /// Runs the health check, the consumers and the metrics. It never returns.
     async fn run(&self, handler: impl Handler) {
         // The first check declares the queue that the consumer needs.
         let is_healthy = self.check_health().await;
         tokio::join!(self.watch_health(is_healthy), self.consume(&handler), self.update_metrics());
     }
 
-    fn report(&self, permit: Option<Permit>, is_success: bool) {
-        match permit {
-            Some(permit) => permit.report(is_success),
-            None if is_success => {}
-            None => self.publish_failed.notify_one(),
+    /// Tells the circuit breaker how a call went. Without a breaker, a failure wakes the health check instead.
+    fn report(&self, permit: Option<Permit>, outcome: Outcome) {
+        if let Some(permit) = permit {
+            permit.report(outcome);
+        } else if outcome == Outcome::Failure {
+            self.publish_failed.notify_one();
         }
     }
 
     fn set_queues_in_use(&self, queues_in_use: QueuesInUse) {
-        self.queues_in_use
-            .send_if_modified(|current| std::mem::replace(current, queues_in_use.clone()) != queues_in_use);
+        self.queues_in_use.send_if_modified(|current| {
+            let has_changed = *current != queues_in_use;
+            *current = queues_in_use;
+            has_changed
+        });
     }
 
     fn is_draining(&self, queue: &str) -> bool {
         self.queues_in_use.borrow().get(queue) == Some(&true)
     }
 
-    /// The publishing connection, to a queue that is known to sync before it confirms.
+    /// Returns the publishing connection. Opening it checks that the queue writes a message to disk before confirming.
     async fn connection(&self) -> anyhow::Result<Arc<BrokerConnection>> {
         let mut current = self.connection.lock().await;
         let connection = match current.as_ref().filter(|connection| connection.is_connected()) {
@@ -129,13 +139,14 @@ impl Broker {
                 current.insert(Arc::new(connection)).clone()
             }
         };
-        connection.check().map(|()| connection)
+        connection.check()?;
+        Ok(connection)
     }
 
-    /// Runs one call to the broker within its time, and notes a failure.
+    /// Runs one call to the broker. If it fails or times out, this logs and remembers why, and returns `None`.
     async fn call_with_timeout<T>(
         &self,
-        what: &str,
+        action: &str,
         limit: Duration,
         call: impl Future<Output = anyhow::Result<T>>,
     ) -> Option<T> {
@@ -144,12 +155,13 @@ impl Broker {
             Ok(Err(error)) => (error, Duration::ZERO),
             Err(_) => (anyhow::anyhow!("no answer in {limit:?}"), COOL_DOWN),
         };
-        tracing::warn!("RabbitMQ: cannot {what}: {error}; postings are written directly");
-        // The broker's own words name users and vhosts.
+        tracing::warn!("RabbitMQ: cannot {action}: {error}; postings are written directly");
+        // The reason is public, and RabbitMQ's own messages name users and vhosts.
         let cause = if error.is::<lapin::Error>() { "the log says why".into() } else { error.to_string() };
-        let reason = format!("cannot {what}: {cause}");
+        let reason = format!("cannot {action}: {cause}");
         *self.last_failure() = Some(Failure { reason, retry_at: Instant::now() + pause });
-        // A blocked connection cannot be closed, and is the one that hears when the block ends.
+        // The next call reconnects. But a connection that a resource alarm blocks is kept: it cannot be closed, and it
+        // is told when the alarm ends.
         if let Ok(mut connection) = self.connection.try_lock() {
             connection.take_if(|connection| !connection.is_blocked());
         }
@@ -162,7 +174,7 @@ impl Broker {
 }
 
 impl Publisher<'_> {
-    /// Whether the broker has confirmed every message.
+    /// Returns whether the broker has confirmed every message.
     pub async fn publish(self, messages: Vec<OutgoingMessage>) -> bool {
         let Self { broker, connection, permit } = self;
         let Topology { exchange, key, .. } = &broker.settings.topology;
@@ -172,7 +184,7 @@ impl Publisher<'_> {
         if is_confirmed {
             *broker.last_failure() = None;
         }
-        broker.report(permit, is_confirmed);
+        broker.report(permit, if is_confirmed { Outcome::Success } else { Outcome::Failure });
         is_confirmed
     }
 }

@@ -1,3 +1,5 @@
+//! A broker's settings, and how they are adapted to one installation and to one tenant.
+
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -16,24 +18,25 @@ pub struct BrokerSettings {
     pub producer: AMQPUri,
     pub consumer: AMQPUri,
     pub topology: Topology,
-    /// Ends the names of the exchanges of events.
+    /// This is appended to the names of the exchanges that events are published to.
     pub exchange_suffix: String,
     /// Whether postings are published. The queue is consumed either way.
     pub is_async: bool,
     pub publish_timeout: Duration,
-    /// Without one, the first failure sends postings to the database until the health check has reconnected.
+    /// Without a breaker, the first failure sends postings to the database until the health check has reconnected.
     pub breaker: Option<BreakerSettings>,
     pub health_check_interval: Duration,
     pub health_check_timeout: Duration,
     pub prefetch: u16,
-    /// Messages that a consumer handles together, and how long the first of them waits for the others.
+    /// A consumer handles at most this many messages together.
     pub bulk_size: usize,
+    /// The first message of a bulk waits at most this long for the others.
     pub bulk_wait: Duration,
 }
 
 impl BrokerSettings {
-    /// The same with a queue and a key that nobody else has. Names that an operator chose stay as they are, except in
-    /// a copy of an installation, which may have copied them too.
+    /// Returns these settings with a queue and a key that no other installation has. Names that an operator chose stay
+    /// as they are, except in a copy of an installation, which may have copied them too.
     pub fn of_installation(&self, installation: &Installation) -> anyhow::Result<Self> {
         let mut settings = self.clone();
         for name in [&mut settings.topology.queue, &mut settings.topology.key] {
@@ -44,7 +47,8 @@ impl BrokerSettings {
         Ok(settings)
     }
 
-    /// The same for one of many tenants, whose queue and key end in its id.
+    /// Returns these settings for one of many tenants, whose queue and key end in its id. The default tenant passes no
+    /// id, and keeps the plain names.
     pub fn of_tenant(
         &self,
         id: Option<&str>,
@@ -57,10 +61,12 @@ impl BrokerSettings {
             settings.exchange_suffix = format!(".{id}");
         }
         if let Some(uri) = own_broker {
-            (settings.producer, settings.consumer) = (uri.clone(), uri);
+            settings.producer = uri.clone();
+            settings.consumer = uri;
         }
         if let Some(vhost) = vhost {
-            (settings.producer.vhost, settings.consumer.vhost) = (vhost.into(), vhost.into());
+            settings.producer.vhost = vhost.into();
+            settings.consumer.vhost = vhost.into();
         }
         if let Some(id) = id {
             for name in [&mut settings.topology.queue, &mut settings.topology.key] {
@@ -71,9 +77,12 @@ impl BrokerSettings {
     }
 
     pub async fn has_queue(&self) -> anyhow::Result<bool> {
-        let count =
-            async { BrokerConnection::open(&self.producer, "check").await?.count(self.topology.queue.as_str()).await };
-        Ok(tokio::time::timeout(CHECK_TIMEOUT, count).await??.is_some())
+        let count = async {
+            let connection = BrokerConnection::open(&self.producer, "check").await?;
+            connection.count(self.topology.queue.as_str()).await
+        };
+        let counts = tokio::time::timeout(CHECK_TIMEOUT, count).await??;
+        Ok(counts.is_some())
     }
 }
 

@@ -3,11 +3,11 @@
 use anyhow::anyhow;
 use lapin::uri::AMQPUri;
 
-/// The broker drops a frozen consumer after about three of these, so that it cannot hold up a drain.
+/// The broker drops a frozen consumer after about three missed heartbeats, so that it cannot delay a drain for long.
 const HEARTBEAT_SECONDS: u16 = 2;
 const CONNECT_TIMEOUT_MS: u64 = 5000;
 
-/// `name` says where the URL is from.
+/// Parses a URL and fills in its defaults. `name` is the setting or the secret that it came from, for the error.
 pub fn amqp_uri(name: &str, text: &str) -> anyhow::Result<AMQPUri> {
     // The parser's message would quote the password.
     let mut uri: AMQPUri =

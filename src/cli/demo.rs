@@ -16,17 +16,17 @@ use crate::values::{Time, currency};
 
 const DAYS: u64 = 30;
 const CUSTOMERS: usize = 12;
-const SELLERS: [(&str, &str); 4] = [
-    ("@seller:coffee", "Coffee roastery"),
-    ("@seller:books", "Bookshop"),
-    ("@seller:bikes", "Bicycle workshop"),
-    ("@seller:flowers", "Flower stall"),
+const SELLERS: [Seller; 4] = [
+    Seller { alias: "@seller:coffee", name: "Coffee roastery" },
+    Seller { alias: "@seller:books", name: "Bookshop" },
+    Seller { alias: "@seller:bikes", name: "Bicycle workshop" },
+    Seller { alias: "@seller:flowers", name: "Flower stall" },
 ];
 const EXTERNAL: &str = "@external/USD";
 const FEES: &str = "@revenue:fees";
 const FEE_PERCENT: u64 = 4;
 const TOP_UP_CENTS: u64 = 25_000;
-/// Five seconds in all, for a server that is just starting.
+/// These retries wait five seconds in all for a server that is just starting.
 const CONNECT_RETRIES: ConstantBuilder =
     ConstantBuilder::new().with_delay(Duration::from_millis(100)).with_max_times(50);
 
@@ -50,40 +50,60 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         .await
         .with_context(|| format!("this needs a running `partida` at --url {}", options.url))?;
     let ledgers = format!("organizations/{organization}/ledgers");
-    let path = format!("{ledgers}/{}", api.create(&ledgers, &json!({"name": "Payments"})).await?);
+    let ledger_id = api.create(&ledgers, &json!({"name": "Payments"})).await?;
+    let path = format!("{ledgers}/{ledger_id}");
     let ledger = api.under(&path);
+    create_accounts(&ledger).await?;
+    post_transactions(&ledger).await?;
+    println!("The demo ledger is at {}{}/{path}", options.url.as_str().trim_end_matches('/'), crate::console::PATH);
+    Ok(())
+}
 
+async fn create_accounts(ledger: &Api) -> anyhow::Result<()> {
     let dollar = json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": currency::decimals("USD")});
     ledger.create("assets", &dollar).await?;
-    let sellers = SELLERS.map(|(alias, name)| (alias.into(), name.into(), "seller"));
-    let customers = (0..CUSTOMERS).map(|index| (customer(index), format!("Wallet {}", 1001 + index), "wallet"));
-    let fees = (FEES.into(), "Fee income".into(), "revenue");
-    for (alias, name, kind) in [fees].into_iter().chain(sellers).chain(customers) {
-        ledger.create("accounts", &json!({"alias": alias, "name": name, "type": kind, "assetCode": "USD"})).await?;
+    let create_account = async |alias: &str, name: &str, kind: &str| {
+        ledger.create("accounts", &json!({"alias": alias, "name": name, "type": kind, "assetCode": "USD"})).await
+    };
+    create_account(FEES, "Fee income", "revenue").await?;
+    for Seller { alias, name } in SELLERS {
+        create_account(alias, name, "seller").await?;
     }
+    for index in 0..CUSTOMERS {
+        create_account(&customer(index), &format!("Wallet {}", 1001 + index), "wallet").await?;
+    }
+    Ok(())
+}
 
+async fn post_transactions(ledger: &Api) -> anyhow::Result<()> {
     let mut market =
         Market { rng: Rng::with_seed(1494), wallets: [0; _], owed: [0; _], orders: 1000, past: Vec::new() };
     let today = Time::now().0.date_naive();
-    (1..=DAYS).rev().for_each(|ago| market.trade(today - Days::new(ago)));
+    for days_ago in (1..=DAYS).rev() {
+        market.trade(today - Days::new(days_ago));
+    }
+    // Today's orders are made before the batch is posted, because it must include the top-ups that they need.
     let [refunded, captured, cancelled, open @ ..] = [0, 1, 2, 0, 0, 3].map(|seller| market.order(seller, None));
     ledger.post("transactions/batch", json!({"atomic": true, "transactions": market.past}).to_string()).await?;
 
     // Holds and refunds cannot be dated, so they happen now.
-    let mut steps = vec![
-        (refunded, false, Some(("revert", json!({"amount": "5"})))),
-        (captured, true, Some(("commit", json!({"amount": "10"})))),
-        (cancelled, true, Some(("cancel", json!({})))),
-    ];
-    steps.extend(open.map(|order| (order, true, None)));
-    for (mut order, is_hold, sequel) in steps {
-        order["pending"] = is_hold.into();
-        let id = ledger.create("transactions/json", &order).await?;
-        if let Some((action, body)) = sequel {
-            ledger.create(&format!("transactions/{id}/{action}"), &body).await?;
-        }
+    let post_payment = async |mut order: Value| {
+        order["pending"] = false.into();
+        ledger.create("transactions/json", &order).await
+    };
+    let post_hold = async |mut order: Value| {
+        order["pending"] = true.into();
+        ledger.create("transactions/json", &order).await
+    };
+    let id = post_payment(refunded).await?;
+    ledger.create(&format!("transactions/{id}/revert"), &json!({"amount": "5"})).await?;
+    let id = post_hold(captured).await?;
+    ledger.create(&format!("transactions/{id}/commit"), &json!({"amount": "10"})).await?;
+    let id = post_hold(cancelled).await?;
+    ledger.create(&format!("transactions/{id}/cancel"), &json!({})).await?;
+    for order in open {
+        post_hold(order).await?;
     }
-    println!("The demo ledger is at {}{}/{path}", options.url.as_str().trim_end_matches('/'), crate::console::PATH);
     Ok(())
 }
 
@@ -93,18 +113,28 @@ fn is_connection_refused(error: &anyhow::Error) -> bool {
     io_errors.any(|cause| cause.kind() == io::ErrorKind::ConnectionRefused)
 }
 
-/// Counts in cents, so that nobody spends more than they have.
+struct Seller {
+    alias: &'static str,
+    name: &'static str,
+}
+
+struct Leg<'a> {
+    alias: &'a str,
+    cents: u64,
+}
+
+/// Makes up the marketplace's transactions. It tracks balances in cents, so that nobody spends more than they have.
 struct Market {
     rng: Rng,
     wallets: [u64; CUSTOMERS],
     owed: [u64; SELLERS.len()],
     orders: u32,
-    /// What is to be posted with a date.
+    /// These transactions are posted first, in one batch.
     past: Vec<Value>,
 }
 
 impl Market {
-    /// Weekends are busier, and on Fridays sellers are paid most of what they have earned.
+    /// Makes one day's transactions. Weekends are busier, and on Fridays sellers get most of what they have earned.
     fn trade(&mut self, day: NaiveDate) {
         let mut now = day.and_time(Default::default()).and_utc() + TimeDelta::hours(7);
         let is_weekend = matches!(day.weekday(), Weekday::Sat | Weekday::Sun);
@@ -116,28 +146,31 @@ impl Market {
             self.past.push(order);
         }
         if day.weekday() == Weekday::Fri {
-            for ((alias, _), owed) in SELLERS.iter().zip(&mut self.owed) {
+            for (seller, owed) in SELLERS.iter().zip(&mut self.owed) {
                 let cents = *owed * 3 / 5;
                 *owed -= cents;
                 if cents > 0 {
-                    self.past.push(transfer("Weekly payout", alias, &[(EXTERNAL, cents)], Some(Time(now))));
+                    let payout = [Leg { alias: EXTERNAL, cents }];
+                    self.past.push(transfer("Weekly payout", seller.alias, &payout, Some(Time(now))));
                 }
             }
         }
     }
 
-    /// The buyer tops up first, if need be.
+    /// Returns a random customer's order. If their wallet is short, a top-up is added to `past` first.
     fn order(&mut self, seller: usize, at: Option<Time>) -> Value {
-        let (buyer, cents) = (self.rng.usize(..CUSTOMERS), self.rng.u64(1_200..14_000) / 25 * 25);
+        let buyer = self.rng.usize(..CUSTOMERS);
+        let cents = self.rng.u64(1_200..14_000) / 25 * 25;
         if self.wallets[buyer] < cents {
             self.wallets[buyer] += TOP_UP_CENTS;
-            self.past.push(transfer("Card top-up", EXTERNAL, &[(&customer(buyer), TOP_UP_CENTS)], at));
+            let top_up = [Leg { alias: &customer(buyer), cents: TOP_UP_CENTS }];
+            self.past.push(transfer("Card top-up", EXTERNAL, &top_up, at));
         }
         let fee = cents * FEE_PERCENT / 100;
         self.wallets[buyer] -= cents;
         self.owed[seller] += cents - fee;
         self.orders += 1;
-        let legs = [(SELLERS[seller].0, cents - fee), (FEES, fee)];
+        let legs = [Leg { alias: SELLERS[seller].alias, cents: cents - fee }, Leg { alias: FEES, cents: fee }];
         let mut order = transfer(&format!("Order {}", self.orders), &customer(buyer), &legs, at);
         order["metadata"] = json!({"order": self.orders.to_string(), "channel": self.rng.choice(["web", "app"])});
         order
@@ -148,12 +181,13 @@ fn customer(index: usize) -> String {
     format!("@customer:{}", 1001 + index)
 }
 
-fn transfer(description: &str, from: &str, to: &[(&str, u64)], at: Option<Time>) -> Value {
+fn transfer(description: &str, from: &str, to: &[Leg], at: Option<Time>) -> Value {
     let dollars = |cents: u64| format!("{}.{:02}", cents / 100, cents % 100);
-    let amount = |cents| json!({"asset": "USD", "value": dollars(cents)});
-    let leg = |&(alias, cents): &(&str, u64)| json!({"accountAlias": alias, "amount": amount(cents)});
-    let total = to.iter().map(|(_, cents)| cents).sum();
-    let (from, to) = ([leg(&(from, total))], Vec::from_iter(to.iter().map(leg)));
+    let leg_json =
+        |leg: &Leg| json!({"accountAlias": leg.alias, "amount": {"asset": "USD", "value": dollars(leg.cents)}});
+    let total = to.iter().map(|leg| leg.cents).sum();
+    let from = [leg_json(&Leg { alias: from, cents: total })];
+    let to = Vec::from_iter(to.iter().map(leg_json));
     let send = json!({"asset": "USD", "value": dollars(total), "source": {"from": from}, "distribute": {"to": to}});
     json!({"description": description, "transactionDate": at, "send": send})
 }

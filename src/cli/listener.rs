@@ -27,20 +27,20 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, Sleep, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::peer::{BUFFER_BYTES_MAX, Peer, SMALL_BYTES};
+use super::peer::{BUFFER_BYTES_MAX, GROWN_BYTES, Peer, SMALL_BYTES};
 use super::response_body::ResponseBody;
 use crate::http::upload::ClientTimeout;
 use crate::memory::usage::Usage;
 
 const BACKLOG: u32 = 4096;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(300);
-/// After a failure to accept, so that a process without file descriptors does not spin.
+/// The listener pauses after a failure to accept, so that a process without file descriptors does not spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Listener(TcpListener);
 
 impl Listener {
-    /// Also returns the address, which tells what port 0 has become.
+    /// Returns the listener and its actual address, in which port 0 has become the port that the system chose.
     pub fn bind(address: SocketAddr) -> io::Result<(Self, SocketAddr)> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         if address.is_ipv6() {
@@ -53,16 +53,18 @@ impl Listener {
         Ok((Self(socket.listen(BACKLOG)?), address))
     }
 
-    /// Serves HTTP/1 and HTTP/2 until `stop`. Requests in flight then have `grace` to finish before they are broken off.
+    /// Serves HTTP/1 and HTTP/2 until `stop` ends. Requests in flight then have `stop_timeout` to finish.
     pub async fn serve(
         self,
         endpoint: impl Endpoint + 'static,
         client_timeout: Duration,
         stop: impl Future<Output = ()>,
-        grace: Duration,
+        stop_timeout: Duration,
     ) {
-        let (endpoint, stopping) = (Arc::new(endpoint), CancellationToken::new());
-        let (mut connections, mut stop) = (JoinSet::new(), pin!(stop));
+        let endpoint = Arc::new(endpoint);
+        let stopping = CancellationToken::new();
+        let mut connections = JoinSet::new();
+        let mut stop = pin!(stop);
         loop {
             tokio::select! {
                 () = &mut stop => break,
@@ -78,31 +80,36 @@ impl Listener {
         }
         drop(self);
         stopping.cancel();
-        let _ = timeout(grace, async { while connections.join_next().await.is_some() {} }).await;
+        let all_closed = async { while connections.join_next().await.is_some() {} };
+        let _ = timeout(stop_timeout, all_closed).await;
     }
 }
 
-/// A failure concerns only this client, and ends its connection.
+/// Serves one connection until it ends or is cut off. An error concerns only this client, so the caller ignores it.
 async fn serve_connection(
     stream: TcpStream,
     endpoint: Arc<impl Endpoint + 'static>,
     client_timeout: Duration,
     stopping: CancellationToken,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let (local, remote) = (stream.local_addr()?, stream.peer_addr()?);
+    let local = stream.local_addr()?;
+    let remote = stream.peer_addr()?;
     let peer = Arc::new(Peer::default());
     let service = service_fn(|request| {
         let mut request =
             poem::Request::from((request, LocalAddr(local.into()), RemoteAddr(remote.into()), Scheme::HTTP));
         request.set_data(ClientTimeout(client_timeout));
-        let (endpoint, peer, stopping) = (endpoint.clone(), peer.clone(), stopping.clone());
+        let endpoint = endpoint.clone();
+        let peer = peer.clone();
+        let stopping = stopping.clone();
         async move { Ok::<_, Infallible>(respond(&endpoint, request, peer, &stopping).await) }
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     // A client that closes its own side after the request still gets the answer.
     builder.http1().half_close(true).max_buf_size(BUFFER_BYTES_MAX);
     builder.http2().max_send_buf_size(BUFFER_BYTES_MAX);
-    let mut served = pin!(builder.serve_connection(TokioIo::new(Socket::new(stream, client_timeout)?), service));
+    let socket = Socket::new(stream, client_timeout)?;
+    let mut served = pin!(builder.serve_connection(TokioIo::new(socket), service));
     let mut cut_off = pin!(peer.wait_for_cut_off(client_timeout));
     tokio::select! {
         biased;
@@ -118,7 +125,7 @@ async fn serve_connection(
     }
 }
 
-/// Cancels `stopping` if this is to be the connection's last answer.
+/// Answers one request. It cancels `stopping` if this is to be the connection's last answer.
 async fn respond(
     endpoint: &impl Endpoint,
     request: poem::Request,
@@ -127,16 +134,16 @@ async fn respond(
 ) -> hyper::Response<ResponseBody> {
     peer.note_request();
     let version = request.version();
-    let header_bytes: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-    let head_bytes = header_bytes + request.uri().path_and_query().map_or(0, |target| target.as_str().len());
-    let admitted = peer.clone();
-    let usage = Usage::unauthenticated(Box::new(move |tenant_id| admitted.note_tenant(tenant_id)));
+    let head_bytes = head_bytes(&request);
+    let peer_to_admit = peer.clone();
+    let usage = Usage::unauthenticated(Box::new(move |tenant_id| peer_to_admit.note_tenant(tenant_id)));
     let mut response: hyper::Response<_> = usage.run(pin!(endpoint.get_response(request))).await.into();
 
     let has_small_answer = response.body().size_hint().exact().is_some_and(|bytes| bytes as usize <= SMALL_BYTES);
-    // A body reserves several times its length.
-    let has_grown = head_bytes > SMALL_BYTES || usage.needed() > BUFFER_BYTES_MAX || !has_small_answer;
-    if !peer.try_keep_open(has_grown) {
+    // A request's body reserves several times its length, so a large usage is the sign of a large body.
+    let have_buffers_grown = head_bytes > SMALL_BYTES || usage.needed() > BUFFER_BYTES_MAX || !has_small_answer;
+    let connection_bytes = if have_buffers_grown { GROWN_BYTES } else { SMALL_BYTES };
+    if !peer.try_keep_open(connection_bytes) {
         if version < Version::HTTP_2 {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -145,10 +152,17 @@ async fn respond(
     response.map(|body| ResponseBody::new(body, usage, peer))
 }
 
+/// Estimates the size of a request's line and headers.
+fn head_bytes(request: &poem::Request) -> usize {
+    let target_bytes = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let header_bytes: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    target_bytes + header_bytes
+}
+
 /// A socket that fails once nothing has moved either way for [`IDLE_TIMEOUT`], or a write has waited for too long.
 ///
-/// Unless it is shut down in order, it ends with a reset, even if the process is killed. In HTTP/1.0, which some proxies
-/// speak, an orderly end is all that says that a streamed response is whole.
+/// Unless it is shut down in order, it ends with a reset, even if the process is killed. That matters in HTTP/1.0,
+/// which some proxies speak: there, an orderly end is the only sign that a streamed response is complete.
 struct Socket {
     stream: TcpStream,
     idle_timer: Pin<Box<Sleep>>,
@@ -164,11 +178,13 @@ impl Socket {
         Ok(Self { stream, idle_timer: Box::pin(sleep(IDLE_TIMEOUT)), write_timeout, write_timer: None })
     }
 
+    /// Passes on the result of a read or a write, unless the socket has been idle for too long.
     fn apply_idle_timeout<T>(&mut self, context: &mut Context, progress: Poll<io::Result<T>>) -> Poll<io::Result<T>> {
-        if progress.is_pending() {
-            return self.idle_timer.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()));
+        if progress.is_ready() {
+            self.idle_timer.as_mut().reset(Instant::now() + IDLE_TIMEOUT);
+        } else if self.idle_timer.as_mut().poll(context).is_ready() {
+            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
-        self.idle_timer.as_mut().reset(Instant::now() + IDLE_TIMEOUT);
         progress
     }
 }
@@ -183,11 +199,14 @@ impl AsyncRead for Socket {
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        let timeout = self.write_timeout;
         if written.is_ready() {
             self.write_timer = None;
-        } else if self.write_timer.get_or_insert_with(|| Box::pin(sleep(timeout))).as_mut().poll(context).is_ready() {
-            return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+        } else {
+            let write_timeout = self.write_timeout;
+            let timer = self.write_timer.get_or_insert_with(|| Box::pin(sleep(write_timeout)));
+            if timer.as_mut().poll(context).is_ready() {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
         }
         self.apply_idle_timeout(context, written)
     }
@@ -210,7 +229,8 @@ async fn a_connection_ends_only_when_it_is_idle_both_ways() {
     let _far = TcpStream::connect(address).await.unwrap();
     let (near, _) = listener.0.accept().await.unwrap();
     near.writable().await.unwrap();
-    let (mut connection, began) = (Socket::new(near, IDLE_TIMEOUT).unwrap(), Instant::now());
+    let mut connection = Socket::new(near, IDLE_TIMEOUT).unwrap();
+    let began = Instant::now();
     sleep(IDLE_TIMEOUT / 2).await;
     connection.write_all(b"still here").await.unwrap();
     assert_eq!(connection.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);

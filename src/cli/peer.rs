@@ -1,4 +1,4 @@
-//! The other end of a connection: whose it is, what its buffers take, and whether it has stayed too long.
+//! The client of one connection: its tenant, the memory that its buffers take, and when it should be cut off.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -8,21 +8,23 @@ use tokio::time::{Instant, sleep};
 
 use crate::memory::{self, CONNECTIONS, Reservation};
 
-/// Of a connection's buffers, each way. A request's line and headers must fit.
+/// Limits a connection's buffer in each direction. A request's line and headers must fit in it.
 pub const BUFFER_BYTES_MAX: usize = 96 << 10;
-/// What a connection takes until a message of about this size makes its buffers grow. They never shrink.
+/// A connection takes this much memory until a message of about this size makes its buffers grow.
 pub const SMALL_BYTES: usize = 16 << 10;
-const GROWN_BYTES: usize = 2 * BUFFER_BYTES_MAX;
-/// How long a new connection has to show a token before it counts as a stranger's.
+/// A connection takes this much memory once its buffers have grown. They never shrink.
+pub const GROWN_BYTES: usize = 2 * BUFFER_BYTES_MAX;
+/// A new connection has this long to show a token before it is charged to the unauthenticated pool.
 const AUTHENTICATION_GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Peer {
     has_sent_request: AtomicBool,
-    /// On the share of the first tenant that has used the connection.
+    /// The connection is charged to the share of the first tenant that has used the connection.
     reservation: Mutex<Option<Reservation>>,
-    /// Answers that have something to send.
+    /// Counts the answers that have something to send, and are waiting for the client to read it.
     ready_answers: AtomicUsize,
+    /// Goes up whenever hyper takes a piece of an answer, which shows that the client is reading.
     pieces_taken: AtomicUsize,
 }
 
@@ -35,24 +37,25 @@ impl Peer {
         self.reservation().get_or_insert_with(|| CONNECTIONS.reservation(tenant_id));
     }
 
-    pub fn note_readiness(&self, has_become_ready: bool) {
-        if has_become_ready {
-            self.ready_answers.fetch_add(1, Relaxed)
-        } else {
-            self.ready_answers.fetch_sub(1, Relaxed)
-        };
+    pub fn note_answer_ready(&self) {
+        self.ready_answers.fetch_add(1, Relaxed);
+    }
+
+    pub fn note_answer_not_ready(&self) {
+        self.ready_answers.fetch_sub(1, Relaxed);
     }
 
     pub fn note_piece_taken(&self) {
         self.pieces_taken.fetch_add(1, Relaxed);
     }
 
-    /// After a request, whether its tenant's share has room to keep the connection open.
-    pub fn try_keep_open(&self, has_grown: bool) -> bool {
-        let bytes = if has_grown { GROWN_BYTES } else { SMALL_BYTES };
-        self.reservation()
-            .as_mut()
-            .is_none_or(|reservation| bytes <= reservation.bytes() || reservation.resize(bytes).is_ok())
+    /// Reserves `bytes` to keep the connection open after a request. Returns false if its tenant's share has no room.
+    pub fn try_keep_open(&self, bytes: usize) -> bool {
+        match self.reservation().as_mut() {
+            Some(reservation) => bytes <= reservation.bytes() || reservation.resize(bytes).is_ok(),
+            // `overstays_unauthenticated` deals with a connection that has no tenant.
+            None => true,
+        }
     }
 
     /// Ends when the connection should be cut off.
@@ -63,32 +66,40 @@ impl Peer {
         }
     }
 
-    /// Ends if a stranger asks nothing in time, or if the strangers' share has no room for it.
+    /// Ends if an unauthenticated client sends no request in time, or if the unauthenticated pool has no room for it.
     async fn overstays_unauthenticated(&self, timeout: Duration) {
-        let (deadline, mut reservation) = (Instant::now() + timeout, memory::unauthenticated_reservation());
+        let deadline = Instant::now() + timeout;
+        let mut reservation = memory::unauthenticated_reservation();
         loop {
             sleep(AUTHENTICATION_GRACE).await;
-            if self.reservation().is_some() {
+            let has_tenant = self.reservation().is_some();
+            if has_tenant {
                 drop(reservation);
                 return std::future::pending().await;
             }
             reservation.force_resize(GROWN_BYTES);
-            if reservation.is_overdrawn() || !self.has_sent_request.load(Relaxed) && Instant::now() >= deadline {
+            let has_timed_out = !self.has_sent_request.load(Relaxed) && Instant::now() >= deadline;
+            if reservation.is_overdrawn() || has_timed_out {
                 return;
             }
         }
     }
 
-    /// Ends if answers wait and nothing of them is taken. HTTP/2 lets a client do that while its socket is well.
+    /// Ends if answers are waiting and the client reads none of them for a whole `timeout`. The socket's write timeout
+    /// misses this in HTTP/2, where flow control lets a client stop an answer without blocking the socket.
     async fn stalls(&self, timeout: Duration) {
-        let mut waiting_at = None;
+        let mut taken_at_last_check = None;
         loop {
             sleep(timeout).await;
-            let now = (self.ready_answers.load(Relaxed) > 0).then(|| self.pieces_taken.load(Relaxed));
-            if now.is_some() && now == waiting_at {
+            if self.ready_answers.load(Relaxed) == 0 {
+                taken_at_last_check = None;
+                continue;
+            }
+            let taken = self.pieces_taken.load(Relaxed);
+            if taken_at_last_check == Some(taken) {
                 return;
             }
-            waiting_at = now;
+            taken_at_last_check = Some(taken);
         }
     }
 

@@ -1,4 +1,4 @@
-//! An answer on its way to the socket.
+//! The body of an answer on its way to the socket, which is handed to hyper in small pieces.
 
 use std::io;
 use std::pin::Pin;
@@ -11,33 +11,39 @@ use hyper::body::{Body, Bytes, Frame, SizeHint};
 use super::peer::Peer;
 use crate::memory::usage::Usage;
 
-/// hyper copies what it is given into a buffer that lasts as long as the connection, and asks for more as that empties.
+/// Pieces are small because hyper copies each into a buffer that lasts as long as the connection.
 const PIECE_BYTES: usize = 32 << 10;
 
 /// A body that keeps its request's memory reserved until the last piece has been taken.
 pub struct ResponseBody {
     body: BoxBody<Bytes, io::Error>,
-    /// What is left of the body's last chunk.
+    /// This is what hyper has not yet taken of the body's current chunk.
     rest: Bytes,
-    /// It waits for the client, and not for its body's next chunk.
+    /// This is true while the answer waits for the client, and false while it waits for its own next chunk.
     is_ready: bool,
     peer: Arc<Peer>,
     _usage: Usage,
 }
 
 impl ResponseBody {
-    /// A stream keeps all that its request has reserved, since its work goes on.
+    /// A complete body keeps only its own size reserved. A stream keeps all that its request reserved, to work with.
     pub fn new(body: BoxBody<Bytes, io::Error>, usage: Usage, peer: Arc<Peer>) -> Self {
         if let Some(bytes) = body.size_hint().exact() {
             usage.keep_only(bytes as usize);
         }
-        peer.note_readiness(true);
+        peer.note_answer_ready();
         Self { body, rest: Bytes::new(), is_ready: true, peer, _usage: usage }
     }
 
     fn set_ready(&mut self, is_ready: bool) {
-        if std::mem::replace(&mut self.is_ready, is_ready) != is_ready {
-            self.peer.note_readiness(is_ready);
+        if is_ready == self.is_ready {
+            return;
+        }
+        self.is_ready = is_ready;
+        if is_ready {
+            self.peer.note_answer_ready();
+        } else {
+            self.peer.note_answer_not_ready();
         }
     }
 }
@@ -73,7 +79,9 @@ impl Body for ResponseBody {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let unread = self.body.size_hint().exact();
-        unread.map_or_else(SizeHint::new, |bytes| SizeHint::with_exact(bytes + self.rest.len() as u64))
+        match self.body.size_hint().exact() {
+            Some(unread) => SizeHint::with_exact(unread + self.rest.len() as u64),
+            None => SizeHint::new(),
+        }
     }
 }

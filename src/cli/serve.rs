@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::databases;
 use super::listener::Listener;
-use crate::api::{self};
+
 use crate::auth::{Auth, Issuer, Keys, Provider};
 use crate::http::Service;
 use crate::journal::live;
@@ -19,13 +19,15 @@ use crate::registry::token_key;
 use crate::settings::Settings;
 use crate::tenancy::Platform;
 use crate::terminal::printable;
-use crate::{memory, telemetry};
+use crate::{api, memory, telemetry};
 
-/// For requests in flight. With the time for recording what is left, it stays under Kubernetes' 30 seconds of grace.
+/// Requests in flight have this long to finish. It leaves time to record their postings within the 30 seconds that
+/// Kubernetes gives a pod to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
-    let (address, location) = (settings.address()?, settings.database.location()?);
+    let address = settings.address()?;
+    let location = settings.database.location()?;
     memory::set_budget(settings.memory_budget_bytes());
     if let Some(redis) = settings.redis.address()? {
         live::check_redis(redis).await?;
@@ -36,7 +38,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (listener, address) =
         Listener::bind(address).with_context(|| format!("SERVER_ADDRESS: cannot listen on {address}"))?;
 
-    let (signalled, leaving) = (stop_signal()?, CancellationToken::new());
+    let signalled = stop_signal()?;
+    let leaving = CancellationToken::new();
     let stop = async {
         signalled.await;
         leaving.cancel();
@@ -61,13 +64,14 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Only delivers events.
+/// Runs a process that only delivers events, and serves no API.
 pub async fn forward(settings: Settings) -> anyhow::Result<()> {
     memory::set_budget(settings.memory_budget_bytes());
     serve_metrics(&settings)?;
     // Starting the platform would create a database in a mistyped folder.
     databases::existing_or_empty(&settings).await?;
-    let (location, wiring) = (settings.database.location()?, settings.forwarder_wiring()?);
+    let location = settings.database.location()?;
+    let wiring = settings.forwarder_wiring()?;
     let (platform, mut background) = Platform::start(location.clone(), wiring, settings.policy()).await?;
     let signalled = stop_signal()?;
     println!("Partida is forwarding events from {}", printable(&location.to_string()));
@@ -93,15 +97,20 @@ fn serve_metrics(settings: &Settings) -> anyhow::Result<()> {
 }
 
 fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
     })
 }
 
-/// Keys expire also while authentication is off.
+/// Returns `None` if authentication is off. Expired keys are removed in the background either way.
 async fn start_auth(settings: &Settings, platform: &Platform) -> anyhow::Result<Option<Auth>> {
-    let (db, token_lifetime) = (&platform.main.db, settings.access.token_lifetime());
+    let db = &platform.main.db;
+    let token_lifetime = settings.access.token_lifetime();
     let keys = Keys::open(db.clone(), platform.directory.clone(), token_lifetime).await?;
     tokio::spawn(token_key::remove_expired(db.clone(), token_lifetime));
     let provider = settings.access.provider()?.map(Provider::new).transpose()?;

@@ -1,7 +1,7 @@
-//! Bytes that tenants share.
+//! A pool of memory that tenants share.
 //!
-//! A tenant may hold twice as much as it leaves free, so the more tenants want much, the less each gets. The last eighth
-//! of a pool is kept for tenants that hold very little.
+//! A tenant may reserve twice as much as it leaves free, so each gets less as more of them want much. The last eighth
+//! of a pool is headroom, which is kept for tenants that use very little.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -12,21 +12,23 @@ use tokio::sync::Semaphore;
 use super::processors;
 use crate::error::{Code, Result};
 
-/// The part of a pool that only modest tenants can use.
+/// This part of a pool is the headroom, which only small shares can use.
 const HEADROOM_DIVISOR: usize = 8;
-/// A tenant is modest while it holds no more than this part of a pool.
+/// A share is small while it uses no more than this part of a pool.
 const SMALL_SHARE_DIVISOR: usize = 128;
 
 pub struct Pool {
     size: AtomicUsize,
     used: AtomicUsize,
-    /// By tenant. A tenant's id is never used again, so a share is kept for good.
+    /// The key is the tenant's id. A tenant's id is never used again, so a share is never removed.
     shares: RwLock<BTreeMap<String, &'static Share>>,
 }
 
+/// What one tenant uses of a pool.
 struct Share {
     pool: &'static Pool,
     used: AtomicUsize,
+    /// Limits how many processors the tenant's large work keeps busy.
     processors: Arc<Semaphore>,
 }
 
@@ -46,7 +48,7 @@ impl Pool {
         self.size.store(bytes, Relaxed);
     }
 
-    /// It has no bytes yet.
+    /// Returns an empty reservation in a tenant's share.
     pub fn reservation(&'static self, tenant_id: &str) -> Reservation {
         let known = self.shares.read().unwrap_or_else(PoisonError::into_inner).get(tenant_id).copied();
         Reservation { share: known.unwrap_or_else(|| self.add_share(tenant_id)), bytes: 0 }
@@ -58,15 +60,17 @@ impl Pool {
         shares.entry(tenant_id.into()).or_insert_with(|| Box::leak(Box::new(share)))
     }
 
-    /// Whether a tenant may hold `own` of the `used` bytes.
-    fn allows(&self, own: usize, used: usize) -> bool {
+    /// Whether one share may use `share_used` bytes, when that brings the whole pool to `pool_used`.
+    fn allows(&self, share_used: usize, pool_used: usize) -> bool {
         let size = self.size.load(Relaxed);
-        let (small_share_max, headroom) = (size / SMALL_SHARE_DIVISOR, size / HEADROOM_DIVISOR);
-        if own > small_share_max {
-            return own <= 2 * size.saturating_sub(used + headroom);
+        let small_share_max = size / SMALL_SHARE_DIVISOR;
+        let headroom = size / HEADROOM_DIVISOR;
+        if share_used > small_share_max {
+            let free = size.saturating_sub(pool_used + headroom);
+            return share_used <= 2 * free;
         }
-        // What others have taken by force does not come out of the reserve.
-        used <= size || self.used_by_shares_up_to(small_share_max) + own <= headroom
+        // Small shares keep the headroom even when forced reservations have overdrawn the pool.
+        pool_used <= size || self.used_by_shares_up_to(small_share_max) + share_used <= headroom
     }
 
     fn used_by_shares_up_to(&self, bytes_max: usize) -> usize {
@@ -80,37 +84,43 @@ impl Reservation {
         self.bytes
     }
 
-    /// Another reservation on the same share, with no bytes yet.
+    /// Returns an empty reservation in the same share.
     pub fn sibling(&self) -> Self {
         Self { share: self.share, bytes: 0 }
     }
 
-    /// Stays as it was if the share has no room. Shrinking always succeeds.
+    /// Fails with a 429, and changes nothing, if the share has no room. Shrinking always succeeds.
     pub fn resize(&mut self, bytes: usize) -> Result<()> {
         if bytes <= self.bytes {
             self.force_resize(bytes);
             return Ok(());
         }
-        let (Share { pool, used: own, .. }, growth) = (self.share, bytes - self.bytes);
-        let grow = |used: usize| pool.allows(own.load(Relaxed) + growth, used + growth).then_some(used + growth);
+        let Share { pool, used: share_used, .. } = self.share;
+        let growth = bytes - self.bytes;
+        let grow = |pool_used: usize| {
+            let grown = pool_used + growth;
+            pool.allows(share_used.load(Relaxed) + growth, grown).then_some(grown)
+        };
         if pool.used.try_update(Relaxed, Relaxed, grow).is_err() {
             return Err(Code::OverQuota.because("Too much of the server's memory is in use for this client's tenant."));
         }
-        own.fetch_add(growth, Relaxed);
+        share_used.fetch_add(growth, Relaxed);
         self.bytes = bytes;
         Ok(())
     }
 
-    /// For work that cannot be made smaller. What would never fit takes half of the pool instead, so it runs alone.
+    /// Resizes for work that cannot be split. It asks for at most half of the pool, so that any work can run alone.
     pub fn resize_for_work(&mut self, bytes: usize) -> Result<()> {
         self.resize(bytes.min(self.share.pool.size.load(Relaxed) / 2))
     }
 
-    /// For memory that is taken already. If that overdraws the share, it gets nothing more until it is within bounds.
+    /// Counts memory that is already in use, so it cannot fail. A share that this overdraws is refused more until it
+    /// is back within its limit.
     pub fn force_resize(&mut self, bytes: usize) {
         if bytes != self.bytes {
             // Atomic addition wraps, so this subtracts too.
-            let change = bytes.wrapping_sub(std::mem::replace(&mut self.bytes, bytes));
+            let change = bytes.wrapping_sub(self.bytes);
+            self.bytes = bytes;
             self.share.used.fetch_add(change, Relaxed);
             self.share.pool.used.fetch_add(change, Relaxed);
         }

@@ -1,4 +1,4 @@
-//! Keeps large work from the threads that serve everybody, and from one of the processors.
+//! Runs large work off the runtime's worker threads, and limits how many processors it keeps busy.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -9,18 +9,20 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::block_in_place;
 use tokio_util::sync::PollSemaphore;
 
-static FOR_ALL_TENANTS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(Ord::max(count() - 1, 1))));
+/// The large work of all tenants together leaves one processor free, if there is more than one.
+static FOR_ALL_TENANTS: LazyLock<Arc<Semaphore>> =
+    LazyLock::new(|| Arc::new(Semaphore::new(usize::max(processor_count() - 1, 1))));
 
-/// One permit for each processor that one tenant's large work may keep busy.
+/// Makes a semaphore with one permit for each processor that one tenant's large work may keep busy.
 pub(super) fn for_one_tenant() -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(count().div_ceil(2)))
+    Arc::new(Semaphore::new(processor_count().div_ceil(2)))
 }
 
-fn count() -> usize {
+fn processor_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-/// A place in line: first among the tenant's large work, and then among all tenants'.
+/// Makes large work wait for a processor: first behind its tenant's other large work, and then behind all tenants'.
 pub(super) struct ProcessorQueue {
     of_tenant: PollSemaphore,
     of_all: PollSemaphore,
@@ -33,7 +35,7 @@ impl ProcessorQueue {
         Self { of_tenant: PollSemaphore::new(of_tenant), of_all, tenant_permit: None }
     }
 
-    /// Takes one step of the work when it is its turn.
+    /// Runs one step of the work once it has both permits, and gives them back afterwards.
     pub fn step<T>(&mut self, context: &mut Context, step: impl FnOnce(&mut Context) -> Poll<T>) -> Poll<T> {
         if self.tenant_permit.is_none() {
             self.tenant_permit = ready!(self.of_tenant.poll_acquire(context));
@@ -43,7 +45,7 @@ impl ProcessorQueue {
     }
 }
 
-/// For large work that has been accepted, and that other requests wait for. It takes no place in line.
+/// Runs large work off the worker threads without waiting for a permit, because other requests are waiting for it.
 pub async fn run_off_workers<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     poll_fn(|context| block_in_place(|| work.as_mut().poll(context))).await

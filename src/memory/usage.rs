@@ -11,9 +11,9 @@ use super::processors::ProcessorQueue;
 use super::{REQUESTS, Reservation, unauthenticated_reservation};
 use crate::error::Result;
 
-/// What a request holds from its admission on. An ordinary posting needs no more, and so touches its pool only twice.
+/// A request reserves this much when it is admitted. An ordinary posting needs no more, so it rarely touches the pool.
 const ADMISSION_BYTES: usize = 16 << 10;
-/// A stranger's request is never refused this much, so that logins and probes work in any flood.
+/// An unauthenticated request is never refused this much, so that logins and probes work in any flood.
 const UNAUTHENTICATED_BYTES: usize = 128 << 10;
 /// Work that needs this much memory also needs a processor for milliseconds on end.
 const LARGE_BYTES: usize = 2 << 20;
@@ -22,17 +22,18 @@ tokio::task_local! {
     static CURRENT: Usage;
 }
 
+/// The memory that one piece of work has reserved. It is given back when the last clone is dropped.
 #[derive(Clone)]
 pub struct Usage(Arc<Mutex<State>>);
 
-/// Is given the tenant's id.
+/// A callback that is given the tenant's id when a request is admitted.
 type OnAdmission = Box<dyn Fn(&str) + Send>;
 
 struct State {
     reservation: Reservation,
-    /// The sum of what has been reserved.
+    /// This is the sum of what the work has asked for, which may differ from the size of the reservation.
     needed: usize,
-    /// Called when a stranger turns out to be a tenant. `None` for a tenant's work.
+    /// This is `Some` only while the request is unauthenticated.
     on_admission: Option<OnAdmission>,
 }
 
@@ -41,7 +42,7 @@ impl Usage {
         Self(Arc::new(Mutex::new(State { reservation, needed: 0, on_admission: None })))
     }
 
-    /// For a request, which is a stranger's until [`admit`] is called.
+    /// Makes the usage of a request, which counts as unauthenticated until [`admit`] is called.
     pub fn unauthenticated(on_admission: OnAdmission) -> Self {
         Self(Arc::new(Mutex::new(State {
             reservation: unauthenticated_reservation(),
@@ -55,13 +56,15 @@ impl Usage {
         self.throttle(pin!(CURRENT.scope(self.clone(), work))).await
     }
 
-    /// Once the usage is large, its work leaves the threads that serve everybody, and takes turns with other large work.
+    /// Runs the work. Once the usage is large, each step waits for a processor and runs off the worker threads.
     async fn throttle<T>(&self, mut work: Pin<&mut impl Future<Output = T>>) -> T {
         let mut queue = None;
         poll_fn(|context: &mut Context| -> Poll<T> {
             if queue.is_none() {
                 let state = self.state();
-                queue = (state.needed >= LARGE_BYTES).then(|| ProcessorQueue::new(state.reservation.processors()));
+                if state.needed >= LARGE_BYTES {
+                    queue = Some(ProcessorQueue::new(state.reservation.processors()));
+                }
             }
             match &mut queue {
                 Some(queue) => queue.step(context, |context| work.as_mut().poll(context)),
@@ -71,12 +74,12 @@ impl Usage {
         .await
     }
 
-    /// The sum of what has been reserved.
+    /// Returns the sum of what the work has asked for.
     pub fn needed(&self) -> usize {
         self.state().needed
     }
 
-    /// The work is over, and has left this many bytes behind.
+    /// Resizes the reservation to the bytes that finished work has left behind, such as its answer.
     pub fn keep_only(&self, bytes: usize) {
         let reservation = &mut self.state().reservation;
         // A small difference is not worth touching the pool for.
@@ -91,11 +94,14 @@ impl Usage {
 }
 
 impl State {
-    fn need(&mut self, bytes: usize) -> Result<()> {
+    /// Grows the reservation to `bytes` in all, unless it is that large already.
+    fn grow_to(&mut self, bytes: usize) -> Result<()> {
         if bytes > self.reservation.bytes() {
-            match self.on_admission {
-                Some(_) if bytes <= UNAUTHENTICATED_BYTES => self.reservation.force_resize(bytes),
-                _ => self.reservation.resize_for_work(bytes)?,
+            let is_unauthenticated = self.on_admission.is_some();
+            if is_unauthenticated && bytes <= UNAUTHENTICATED_BYTES {
+                self.reservation.force_resize(bytes);
+            } else {
+                self.reservation.resize_for_work(bytes)?;
             }
         }
         self.needed = self.needed.max(bytes);
@@ -103,36 +109,37 @@ impl State {
     }
 }
 
-/// Makes the current request a tenant's, if that tenant's share has room for it.
+/// Moves the current request into a tenant's share, or fails with a 429 if that has no room for it.
 pub fn admit(tenant_id: &str) -> Result<()> {
     with_current(|state| {
-        // The console makes several calls for one request.
+        // The request may be admitted already, because the console makes several API calls for one page.
         let Some(on_admission) = &state.on_admission else { return Ok(()) };
         on_admission(tenant_id);
         let mut reservation = REQUESTS.reservation(tenant_id);
         reservation.resize_for_work(state.needed.max(ADMISSION_BYTES))?;
-        (state.reservation, state.on_admission) = (reservation, None);
+        state.reservation = reservation;
+        state.on_admission = None;
         Ok(())
     })
 }
 
-/// Takes more bytes until the current work ends, or fails with a 429. So it must not follow a change.
+/// Reserves more bytes until the current work ends. Call it before changing anything, because it fails with a 429.
 pub async fn reserve(bytes: usize) -> Result<()> {
     let has_become_large = with_current(|state| {
         let before = state.needed;
-        state.need(before.saturating_add(bytes))?;
+        state.grow_to(before.saturating_add(bytes))?;
         Ok(before < LARGE_BYTES && state.needed >= LARGE_BYTES)
     })?;
     if has_become_large {
-        // The work comes back on another thread.
+        // Yielding lets `throttle` move the rest of the work off the worker threads.
         tokio::task::yield_now().await;
     }
     Ok(())
 }
 
-/// The same for bytes that take the place of all that was reserved, such as those of an answer.
+/// Like [`reserve`], but `bytes` is the new total. This suits an answer, which replaces what was reserved before it.
 pub fn reserve_total(bytes: usize) -> Result<()> {
-    with_current(|state| state.need(bytes))
+    with_current(|state| state.grow_to(bytes))
 }
 
 /// Whether the current work needs a processor for milliseconds on end.
@@ -140,7 +147,7 @@ pub fn is_large() -> bool {
     CURRENT.try_with(|usage| usage.needed() >= LARGE_BYTES).unwrap_or(false)
 }
 
-/// Lets the current request spawn work later, which it has reserved for already.
+/// Spawns tasks that are throttled as the current request is. The request must have reserved their memory already.
 pub struct Spawner(Option<Usage>);
 
 impl Spawner {
@@ -159,7 +166,7 @@ impl Spawner {
     }
 }
 
-/// Work that runs in no usage, such as a command's, is not counted.
+/// Changes the current usage. Work that runs in none, such as a command's, is not counted and always succeeds.
 fn with_current<T: Default>(change: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
     CURRENT.try_with(|usage| change(&mut usage.state())).unwrap_or_else(|_| Ok(T::default()))
 }

@@ -1,10 +1,10 @@
-//! Every metric. No label has a value that a tenant chooses, or names one.
+//! Every Prometheus metric. No label names a tenant, or has a value that a tenant chooses.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use metrics::{counter, gauge, histogram};
-use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
 
 use crate::values::Time;
 
@@ -14,22 +14,28 @@ const BATCH_SIZE_BUCKETS: [f64; 7] = [1.0, 4.0, 16.0, 32.0, 64.0, 256.0, 1024.0]
 /// Samples wait in memory until they are sorted into their buckets.
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
 
-static PROMETHEUS: LazyLock<PrometheusHandle> = LazyLock::new(|| {
-    let builder = PrometheusBuilder::new().set_buckets(&DURATION_BUCKETS);
-    let builder = builder
-        .and_then(|builder| builder.set_buckets_for_metric(Matcher::Suffix("_postings".into()), &BATCH_SIZE_BUCKETS));
-    builder.and_then(PrometheusBuilder::install_recorder).expect("there are buckets, and no other recorder")
-});
+static PROMETHEUS: LazyLock<PrometheusHandle> =
+    LazyLock::new(|| install_recorder().expect("there are buckets, and no other recorder"));
 
+fn install_recorder() -> Result<PrometheusHandle, BuildError> {
+    PrometheusBuilder::new()
+        .set_buckets(&DURATION_BUCKETS)?
+        .set_buckets_for_metric(Matcher::Suffix("_postings".into()), &BATCH_SIZE_BUCKETS)?
+        .install_recorder()
+}
+
+/// A rare event that has a counter of its own.
 #[derive(Clone, Copy)]
 pub enum Incident {
     /// An async batch was written directly.
     Fallback,
     /// A ledger's live state was found lost.
     Recovery,
+    /// A message from the queue was set aside for an operator.
     Quarantine,
 }
 
+/// A gauge without labels.
 #[derive(Clone, Copy)]
 pub enum Level {
     UnrecordedEntries,
@@ -39,15 +45,19 @@ pub enum Level {
     BalanceSyncLag,
 }
 
-/// Each starts at zero, so that an alert sees its first rise.
+/// Installs the recorder, and starts each metric at zero so that an alert sees its first rise.
 pub fn start_metrics() {
     use {Incident::*, Level::*};
     LazyLock::force(&PROMETHEUS);
-    [Fallback, Recovery, Quarantine].into_iter().for_each(|incident| incident.counter().absolute(0));
-    [UnrecordedEntries, QueueBacklog, BreakerState, HaltedLedgers, BalanceSyncLag]
-        .into_iter()
-        .for_each(|level| level.set(0.0));
-    drop((histogram!("partida_batch_postings"), histogram!("partida_recording_lag_seconds")));
+    for incident in [Fallback, Recovery, Quarantine] {
+        incident.counter().absolute(0);
+    }
+    for level in [UnrecordedEntries, QueueBacklog, BreakerState, HaltedLedgers, BalanceSyncLag] {
+        level.set(0.0);
+    }
+    // Naming a histogram is enough to register it.
+    let _ = histogram!("partida_batch_postings");
+    let _ = histogram!("partida_recording_lag_seconds");
     count_unrouted(0);
     for destination in DESTINATIONS {
         set_outbox_age(destination, None);
@@ -96,16 +106,20 @@ impl Level {
     }
 }
 
-/// One database's, or one broker's, part of a level. It is taken out again when this is dropped.
-pub struct Share(Level, f64);
+/// What one database or one broker adds to a gauge. Dropping it subtracts that again.
+pub struct Share {
+    level: Level,
+    value: f64,
+}
 
 impl Share {
     pub fn of(level: Level) -> Self {
-        Self(level, 0.0)
+        Self { level, value: 0.0 }
     }
 
     pub fn set(&mut self, value: f64) {
-        self.0.gauge().increment(value - std::mem::replace(&mut self.1, value));
+        self.level.gauge().increment(value - self.value);
+        self.value = value;
     }
 }
 

@@ -1,3 +1,5 @@
+//! Amounts of money: exact decimals, kept as a 256-bit count of units of 10⁻³⁰.
+
 use std::cmp::Reverse;
 use std::fmt::{self, Display};
 use std::ops::Neg;
@@ -9,11 +11,11 @@ use num_bigint::BigUint;
 use sea_orm::DeriveValueType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// Leaves room for a share of a share of an amount with 24 decimals.
+/// An amount with 24 decimals can be split by percentage twice and still be exact.
 const DECIMALS: usize = 30;
 const INTEGER_DIGITS: usize = 45;
 const ONE: u128 = 10u128.pow(DECIMALS as u32);
-/// 10 to the power of all digits. Twice this still fits 256 bits, so a sum of two amounts cannot overflow.
+/// Every amount has fewer units than this. Twice this still fits 256 bits, so a sum of two amounts cannot overflow.
 const BOUND: I256 = int!("1000000000000000000000000000000000000000000000000000000000000000000000000000");
 
 /// An exact decimal. Arithmetic that cannot be exact gives `None`; nothing is ever rounded.
@@ -45,11 +47,13 @@ impl Amount {
         amounts.into_iter().try_fold(Self::ZERO, Self::checked_add)
     }
 
-    /// `self × numerator / denominator`.
+    /// Returns `self × numerator / denominator`, or `None` if that is inexact or too large.
     pub fn fraction(self, numerator: i64, denominator: i64) -> Option<Self> {
-        let (numerator, denominator) = (I256::from(numerator), I256::from(denominator));
+        let numerator = I256::from(numerator);
+        let denominator = I256::from(denominator);
         // Dividing first keeps the largest amounts from overflowing.
-        let (quotient, rest) = (self.0 / denominator, self.0 % denominator * numerator);
+        let quotient = self.0 / denominator;
+        let rest = self.0 % denominator * numerator;
         if rest % denominator != 0 {
             return None;
         }
@@ -60,19 +64,20 @@ impl Amount {
         Self(self.0.abs())
     }
 
-    /// How many decimals it takes to write.
+    /// Returns how many decimals it takes to write this amount.
     pub fn decimals(self) -> u8 {
         (0..DECIMALS as u8).find(|&scale| self.0 % step_size(scale) == 0).unwrap_or(DECIMALS as u8)
     }
 
-    /// The fewest decimals with which this amount has `digits` significant digits, or else all there are. Zero has none.
+    /// Returns the fewest decimals that give this amount `digits` significant digits, or [`Self::SCALE_MAX`] if no
+    /// number of them does. Zero has no significant digits, and gives `None`.
     pub fn decimals_for_digits(self, digits: u8) -> Option<u8> {
         let least_steps = I256::from(10u128.pow(u32::from(digits) - 1));
         let found = (0..Self::SCALE_MAX).find(|&scale| self.0.abs() / step_size(scale) >= least_steps);
         (self != Self::ZERO).then_some(found.unwrap_or(Self::SCALE_MAX))
     }
 
-    /// Without the decimals beyond `scale`. It must not be negative.
+    /// Drops the decimals beyond `scale`. The amount must not be negative.
     pub fn rounded_down(self, scale: u8) -> Self {
         Self(self.0 - self.0 % step_size(scale))
     }
@@ -81,27 +86,29 @@ impl Amount {
     /// exactly. Steps that are left over go to the shares that lost most by being rounded down, and among equals to the
     /// first. Nothing may be negative, the weights not all zero, and this amount no finer than `scale`.
     pub fn apportion(self, weights: &[Self], scale: u8) -> Vec<Self> {
-        let wide = |units: I256| BigUint::from_bytes_le(&units.to_le_bytes());
-        let (steps, whole) =
-            (wide(self.0 / step_size(scale)), weights.iter().map(|weight| wide(weight.0)).sum::<BigUint>());
-        let exact: Vec<_> = weights.iter().map(|weight| wide(weight.0) * &steps).collect();
-        let mut shares: Vec<_> = exact.iter().map(|exact| exact / &whole).collect();
+        // A weight times the number of steps may not fit 256 bits.
+        let steps = to_big(self.0 / step_size(scale));
+        let total_weight: BigUint = weights.iter().map(|weight| to_big(weight.0)).sum();
+        let numerators: Vec<_> = weights.iter().map(|weight| to_big(weight.0) * &steps).collect();
+        let mut shares: Vec<_> = numerators.iter().map(|numerator| numerator / &total_weight).collect();
+
         let mut by_loss = Vec::from_iter(0..weights.len());
-        by_loss.sort_by_cached_key(|&index| Reverse(&exact[index] % &whole));
+        by_loss.sort_by_cached_key(|&index| Reverse(&numerators[index] % &total_weight));
         let left_over = usize::try_from(steps - shares.iter().sum::<BigUint>()).expect("each share loses under a step");
-        by_loss[..left_over].iter().for_each(|&index| shares[index] += 1u8);
-        let narrow =
-            |share: &BigUint| share.iter_u64_digits().rev().fold(I256::ZERO, |n, digit| (n << 64) + I256::from(digit));
-        shares.iter().map(|share| Self(narrow(share) * step_size(scale))).collect()
+        for &index in &by_loss[..left_over] {
+            shares[index] += 1u8;
+        }
+        shares.iter().map(|share| Self(from_big(share) * step_size(scale))).collect()
     }
 
     fn bounded(units: I256) -> Option<Self> {
         (-BOUND < units && units < BOUND).then_some(Self(units))
     }
 
-    /// Without exponent and without trailing zeros. Each posting has some fifty written, so this does not allocate.
+    /// Writes the amount without exponent or trailing zeros. It avoids allocating, as a posting writes some fifty.
     fn text(self) -> ArrayString<{ "-.".len() + INTEGER_DIGITS + DECIMALS }> {
-        let (mut text, mut digits) = (ArrayString::new(), itoa::Buffer::new());
+        let mut text = ArrayString::new();
+        let mut digits = itoa::Buffer::new();
         if self.0.is_negative() {
             text.push('-');
         }
@@ -112,18 +119,32 @@ impl Amount {
         }
         if fraction != 0 {
             text.push('.');
-            // The leading one keeps the zeros after it.
+            // Adding `ONE` pads the fraction with leading zeros, and the slice takes that 1 off again.
             text.push_str(digits.format(ONE + fraction.as_u128())[1..].trim_end_matches('0'));
         }
         text
     }
 
-    /// The form that the journal's hash covers: units of 10⁻³⁰ in two's complement.
+    /// Returns the form that the journal's hash covers: units of 10⁻³⁰ in two's complement.
     pub fn to_be_bytes(self) -> [u8; 32] {
         self.0.to_be_bytes()
     }
 }
 
+/// Converts a number that is not negative.
+fn to_big(number: I256) -> BigUint {
+    BigUint::from_bytes_le(&number.to_le_bytes())
+}
+
+fn from_big(number: &BigUint) -> I256 {
+    let mut result = I256::ZERO;
+    for digit in number.iter_u64_digits().rev() {
+        result = (result << 64) + I256::from(digit);
+    }
+    result
+}
+
+/// Returns the units in the smallest amount that has `scale` decimals, such as 0.01 for a scale of 2.
 fn step_size(scale: u8) -> I256 {
     I256::from(ONE / 10u128.pow(scale.into()))
 }
@@ -142,16 +163,21 @@ impl FromStr for Amount {
     fn from_str(text: &str) -> Result<Self, NotAnAmount> {
         let digits = text.strip_prefix(['-', '+']).unwrap_or(text);
         let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-        if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+        let has_only_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+        if !has_only_digits || (whole.is_empty() && fraction.is_empty()) {
             return Err(NotAnAmount::Malformed);
         }
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let whole = whole.trim_start_matches('0');
+        let fraction = fraction.trim_end_matches('0');
         if whole.len() > INTEGER_DIGITS || fraction.len() > DECIMALS {
             return Err(NotAnAmount::TooManyDigits);
         }
-        let units =
-            whole.bytes().chain(fraction.bytes()).fold(U256::ZERO, |n, digit| n * 10 + u128::from(digit - b'0'));
-        let amount = Self((units * 10u128.pow((DECIMALS - fraction.len()) as u32)).as_i256());
+        let mut number = U256::ZERO;
+        for digit in whole.bytes().chain(fraction.bytes()) {
+            number = number * 10 + u128::from(digit - b'0');
+        }
+        let missing_decimals = (DECIMALS - fraction.len()) as u32;
+        let amount = Self((number * 10u128.pow(missing_decimals)).as_i256());
         Ok(if text.starts_with('-') { -amount } else { amount })
     }
 }
@@ -248,7 +274,8 @@ mod tests {
             }
             let cents = total.apportion(&[amount("1"); 3], total.decimals());
             prop_assert_eq!(Amount::checked_sum(cents.clone()), Some(total));
-            prop_assert!(cents.is_sorted_by(|a, b| a >= b) && cents.iter().all(|cent| cent.decimals() <= total.decimals()));
+            prop_assert!(cents.is_sorted_by(|earlier, later| earlier >= later));
+            prop_assert!(cents.iter().all(|cent| cent.decimals() <= total.decimals()));
         }
 
         #[test]

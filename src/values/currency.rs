@@ -2,14 +2,14 @@
 
 use iso_currency::Currency;
 
-/// Codes that the standard has withdrawn and that books still hold. Both had two decimals.
+/// Codes that the standard has withdrawn and that ledgers still use. Both had two decimals.
 const WITHDRAWN: [&str; 2] = ["ANG", "VEF"];
 
 pub fn is_known(code: &str) -> bool {
     WITHDRAWN.contains(&code) || Currency::from_code(code).is_some()
 }
 
-/// The decimals of a currency's minor unit. Gold and the like have none.
+/// Returns the decimals of a currency's minor unit. Gold and the like have none.
 pub fn decimals(code: &str) -> Option<u32> {
     if WITHDRAWN.contains(&code) {
         return Some(2);

@@ -2,7 +2,7 @@
 //!
 //! serde_json passes long numbers and raw text around as objects with a key that starts `$serde_json::private::`. Its
 //! `Value` therefore misreads a client's object that has such a key, and its `RawValue` refuses one. Wherever JSON may
-//! hold metadata or a payload, read it as an [`Exact`] and keep it as a [`Text`].
+//! contain metadata or a payload, read it as an [`Exact`] and keep it as a [`Text`].
 
 use std::fmt;
 
@@ -30,7 +30,7 @@ pub fn exact_object<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Map<St
 
 struct ValueVisitor;
 
-/// Defines the visitor's methods for the values that hold no others.
+/// Defines the visitor's methods for the values that contain no others.
 macro_rules! visit_scalars {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<E>(self, value: $type) -> Result<Value, E> {
@@ -78,13 +78,14 @@ impl<'de> Visitor<'de> for ValueVisitor {
 }
 
 enum Key {
+    /// A key that is really in the JSON.
     Written(String),
     /// The one key of the object that serde_json makes up to hand over a number's digits.
     NumberMark,
 }
 
-/// The two may have the same text, so they are told apart by their source. Asked for an option, a written key answers
-/// `Some`, while the mark answers with its text whatever it is asked.
+/// Both kinds of key may have the same text, so they are told apart by how they deserialize. When an option is asked
+/// for, a written key calls `visit_some`, while the number mark calls `visit_str` whatever is asked for.
 impl<'de> Deserialize<'de> for Key {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_option(KeyVisitor)
@@ -130,7 +131,8 @@ impl Text {
 
 impl Serialize for Text {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // A `RawValue` asks for its text to be copied under this name, but none can be made that has it as a key.
+        // serde_json copies the field of a struct with this name as it is. That is how a `RawValue` is written, but a
+        // real one cannot be used here, since it refuses JSON that has this name as a key.
         const RAW: &str = "$serde_json::private::RawValue";
         let mut raw = serializer.serialize_struct(RAW, 1)?;
         raw.serialize_field(RAW, &self.0)?;

@@ -1,3 +1,5 @@
+//! The metadata that clients attach to entities and transactions, and its limits.
+
 use std::sync::Arc;
 
 use poem_openapi::types::MaybeUndefined;
@@ -8,11 +10,11 @@ use serde_json::{Map, Value};
 use crate::error::{Code, Result};
 
 const KEYS_MAX: usize = 100;
-/// Nothing nested is accepted, but Midaz has a code of its own from this depth on.
+/// No nesting is accepted at all. But from this depth on, the refusal has a different error code, as in Midaz.
 const DEPTH_MAX: usize = 10;
 const KEY_BYTES_MAX: usize = 100;
 const VALUE_BYTES_MAX: usize = 2000;
-/// PostgreSQL writes a number out in full, so an exponent is a length in disguise.
+/// PostgreSQL writes a number out in full, so a short number with a large exponent would take much room.
 const EXPONENT_MAX: u16 = 400;
 
 /// The caller's own flat map of strings, numbers and flags. Numbers keep all their digits.
@@ -50,7 +52,7 @@ impl Metadata {
         Ok(())
     }
 
-    /// What is stored of a map that was sent: no nulls, and nothing in place of an empty map.
+    /// Prepares a client's map for storing: it drops the nulls, and returns `None` if nothing is left.
     pub fn stored(sent: Option<Self>) -> Option<Self> {
         let mut metadata = sent?;
         Arc::make_mut(&mut metadata.0).retain(|_, value| !value.is_null());
@@ -68,7 +70,10 @@ impl Metadata {
                 *stored = Self::stored(Some(merged));
             }
         }
-        stored.as_ref().map_or(Ok(()), |merged| Self::check(&merged.0, "metadata"))
+        match stored {
+            Some(merged) => Self::check(&merged.0, "metadata"),
+            None => Ok(()),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -79,19 +84,20 @@ impl Metadata {
         self.0.iter()
     }
 
-    /// The pairs whose value is a string.
+    /// Yields the pairs whose value is a string.
     pub fn strings(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?)))
     }
 
-    /// Roughly the bytes that it takes in memory, also once it is read back from PostgreSQL.
+    /// Estimates the bytes that the map takes in memory, even after PostgreSQL has written its numbers out in full.
     pub fn estimated_bytes(&self) -> usize {
         self.0.iter().map(|(key, value)| 64 + key.len() + text_bytes(value) + expanded_zeros(value)).sum()
     }
 }
 
 fn depth(value: &Value) -> usize {
-    value.as_object().map_or(0, |map| 1 + map.values().map(depth).max().unwrap_or(0))
+    let Value::Object(map) = value else { return 0 };
+    1 + map.values().map(depth).max().unwrap_or(0)
 }
 
 fn text_bytes(value: &Value) -> usize {
@@ -102,18 +108,19 @@ fn text_bytes(value: &Value) -> usize {
     }
 }
 
-/// At most how many zeros a number gains by being written out.
+/// Returns the most zeros that a number can gain by being written out.
 fn expanded_zeros(value: &Value) -> usize {
-    value.as_number().and_then(|number| exponent(number.as_str())).map_or(0, usize::from)
+    let Value::Number(number) = value else { return 0 };
+    exponent(number.as_str()).map_or(0, usize::from)
 }
 
-/// Without its sign. `None` if it is far too large.
+/// Returns a number's exponent without its sign, or `None` if it is far too large.
 fn exponent(number: &str) -> Option<u16> {
     let exponent = number.split_once(['e', 'E']).map_or("0", |(_, exponent)| exponent);
     exponent.parse().ok().map(i16::unsigned_abs)
 }
 
-/// A map in JSON, and JSON text in MessagePack, which has no number of unlimited precision.
+/// Metadata is a map in JSON, but JSON text in MessagePack, which has no number of unlimited precision.
 impl Serialize for Metadata {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {

@@ -13,6 +13,8 @@ pub use time::Time;
 pub use total::Total;
 
 /// Gives a type that has `Serialize` and `Deserialize` a schema in the API's contract.
+///
+/// The schema is written out wherever the type is used. With `is_named: true` it is listed once, and referred to.
 macro_rules! api_type {
     ($type:ty, $schema:expr) => {
         crate::values::api_type!($type, $schema, is_named: false);
@@ -32,9 +34,10 @@ macro_rules! api_type {
                 }
 
                 fn schema_ref() -> MetaSchemaRef {
-                    match $is_named {
-                        true => MetaSchemaRef::Reference(Self::name().into()),
-                        false => MetaSchemaRef::Inline(Box::new($schema)),
+                    if $is_named {
+                        MetaSchemaRef::Reference(Self::name().into())
+                    } else {
+                        MetaSchemaRef::Inline(Box::new($schema))
                     }
                 }
 

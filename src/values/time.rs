@@ -1,3 +1,5 @@
+//! Moments in time, and the ways in which clients may write them.
+
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::time::Duration;
@@ -32,12 +34,15 @@ impl Time {
     }
 
     pub fn checked_add(self, duration: Duration) -> Option<Self> {
-        Self::from_micros(self.micros().checked_add(duration.as_micros().try_into().ok()?)?)
+        let micros = i64::try_from(duration.as_micros()).ok()?;
+        Self::from_micros(self.micros().checked_add(micros)?)
     }
 
     /// Reads the inclusive end of a range, where a bare date stands for the whole of that day.
     pub fn parse_end(text: &str) -> Result<Self, NotATime> {
-        Self::parse(text, NaiveTime::MIN - Duration::from_micros(1))
+        // A time of day wraps around, so this is 23:59:59.999999.
+        let end_of_day = NaiveTime::MIN - Duration::from_micros(1);
+        Self::parse(text, end_of_day)
     }
 
     fn text(self) -> String {
@@ -49,13 +54,16 @@ impl Time {
         if text.find('-') != Some(4) {
             return Err(NotATime);
         }
-        DateTime::parse_from_rfc3339(text)
-            .map(|time| time.naive_utc())
-            .or_else(|_| NaiveDateTime::from_str(&text.replacen(' ', "T", 1)))
-            .or_else(|_| NaiveDate::from_str(text).map(|date| date.and_time(time_of_bare_date)))
-            .ok()
-            .and_then(|time| Self::from_micros(time.and_utc().timestamp_micros()))
-            .ok_or(NotATime)
+        let utc = if let Ok(with_offset) = DateTime::parse_from_rfc3339(text) {
+            with_offset.naive_utc()
+        } else if let Ok(without_offset) = NaiveDateTime::from_str(&text.replacen(' ', "T", 1)) {
+            without_offset
+        } else if let Ok(date) = NaiveDate::from_str(text) {
+            date.and_time(time_of_bare_date)
+        } else {
+            return Err(NotATime);
+        };
+        Self::from_micros(utc.and_utc().timestamp_micros()).ok_or(NotATime)
     }
 }
 
@@ -73,7 +81,7 @@ impl Display for Time {
     }
 }
 
-/// RFC 3339 in JSON, and a count of microseconds in MessagePack.
+/// A time is RFC 3339 text in JSON, and a count of microseconds in MessagePack.
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {

@@ -1,3 +1,5 @@
+//! Sums of amounts, which have no upper limit.
+
 use std::fmt::{self, Display};
 use std::ops::{Add, AddAssign, Neg, Sub};
 use std::str::FromStr;
@@ -8,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::Amount;
 
 const DECIMALS: usize = Amount::SCALE_MAX as usize;
-/// Far more than all the amounts of a ledger can add up to. It bounds the work that a client's cursor can cause.
+/// Bounds the work that a total in a client's cursor can cause. The sums of a real ledger are far shorter.
 const TEXT_BYTES_MAX: usize = 128;
 
 /// An exact sum of amounts, which may be too large to be an [`Amount`] itself. It is written as an amount is.
@@ -91,7 +93,8 @@ impl FromStr for Total {
     fn from_str(text: &str) -> Result<Self, NotATotal> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let unsigned = whole.strip_prefix('-').unwrap_or(whole);
-        let is_plain = !unsigned.is_empty() && unsigned.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit());
+        let is_plain =
+            !unsigned.is_empty() && unsigned.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
         if !is_plain || text.len() > TEXT_BYTES_MAX || fraction.len() > DECIMALS {
             return Err(NotATotal);
         }

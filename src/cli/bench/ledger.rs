@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::client::{Api, send, text};
 
-/// What each payer starts with. Every payee's leg moves 1.
+/// Each payer starts with this much. A transfer pays 1 to each of its payees.
 const FUNDS: i64 = 1_000_000_000_000;
 const FUNDED_AT_ONCE: usize = 100;
 const SETUP_CONNECTIONS: usize = 16;
@@ -36,7 +36,9 @@ pub struct Pattern {
     pub batch: u32,
 }
 
-/// More JSON fields, each with its comma. Bodies are formatted as text, to leave the machine's time to the server.
+/// JSON fields to add to a transfer and to its legs, each followed by a comma.
+///
+/// Bodies are formatted as text, which is cheap and leaves the machine's processors to the server.
 #[derive(Default)]
 pub struct ExtraFields {
     pub transaction: String,
@@ -47,16 +49,24 @@ pub struct ExtraFields {
 pub struct Ledger {
     pub api: Api,
     pub pattern: Pattern,
+    /// The ledger has this many payers, and as many payees.
     pairs: u32,
     metadata: String,
-    /// That were acknowledged.
+    /// How many transactions the server has acknowledged.
     transactions: Cell<u64>,
-    /// To the payees, less what was reverted.
+    /// How much the payees have been paid, less what was reverted.
     paid: Cell<i64>,
     /// How much more than `paid` the payees may have, because a transfer that failed may still have been posted.
     excess_max: Cell<i64>,
     /// How much less than `paid` they may have, because the outcome of a revert or a commit is unknown.
     shortfall_max: Cell<i64>,
+}
+
+/// What a request does to the ledger if it succeeds.
+struct Effect {
+    new_transactions: u32,
+    /// This is negative for a revert.
+    paid: i64,
 }
 
 #[derive(Deserialize)]
@@ -72,8 +82,8 @@ impl Ledger {
             api = api.under(&format!("{path}/{id}"));
         }
         api.create("assets", &json!({"name": "Dollar", "type": "currency", "code": "USD"})).await?;
-        let more = (0..pattern.metadata).map(|key| format!(r#","key{key}":"{key:0METADATA_VALUE_BYTES$}""#));
-        let metadata = format!(r#"{{"ref":"abc123"{}}}"#, String::from_iter(more));
+        let extra_keys = (0..pattern.metadata).map(|key| format!(r#","key{key}":"{key:0METADATA_VALUE_BYTES$}""#));
+        let metadata = format!(r#"{{"ref":"abc123"{}}}"#, String::from_iter(extra_keys));
         let ledger = Self {
             api,
             pattern,
@@ -95,14 +105,16 @@ impl Ledger {
     }
 
     pub async fn create_account(&self, alias: &str) -> anyhow::Result<()> {
-        self.api.create("accounts", &json!({"alias": alias, "assetCode": "USD", "type": "deposit"})).await.map(drop)
+        self.api.create("accounts", &json!({"alias": alias, "assetCode": "USD", "type": "deposit"})).await?;
+        Ok(())
     }
 
     async fn fund(&self, payers: &[u32]) -> anyhow::Result<()> {
         let to = Vec::from_iter(payers.iter().map(|&number| leg("", "payer", number, FUNDS))).join(",");
         let value = FUNDS * payers.len() as i64;
         let body = format!(r#"{{"send":{{"asset":"USD","value":"{value}","distribute":{{"to":[{to}]}}}}}}"#);
-        self.post("transactions/inflow", body, 1, 0).await.map(drop)
+        self.post("transactions/inflow", body, Effect { new_transactions: 1, paid: 0 }).await?;
+        Ok(())
     }
 
     pub async fn post_history(&self, transfers: u32) -> anyhow::Result<()> {
@@ -111,9 +123,10 @@ impl Ledger {
         for_each_concurrently(sizes, HISTORY_CONNECTIONS, async |size| self.pay_batch(size).await).await
     }
 
-    /// Returns the answer.
+    /// Posts one transfer, and returns the body of the answer.
     pub async fn pay(&self, fields: &ExtraFields) -> anyhow::Result<Vec<u8>> {
-        self.post("transactions/json", self.transfer(fields), 1, 1).await
+        let effect = Effect { new_transactions: 1, paid: self.transfer_value() };
+        self.post("transactions/json", self.transfer(fields), effect).await
     }
 
     pub async fn pay_batch(&self, size: u32) -> anyhow::Result<()> {
@@ -123,29 +136,39 @@ impl Ledger {
         };
         let transfers = Vec::from_iter((0..size).map(|_| self.transfer(&keyed()))).join(",");
         let body = format!(r#"{{"atomic":true,"transactions":[{transfers}]}}"#);
-        self.post("transactions/batch", body, size, size.into()).await.map(drop)
+        let effect = Effect { new_transactions: size, paid: i64::from(size) * self.transfer_value() };
+        self.post("transactions/batch", body, effect).await?;
+        Ok(())
     }
 
-    /// The hold has been counted as paid already.
+    /// Commits a hold, given the answer that created it. `pay` has already counted the hold as paid.
     pub async fn commit(&self, hold: &[u8]) -> anyhow::Result<()> {
         let Posted { id } = serde_json::from_slice(hold)?;
-        let committed = self.post(&format!("transactions/{id}/commit"), String::new(), 0, 0).await;
-        committed.map(drop).inspect_err(|_| self.shortfall_max.update(|sum| sum + self.value()))
+        let effect = Effect { new_transactions: 0, paid: 0 };
+        if let Err(error) = self.post(&format!("transactions/{id}/commit"), String::new(), effect).await {
+            self.shortfall_max.update(|sum| sum + self.transfer_value());
+            return Err(error);
+        }
+        Ok(())
     }
 
     pub async fn revert(&self, transfer: &[u8]) -> anyhow::Result<()> {
         let Posted { id } = serde_json::from_slice(transfer)?;
-        self.post(&format!("transactions/{id}/revert"), String::new(), 1, -1).await.map(drop)
+        let effect = Effect { new_transactions: 1, paid: -self.transfer_value() };
+        self.post(&format!("transactions/{id}/revert"), String::new(), effect).await?;
+        Ok(())
     }
 
     pub async fn read_any_balance(&self) -> anyhow::Result<()> {
-        self.get(&format!("accounts/alias/@payer{}/balances", self.payer())).await.map(drop)
+        self.get(&format!("accounts/alias/@payer{}/balances", self.payer())).await?;
+        Ok(())
     }
 
     pub async fn get(&self, path: &str) -> anyhow::Result<Vec<u8>> {
         Ok(send(self.api.request(Method::GET, path)).await?.bytes().await?.into())
     }
 
+    /// Whether the ledger lists as many transactions as it has acknowledged.
     pub async fn is_recorded(&self) -> anyhow::Result<bool> {
         let path = "transactions/metrics/count?start_date=2020-01-01T00:00:00Z&end_date=2200-01-01T00:00:00Z";
         let response = send(self.api.request(Method::HEAD, path)).await?;
@@ -153,8 +176,11 @@ impl Ledger {
         Ok(count.to_str()?.parse::<u64>()? >= self.transactions.get())
     }
 
+    /// Checks that no money was made or lost, and that the payees have what was acknowledged.
     pub async fn check_balances(&self) -> anyhow::Result<()> {
-        let (left, received, paid) = (self.total("payer").await?, self.total("payee").await?, self.paid.get());
+        let left = self.total("payer").await?;
+        let received = self.total("payee").await?;
+        let paid = self.paid.get();
         let is_conserved = left + received == i128::from(FUNDS) * i128::from(self.pairs);
         ensure!(is_conserved, "the balances are wrong: payers have {left} and payees {received}");
         let possible = i128::from(paid - self.shortfall_max.get())..=i128::from(paid + self.excess_max.get());
@@ -163,23 +189,24 @@ impl Ledger {
         Ok(())
     }
 
-    /// A request that makes some `transactions`, and pays the value of a transfer so many `times`.
-    async fn post(&self, path: &str, body: String, transactions: u32, times: i64) -> anyhow::Result<Vec<u8>> {
+    /// Sends a request, and counts its effect: as certain if it succeeds, and as possible if it fails.
+    async fn post(&self, path: &str, body: String, effect: Effect) -> anyhow::Result<Vec<u8>> {
         let answer: anyhow::Result<Vec<u8>> =
             async { Ok(self.api.post(path, body).await?.bytes().await?.into()) }.await;
         if answer.is_ok() {
-            self.transactions.update(|count| count + u64::from(transactions));
-            self.paid.update(|sum| sum + times * self.value());
-        } else if times > 0 {
-            self.excess_max.update(|sum| sum + times * self.value());
+            self.transactions.update(|count| count + u64::from(effect.new_transactions));
+            self.paid.update(|sum| sum + effect.paid);
+        } else if effect.paid > 0 {
+            self.excess_max.update(|sum| sum + effect.paid);
         } else {
-            self.shortfall_max.update(|sum| sum + times.abs() * self.value());
+            self.shortfall_max.update(|sum| sum + effect.paid.abs());
         }
         answer
     }
 
     fn transfer(&self, ExtraFields { transaction, payer, payee }: &ExtraFields) -> String {
-        let (value, metadata) = (self.value(), &self.metadata);
+        let value = self.transfer_value();
+        let metadata = &self.metadata;
         let from = leg(payer, "payer", self.payer(), value);
         let to = Vec::from_iter((0..value).map(|_| leg(payee, "payee", fastrand::u32(1..=self.pairs), 1))).join(",");
         let sides = format!(r#""source":{{"from":[{from}]}},"distribute":{{"to":[{to}]}}"#);
@@ -187,7 +214,7 @@ impl Ledger {
         format!(r#"{{{transaction}"description":"bench","metadata":{metadata},"send":{send}}}"#)
     }
 
-    fn value(&self) -> i64 {
+    fn transfer_value(&self) -> i64 {
         i64::from(self.pattern.legs - 1)
     }
 
@@ -195,15 +222,17 @@ impl Ledger {
         if self.pattern.hot { 1 } else { fastrand::u32(1..=self.pairs) }
     }
 
-    /// What all accounts of a role have, on hold or not.
+    /// Adds up what all payers or all payees have, on hold or not.
     async fn total(&self, role: &str) -> anyhow::Result<i128> {
         let funds = async |number| {
             let page = self.get(&format!("accounts/alias/@{role}{number}/balances")).await?;
             let balance = &serde_json::from_slice::<Value>(&page)?["items"][0];
-            anyhow::Ok(text(balance, "available")?.parse::<i64>()?.saturating_add(text(balance, "onHold")?.parse()?))
+            let available: i64 = text(balance, "available")?.parse()?;
+            let on_hold: i64 = text(balance, "onHold")?.parse()?;
+            anyhow::Ok(available.saturating_add(on_hold))
         };
         let balances = stream::iter(1..=self.pairs).map(funds).buffer_unordered(4 * SETUP_CONNECTIONS);
-        balances.try_fold(0, async |total, one| Ok(total + i128::from(one))).await
+        balances.try_fold(0, async |total, funds| Ok(total + i128::from(funds))).await
     }
 }
 

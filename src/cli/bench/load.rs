@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::ledger::{ExtraFields, Ledger};
 use crate::client::{send, text};
 
-/// Transfers that are posted for a read to find.
+/// This many transfers are posted before a load that reads, so that it has something to find.
 const SAMPLES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -43,11 +43,12 @@ pub enum Load {
     Events,
 }
 
+/// A load that is ready to run against one ledger.
 pub struct PreparedLoad<'a> {
     load: Load,
     ledger: &'a Ledger,
     fields: ExtraFields,
-    /// For a read.
+    /// A load that reads picks one of these at random for each request.
     paths: Vec<String>,
 }
 
@@ -69,13 +70,14 @@ impl Load {
         let mut paths = Vec::new();
         if matches!(self, Self::Transactions | Self::Pages | Self::Operations | Self::Statements | Self::Events) {
             for _ in 0..SAMPLES {
-                paths.push(self.path(&serde_json::from_slice(&ledger.pay(&fields).await?)?)?);
+                let transaction = serde_json::from_slice(&ledger.pay(&fields).await?)?;
+                paths.push(self.read_path(&transaction)?);
             }
         }
         Ok(PreparedLoad { load: self, ledger, fields, paths })
     }
 
-    fn path(self, transaction: &Value) -> anyhow::Result<String> {
+    fn read_path(self, transaction: &Value) -> anyhow::Result<String> {
         let account = text(&transaction["operations"][0], "accountId")?;
         Ok(match self {
             Self::Pages => "transactions?sort_order=desc".into(),
@@ -94,26 +96,49 @@ impl Display for Load {
 }
 
 impl PreparedLoad<'_> {
-    /// Returns how many of the load's unit that was.
+    /// Runs one step of the load, and returns how many postings or requests that counts as.
     pub async fn perform(&self) -> anyhow::Result<u32> {
         let Self { ledger, fields, paths, .. } = self;
         match self.load {
-            Load::Transfers | Load::Routed => ledger.pay(fields).await.map(|_| 1),
-            Load::Batches => ledger.pay_batch(ledger.pattern.batch).await.map(|()| ledger.pattern.batch),
-            Load::Holds => ledger.commit(&ledger.pay(fields).await?).await.map(|()| 2),
-            Load::Reverts => ledger.revert(&ledger.pay(fields).await?).await.map(|()| 2),
-            Load::Accounts => ledger.create_account(&Uuid::new_v4().to_string()).await.map(|()| 1),
-            Load::Mixed if fastrand::u8(..5) == 0 => ledger.pay(fields).await.map(|_| 1),
-            Load::Balances | Load::Mixed => ledger.read_any_balance().await.map(|()| 1),
-            _ => ledger.get(&paths[fastrand::usize(..paths.len())]).await.map(|_| 1),
+            Load::Batches => {
+                ledger.pay_batch(ledger.pattern.batch).await?;
+                return Ok(ledger.pattern.batch);
+            }
+            Load::Holds => {
+                let hold = ledger.pay(fields).await?;
+                ledger.commit(&hold).await?;
+                return Ok(2);
+            }
+            Load::Reverts => {
+                let transfer = ledger.pay(fields).await?;
+                ledger.revert(&transfer).await?;
+                return Ok(2);
+            }
+            Load::Transfers | Load::Routed => {
+                ledger.pay(fields).await?;
+            }
+            Load::Mixed if fastrand::u8(..5) == 0 => {
+                ledger.pay(fields).await?;
+            }
+            Load::Balances | Load::Mixed => ledger.read_any_balance().await?,
+            Load::Accounts => ledger.create_account(&Uuid::new_v4().to_string()).await?,
+            Load::Transactions | Load::Pages | Load::Operations | Load::Statements | Load::Events => {
+                ledger.get(&paths[fastrand::usize(..paths.len())]).await?;
+            }
         }
+        Ok(1)
     }
 
+    /// Undoes the settings that the load needed, so that the next load is not affected.
     pub async fn finish(&self) -> anyhow::Result<()> {
-        if self.load == Load::Routed { validate_routes(self.ledger, false).await } else { Ok(()) }
+        if self.load == Load::Routed {
+            patch_settings(self.ledger, json!({"accounting": {"validateRoutes": false}})).await?;
+        }
+        Ok(())
     }
 }
 
+/// Creates a route and turns its validation on. Returns the fields with which a transfer names that route.
 async fn enforce_route(ledger: &Ledger) -> anyhow::Result<ExtraFields> {
     let rubric = json!({"code": "1", "description": "Bench"});
     let side = async |kind| {
@@ -124,13 +149,13 @@ async fn enforce_route(ledger: &Ledger) -> anyhow::Result<ExtraFields> {
     };
     let sides = [side("source").await?, side("destination").await?];
     let route = ledger.api.create("transaction-routes", &json!({"title": "Bench", "operationRoutes": sides})).await?;
-    validate_routes(ledger, true).await?;
+    patch_settings(ledger, json!({"accounting": {"validateRoutes": true}})).await?;
     let field = |id| format!(r#""routeId":"{id}","#);
     let [payer, payee] = sides.map(field);
     Ok(ExtraFields { transaction: field(route), payer, payee })
 }
 
-async fn validate_routes(ledger: &Ledger, is_on: bool) -> anyhow::Result<()> {
-    let settings = json!({"accounting": {"validateRoutes": is_on}});
-    send(ledger.api.request(Method::PATCH, "settings").json(&settings)).await.map(drop)
+async fn patch_settings(ledger: &Ledger, settings: Value) -> anyhow::Result<()> {
+    send(ledger.api.request(Method::PATCH, "settings").json(&settings)).await?;
+    Ok(())
 }

@@ -18,6 +18,7 @@ use self::load::Load;
 use self::tally::Tally;
 use crate::client::Api;
 
+/// This many ledgers are set up or polled at the same time.
 const SETUP_LEDGERS: usize = 8;
 const RECORDING_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -56,15 +57,21 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut last_failure = None;
     for &load in &options.load {
         eprintln!("Measuring {load} for {} s over {} connections...", options.duration, options.connections);
-        last_failure = measure(load, &ledgers, &options).await?.or(last_failure);
+        if let Some(failure) = measure(load, &ledgers, &options).await? {
+            last_failure = Some(failure);
+        }
     }
     for ledger in &ledgers {
         ledger.check_balances().await?;
     }
     println!("The balances are right.");
-    last_failure.map_or(Ok(()), |error| Err(error.context("some requests failed; the last")))
+    match last_failure {
+        Some(error) => Err(error.context("some requests failed; the last")),
+        None => Ok(()),
+    }
 }
 
+/// Creates one ledger for each tenant, with its accounts and its history.
 async fn set_up(options: &Options) -> anyhow::Result<Vec<Ledger>> {
     let api = Api::new(&options.url, options.token.as_deref())?;
     let count = options.tenants.unwrap_or(1);
@@ -74,12 +81,13 @@ async fn set_up(options: &Options) -> anyhow::Result<Vec<Ledger>> {
     let create = async |_| {
         let api = if options.tenants.is_some() { api.new_tenant().await? } else { api.clone() };
         let ledger = Ledger::create(api, pairs, options.pattern).await?;
-        ledger.post_history(options.history / count).await.map(|()| ledger)
+        ledger.post_history(options.history / count).await?;
+        anyhow::Ok(ledger)
     };
     stream::iter(0..count).map(create).buffered(SETUP_LEDGERS).try_collect().await
 }
 
-/// Prints the figures, and returns the last failure.
+/// Runs one load, prints its figures, and returns the last failure.
 async fn measure(load: Load, ledgers: &[Ledger], options: &Options) -> anyhow::Result<Option<anyhow::Error>> {
     let prepared = stream::iter(ledgers).map(|ledger| load.prepare(ledger));
     let prepared: Vec<_> = prepared.buffered(SETUP_LEDGERS).try_collect().await?;
@@ -94,19 +102,19 @@ async fn measure(load: Load, ledgers: &[Ledger], options: &Options) -> anyhow::R
     try_join_all(prepared.iter().map(|prepared| prepared.finish())).await?;
 
     let tally = Tally::sum(tallies)?;
-    let (unit, rate) = (load.unit(), |time: Duration| tally.done as f64 / time.as_secs_f64());
+    let unit = load.unit();
+    let rate = |time: Duration| tally.done as f64 / time.as_secs_f64();
     println!("{load}: {} {unit}, {} failed", tally.done, tally.failures);
-    match load.posts() {
-        true => {
-            println!("{:.0} {unit}/s answered, {:.0} {unit}/s recorded", rate(answered_in), rate(answered_in + lag))
-        }
-        false => println!("{:.0} {unit}/s", rate(answered_in)),
+    if load.posts() {
+        println!("{:.0} {unit}/s answered, {:.0} {unit}/s recorded", rate(answered_in), rate(answered_in + lag));
+    } else {
+        println!("{:.0} {unit}/s", rate(answered_in));
     }
     println!("latency p50 {:.2} ms, p99 {:.2} ms", tally.millis_at(0.5), tally.millis_at(0.99));
     Ok(tally.last_failure)
 }
 
-/// How long it takes until the ledgers list all that they have acknowledged.
+/// Waits until the ledgers list every transaction that they have acknowledged, and returns how long that took.
 async fn await_recorded(ledgers: &[Ledger]) -> anyhow::Result<Duration> {
     let start = Instant::now();
     loop {

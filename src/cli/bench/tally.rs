@@ -15,10 +15,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Repeats a step, which says how much it has done.
+    /// Repeats a step until `end`. The step returns how many postings or requests it made.
     pub async fn until(end: Instant, step: impl AsyncFn() -> anyhow::Result<u32>) -> anyhow::Result<Self> {
         let mut tally = Self::new()?;
-        while let Some(start) = Some(Instant::now()).filter(|now| *now < end) {
+        while Instant::now() < end {
+            let start = Instant::now();
             match step().await {
                 Ok(done) => {
                     tally.done += u64::from(done);
