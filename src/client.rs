@@ -64,20 +64,20 @@ impl Api {
 }
 
 pub async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    successful(request.send().await?).await
+    ensure_success(request.send().await?).await
 }
 
 /// Sends a request that is safe to repeat, and again while the server is busy or away. A refusal is an answer too.
-pub async fn insist(request: RequestBuilder) -> anyhow::Result<Response> {
+pub async fn send_with_retries(request: RequestBuilder) -> anyhow::Result<Response> {
     let attempt = || async {
         let response = request.try_clone().context("the request is malformed")?.send().await?;
-        let is_passing = response.status().is_server_error() || response.status() == StatusCode::TOO_MANY_REQUESTS;
-        if is_passing { successful(response).await } else { Ok(response) }
+        let is_transient = response.status().is_server_error() || response.status() == StatusCode::TOO_MANY_REQUESTS;
+        if is_transient { ensure_success(response).await } else { Ok(response) }
     };
     attempt.retry(RETRIES).await
 }
 
-pub async fn successful(response: Response) -> anyhow::Result<Response> {
+pub async fn ensure_success(response: Response) -> anyhow::Result<Response> {
     if !response.status().is_success() {
         let (path, status) = (response.url().path().to_owned(), response.status());
         bail!("{path} answered {status}: {:.300}", printable(&response.text().await?));

@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::report::Report;
 use super::sheet::column::{Column, looks_like_alias, looks_like_asset};
-use super::sheet::{Place, Row, Sheet};
-use super::{Fault, Kind, Outcome, Refusal, digest, respelling};
-use crate::client::{Api, insist, successful, text};
+use super::sheet::{RecordStart, Row, Sheet};
+use super::{ApiError, Fault, Importer, Outcome, digest, spelling};
+use crate::client::{Api, ensure_success, send_with_retries, text};
 use crate::entities::account::check_alias;
 use crate::error::Code;
 use crate::values::json::Exact;
@@ -32,18 +32,18 @@ pub const COLUMNS: &[Column] = &[
 const STATUSES: [&str; 3] = ["ACTIVE", "INACTIVE", "BLOCKED"];
 const REQUESTS_IN_FLIGHT: usize = 16;
 
-pub struct Accounts<'a> {
+pub struct AccountImporter<'a> {
     api: Api,
     sheet: &'a Sheet,
     assets: Vec<String>,
 }
 
-impl<'a> Accounts<'a> {
+impl<'a> AccountImporter<'a> {
     pub async fn new(api: Api, sheet: &'a Sheet) -> anyhow::Result<Self> {
         let mut assets = Vec::new();
         for page in 1.. {
-            let response = insist(api.request(Method::GET, &format!("assets?page={page}"))).await?;
-            let Exact(page) = successful(response).await?.json().await?;
+            let response = send_with_retries(api.request(Method::GET, &format!("assets?page={page}"))).await?;
+            let Exact(page) = ensure_success(response).await?.json().await?;
             let Some(items) = page["items"].as_array().filter(|items| !items.is_empty()) else { break };
             assets.extend(items.iter().filter_map(|asset| asset["code"].as_str().map(String::from)));
         }
@@ -51,8 +51,8 @@ impl<'a> Accounts<'a> {
     }
 
     /// The request that creates a line's account. An empty cell is a null there.
-    fn read(&self, place: Place) -> Result<Value, Fault> {
-        let row = self.sheet.row(place)?;
+    fn creation_request(&self, start: RecordStart) -> Result<Value, Fault> {
+        let row = self.sheet.row(start)?;
         let alias = check_alias(row.text("alias").into()).map_err(|error| error.message)?;
         let asset = row.text("asset").to_uppercase();
         if !self.assets.contains(&asset) {
@@ -65,10 +65,10 @@ impl<'a> Accounts<'a> {
             "alias": alias,
             "assetCode": asset,
             "type": row.text("type"),
-            "name": row.filled("name"),
-            "blocked": optional(&row, "blocked", respelling::flag, "is neither true nor false")?,
+            "name": row.non_empty("name"),
+            "blocked": optional(&row, "blocked", spelling::parse_bool, "is neither true nor false")?,
             "status": status.map(|code| json!({"code": code})),
-            "entityId": row.filled("entity id"),
+            "entityId": row.non_empty("entity id"),
             "parentAccountId": id("parent account id")?,
             "portfolioId": id("portfolio id")?,
             "segmentId": id("segment id")?,
@@ -78,14 +78,14 @@ impl<'a> Accounts<'a> {
 
     async fn compare(&self, wanted: &Value) -> anyhow::Result<Outcome> {
         let alias = text(wanted, "alias")?;
-        let response = insist(self.api.request(Method::GET, &format!("accounts/alias/{alias}"))).await?;
+        let response = send_with_retries(self.api.request(Method::GET, &format!("accounts/alias/{alias}"))).await?;
         if response.status() == StatusCode::NOT_FOUND {
             return Ok(Outcome::New);
         }
-        let Exact(found) = successful(response).await?.json().await?;
+        let Exact(found) = ensure_success(response).await?.json().await?;
         let differences = differences(wanted, &found);
         if differences.is_empty() {
-            return Ok(Outcome::Known);
+            return Ok(Outcome::AlreadyImported);
         }
         Ok(Outcome::Refused(format!(
             "the ledger already has {alias}, with {}. An import changes no account: \
@@ -95,16 +95,16 @@ impl<'a> Accounts<'a> {
     }
 
     async fn create(&self, wanted: &Value) -> anyhow::Result<Outcome> {
-        let response = insist(self.api.request(Method::POST, "accounts").json(wanted)).await?;
+        let response = send_with_retries(self.api.request(Method::POST, "accounts").json(wanted)).await?;
         if matches!(response.status().as_u16(), 200..300 | 401 | 403) {
             // Reading the answer to its end frees the connection for the next.
-            successful(response).await?.bytes().await?;
+            ensure_success(response).await?.bytes().await?;
             return Ok(Outcome::New);
         }
-        let refusal: Refusal = response.json().await?;
+        let refusal: ApiError = response.json().await?;
         // Somebody may have made it since the check, or an attempt whose answer was lost.
         if refusal.is(Code::AliasTaken)
-            && let outcome @ (Outcome::Known | Outcome::Refused(_)) = self.compare(wanted).await?
+            && let outcome @ (Outcome::AlreadyImported | Outcome::Refused(_)) = self.compare(wanted).await?
         {
             return Ok(outcome);
         }
@@ -112,16 +112,16 @@ impl<'a> Accounts<'a> {
     }
 }
 
-impl Kind for Accounts<'_> {
+impl Importer for AccountImporter<'_> {
     const VERB: &'static str = "created";
 
-    async fn check(&mut self, places: &[Place], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
+    async fn check(&mut self, starts: &[RecordStart], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
         let mut first_lines = HashMap::default();
-        let requests = places.iter().map(|&place| {
-            let wanted = self.read(place)?;
+        let requests = starts.iter().map(|&start| {
+            let wanted = self.creation_request(start)?;
             let alias = wanted["alias"].as_str().unwrap_or_default();
-            match *first_lines.entry(digest(alias)).or_insert(place.line) {
-                first if first == place.line => Ok(wanted),
+            match *first_lines.entry(digest(alias)).or_insert(start.line) {
+                first if first == start.line => Ok(wanted),
                 first => Err(format!("`alias` \"{alias}\" is also on line {first}.")),
             }
         });
@@ -130,8 +130,8 @@ impl Kind for Accounts<'_> {
             Err(fault) => Ok(Outcome::Refused(fault)),
         };
         let mut compared = stream::iter(requests).map(compare).buffered(REQUESTS_IN_FLIGHT);
-        let mut outcomes = Vec::with_capacity(places.len());
-        report.begin("Checking", places.len());
+        let mut outcomes = Vec::with_capacity(starts.len());
+        report.begin("Checking", starts.len());
         while let Some(outcome) = compared.next().await {
             outcomes.push(outcome?);
             report.step();
@@ -139,34 +139,34 @@ impl Kind for Accounts<'_> {
         Ok(outcomes)
     }
 
-    async fn send(&self, places: &[Place], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
-        let create = async |place: Place| match self.read(place) {
+    async fn send(&self, starts: &[RecordStart], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
+        let create = async |start: RecordStart| match self.creation_request(start) {
             Ok(wanted) => self.create(&wanted).await,
             Err(fault) => Ok(Outcome::Refused(fault)),
         };
-        let mut created = stream::iter(new).map(|&index| create(places[index])).buffered(REQUESTS_IN_FLIGHT);
+        let mut created = stream::iter(new).map(|&index| create(starts[index])).buffered(REQUESTS_IN_FLIGHT);
         for &index in new {
             let outcome = created.next().await.expect("an outcome for each line")?;
-            report.count(places[index].line, &outcome);
+            report.count(starts[index].line, &outcome);
             report.step();
         }
         Ok(())
     }
 }
 
-fn optional<T>(row: &Row, column: &str, read: impl Fn(&str) -> Option<T>, problem: &str) -> Result<Option<T>, Fault> {
-    row.filled(column).map(|text| read(text).ok_or_else(|| row.fault(column, problem))).transpose()
+fn optional<T>(row: &Row, column: &str, parse: impl Fn(&str) -> Option<T>, problem: &str) -> Result<Option<T>, Fault> {
+    row.non_empty(column).map(|text| parse(text).ok_or_else(|| row.fault(column, problem))).transpose()
 }
 
 /// Where an account is not as its line says, such as `type "deposit"`. An empty cell says nothing.
 fn differences(wanted: &Value, found: &Value) -> Vec<String> {
     let mut differences = Vec::new();
-    let mut compare = |name: &str, wanted: &Value, found: &Value, is_same: fn(&str, &str) -> bool| {
+    let mut compare = |name: &str, wanted: &Value, found: &Value, is_equivalent: fn(&str, &str) -> bool| {
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         match found {
             _ if wanted.is_null() => {}
             Value::Null => differences.push(format!("no {name}")),
-            _ if is_same(&as_text(wanted), &as_text(found)) => {}
+            _ if is_equivalent(&as_text(wanted), &as_text(found)) => {}
             _ => differences.push(format!("{name} \"{}\"", as_text(found))),
         }
     };
@@ -175,10 +175,10 @@ fn differences(wanted: &Value, found: &Value) -> Vec<String> {
     }
     compare("status", &wanted["status"]["code"], &found["status"]["code"], str::eq_ignore_ascii_case);
     for field in ["name", "entityId"] {
-        compare(field, &wanted[field], &found[field], respelling::is_same);
+        compare(field, &wanted[field], &found[field], spelling::is_equivalent);
     }
     for (key, value) in wanted["metadata"].as_object().into_iter().flatten() {
-        compare(&format!("metadata.{key}"), value, &found["metadata"][key], respelling::is_same);
+        compare(&format!("metadata.{key}"), value, &found["metadata"][key], spelling::is_equivalent);
     }
     differences
 }

@@ -19,7 +19,7 @@ pub enum Pass {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct Counts {
     pub new: u64,
     pub known: u64,
     pub unfunded: u64,
@@ -31,18 +31,18 @@ pub struct Report {
     pass: Pass,
     bar: ProgressBar,
     logged_at: Instant,
-    tally: Tally,
+    counts: Counts,
 }
 
 impl Report {
     pub fn new(pass: Pass) -> Self {
         let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left").expect("a sound template");
         let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { pass, bar, logged_at: Instant::now(), tally: Tally::default() }
+        Self { pass, bar, logged_at: Instant::now(), counts: Counts::default() }
     }
 
     /// Messages quote cells, titles and the server's answers, so each is made printable here.
-    pub fn say(&self, message: &str) {
+    pub fn print(&self, message: &str) {
         self.bar.suspend(|| eprintln!("{}", printable(message)));
     }
 
@@ -57,30 +57,30 @@ impl Report {
         self.bar.inc(1);
         if self.bar.is_hidden() && self.logged_at.elapsed() >= LOG_INTERVAL {
             let steps = self.bar.length().unwrap_or_default();
-            self.say(&format!("{}: {} of {steps}", self.bar.message(), self.bar.position()));
+            self.print(&format!("{}: {} of {steps}", self.bar.message(), self.bar.position()));
             self.logged_at = Instant::now();
         }
     }
 
     pub fn count(&mut self, line: usize, outcome: &Outcome) {
         match outcome {
-            Outcome::New => self.tally.new += 1,
-            Outcome::Known => self.tally.known += 1,
-            Outcome::Unfunded(_) if self.pass == Pass::Check => self.tally.unfunded += 1,
+            Outcome::New => self.counts.new += 1,
+            Outcome::AlreadyImported => self.counts.known += 1,
+            Outcome::Unfunded(_) if self.pass == Pass::Check => self.counts.unfunded += 1,
             Outcome::Unfunded(fault) | Outcome::Refused(fault) => {
-                self.tally.faults += 1;
-                if self.pass == Pass::Send || self.tally.faults <= FAULTS_SHOWN_MAX {
-                    self.say(&format!("line {line}: {fault}"));
+                self.counts.faults += 1;
+                if self.pass == Pass::Send || self.counts.faults <= FAULTS_SHOWN_MAX {
+                    self.print(&format!("line {line}: {fault}"));
                 }
             }
         }
     }
 
-    pub fn finish(self) -> Tally {
+    pub fn finish(self) -> Counts {
         self.bar.finish_and_clear();
-        if self.pass == Pass::Check && self.tally.faults > FAULTS_SHOWN_MAX {
-            self.say(&format!("Only the first {FAULTS_SHOWN_MAX} faults are shown."));
+        if self.pass == Pass::Check && self.counts.faults > FAULTS_SHOWN_MAX {
+            self.print(&format!("Only the first {FAULTS_SHOWN_MAX} faults are shown."));
         }
-        self.tally
+        self.counts
     }
 }

@@ -120,18 +120,18 @@ impl Access {
         );
         let claims = ClaimRules {
             audience_claim: self.audience_claim.to_string(),
-            audiences: list(audience),
+            audiences: comma_separated(audience),
             tenant_claim: self.tenant_claim.to_string(),
             default_tenant: (!self.has_many_tenants).then_some(DEFAULT_TENANT),
-            scope_claims: list(&self.scope_claims),
+            scope_claims: comma_separated(&self.scope_claims),
             scope_prefix: self.scope_prefix.as_deref().unwrap_or_default().into(),
-            admin_subjects: list(self.admin_subjects.as_deref().unwrap_or_default()),
+            admin_subjects: comma_separated(self.admin_subjects.as_deref().unwrap_or_default()),
         };
         Ok(Some(ProviderSettings { jwks_url, issuer, claims }))
     }
 }
 
-fn list(text: &str) -> Vec<String> {
+fn comma_separated(text: &str) -> Vec<String> {
     text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(String::from).collect()
 }
 

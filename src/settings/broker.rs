@@ -108,13 +108,14 @@ impl Broker {
             return Ok(None);
         };
         let mut consumer = producer.clone();
-        log_in(&mut consumer, &self.consumer_user, &self.consumer_password);
+        set_credentials(&mut consumer, &self.consumer_user, &self.consumer_password);
         let name = |part: &str, text: &Text| {
             ShortString::try_new(text.to_string())
                 .map_err(|_| anyhow!("RABBITMQ_TRANSACTION_BALANCE_OPERATION_{part} must be at most 255 bytes"))
         };
-        let held = self.workers.get().saturating_mul(self.prefetch.get());
-        let bulk_size = if self.is_bulk { NonZeroU16::new(self.bulk_size).map_or(held, NonZeroU16::get) } else { 1 };
+        let messages_in_flight = self.workers.get().saturating_mul(self.prefetch.get());
+        let bulk_size =
+            if self.is_bulk { NonZeroU16::new(self.bulk_size).map_or(messages_in_flight, NonZeroU16::get) } else { 1 };
         Ok(Some(BrokerSettings {
             producer,
             consumer,
@@ -137,7 +138,7 @@ impl Broker {
             health_check_interval: seconds(self.health_check_interval),
             health_check_timeout: seconds(self.health_check_timeout),
             // A bulk that could never fill would always wait out its time.
-            prefetch: held.max(bulk_size),
+            prefetch: messages_in_flight.max(bulk_size),
             bulk_size: bulk_size.into(),
             bulk_wait: millis(self.bulk_wait),
         }))
@@ -158,7 +159,7 @@ impl Broker {
                 let mut uri = amqp_uri("RABBITMQ_URI with RABBITMQ_HOST", &format!("{}://{}", &*self.scheme, &**host))?;
                 uri.authority.port = self.port.map_or(uri.authority.port, NonZeroU16::get);
                 uri.vhost = self.vhost.to_string();
-                log_in(&mut uri, &self.user, &self.password);
+                set_credentials(&mut uri, &self.user, &self.password);
                 uri
             }
             (None, None) => return Ok(None),
@@ -171,7 +172,7 @@ impl Broker {
     }
 }
 
-fn log_in(uri: &mut AMQPUri, user: &Option<Text>, password: &Option<Text>) {
+fn set_credentials(uri: &mut AMQPUri, user: &Option<Text>, password: &Option<Text>) {
     if let Some(user) = user {
         uri.authority.userinfo =
             AMQPUserInfo { username: user.to_string(), password: password.as_deref().unwrap_or_default().into() };

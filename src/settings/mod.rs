@@ -113,11 +113,11 @@ impl Settings {
     }
 
     pub fn address(&self) -> anyhow::Result<SocketAddr> {
-        let is_guarded = self.access.is_on();
-        let everywhere = if is_guarded { every_address() } else { Ipv4Addr::LOCALHOST.into() };
+        let has_authentication = self.access.is_on();
+        let everywhere = if has_authentication { all_interfaces() } else { Ipv4Addr::LOCALHOST.into() };
         let text = &*self.server.address;
         let found = resolve("SERVER_ADDRESS", text, everywhere)?;
-        let allowed = found.filter(|address| is_guarded || address.ip().is_loopback());
+        let allowed = found.filter(|address| has_authentication || address.ip().is_loopback());
         allowed.with_context(|| {
             format!("SERVER_ADDRESS: `{text}` is not a loopback address, which needs AUTH_ENABLED=true")
         })
@@ -149,7 +149,7 @@ impl Settings {
             broker_slots: self.access.has_many_tenants.then(slots),
             limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
             sync: self.redis.sync(),
-            outbox: self.events.settings(self.protection.tls_demand().is_some())?,
+            outbox: self.events.settings(self.protection.setting_that_demands_tls().is_some())?,
             secrets: self.secrets()?,
             only_forwards: true,
         })
@@ -158,7 +158,7 @@ impl Settings {
     pub fn secrets(&self) -> anyhow::Result<Secrets> {
         Ok(Secrets {
             folder: self.access.secrets_folder(),
-            demands_tls: self.protection.tls_demand().is_some(),
+            demands_tls: self.protection.setting_that_demands_tls().is_some(),
             main_database: self.database.location()?,
         })
     }
@@ -176,7 +176,7 @@ impl Settings {
     }
 
     fn check_tls(&self) -> anyhow::Result<()> {
-        let Some(demand) = self.protection.tls_demand() else { return Ok(()) };
+        let Some(demand) = self.protection.setting_that_demands_tls() else { return Ok(()) };
         let plaintext = [
             ("PostgreSQL", self.database.is_plaintext()?),
             ("Redis", self.redis.is_plaintext()?),
@@ -190,7 +190,7 @@ impl Settings {
 }
 
 impl Protection {
-    fn tls_demand(&self) -> Option<&str> {
+    fn setting_that_demands_tls(&self) -> Option<&str> {
         let is_saas = self.deployment_mode.eq_ignore_ascii_case("saas");
         is_saas.then_some("DEPLOYMENT_MODE=saas").or((!self.allows_plaintext).then_some("ALLOW_INSECURE_TLS=false"))
     }
@@ -212,7 +212,7 @@ fn resolve(name: &str, text: &str, everywhere: IpAddr) -> anyhow::Result<Option<
 }
 
 /// Of both IPv6 and IPv4, or of IPv4 on a machine without IPv6.
-fn every_address() -> IpAddr {
+fn all_interfaces() -> IpAddr {
     match socket2::Socket::new(socket2::Domain::IPV6, socket2::Type::STREAM, None) {
         Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
         Err(_) => Ipv4Addr::UNSPECIFIED.into(),

@@ -4,7 +4,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
 use url::Url;
 
-use super::{Text, every_address, resolve};
+use super::{Text, all_interfaces, resolve};
 use crate::telemetry::LogSettings;
 
 const PROTOCOL: &str = "http/protobuf";
@@ -79,7 +79,7 @@ impl Telemetry {
     }
 
     pub fn metrics_address(&self) -> anyhow::Result<Option<SocketAddr>> {
-        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, every_address()))
+        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, all_interfaces()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Amounts as people and spreadsheets write them. One that reads two ways is refused.
 
-mod units;
+mod symbols;
 
 use clap::ValueEnum;
 
@@ -17,7 +17,7 @@ pub enum DecimalMark {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unreadable {
+pub enum ParseError {
     #[error("could be {0} or {1}. Say which with --decimal-mark point or --decimal-mark comma")]
     Ambiguous(Amount, Amount),
     #[error("does not go with the --decimal-mark given")]
@@ -29,22 +29,22 @@ pub enum Unreadable {
 }
 
 /// The amount may be zero or negative: `-5`, `5-` and `(5)`. It may have the code or a sign of `asset` beside it.
-pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount, Unreadable> {
-    let cell = String::from_iter(cell.chars().map(usual_form));
-    let Figure { digits, is_negative } = Figure::within(&cell, asset);
+pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount, ParseError> {
+    let cell = String::from_iter(cell.chars().map(normalize_character));
+    let SignedDigits { digits, is_negative } = SignedDigits::parse(&cell, asset);
     let signed = |amount: Amount| if is_negative { -amount } else { amount };
-    let amount = match (mark, with_mark(&digits, '.').map(signed), with_mark(&digits, ',').map(signed)) {
+    let amount = match (mark, parse_with_mark(&digits, '.').map(signed), parse_with_mark(&digits, ',').map(signed)) {
         (_, None, None) => return Err(diagnose(&digits)),
-        (None, Some(point), Some(comma)) if point != comma => return Err(Unreadable::Ambiguous(point, comma)),
+        (None, Some(point), Some(comma)) if point != comma => return Err(ParseError::Ambiguous(point, comma)),
         (None, point, comma) => point.or(comma),
         (Some(DecimalMark::Point), point, _) => point,
         (Some(DecimalMark::Comma), _, comma) => comma,
     };
-    amount.ok_or(Unreadable::OtherMark)
+    amount.ok_or(ParseError::OtherMark)
 }
 
 /// East Asian keyboards type wide digits and signs, and typeset text has dashes for a minus.
-fn usual_form(character: char) -> char {
+fn normalize_character(character: char) -> char {
     match character {
         '！'..='～' => char::from_u32(u32::from(character) - u32::from('！') + u32::from('!')).unwrap_or(character),
         '￥' => '¥',
@@ -55,47 +55,47 @@ fn usual_form(character: char) -> char {
 }
 
 /// What is left of a cell without its units and its plus or minus.
-struct Figure {
+struct SignedDigits {
     digits: String,
     is_negative: bool,
 }
 
-impl Figure {
+impl SignedDigits {
     /// The minus may be outside the unit or within it: `-$5` and `$-5`.
-    fn within(cell: &str, asset: &str) -> Self {
-        let text = without_units(cell, asset);
+    fn parse(cell: &str, asset: &str) -> Self {
+        let text = without_symbols(cell, asset);
         // In Germany and Switzerland a dash stands for no cents: `5,-` and `Fr. 5.-`.
         if text.ends_with(",-") || text.ends_with(".-") {
-            return Self::within(&format!("{}00", &text[..text.len() - 1]), asset);
+            return Self::parse(&format!("{}00", &text[..text.len() - 1]), asset);
         }
         let in_brackets = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
         let negated = in_brackets.or(text.strip_prefix('-')).or(text.strip_suffix('-'));
         let unsigned = negated.or(text.strip_prefix('+')).unwrap_or(text);
-        Self { digits: without_units(unsigned, asset).into(), is_negative: negated.is_some() }
+        Self { digits: without_symbols(unsigned, asset).into(), is_negative: negated.is_some() }
     }
 }
 
 /// A cell formatted as currency is saved with a sign, a code or both, as in `$5 USD`.
-fn without_units<'a>(text: &'a str, asset: &str) -> &'a str {
+fn without_symbols<'a>(text: &'a str, asset: &str) -> &'a str {
     let mut text = text.trim();
     if text.starts_with(|first: char| first.is_ascii_digit()) && text.ends_with(|last: char| last.is_ascii_digit()) {
         return text;
     }
-    let units = units::of(asset);
+    let symbols = symbols::for_asset(asset);
     for _ in 0..2 {
-        let strip = |unit: &String| {
+        let strip = |symbol: &String| {
             // The point of "USD.5" may belong to the unit or to the number.
-            let is_apart = |rest: &&str| !(unit.ends_with(char::is_alphabetic) && rest.starts_with(['.', ',']));
-            text.strip_prefix(unit.as_str()).filter(is_apart).or_else(|| text.strip_suffix(unit.as_str()))
+            let is_apart = |rest: &&str| !(symbol.ends_with(char::is_alphabetic) && rest.starts_with(['.', ',']));
+            text.strip_prefix(symbol.as_str()).filter(is_apart).or_else(|| text.strip_suffix(symbol.as_str()))
         };
-        text = units.iter().find_map(strip).unwrap_or(text).trim();
+        text = symbols.iter().find_map(strip).unwrap_or(text).trim();
     }
     text
 }
 
-fn with_mark(text: &str, mark: char) -> Option<Amount> {
+fn parse_with_mark(text: &str, mark: char) -> Option<Amount> {
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
-    let groups: Vec<_> = match whole.chars().find(|c| GROUP_MARKS.contains(c)) {
+    let groups: Vec<_> = match whole.chars().find(|character| GROUP_MARKS.contains(character)) {
         Some(group_mark) => whole.split(group_mark).collect(),
         None => vec![whole],
     };
@@ -112,11 +112,11 @@ fn with_mark(text: &str, mark: char) -> Option<Amount> {
     is_number.then(|| format!("{whole}.{fraction}").parse().ok())?
 }
 
-fn diagnose(text: &str) -> Unreadable {
-    let is_number = |text: &str| with_mark(text, '.').or(with_mark(text, ',')).is_some();
+fn diagnose(text: &str) -> ParseError {
+    let is_number = |text: &str| parse_with_mark(text, '.').or(parse_with_mark(text, ',')).is_some();
     match text.split_once(['e', 'E']) {
-        Some((digits, exponent)) if is_number(digits) && exponent.parse::<i32>().is_ok() => Unreadable::Exponent,
-        _ => Unreadable::Malformed,
+        Some((digits, exponent)) if is_number(digits) && exponent.parse::<i32>().is_ok() => ParseError::Exponent,
+        _ => ParseError::Malformed,
     }
 }
 
@@ -171,19 +171,19 @@ mod tests {
             ("₿12.5", "BTC"),
         ] {
             assert_eq!(read(text, asset, None), Ok(amount("12.5")), "{text}");
-            assert_eq!(read(text, "USD", None), Err(Unreadable::Malformed), "{text}");
+            assert_eq!(read(text, "USD", None), Err(ParseError::Malformed), "{text}");
         }
-        assert_eq!(read("$12.50", "BRL", None), Err(Unreadable::Malformed));
+        assert_eq!(read("$12.50", "BRL", None), Err(ParseError::Malformed));
     }
 
     #[test]
     fn the_rest_are_refused_with_their_reason() {
         for (reason, spellings) in [
-            (Unreadable::Ambiguous(amount("1.234"), amount("1234")), &["1.234", "$1.234"][..]),
-            (Unreadable::Ambiguous(amount("12500"), amount("12.5")), &["12,500"]),
-            (Unreadable::Exponent, &["1.23457E+11", "1e3"]),
+            (ParseError::Ambiguous(amount("1.234"), amount("1234")), &["1.234", "$1.234"][..]),
+            (ParseError::Ambiguous(amount("12500"), amount("12.5")), &["12,500"]),
+            (ParseError::Exponent, &["1.23457E+11", "1e3"]),
             (
-                Unreadable::Malformed,
+                ParseError::Malformed,
                 &[
                     "", "n/a", "#REF!", "1,23,4", "1.2.3", "1 2", "€5", "5 EUR", "5%", "5²", "USD.5", "R$5", "CA$5",
                     "--5", "(-5)", "$",
@@ -194,7 +194,7 @@ mod tests {
                 assert_eq!(read(text, "USD", None).as_ref(), Err(&reason), "{text}");
             }
         }
-        assert_eq!(read("12,5", "USD", Some(Point)), Err(Unreadable::OtherMark));
+        assert_eq!(read("12,5", "USD", Some(Point)), Err(ParseError::OtherMark));
     }
 
     proptest! {
@@ -218,7 +218,7 @@ mod tests {
                 [before, after] if before.len() <= 3 && after.len() == 3
             );
             match read(&text, "EUR", None) {
-                Err(Unreadable::Ambiguous(one, other)) => prop_assert!(reads_two_ways && [one, other].contains(&meant)),
+                Err(ParseError::Ambiguous(one, other)) => prop_assert!(reads_two_ways && [one, other].contains(&meant)),
                 other => prop_assert!(!reads_two_ways && other == Ok(meant)),
             }
         }

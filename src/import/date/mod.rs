@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use self::zone::Zoned;
 use crate::values::Time;
 
-const CLOCKS: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f", "%H%M"];
+const TIME_OF_DAY_FORMATS: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f", "%H%M"];
 /// The digits of a day without separators, as in `20240131`.
 const COMPACT_DAY_DIGITS: usize = 8;
 
@@ -21,7 +21,7 @@ pub enum DateOrder {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unreadable {
+pub enum ParseError {
     #[error("could be {0} or {1}. Say which with --date-order day-first or --date-order month-first")]
     Ambiguous(NaiveDate, NaiveDate),
     #[error("has no four-digit year. If the year is last, say --date-order day-first or --date-order month-first")]
@@ -29,27 +29,27 @@ pub enum Unreadable {
     #[error("does not go with the --date-order given")]
     OtherOrder,
     #[error("is a number, and spreadsheets count days from different years. Format the column as a date")]
-    Serial,
+    SerialNumber,
     #[error("has a time zone that is not known, or that several countries use. Write its offset, such as -03:00")]
-    Zone,
+    UnknownZone,
     #[error("is not a date such as 2024-01-31, 31 Jan 2024 or 2024-01-31T14:30:00-03:00")]
     Malformed,
 }
 
 /// A time without a zone or an offset is in UTC, as in the API.
-pub fn read(text: &str, order: Option<DateOrder>) -> Result<Time, Unreadable> {
+pub fn read(text: &str, order: Option<DateOrder>) -> Result<Time, ParseError> {
     if let Ok(time) = text.parse() {
         return Ok(time);
     }
     let Zoned { local, seconds_east } = Zoned::split(text)?;
     let (weekday, local) = split_weekday(local);
-    let (day, clock) = split_clock(local);
+    let (day, time_of_day) = split_time_of_day(local);
     let day = read_day(day, order)?;
     if weekday.is_some_and(|weekday| weekday != day.weekday()) {
-        return Err(Unreadable::Malformed);
+        return Err(ParseError::Malformed);
     }
-    let micros = day.and_time(read_clock(clock)?).and_utc().timestamp_micros();
-    Time::from_micros(micros - seconds_east * 1_000_000).ok_or(Unreadable::Malformed)
+    let micros = day.and_time(read_time_of_day(time_of_day)?).and_utc().timestamp_micros();
+    Time::from_micros(micros - seconds_east * 1_000_000).ok_or(ParseError::Malformed)
 }
 
 fn split_weekday(text: &str) -> (Option<Weekday>, &str) {
@@ -58,11 +58,11 @@ fn split_weekday(text: &str) -> (Option<Weekday>, &str) {
 }
 
 /// The day and the time of day, which is empty if there is none.
-fn split_clock(text: &str) -> (&str, &str) {
+fn split_time_of_day(text: &str) -> (&str, &str) {
     let digits = text.bytes().take_while(u8::is_ascii_digit).count();
     if digits >= COMPACT_DAY_DIGITS {
-        let (day, clock) = text.split_at(COMPACT_DAY_DIGITS);
-        return (day, clock.trim_start_matches([' ', 'T']));
+        let (day, time_of_day) = text.split_at(COMPACT_DAY_DIGITS);
+        return (day, time_of_day.trim_start_matches([' ', 'T']));
     }
     match text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T'])) {
         Some(gap) => (text[..gap].trim_end_matches(" at"), &text[gap + 1..]),
@@ -70,15 +70,15 @@ fn split_clock(text: &str) -> (&str, &str) {
     }
 }
 
-fn read_clock(text: &str) -> Result<NaiveTime, Unreadable> {
+fn read_time_of_day(text: &str) -> Result<NaiveTime, ParseError> {
     if text.is_empty() {
         return Ok(NaiveTime::MIN);
     }
     // Without colons every part needs both its digits: `123` could be 1:23 or 12:03.
     let is_complete = text.contains(':') || matches!(text.bytes().take_while(u8::is_ascii_digit).count(), 4 | 6);
     let text = text.replace(',', ".");
-    let clock = CLOCKS.iter().find_map(|format| NaiveTime::parse_from_str(&text, format).ok());
-    clock.filter(|_| is_complete).ok_or(Unreadable::Malformed)
+    let time_of_day = TIME_OF_DAY_FORMATS.iter().find_map(|format| NaiveTime::parse_from_str(&text, format).ok());
+    time_of_day.filter(|_| is_complete).ok_or(ParseError::Malformed)
 }
 
 /// The numbers and the words of a day, in the order written.
@@ -105,24 +105,24 @@ fn parts(text: &str) -> Vec<&str> {
     parts
 }
 
-fn read_day(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, Unreadable> {
+fn read_day(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, ParseError> {
     let [first, second, last] = parts(text)[..] else {
         let is_number = text.bytes().take_while(u8::is_ascii_digit).count() == 5;
-        return Err(if is_number { Unreadable::Serial } else { Unreadable::Malformed });
+        return Err(if is_number { ParseError::SerialNumber } else { ParseError::Malformed });
     };
     if first.len() == 4 && number(first).is_some() {
-        return date(first, second, last).ok_or(Unreadable::Malformed);
+        return date(first, second, last).ok_or(ParseError::Malformed);
     }
     let is_month_named = number(first).and(number(second)).is_none();
     match (order, date(last, second, first), date(last, first, second)) {
-        (_, None, None) => return Err(Unreadable::Malformed),
-        (None, ..) if last.len() == 2 => return Err(Unreadable::ShortYear),
-        (None, Some(one), Some(other)) if one != other => return Err(Unreadable::Ambiguous(one, other)),
+        (_, None, None) => return Err(ParseError::Malformed),
+        (None, ..) if last.len() == 2 => return Err(ParseError::ShortYear),
+        (None, Some(one), Some(other)) if one != other => return Err(ParseError::Ambiguous(one, other)),
         (Some(DateOrder::DayFirst), day_first, _) if !is_month_named => day_first,
         (Some(DateOrder::MonthFirst), _, month_first) if !is_month_named => month_first,
         (_, day_first, month_first) => day_first.or(month_first),
     }
-    .ok_or(Unreadable::OtherOrder)
+    .ok_or(ParseError::OtherOrder)
 }
 
 fn date(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
@@ -197,15 +197,18 @@ mod tests {
     fn doubtful_dates_are_refused_with_their_reason() {
         for (reason, spellings) in [
             (
-                Unreadable::Ambiguous(day("2024-02-01"), day("2024-01-02")),
+                ParseError::Ambiguous(day("2024-02-01"), day("2024-01-02")),
                 &["01/02/2024", "1.2.2024 10:00", "01022024"][..],
             ),
-            (Unreadable::ShortYear, &["24-01-31", "1/31/24", "31-Jan-24"]),
-            (Unreadable::Zone, &["2024-01-31 14:30 IST", "2024-01-31 14:30 CST", "2024-01-31 14:30 Europe/Lisbon"]),
-            (Unreadable::Malformed, &["240131", "1706711400", "20240131123", "Thu, 31 Jan 2024", "2024-01-31-03:00"]),
-            (Unreadable::Serial, &["45322", "45322.5"]),
+            (ParseError::ShortYear, &["24-01-31", "1/31/24", "31-Jan-24"]),
             (
-                Unreadable::Malformed,
+                ParseError::UnknownZone,
+                &["2024-01-31 14:30 IST", "2024-01-31 14:30 CST", "2024-01-31 14:30 Europe/Lisbon"],
+            ),
+            (ParseError::Malformed, &["240131", "1706711400", "20240131123", "Thu, 31 Jan 2024", "2024-01-31-03:00"]),
+            (ParseError::SerialNumber, &["45322", "45322.5"]),
+            (
+                ParseError::Malformed,
                 &["", "today", "31-Jan", "30/02/2024", "2024-31-01", "1/31/202", "1/31/2024 25:00"],
             ),
         ] {
@@ -213,7 +216,7 @@ mod tests {
                 assert_eq!(read(text, None).as_ref(), Err(&reason), "{text}");
             }
         }
-        assert_eq!(read("1/31/2024", Some(DayFirst)), Err(Unreadable::OtherOrder));
+        assert_eq!(read("1/31/2024", Some(DayFirst)), Err(ParseError::OtherOrder));
     }
 
     proptest! {
@@ -236,8 +239,8 @@ mod tests {
             }
             let reads_two_ways = order.is_some() && date.day() <= 12 && date.day() != date.month();
             match read(&text, None) {
-                Err(Unreadable::ShortYear) => prop_assert!(format.ends_with("%y")),
-                Err(Unreadable::Ambiguous(one, other)) => prop_assert!(reads_two_ways && [one, other].contains(&date)),
+                Err(ParseError::ShortYear) => prop_assert!(format.ends_with("%y")),
+                Err(ParseError::Ambiguous(one, other)) => prop_assert!(reads_two_ways && [one, other].contains(&date)),
                 other => prop_assert!(!reads_two_ways && other == Ok(meant)),
             }
         }

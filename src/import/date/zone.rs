@@ -1,6 +1,6 @@
 //! The zone or the offset at the end of a date.
 
-use super::Unreadable;
+use super::ParseError;
 
 /// Hours east of UTC. Names that several countries use, such as CST, IST and BST, are left out.
 const ZONES: &[(&[&str], i64)] = &[
@@ -31,7 +31,7 @@ pub struct Zoned<'a> {
 }
 
 impl<'a> Zoned<'a> {
-    pub fn split(text: &'a str) -> Result<Self, Unreadable> {
+    pub fn split(text: &'a str) -> Result<Self, ParseError> {
         let before_name = text.trim_end_matches(|last: char| last.is_ascii_alphabetic() || "/_".contains(last));
         let name = &text[before_name.len()..];
         // A name after an offset only explains it: `-0300 BRT` and `-03:00[America/Sao_Paulo]`.
@@ -47,7 +47,7 @@ impl<'a> Zoned<'a> {
         }
         match ZONES.iter().find(|(names, _)| names.iter().any(|known| known.eq_ignore_ascii_case(name))) {
             Some((_, hours)) => Ok(Self { local: before_name.trim_end(), seconds_east: hours * 3600 }),
-            None if !name.is_empty() && !is_half_of_day && before_name.contains(':') => Err(Unreadable::Zone),
+            None if !name.is_empty() && !is_half_of_day && before_name.contains(':') => Err(ParseError::UnknownZone),
             None => Ok(Self { local: text, seconds_east: 0 }),
         }
     }

@@ -1,11 +1,11 @@
 //! Lines that are transfers. The server checks them in a dry run, so its rules are not repeated here.
 
-mod earlier;
-mod ledger;
-mod likeness;
-mod pairing;
+mod ledger_client;
+mod matching;
 mod payment;
+mod recognition;
 mod reference;
+mod similarity;
 
 use anyhow::ensure;
 use clap::Args;
@@ -14,16 +14,16 @@ use foldhash::HashMap;
 use serde_json::Value;
 use uuid::Uuid;
 
-use self::earlier::Recognition;
-use self::ledger::{Answer, Ledger, Run};
+use self::ledger_client::{Answer, LedgerClient, Mode};
 use self::payment::{NAME_KEY, Payment, REFERENCE_KEY, key_of_reference};
-use self::reference::Damage;
+use self::recognition::Recognition;
+use self::reference::DamageDetector;
 use super::amount::DecimalMark;
 use super::date::DateOrder;
 use super::report::Report;
 use super::sheet::column::{Column, METADATA, looks_like_alias, looks_like_amount, looks_like_asset};
-use super::sheet::{Place, Sheet};
-use super::{Digest, Fault, Kind, Outcome, digest};
+use super::sheet::{RecordStart, Sheet};
+use super::{Digest, Fault, Importer, Outcome, digest};
 use crate::client::Api;
 
 /// Release 0.1.0 knew the same names. A new one would change what is read of the files that it has imported.
@@ -59,19 +59,19 @@ pub struct Reading {
     date_order: Option<DateOrder>,
 }
 
-pub(super) struct Postings<'a> {
-    ledger: Ledger,
+pub(super) struct PostingImporter<'a> {
+    ledger: LedgerClient,
     sheet: &'a Sheet,
     reading: &'a Reading,
     has_references: bool,
     /// One for each line.
-    twins: Vec<Twin>,
+    occurrences: Vec<Occurrence>,
 }
 
 /// A line's place among the lines that have its accounts and its amount.
 #[derive(Clone, Copy, Default)]
-struct Twin {
-    of: Digest,
+struct Occurrence {
+    group: Digest,
     /// From 1, in the order of the file, unless the check has found that number's key taken.
     number: u32,
 }
@@ -81,26 +81,26 @@ struct Twin {
 struct Findings {
     outcomes: Vec<Outcome>,
     /// The transaction that has the line's key.
-    holders: Vec<Option<Uuid>>,
+    existing_ids: Vec<Option<Uuid>>,
     /// The line is at fault by itself, or its transaction has been found.
-    are_settled: Vec<bool>,
+    are_resolved: Vec<bool>,
 }
 
 impl Findings {
     /// Whether the line is sound, and may yet turn out to have been posted.
-    fn is_open(&self, line: usize) -> bool {
-        !self.are_settled[line]
+    fn is_unresolved(&self, index: usize) -> bool {
+        !self.are_resolved[index]
     }
 
-    fn settle(&mut self, line: usize, outcome: Outcome) {
-        self.outcomes[line] = outcome;
-        self.are_settled[line] = true;
+    fn resolve(&mut self, index: usize, outcome: Outcome) {
+        self.outcomes[index] = outcome;
+        self.are_resolved[index] = true;
     }
 }
 
-impl<'a> Postings<'a> {
+impl<'a> PostingImporter<'a> {
     pub fn new(api: Api, sheet: &'a Sheet, reading: &'a Reading) -> anyhow::Result<Self> {
-        let has = |column: &str| sheet.header.fields.contains_key(column);
+        let has = |column: &str| sheet.mapping.fields.contains_key(column);
         let has_references = has("reference");
         ensure!(
             reading.name.is_some() || has_references,
@@ -115,54 +115,54 @@ impl<'a> Postings<'a> {
                 "`{METADATA}{key}` is where {what} is kept. Give that column another key with --map, or --ignore it"
             );
         }
-        Ok(Self { ledger: Ledger(api), sheet, reading, has_references, twins: Vec::new() })
+        Ok(Self { ledger: LedgerClient(api), sheet, reading, has_references, occurrences: Vec::new() })
     }
 
     fn name(&self) -> Option<&str> {
         self.reading.name.as_deref()
     }
 
-    fn payment(&self, place: Place) -> Result<Payment, Fault> {
-        Payment::read(&self.sheet.row(place)?, self.reading)
+    fn payment(&self, start: RecordStart) -> Result<Payment, Fault> {
+        Payment::read(&self.sheet.row(start)?, self.reading)
     }
 
     /// For a line that has been read before without a fault.
-    fn sound_payment(&self, place: Place) -> Payment {
-        self.payment(place).expect("a line reads the same each time")
+    fn valid_payment(&self, start: RecordStart) -> Payment {
+        self.payment(start).expect("a line reads the same each time")
     }
 
-    fn request(&self, places: &[Place], line: usize) -> Value {
-        let payment = self.sound_payment(places[line]);
+    fn request(&self, starts: &[RecordStart], index: usize) -> Value {
+        let payment = self.valid_payment(starts[index]);
         let key = match &payment.reference {
             Some(reference) => key_of_reference(self.name(), reference),
-            None => payment.key_of_twin(self.name(), self.twins[line].number),
+            None => payment.key_of_occurrence(self.name(), self.occurrences[index].number),
         };
         payment.request(self.name(), &key)
     }
 
     /// Finds the faults that need no server, and numbers the twins.
-    fn read(&mut self, places: &[Place], damage: &mut Damage, report: &mut Report) -> Findings {
+    fn read(&mut self, starts: &[RecordStart], damage: &mut DamageDetector, report: &mut Report) -> Findings {
         let mut findings = Findings::default();
         let mut counts = HashMap::<Digest, u32>::default();
         let mut first_lines = HashMap::default();
-        report.begin("Reading", places.len());
-        for &place in places {
-            let twin = self.payment(place).and_then(|payment| {
+        report.begin("Reading", starts.len());
+        for &start in starts {
+            let occurrence = self.payment(start).and_then(|payment| {
                 if let Some(reference) = &payment.reference {
                     damage.note(reference);
                     let same = digest(reference::without_leading_zeros(reference));
-                    let first = *first_lines.entry(same).or_insert(place.line);
-                    if first != place.line {
+                    let first = *first_lines.entry(same).or_insert(start.line);
+                    if first != start.line {
                         return Err(format!("`reference` \"{reference}\" is also on line {first}."));
                     }
                 }
-                let of = payment.twins();
-                Ok(Twin { of, number: *counts.entry(of).and_modify(|count| *count += 1).or_insert(1) })
+                let group = payment.group();
+                Ok(Occurrence { group, number: *counts.entry(group).and_modify(|count| *count += 1).or_insert(1) })
             });
-            self.twins.push(twin.as_ref().copied().unwrap_or_default());
-            findings.are_settled.push(twin.is_err());
-            findings.outcomes.push(twin.map_or_else(Outcome::Refused, |_| Outcome::New));
-            findings.holders.push(None);
+            self.occurrences.push(occurrence.as_ref().copied().unwrap_or_default());
+            findings.are_resolved.push(occurrence.is_err());
+            findings.outcomes.push(occurrence.map_or_else(Outcome::Refused, |_| Outcome::New));
+            findings.existing_ids.push(None);
             report.step();
         }
         findings
@@ -170,45 +170,47 @@ impl<'a> Postings<'a> {
 
     async fn dry_run(
         &self,
-        places: &[Place],
+        starts: &[RecordStart],
         lines: Vec<usize>,
         findings: &mut Findings,
         report: &mut Report,
     ) -> anyhow::Result<()> {
         report.begin("Checking", lines.len());
-        let requests = lines.into_iter().map(|line| (line, self.request(places, line)));
-        let note = |line: usize, Answer { outcome, holder }| {
-            findings.are_settled[line] = matches!(outcome, Outcome::Known);
-            findings.outcomes[line] = outcome;
-            findings.holders[line] = holder;
+        let requests = lines.into_iter().map(|index| (index, self.request(starts, index)));
+        let note = |index: usize, Answer { outcome, existing_id }| {
+            findings.are_resolved[index] = matches!(outcome, Outcome::AlreadyImported);
+            findings.outcomes[index] = outcome;
+            findings.existing_ids[index] = existing_id;
             report.step();
         };
-        self.ledger.submit(Run::Dry, requests, note).await
+        self.ledger.submit(Mode::DryRun, requests, note).await
     }
 
     /// A new line whose number is an earlier posting's takes the number of a twin that was found under another.
     /// Returns the lines that have a new number.
     fn renumber(&mut self, findings: &Findings) -> Vec<usize> {
-        let lines = || 0..findings.holders.len();
+        let lines = || 0..findings.existing_ids.len();
         let mut unused = HashMap::<Digest, Vec<u32>>::default();
-        for line in lines().rev().filter(|&line| !findings.is_open(line) && findings.holders[line].is_none()) {
-            unused.entry(self.twins[line].of).or_default().push(self.twins[line].number);
+        for index in
+            lines().rev().filter(|&index| !findings.is_unresolved(index) && findings.existing_ids[index].is_none())
+        {
+            unused.entry(self.occurrences[index].group).or_default().push(self.occurrences[index].number);
         }
         let mut renumbered = Vec::new();
-        for line in lines().filter(|&line| findings.is_open(line) && findings.holders[line].is_some()) {
-            if let Some(number) = unused.get_mut(&self.twins[line].of).and_then(Vec::pop) {
-                self.twins[line].number = number;
-                renumbered.push(line);
+        for index in lines().filter(|&index| findings.is_unresolved(index) && findings.existing_ids[index].is_some()) {
+            if let Some(number) = unused.get_mut(&self.occurrences[index].group).and_then(Vec::pop) {
+                self.occurrences[index].number = number;
+                renumbered.push(index);
             }
         }
         renumbered
     }
 
     /// No other spelling of such a reference can be looked up, so its line may have been posted.
-    fn refuse_damaged(&self, places: &[Place], damage: &Damage, findings: &mut Findings) {
-        for (line, &place) in places.iter().enumerate() {
-            if findings.is_open(line)
-                && let Some(reference) = self.sound_payment(place).reference
+    fn refuse_damaged(&self, starts: &[RecordStart], damage: &DamageDetector, findings: &mut Findings) {
+        for (index, &start) in starts.iter().enumerate() {
+            if findings.is_unresolved(index)
+                && let Some(reference) = self.valid_payment(start).reference
                 && let Some(mishap) = damage.of(&reference)
             {
                 let fault = format!(
@@ -216,36 +218,36 @@ impl<'a> Postings<'a> {
                      posted before. Take the column from the original file again, as text. \
                      If it is a new payment, write its reference in another way."
                 );
-                findings.settle(line, Outcome::Refused(fault));
+                findings.resolve(index, Outcome::Refused(fault));
             }
         }
     }
 }
 
-impl Kind for Postings<'_> {
+impl Importer for PostingImporter<'_> {
     const VERB: &'static str = "posted";
 
-    async fn check(&mut self, places: &[Place], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
-        let mut damage = Damage::default();
-        let mut findings = self.read(places, &mut damage, report);
-        let sound = (0..places.len()).filter(|&line| findings.is_open(line)).collect();
-        self.dry_run(places, sound, &mut findings, report).await?;
-        Recognition::run(self, places, &mut findings, report).await?;
+    async fn check(&mut self, starts: &[RecordStart], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
+        let mut damage = DamageDetector::default();
+        let mut findings = self.read(starts, &mut damage, report);
+        let sound = (0..starts.len()).filter(|&index| findings.is_unresolved(index)).collect();
+        self.dry_run(starts, sound, &mut findings, report).await?;
+        Recognition::run(self, starts, &mut findings, report).await?;
         if self.has_references {
-            self.refuse_damaged(places, &damage, &mut findings);
+            self.refuse_damaged(starts, &damage, &mut findings);
         } else {
             let renumbered = self.renumber(&findings);
-            self.dry_run(places, renumbered, &mut findings, report).await?;
+            self.dry_run(starts, renumbered, &mut findings, report).await?;
         }
         Ok(findings.outcomes)
     }
 
-    async fn send(&self, places: &[Place], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
-        let requests = new.iter().map(|&line| (places[line].line, self.request(places, line)));
+    async fn send(&self, starts: &[RecordStart], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
+        let requests = new.iter().map(|&index| (starts[index].line, self.request(starts, index)));
         let count = |line_number, answer: Answer| {
             report.count(line_number, &answer.outcome);
             report.step();
         };
-        self.ledger.submit(Run::Real, requests, count).await
+        self.ledger.submit(Mode::Post, requests, count).await
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Reading;
 use super::reference::{self, Spelling};
-use crate::import::sheet::{Row, unguarded};
+use crate::import::sheet::{Row, unescaped};
 use crate::import::{Digest, Fault, amount, date, digest};
 use crate::values::{Amount, Time};
 
@@ -38,7 +38,7 @@ impl Payment {
                 row.fault("amount", "must be more than zero. To move money the other way, swap `from` and `to`")
             );
         }
-        let date = row.filled("date").map(|date| date::read(date, reading.date_order)).transpose();
+        let date = row.non_empty("date").map(|date| date::read(date, reading.date_order)).transpose();
         Ok(Self {
             from: row.text("from").into(),
             to: row.text("to").into(),
@@ -52,13 +52,13 @@ impl Payment {
     }
 
     /// Payments with the same accounts and amount are twins. Without references, they are told apart by a number.
-    pub fn twins(&self) -> Digest {
-        twins(&self.from, &self.to, self.amount)
+    pub fn group(&self) -> Digest {
+        group(&self.from, &self.to, self.amount)
     }
 
     /// The key of the twin with this number, from 1. Like [`key_of_reference`], it owes nothing to the file's name or
     /// bytes, or to the line's place.
-    pub fn key_of_twin(&self, name: Option<&str>, number: u32) -> String {
+    pub fn key_of_occurrence(&self, name: Option<&str>, number: u32) -> String {
         key(name, json!([[self.from, self.to, self.amount], number]))
     }
 
@@ -82,7 +82,7 @@ impl Payment {
     }
 }
 
-pub fn twins(from: &str, to: &str, amount: Amount) -> Digest {
+pub fn group(from: &str, to: &str, amount: Amount) -> Digest {
     digest(&json!([from, to, amount]).to_string())
 }
 
@@ -102,7 +102,7 @@ pub struct OtherKey {
 pub fn other_keys(name: Option<&str>, own: Option<&str>, titled: Option<&str>) -> Vec<OtherKey> {
     let mut spellings = own.map(reference::other_spellings).unwrap_or_default();
     if let Some(titled) = titled.filter(|&titled| !titled.is_empty() && Some(titled) != own) {
-        let text = unguarded(titled);
+        let text = unescaped(titled);
         spellings.extend([titled, text].map(|text| Spelling { text: text.into(), is_doubtful: false }));
         spellings.extend(reference::other_spellings(text));
     }

@@ -8,8 +8,8 @@ use chrono::Month;
 use crate::import::Fault;
 use crate::import::amount::{self, DecimalMark};
 use crate::import::date::{self, DateOrder};
-use crate::import::respelling::{self, MISTAKEN_ENCODINGS};
-use crate::import::sheet::{Row, needs_guard};
+use crate::import::sheet::{Row, looks_like_formula};
+use crate::import::spelling::{self, MISTAKEN_ENCODINGS};
 
 /// A spreadsheet turns the further digits of a number into zeros.
 const DIGITS_KEPT: usize = 15;
@@ -22,7 +22,7 @@ const DATE_FORMATS: [&str; 8] =
 pub fn read(row: &Row) -> Result<Option<String>, Fault> {
     match row.get("reference") {
         Some("") => Err("`reference` is empty. Fill it in on every line, or say --ignore reference.".into()),
-        Some(reference) if respelling::with_exponent(reference).is_some() => Err(row.fault(
+        Some(reference) if spelling::parse_scientific(reference).is_some() => Err(row.fault(
             "reference",
             "was shortened by a spreadsheet. Take the column from the original file again, and format it as text",
         )),
@@ -49,22 +49,22 @@ pub struct Spelling {
 pub fn other_spellings(reference: &str) -> Vec<Spelling> {
     let mut sure = Vec::new();
     let mut doubtful = Vec::new();
-    if needs_guard(reference) {
+    if looks_like_formula(reference) {
         sure.push(format!("'{reference}"));
     }
     if is_digits(reference) {
         sure.push(format!("=\"{reference}\""));
     }
     if !reference.is_ascii() {
-        sure.push(respelling::ungarbled(reference));
-        sure.extend(MISTAKEN_ENCODINGS.map(|encoding| respelling::garbled(reference, encoding)));
+        sure.push(spelling::ungarbled(reference));
+        sure.extend(MISTAKEN_ENCODINGS.map(|encoding| spelling::garbled(reference, encoding)));
     }
-    if let Some(number) = respelling::number(reference).map(|number| number.to_string()) {
+    if let Some(number) = spelling::parse_number(reference).map(|number| number.to_string()) {
         if number.contains('.') {
-            let written = reference.rsplit(['.', ',']).next().unwrap_or_default().len();
+            let raw = reference.rsplit(['.', ',']).next().unwrap_or_default().len();
             for zeros in 0..=ZEROS_DROPPED_MAX {
                 let padded = format!("{number}{}", "0".repeat(zeros));
-                let is_shorter = padded.rsplit('.').next().unwrap_or_default().len() < written;
+                let is_shorter = padded.rsplit('.').next().unwrap_or_default().len() < raw;
                 if is_shorter { &mut doubtful } else { &mut sure }.extend([padded.replace('.', ","), padded]);
             }
         } else {
@@ -97,12 +97,12 @@ pub fn other_spellings(reference: &str) -> Vec<Spelling> {
 
 /// Finds the references that have lost so much that what they were cannot be guessed.
 #[derive(Default)]
-pub struct Damage {
+pub struct DamageDetector {
     /// A spreadsheet rounds all long numbers, so one that is whole shows that the others end in zeros by chance.
     has_whole_long_number: bool,
 }
 
-impl Damage {
+impl DamageDetector {
     /// Every reference of the file is noted before any is judged.
     pub fn note(&mut self, reference: &str) {
         self.has_whole_long_number |=
@@ -162,7 +162,7 @@ mod tests {
 
     #[test]
     fn a_damaged_reference_is_told_from_a_whole_one() {
-        let mut damage = Damage::default();
+        let mut damage = DamageDetector::default();
         for reference in ["Jan-24", "2-Feb", "02. Feb", "jan/24", "123456789012345000", "???-1"] {
             assert!(damage.of(reference).is_some(), "{reference}");
         }
@@ -179,7 +179,7 @@ mod tests {
         fn any_reference_has_few_other_spellings(reference in r"[-+0-9.,/]{1,18}|(?s:.{1,18})") {
             let spellings = other_spellings(&reference);
             prop_assert!(spellings.len() < 50 && spellings.iter().all(|spelling| spelling.text != reference));
-            prop_assert_eq!(Damage::default().of(&format!("x={reference}")), None);
+            prop_assert_eq!(DamageDetector::default().of(&format!("x={reference}")), None);
         }
     }
 }

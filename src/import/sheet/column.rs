@@ -18,9 +18,9 @@ impl Column {
     pub const fn required(
         names: &'static [&'static str],
         characters_max: usize,
-        looks_right: fn(&str) -> bool,
+        is_plausible: fn(&str) -> bool,
     ) -> Self {
-        Self { names, hints: &[], required: Some(looks_right), characters_max }
+        Self { names, hints: &[], required: Some(is_plausible), characters_max }
     }
 
     pub const fn optional(names: &'static [&'static str], characters_max: usize) -> Self {
@@ -35,9 +35,9 @@ impl Column {
         self.names[0]
     }
 
-    pub fn is_called(&self, title: &str) -> bool {
-        let title = letters(title);
-        self.names.iter().any(|name| letters(name) == title)
+    pub fn has_name(&self, title: &str) -> bool {
+        let title = normalize_title(title);
+        self.names.iter().any(|name| normalize_title(name) == title)
     }
 }
 
@@ -55,18 +55,18 @@ pub fn looks_like_amount(cell: &str) -> bool {
 
 /// What the cells under a title are used for.
 #[derive(Clone)]
-pub enum Meaning {
+pub enum Target {
     Column(&'static Column),
     Metadata(String),
 }
 
-impl Meaning {
+impl Target {
     pub fn of(columns: &'static [Column], title: &str) -> Option<Self> {
         match title.trim().split_at_checked(METADATA.len()) {
             Some((prefix, key)) if prefix.eq_ignore_ascii_case(METADATA) && !key.is_empty() => {
                 Some(Self::Metadata(key.into()))
             }
-            _ => columns.iter().find(|column| column.is_called(title)).map(Self::Column),
+            _ => columns.iter().find(|column| column.has_name(title)).map(Self::Column),
         }
     }
 
@@ -79,18 +79,20 @@ impl Meaning {
 }
 
 /// Case, spaces and punctuation do not count in a title.
-pub fn letters(title: &str) -> String {
+pub fn normalize_title(title: &str) -> String {
     title.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
 }
 
 /// The column that an unknown title probably means. The last word counts most: a "Value Date" is a date.
-pub fn likely<'a>(columns: &[&'a Column], title: &str) -> Option<&'a Column> {
+pub fn suggest<'a>(columns: &[&'a Column], title: &str) -> Option<&'a Column> {
     let by_word = |word: &str| {
-        columns.iter().find(|column| column.names.iter().chain(column.hints).any(|known| letters(known) == word))
+        columns
+            .iter()
+            .find(|column| column.names.iter().chain(column.hints).any(|known| normalize_title(known) == word))
     };
-    let whole = letters(title);
+    let whole = normalize_title(title);
     let resembles = |name: &&str| {
-        let name = letters(name);
+        let name = normalize_title(name);
         (name.len() > 3 && whole.ends_with(&name)) || is_misspelling(&whole, &name)
     };
     let mut words = title.rsplit(|character: char| !character.is_alphanumeric());
@@ -101,5 +103,5 @@ pub fn likely<'a>(columns: &[&'a Column], title: &str) -> Option<&'a Column> {
 }
 
 pub fn is_misspelling(one: &str, other: &str) -> bool {
-    strsim::jaro_winkler(&letters(one), &letters(other)) >= SIMILARITY_MIN
+    strsim::jaro_winkler(&normalize_title(one), &normalize_title(other)) >= SIMILARITY_MIN
 }

@@ -8,12 +8,12 @@ use std::borrow::Cow;
 
 /// Where a record starts, so that it can be read again.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Place {
+pub struct RecordStart {
     pub line: usize,
     pub offset: usize,
 }
 
-impl Place {
+impl RecordStart {
     pub const START: Self = Self { line: 1, offset: 0 };
 }
 
@@ -33,9 +33,9 @@ pub enum StrayQuote {
 
 #[derive(Debug)]
 pub struct Record<'a> {
-    pub place: Place,
+    pub start: RecordStart,
     /// Its line, or its lines if a quoted cell has several.
-    pub written: &'a str,
+    pub raw: &'a str,
     pub cells: Result<Vec<Cow<'a, str>>, StrayQuote>,
 }
 
@@ -49,15 +49,15 @@ pub struct Records<'a> {
     /// Its lines end in line feeds.
     pub text: &'a str,
     pub separator: char,
-    pub next: Place,
+    pub next: RecordStart,
 }
 
 impl<'a> Iterator for Records<'a> {
     type Item = Record<'a>;
 
     fn next(&mut self) -> Option<Record<'a>> {
-        let place = self.next;
-        let text = self.text.get(place.offset..).filter(|text| !text.is_empty())?;
+        let start = self.next;
+        let text = self.text.get(start.offset..).filter(|text| !text.is_empty())?;
         let mut rest = text;
         let mut cells = Vec::new();
         let cells = loop {
@@ -74,10 +74,10 @@ impl<'a> Iterator for Records<'a> {
                 None => break Ok(cells),
             }
         };
-        let written = &text[..text.len() - rest.len()];
-        let line = place.line + written.matches('\n').count() + 1;
-        self.next = Place { line, offset: place.offset + written.len() + 1 };
-        Some(Record { place, written, cells })
+        let raw = &text[..text.len() - rest.len()];
+        let line = start.line + raw.matches('\n').count() + 1;
+        self.next = RecordStart { line, offset: start.offset + raw.len() + 1 };
+        Some(Record { start, raw, cells })
     }
 }
 
@@ -129,7 +129,7 @@ mod tests {
     use super::*;
 
     fn records(text: &str) -> Records<'_> {
-        Records { text, separator: ',', next: Place::START }
+        Records { text, separator: ',', next: RecordStart::START }
     }
 
     #[test]
@@ -152,7 +152,7 @@ mod tests {
         ] {
             let [first, second] = Vec::from_iter(records(text)).try_into().unwrap();
             assert_eq!(first.cells, Err(stray), "{text}");
-            assert_eq!(second.place.line, 2);
+            assert_eq!(second.start.line, 2);
             assert_eq!(second.cells.unwrap(), ["b", "Rent", "7"]);
         }
     }
@@ -174,9 +174,9 @@ mod tests {
         fn every_line_of_any_text_is_in_exactly_one_record(text in "[aé ,\"\n]{0,30}|(?s:.{0,30})") {
             let mut lines = text.split('\n').zip(1..);
             for record in records(&text) {
-                for (written, number) in record.written.split('\n').zip(record.place.line..) {
-                    prop_assert_eq!(lines.next(), Some((written, number)));
-                    prop_assert!(!cells_of_line(written, ',').is_empty());
+                for (raw, number) in record.raw.split('\n').zip(record.start.line..) {
+                    prop_assert_eq!(lines.next(), Some((raw, number)));
+                    prop_assert!(!cells_of_line(raw, ',').is_empty());
                 }
             }
             prop_assert!(lines.all(|(line, _)| line.is_empty()));

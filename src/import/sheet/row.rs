@@ -6,14 +6,14 @@ use std::fmt::Display;
 use serde_json::{Map, Value};
 use unicode_normalization::UnicodeNormalization;
 
-use super::column::Meaning;
-use super::header::{Header, Source};
+use super::column::Target;
+use super::mapping::{Mapping, Source};
 use crate::import::Fault;
 use crate::values::Metadata;
 
 pub struct Row<'a> {
     /// Every cell as the file has it, in the file's order.
-    written: Vec<Cow<'a, str>>,
+    raw: Vec<Cow<'a, str>>,
     cells: Vec<Cell>,
     /// Without the cells that are empty.
     pub metadata: Map<String, Value>,
@@ -26,12 +26,12 @@ struct Cell {
 
 impl<'a> Row<'a> {
     /// `written` has a cell for each column that the header uses.
-    pub fn new(header: &Header, written: Vec<Cow<'a, str>>) -> Result<Self, Fault> {
-        let mut cells = Vec::with_capacity(header.fields.len());
+    pub fn new(mapping: &Mapping, raw: Vec<Cow<'a, str>>) -> Result<Self, Fault> {
+        let mut cells = Vec::with_capacity(mapping.fields.len());
         let mut metadata = Map::new();
-        for (name, field) in &header.fields {
-            let text = composed(unguarded(match &field.source {
-                Source::Titled(at) | Source::Renamed(at) => &written[*at],
+        for (name, field) in &mapping.fields {
+            let text = to_nfc(unescaped(match &field.source {
+                Source::ByTitle(position) | Source::Renamed(position) => &raw[*position],
                 Source::Fixed(value) => value,
             }));
             let fault = |problem: &str| Err(format!("`{name}` {problem}."));
@@ -41,20 +41,20 @@ impl<'a> Row<'a> {
             if text.contains(char::REPLACEMENT_CHARACTER) {
                 return fault("contains \u{fffd}, which a program left for a character that it could not read");
             }
-            match &field.meaning {
-                Meaning::Column(column) if column.required.is_some() && text.is_empty() => {
+            match &field.target {
+                Target::Column(column) if column.required.is_some() && text.is_empty() => {
                     return fault("is empty. Fill it in, or delete the line if it is a total or a note");
                 }
-                Meaning::Column(column) if text.chars().count() > column.characters_max => {
+                Target::Column(column) if text.chars().count() > column.characters_max => {
                     return fault(&format!("is longer than {} characters", column.characters_max));
                 }
-                Meaning::Column(column) => cells.push(Cell { column: column.name(), text }),
-                Meaning::Metadata(_) if text.is_empty() => {}
-                Meaning::Metadata(key) => drop(metadata.insert(key.clone(), text.into())),
+                Target::Column(column) => cells.push(Cell { column: column.name(), text }),
+                Target::Metadata(_) if text.is_empty() => {}
+                Target::Metadata(key) => drop(metadata.insert(key.clone(), text.into())),
             }
         }
         Metadata::check(&metadata, "metadata").map_err(|error| error.message)?;
-        Ok(Self { written, cells, metadata })
+        Ok(Self { raw, cells, metadata })
     }
 
     /// `None` if the file has no such column.
@@ -63,7 +63,7 @@ impl<'a> Row<'a> {
     }
 
     /// `None` also if the cell is empty.
-    pub fn filled(&self, column: &str) -> Option<&str> {
+    pub fn non_empty(&self, column: &str) -> Option<&str> {
         self.get(column).filter(|text| !text.is_empty())
     }
 
@@ -72,8 +72,8 @@ impl<'a> Row<'a> {
     }
 
     /// The cell in this place with its guard, whether or not its column is used.
-    pub fn written(&self, at: usize) -> String {
-        composed(self.written[at].trim())
+    pub fn raw(&self, position: usize) -> String {
+        to_nfc(self.raw[position].trim())
     }
 
     /// `problem` continues a sentence that starts with the cell.
@@ -83,20 +83,20 @@ impl<'a> Row<'a> {
 }
 
 /// Whether a spreadsheet would take this text for a formula. Partida's reports put an apostrophe before such text.
-pub fn needs_guard(text: &str) -> bool {
+pub fn looks_like_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
 /// A cell's text, without what exports add to keep spreadsheets from calculating with it: `'@wallet` and `="007"`.
-pub fn unguarded(cell: &str) -> &str {
+pub fn unescaped(cell: &str) -> &str {
     let cell = cell.trim();
-    let after_apostrophe = cell.strip_prefix('\'').filter(|text| needs_guard(text));
+    let after_apostrophe = cell.strip_prefix('\'').filter(|text| looks_like_formula(text));
     let in_formula =
         cell.strip_prefix("=\"").and_then(|text| text.strip_suffix('"')).filter(|text| !text.contains('"'));
     after_apostrophe.or(in_formula).unwrap_or(cell).trim()
 }
 
 /// A line must make the same request wherever it was saved, and macOS keeps accents apart from their letters.
-pub fn composed(text: &str) -> String {
+pub fn to_nfc(text: &str) -> String {
     if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }

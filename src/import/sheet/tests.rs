@@ -17,18 +17,18 @@ const COLUMNS: &[Column] = &[
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
-    choices: Choices,
+    options: SheetOptions,
 }
 
 /// Each row as `from|to|amount|date|note`, or all the faults.
 fn read(flags: &[&str], file: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
-    let Flags { choices } = Flags::parse_from(["import"].iter().chain(flags));
-    let sheet = Sheet::new(file.as_ref(), COLUMNS, &choices).map_err(|faults| faults.join("\n"))?;
-    let cells = |place: Place| {
-        let row = sheet.row(place).map_err(|fault| format!("line {}: {fault}", place.line))?;
+    let Flags { options } = Flags::parse_from(["import"].iter().chain(flags));
+    let sheet = Sheet::new(file.as_ref(), COLUMNS, &options).map_err(|faults| faults.join("\n"))?;
+    let cells = |start: RecordStart| {
+        let row = sheet.row(start).map_err(|fault| format!("line {}: {fault}", start.line))?;
         Ok(Vec::from_iter(COLUMNS.iter().map(|column| row.text(column.name()))).join("|"))
     };
-    sheet.places().into_iter().map(cells).collect()
+    sheet.starts().into_iter().map(cells).collect()
 }
 
 #[test]

@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::payment::{NAME_KEY, Payment, REFERENCE_KEY};
-use crate::client::{Api, insist, successful};
+use crate::client::{Api, ensure_success, send_with_retries};
 use crate::error::Code;
-use crate::import::{Outcome, Refusal};
+use crate::import::{ApiError, Outcome};
 use crate::posting::ids_at;
 use crate::values::{Amount, Time};
 
@@ -23,19 +23,19 @@ const BATCH_BYTES_MAX: usize = 2 << 20;
 const PAGE_ITEMS: &str = "100";
 const REQUESTS_IN_FLIGHT: usize = 16;
 
-pub struct Ledger(pub Api);
+pub struct LedgerClient(pub Api);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Run {
-    Dry,
-    Real,
+pub enum Mode {
+    DryRun,
+    Post,
 }
 
 /// The server's answer to one request of a batch.
 pub struct Answer {
     pub outcome: Outcome,
     /// The transaction that had the request's key already. The outcome is `Known` if the request was the same.
-    pub holder: Option<Uuid>,
+    pub existing_id: Option<Uuid>,
 }
 
 /// A transaction of the ledger, as a line would say it.
@@ -44,11 +44,11 @@ pub struct Posted {
     pub payment: Payment,
 }
 
-impl Ledger {
+impl LedgerClient {
     /// Each request comes with a label, which is handed back with its answer.
     pub async fn submit<Label>(
         &self,
-        run: Run,
+        run: Mode,
         requests: impl Iterator<Item = (Label, Value)>,
         mut answered: impl FnMut(Label, Answer),
     ) -> anyhow::Result<()> {
@@ -58,9 +58,9 @@ impl Ledger {
     /// Batches go one after another, because a line may spend what an earlier one brings.
     async fn in_batches<Label>(
         &self,
-        run: Run,
+        run: Mode,
         mut requests: impl Iterator<Item = (Label, Value)>,
-        mut answered: impl FnMut(Label, Item),
+        mut answered: impl FnMut(Label, BatchResult),
     ) -> anyhow::Result<()> {
         loop {
             let mut labels = Vec::new();
@@ -76,9 +76,10 @@ impl Ledger {
             if labels.is_empty() {
                 return Ok(());
             }
-            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, run == Run::Dry);
+            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, run == Mode::DryRun);
             let request = self.0.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
-            let Results { results } = successful(insist(request.body(batch)).await?).await?.json().await?;
+            let BatchResponse { results } =
+                ensure_success(send_with_retries(request.body(batch)).await?).await?.json().await?;
             ensure!(
                 results.len() == labels.len(),
                 "the server answered for {} of {} lines",
@@ -90,7 +91,7 @@ impl Ledger {
     }
 
     /// Finds the transactions that have these keys, by a dry run of a payment between accounts that cannot exist.
-    pub async fn holders<Label>(
+    pub async fn existing_ids<Label>(
         &self,
         keys: impl Iterator<Item = (Label, String)>,
         mut found: impl FnMut(Label, Uuid),
@@ -101,13 +102,13 @@ impl Ledger {
         let requests = keys.map(|(label, key)| (label, json!({"idempotencyKey": key, "send": send})));
         // Only an answer about the accounts shows that the server looked for the key and found it free.
         let mut is_conclusive = true;
-        let answered = |label, item: Item| match item.error {
-            Some(ref refusal @ Refusal { transaction_id: Some(id), .. }) if refusal.is(Code::Repeated) => {
+        let answered = |label, item: BatchResult| match item.error {
+            Some(ref refusal @ ApiError { transaction_id: Some(id), .. }) if refusal.is(Code::Repeated) => {
                 found(label, id)
             }
             refusal => is_conclusive &= refusal.is_some_and(|refusal| refusal.is(Code::UnknownBalance)),
         };
-        self.in_batches(Run::Dry, requests, answered).await?;
+        self.in_batches(Mode::DryRun, requests, answered).await?;
         ensure!(is_conclusive, "the server did not say which lines it has already");
         Ok(())
     }
@@ -122,18 +123,22 @@ impl Ledger {
     }
 
     async fn read_one(&self, id: Uuid) -> anyhow::Result<Posted> {
-        let response = insist(self.0.request(Method::GET, &format!("transactions/{id}"))).await?;
+        let response = send_with_retries(self.0.request(Method::GET, &format!("transactions/{id}"))).await?;
         if response.status() == StatusCode::FORBIDDEN {
             bail!(
                 "a line may have been posted before as transaction {id}, with other details or from another place \
                  in the file. To compare them, the token needs the scope transactions:read"
             );
         }
-        Ok(successful(response).await?.json::<Transaction>().await?.into())
+        Ok(ensure_success(response).await?.json::<Transaction>().await?.into())
     }
 
     /// The wanted ones among the transactions that an import of this name has posted. `None` if the token may not list.
-    pub async fn named(&self, name: &str, is_wanted: impl Fn(Uuid) -> bool) -> anyhow::Result<Option<Vec<Posted>>> {
+    pub async fn list_imported(
+        &self,
+        name: &str,
+        is_wanted: impl Fn(Uuid) -> bool,
+    ) -> anyhow::Result<Option<Vec<Posted>>> {
         let filter = format!("metadata.{NAME_KEY}");
         let mut limit = Some(PAGE_ITEMS);
         let mut cursor: Option<String> = None;
@@ -141,13 +146,13 @@ impl Ledger {
         loop {
             let query = [(filter.as_str(), Some(name)), ("limit", limit), ("cursor", cursor.as_deref())];
             let path = format!("transactions?{}", serde_urlencoded::to_string(query)?);
-            let response = insist(self.0.request(Method::GET, &path)).await?;
+            let response = send_with_retries(self.0.request(Method::GET, &path)).await?;
             match response.status() {
                 StatusCode::FORBIDDEN => return Ok(None),
                 StatusCode::BAD_REQUEST if limit.take().is_some() => continue,
                 _ => {}
             }
-            let page: Page = successful(response).await?.json().await?;
+            let page: Page = ensure_success(response).await?.json().await?;
             // A reversal has the metadata of what it reverses.
             let lines = page.items.into_iter().filter(|item| item.parent_transaction_id.is_none());
             found.extend(lines.filter(|item| is_wanted(item.id)).map(Posted::from));
@@ -160,16 +165,16 @@ impl Ledger {
 }
 
 #[derive(Deserialize)]
-struct Results {
-    results: Vec<Item>,
+struct BatchResponse {
+    results: Vec<BatchResult>,
 }
 
 #[derive(Deserialize)]
-struct Item {
+struct BatchResult {
     #[serde(default)]
     replayed: bool,
     transaction: Option<Identified>,
-    error: Option<Refusal>,
+    error: Option<ApiError>,
 }
 
 #[derive(Deserialize)]
@@ -177,16 +182,16 @@ struct Identified {
     id: Uuid,
 }
 
-impl From<Item> for Answer {
-    fn from(item: Item) -> Self {
-        let (outcome, holder) = match item.error {
-            None if item.replayed => (Outcome::Known, item.transaction.map(|transaction| transaction.id)),
+impl From<BatchResult> for Answer {
+    fn from(item: BatchResult) -> Self {
+        let (outcome, existing_id) = match item.error {
+            None if item.replayed => (Outcome::AlreadyImported, item.transaction.map(|transaction| transaction.id)),
             None => (Outcome::New, None),
             Some(refusal) if refusal.is(Code::InsufficientFunds) => (Outcome::Unfunded(refusal.message), None),
             Some(refusal) if refusal.is(Code::Repeated) => (Outcome::Refused(refusal.message), refusal.transaction_id),
             Some(refusal) => (Outcome::Refused(refusal.message), None),
         };
-        Self { outcome, holder }
+        Self { outcome, existing_id }
     }
 }
 

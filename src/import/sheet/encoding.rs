@@ -9,11 +9,11 @@ const WORKBOOK_STARTS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
 /// A byte-order mark says what the encoding is. Without one it is the one named, or else UTF-8.
 /// Every line of the text ends in a line feed alone.
-pub fn decode(bytes: &[u8], named: Option<&'static Encoding>) -> Result<String, Fault> {
+pub fn decode(bytes: &[u8], requested: Option<&'static Encoding>) -> Result<String, Fault> {
     if WORKBOOK_STARTS.iter().any(|start| bytes.starts_with(start)) {
         return Err("This is a workbook. Save its sheet as CSV.".into());
     }
-    let (text, encoding, is_malformed) = named.unwrap_or(UTF_8).decode(bytes);
+    let (text, encoding, is_malformed) = requested.unwrap_or(UTF_8).decode(bytes);
     let mut text = text.replace("\r\n", "\n");
     if text.contains('\r') {
         text = text.replace('\r', "\n");

@@ -5,9 +5,9 @@
 use serde_json::{Value, json};
 
 use super::payment::Payment;
-use crate::import::respelling::{self, MISTAKEN_ENCODINGS};
 use crate::import::sheet::column::METADATA;
-use crate::import::sheet::{Header, Source};
+use crate::import::sheet::{Mapping, Source};
+use crate::import::spelling::{self, MISTAKEN_ENCODINGS};
 use crate::import::{Digest, digest};
 use crate::values::Time;
 
@@ -16,7 +16,7 @@ const MINUTE_MICROS: i64 = 60 * SECOND_MICROS;
 const DAY_MICROS: i64 = 24 * 60 * MINUTE_MICROS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Likeness {
+pub enum Similarity {
     Equal,
     /// A spreadsheet has spelt the line's texts in another way.
     Respelt,
@@ -26,30 +26,30 @@ pub enum Likeness {
     Incomplete,
 }
 
-impl Likeness {
+impl Similarity {
     pub const CLOSEST_FIRST: [Self; 4] = [Self::Equal, Self::Respelt, Self::Shortened, Self::Incomplete];
 }
 
 /// The optional columns that a file has. What it has no column for is not compared.
-pub struct Details {
-    date: Option<Detail>,
+pub struct Comparator {
+    date: Option<DetailColumn>,
     /// The description and the metadata.
-    texts: Vec<Detail>,
+    texts: Vec<DetailColumn>,
 }
 
-struct Detail {
+struct DetailColumn {
     column: String,
     is_renamed: bool,
 }
 
 /// The details of one payment, in the order of [`Details`].
 #[derive(Clone, PartialEq)]
-struct Values {
+struct Details {
     date: Option<Time>,
     texts: Vec<String>,
 }
 
-impl Values {
+impl Details {
     fn respelt(&self, respell: impl Fn(&str) -> String) -> Self {
         Self { date: self.date, texts: self.texts.iter().map(|text| respell(text)).collect() }
     }
@@ -60,72 +60,76 @@ impl Values {
     }
 }
 
-impl Details {
-    pub fn of(header: &Header) -> Self {
-        let mut details = Self { date: None, texts: Vec::new() };
-        for (name, field) in &header.fields {
-            let detail = Detail { column: name.clone(), is_renamed: matches!(field.source, Source::Renamed(_)) };
+impl Comparator {
+    pub fn of(mapping: &Mapping) -> Self {
+        let mut comparator = Self { date: None, texts: Vec::new() };
+        for (name, field) in &mapping.fields {
+            let detail = DetailColumn { column: name.clone(), is_renamed: matches!(field.source, Source::Renamed(_)) };
             if name == "date" {
-                details.date = Some(detail);
+                comparator.date = Some(detail);
             } else if name == "description" || name.starts_with(METADATA) {
-                details.texts.push(detail);
+                comparator.texts.push(detail);
             }
         }
-        details
+        comparator
     }
 
-    fn values(&self, payment: &Payment) -> Values {
-        let text = |detail: &Detail| match detail.column.strip_prefix(METADATA).map(|key| payment.metadata.get(key)) {
-            None => payment.description.clone(),
-            Some(None) => String::new(),
-            Some(Some(Value::String(text))) => text.clone(),
-            Some(Some(other)) => other.to_string(),
-        };
-        Values { date: payment.date.filter(|_| self.date.is_some()), texts: self.texts.iter().map(text).collect() }
+    fn details(&self, payment: &Payment) -> Details {
+        let text =
+            |detail: &DetailColumn| match detail.column.strip_prefix(METADATA).map(|key| payment.metadata.get(key)) {
+                None => payment.description.clone(),
+                Some(None) => String::new(),
+                Some(Some(Value::String(text))) => text.clone(),
+                Some(Some(other)) => other.to_string(),
+            };
+        Details { date: payment.date.filter(|_| self.date.is_some()), texts: self.texts.iter().map(text).collect() }
     }
 
     /// Two lines with the same one would post the same.
     pub fn identity(&self, line: &Payment) -> Digest {
-        digest(&json!([self.values(line).fingerprint(line), line.reference]).to_string())
+        digest(&json!([self.details(line).fingerprint(line), line.reference]).to_string())
     }
 
-    pub fn of_line(&self, line: &Payment, likeness: Likeness) -> Vec<Digest> {
-        let values = self.values(line);
-        let forms = match likeness {
-            Likeness::Equal => return vec![values.fingerprint(line)],
-            Likeness::Respelt | Likeness::Shortened => vec![values],
-            Likeness::Incomplete => [self.without_renamed(&values), values].into_iter().flat_map(misreadings).collect(),
+    pub fn line_fingerprints(&self, line: &Payment, similarity: Similarity) -> Vec<Digest> {
+        let details = self.details(line);
+        let forms = match similarity {
+            Similarity::Equal => return vec![details.fingerprint(line)],
+            Similarity::Respelt | Similarity::Shortened => vec![details],
+            Similarity::Incomplete => {
+                [self.without_renamed(&details), details].into_iter().flat_map(encoding_variants).collect()
+            }
         };
-        forms.iter().map(|form| form.respelt(respelling::plain).fingerprint(line)).collect()
+        forms.iter().map(|form| form.respelt(spelling::canonical).fingerprint(line)).collect()
     }
 
-    pub fn of_posted(&self, posted: &Payment, likeness: Likeness) -> Vec<Digest> {
-        let values = self.values(posted);
-        let mut forms = match likeness {
-            Likeness::Equal => vec![values],
-            Likeness::Respelt => vec![values.respelt(respelling::plain)],
-            Likeness::Shortened | Likeness::Incomplete => {
-                let spellings = [values.respelt(respelling::plain), values.respelt(respelling::shortened)];
-                let with_date = |date| spellings.clone().map(|spelling| Values { date, ..spelling });
-                shortened_dates(values.date).into_iter().flat_map(with_date).collect()
+    pub fn posted_fingerprints(&self, posted: &Payment, similarity: Similarity) -> Vec<Digest> {
+        let details = self.details(posted);
+        let mut forms = match similarity {
+            Similarity::Equal => vec![details],
+            Similarity::Respelt => vec![details.respelt(spelling::canonical)],
+            Similarity::Shortened | Similarity::Incomplete => {
+                let spellings = [details.respelt(spelling::canonical), details.respelt(spelling::shortened)];
+                let with_date = |date| spellings.clone().map(|spelling| Details { date, ..spelling });
+                shortened_dates(details.date).into_iter().flat_map(with_date).collect()
             }
         };
         forms.dedup();
         forms.iter().map(|form| form.fingerprint(posted)).collect()
     }
 
-    pub fn likeness(&self, line: &Payment, posted: &Payment) -> Option<Likeness> {
-        Likeness::CLOSEST_FIRST.into_iter().find(|&likeness| {
-            let of_posted = self.of_posted(posted, likeness);
-            self.of_line(line, likeness).iter().any(|fingerprint| of_posted.contains(fingerprint))
+    pub fn similarity(&self, line: &Payment, posted: &Payment) -> Option<Similarity> {
+        Similarity::CLOSEST_FIRST.into_iter().find(|&similarity| {
+            let posted_fingerprints = self.posted_fingerprints(posted, similarity);
+            self.line_fingerprints(line, similarity).iter().any(|fingerprint| posted_fingerprints.contains(fingerprint))
         })
     }
 
-    fn without_renamed(&self, values: &Values) -> Values {
-        let kept = |(detail, text): (&Detail, &String)| if detail.is_renamed { String::new() } else { text.clone() };
-        Values {
-            date: values.date.filter(|_| self.date.as_ref().is_some_and(|date| !date.is_renamed)),
-            texts: self.texts.iter().zip(&values.texts).map(kept).collect(),
+    fn without_renamed(&self, details: &Details) -> Details {
+        let kept =
+            |(detail, text): (&DetailColumn, &String)| if detail.is_renamed { String::new() } else { text.clone() };
+        Details {
+            date: details.date.filter(|_| self.date.as_ref().is_some_and(|date| !date.is_renamed)),
+            texts: self.texts.iter().zip(&details.texts).map(kept).collect(),
         }
     }
 
@@ -135,12 +139,12 @@ impl Details {
             let Payment { from, to, amount, asset, .. } = payment.clone();
             [("from", from), ("to", to), ("amount", amount.to_string()), ("asset", asset)]
         };
-        let (ours, theirs) = (self.values(line), self.values(posted));
+        let (ours, theirs) = (self.details(line), self.details(posted));
         let mut required = required(line).into_iter().zip(required(posted));
         let in_required = required.find(|(ours, theirs)| ours != theirs).map(|(_, theirs)| theirs);
         let in_date = !shortened_dates(theirs.date).contains(&ours.date);
         let in_date = in_date.then(|| ("date", theirs.date.map(|date| date.to_string()).unwrap_or_default()));
-        let in_text = (0..self.texts.len()).find(|&at| !respelling::is_same(&ours.texts[at], &theirs.texts[at]));
+        let in_text = (0..self.texts.len()).find(|&at| !spelling::is_equivalent(&ours.texts[at], &theirs.texts[at]));
         let in_text = in_text.map(|at| (self.texts[at].column.as_str(), theirs.texts[at].clone()));
         match in_required.or(in_date).or(in_text) {
             Some((column, text)) if text.is_empty() => format!("no `{column}`"),
@@ -151,12 +155,12 @@ impl Details {
 }
 
 /// The values as they are, and as they are after each mistake about their encoding.
-fn misreadings(values: Values) -> Vec<Values> {
-    if values.texts.iter().all(|text| text.is_ascii()) {
-        return vec![values];
+fn encoding_variants(details: Details) -> Vec<Details> {
+    if details.texts.iter().all(|text| text.is_ascii()) {
+        return vec![details];
     }
-    let garbled = MISTAKEN_ENCODINGS.map(|encoding| values.respelt(|text| respelling::garbled(text, encoding)));
-    [values.respelt(respelling::ungarbled), values].into_iter().chain(garbled).collect()
+    let garbled = MISTAKEN_ENCODINGS.map(|encoding| details.respelt(|text| spelling::garbled(text, encoding)));
+    [details.respelt(spelling::ungarbled), details].into_iter().chain(garbled).collect()
 }
 
 /// A spreadsheet saves a time as it shows it: to the second, to the minute, or only its day.

@@ -7,7 +7,7 @@ use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
 use super::amount::{self, DecimalMark};
 use super::date::{self, DateOrder};
-use super::sheet::{composed, unguarded};
+use super::sheet::{to_nfc, unescaped};
 use crate::values::Amount;
 
 /// Excel saves a whole number of this many digits with an exponent, and keeps six of them.
@@ -40,25 +40,25 @@ pub const MISTAKEN_ENCODINGS: [&Encoding; 20] = [
 /// The text as it reads when it is saved in `encoding` and taken for windows-1252.
 pub fn garbled(text: &str, encoding: &'static Encoding) -> String {
     let (bytes, ..) = encoding.encode(text);
-    composed(WINDOWS_1252.decode_without_bom_handling(&bytes).0.trim())
+    to_nfc(WINDOWS_1252.decode_without_bom_handling(&bytes).0.trim())
 }
 
 /// Excel takes UTF-8 without a byte-order mark for windows-1252, and may save it so. This undoes that, if it happened.
 pub fn ungarbled(text: &str) -> String {
     let (bytes, _, has_other_characters) = WINDOWS_1252.encode(text);
-    str::from_utf8(&bytes).ok().filter(|_| !has_other_characters).map_or_else(|| text.into(), composed)
+    str::from_utf8(&bytes).ok().filter(|_| !has_other_characters).map_or_else(|| text.into(), to_nfc)
 }
 
 /// One form for all the spellings that a spreadsheet gives one value: `007` and `7`, `true` and `TRUE`.
-pub fn plain(text: &str) -> String {
-    let text = unguarded(text);
-    if let Some(number) = number(text) {
+pub fn canonical(text: &str) -> String {
+    let text = unescaped(text);
+    if let Some(number) = parse_number(text) {
         return number.to_string();
     }
-    if let Some(number) = with_exponent(text) {
-        return shortened_form(number);
+    if let Some(number) = parse_scientific(text) {
+        return scientific(number);
     }
-    if let Some(flag) = flag(text).filter(|_| text.len() > 3) {
+    if let Some(flag) = parse_bool(text).filter(|_| text.len() > 3) {
         return flag.to_string();
     }
     let time =
@@ -68,7 +68,7 @@ pub fn plain(text: &str) -> String {
         let (lesser, greater) = (time.day().min(time.month()), time.day().max(time.month()));
         return format!("{} {lesser} {greater} {}", time.year(), time.format("%H:%M"));
     }
-    if let Some(month) = month(text) {
+    if let Some(month) = parse_month(text) {
         return month.format("%Y-%m").to_string();
     }
     Vec::from_iter(text.replace('"', "").split_whitespace()).join(" ")
@@ -76,42 +76,42 @@ pub fn plain(text: &str) -> String {
 
 /// The same, after a spreadsheet has cut a long number short: `123456789012` is saved as `1.23457E+11`.
 pub fn shortened(text: &str) -> String {
-    let plain = plain(text);
-    let is_long = plain.len() >= SHORTENED_DIGITS_MIN && plain.bytes().all(|byte| byte.is_ascii_digit());
-    plain.parse().ok().filter(|_| is_long).map_or(plain, shortened_form)
+    let canonical = canonical(text);
+    let is_long = canonical.len() >= SHORTENED_DIGITS_MIN && canonical.bytes().all(|byte| byte.is_ascii_digit());
+    canonical.parse().ok().filter(|_| is_long).map_or(canonical, scientific)
 }
 
 /// Whether a cell may be what became of a stored text, or the other way round.
-pub fn is_same(cell: &str, stored: &str) -> bool {
+pub fn is_equivalent(cell: &str, stored: &str) -> bool {
     if cell == stored {
         return true;
     }
-    let stored = [plain(stored), shortened(stored)];
+    let stored = [canonical(stored), shortened(stored)];
     let garblings = MISTAKEN_ENCODINGS.iter().map(|encoding| garbled(cell, encoding));
-    [cell.into(), ungarbled(cell)].into_iter().chain(garblings).any(|text| stored.contains(&plain(&text)))
+    [cell.into(), ungarbled(cell)].into_iter().chain(garblings).any(|text| stored.contains(&canonical(&text)))
 }
 
-pub fn number(text: &str) -> Option<Amount> {
+pub fn parse_number(text: &str) -> Option<Amount> {
     [DecimalMark::Point, DecimalMark::Comma].into_iter().find_map(|mark| amount::read(text, "", Some(mark)).ok())
 }
 
-pub fn with_exponent(text: &str) -> Option<f64> {
+pub fn parse_scientific(text: &str) -> Option<f64> {
     text.contains("E+").then(|| text.replace(',', ".").parse().ok())?
 }
 
-fn shortened_form(number: f64) -> String {
+fn scientific(number: f64) -> String {
     format!("{number:.5e}")
 }
 
 /// A spreadsheet saves `2025-03` as `Mar-25`.
-fn month(text: &str) -> Option<NaiveDate> {
+fn parse_month(text: &str) -> Option<NaiveDate> {
     let first_day = format!("{text} 1");
     let parse = |format| NaiveDate::parse_from_str(&first_day, format).ok().filter(|date| date.year() >= 1900);
     ["%Y-%m %d", "%m/%Y %d", "%b-%y %d"].into_iter().find_map(parse)
 }
 
 /// Spreadsheets save true and false in the language of their user.
-pub fn flag(text: &str) -> Option<bool> {
+pub fn parse_bool(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "y" | "1" | "wahr" | "vrai" | "verdadeiro" | "verdadero" | "vero" => Some(true),
         "false" | "no" | "n" | "0" | "falsch" | "faux" | "falso" => Some(false),
@@ -143,7 +143,7 @@ mod tests {
             ("за июнь", "за май", false),
             ("rent", "", false),
         ] {
-            assert_eq!(is_same(cell, stored), is_respelt, "{cell} and {stored}");
+            assert_eq!(is_equivalent(cell, stored), is_respelt, "{cell} and {stored}");
         }
     }
 
@@ -152,7 +152,7 @@ mod tests {
 
         #[test]
         fn any_text_is_known_after_a_wrong_encoding(text in r"(?s:.{0,12})|[-0-9.,E+ ]{0,14}", which in 0..20usize) {
-            prop_assert!(is_same(&text, &garbled(&text, MISTAKEN_ENCODINGS[which])));
+            prop_assert!(is_equivalent(&text, &garbled(&text, MISTAKEN_ENCODINGS[which])));
         }
     }
 }

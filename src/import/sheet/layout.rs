@@ -4,17 +4,17 @@
 
 use std::borrow::Cow;
 
-use super::column::Meaning;
-use super::header::Header;
+use super::column::Target;
+use super::mapping::Mapping;
 use super::records::{Record, StrayQuote, cells_of_line};
 use crate::import::Fault;
 
-pub struct Shape {
+pub struct Layout {
     separator: char,
     width: Width,
     required: Vec<RequiredCell>,
     /// Where the amount is, if a comma in it would pass unnoticed: every line is wider than the header.
-    exposed_amount: Option<usize>,
+    splittable_amount: Option<usize>,
 }
 
 /// How many cells the lines of a file have.
@@ -29,30 +29,31 @@ pub struct Width {
 }
 
 struct RequiredCell {
-    at: usize,
-    looks_right: fn(&str) -> bool,
+    position: usize,
+    is_plausible: fn(&str) -> bool,
 }
 
-impl Shape {
-    pub fn new(separator: char, mut width: Width, header: &Header) -> Self {
+impl Layout {
+    pub fn new(separator: char, mut width: Width, mapping: &Mapping) -> Self {
         let mut required = Vec::new();
-        for field in header.fields.values() {
-            let Some(at) = field.position() else { continue };
+        for field in mapping.fields.values() {
+            let Some(position) = field.position() else { continue };
             // `--map` can give a column the title that it lacks.
-            width.titled = width.titled.max(at + 1);
-            if let Meaning::Column(column) = field.meaning {
-                required.extend(column.required.map(|looks_right| RequiredCell { at, looks_right }));
+            width.titled = width.titled.max(position + 1);
+            if let Target::Column(column) = field.target {
+                required.extend(column.required.map(|is_plausible| RequiredCell { position, is_plausible }));
             }
         }
-        let is_exposed = separator == ',' && width.table > width.header.max(width.titled);
-        let exposed_amount = header.fields.get("amount").and_then(|field| field.position()).filter(|_| is_exposed);
-        Self { separator, width, required, exposed_amount }
+        let is_splittable = separator == ',' && width.table > width.header.max(width.titled);
+        let splittable_amount =
+            mapping.fields.get("amount").and_then(|field| field.position()).filter(|_| is_splittable);
+        Self { separator, width, required, splittable_amount }
     }
 
     pub fn cells<'a>(&self, record: Record<'a>) -> Result<Vec<Cow<'a, str>>, Fault> {
         let cells = record.cells.map_err(|stray| stray.to_string())?;
         // Two stray quotes can make a well-formed cell of the end of one line and the start of another.
-        if record.written.contains('\n') && record.written.lines().filter(|line| self.is_data(line)).count() > 1 {
+        if record.raw.contains('\n') && record.raw.lines().filter(|line| self.is_data(line)).count() > 1 {
             return Err(StrayQuote::NotClosed.to_string());
         }
         let miscounted = |advice: &str| {
@@ -67,7 +68,7 @@ impl Shape {
                 self.separator
             ));
         }
-        if let Some([whole, next, ..]) = self.exposed_amount.map(|at| &cells[at..])
+        if let Some([whole, next, ..]) = self.splittable_amount.map(|position| &cells[position..])
             && is_split_number(whole, next)
         {
             return Err(format!(
@@ -80,20 +81,21 @@ impl Shape {
 
     /// A separator within a cell would have pushed a required cell further to the right.
     fn ends_in_spare_separators(&self, cells: &[Cow<str>]) -> bool {
-        let after_required = self.required.iter().map(|cell| cell.at + 1).max().unwrap_or(0);
+        let after_required = self.required.iter().map(|cell| cell.position + 1).max().unwrap_or(0);
         cells[after_required..].iter().all(|cell| cell.trim().is_empty())
     }
 
     /// Whether a line of the file, taken by itself, is one of the table's rows and not a title or a piece of prose.
     pub fn is_data(&self, line: &str) -> bool {
         let cells = cells_of_line(line, self.separator);
-        let filled = |required: &RequiredCell| Some(cells.get(required.at)?.trim()).filter(|text| !text.is_empty());
-        let looks_right = |required: &RequiredCell| filled(required).is_some_and(required.looks_right);
+        let non_empty =
+            |required: &RequiredCell| Some(cells.get(required.position)?.trim()).filter(|text| !text.is_empty());
+        let is_plausible = |required: &RequiredCell| non_empty(required).is_some_and(required.is_plausible);
         // A row with a mistake in it still has a table's form, whereas prose has a space after its commas.
         let is_tabular = cells.len() >= self.width.titled
-            && self.required.iter().all(|required| filled(required).is_some())
+            && self.required.iter().all(|required| non_empty(required).is_some())
             && !cells.iter().any(|cell| cell.starts_with(' '));
-        !self.required.is_empty() && (is_tabular || self.required.iter().all(looks_right))
+        !self.required.is_empty() && (is_tabular || self.required.iter().all(is_plausible))
     }
 }
 

@@ -35,25 +35,25 @@ const SHARED_SIGNS: [char; 3] = ['$', '¥', '£'];
 const NO_SIGN: &str = "¤";
 
 /// Longest first, so that `US$` is found before `$`.
-pub fn of(asset: &str) -> Vec<String> {
-    let mut units = Vec::new();
+pub fn for_asset(asset: &str) -> Vec<String> {
+    let mut symbols = Vec::new();
     // A digit in a code could not be told from the amount's.
     if !asset.is_empty() && !asset.contains(|character: char| character.is_ascii_digit()) {
-        units.extend([asset.to_owned(), asset.to_lowercase()]);
+        symbols.extend([asset.to_owned(), asset.to_lowercase()]);
     }
     if let Some(sign) =
         Currency::from_code(asset).map(|currency| currency.symbol().symbol).filter(|sign| sign != NO_SIGN)
     {
         if let Some(shared) = SHARED_SIGNS.into_iter().find(|&shared| sign.ends_with(shared)) {
             let country = &asset[..2];
-            units.extend([format!("{country}{shared}"), format!("{shared}{country}")]);
-            units.extend([format!("{country} {shared}"), format!("{shared} {country}")]);
+            symbols.extend([format!("{country}{shared}"), format!("{shared}{country}")]);
+            symbols.extend([format!("{country} {shared}"), format!("{shared} {country}")]);
         }
-        units.push(sign);
+        symbols.push(sign);
     }
     for (_, signs) in FURTHER_SIGNS.iter().filter(|(assets, _)| assets.contains(&asset)) {
-        units.extend(signs.iter().map(|&sign| sign.to_owned()));
+        symbols.extend(signs.iter().map(|&sign| sign.to_owned()));
     }
-    units.sort_by_key(|unit| std::cmp::Reverse(unit.len()));
-    units
+    symbols.sort_by_key(|symbol| std::cmp::Reverse(symbol.len()));
+    symbols
 }

@@ -7,7 +7,7 @@ use encoding_rs::Encoding;
 use super::column::Column;
 
 #[derive(Args, Default)]
-pub struct Choices {
+pub struct SheetOptions {
     /// Read the column with this title as another, such as 'Posting Date=date' or 'Note=metadata.note'.
     /// A column can also be named by its place, as column5
     #[arg(long, value_name = "TITLE=COLUMN", value_parser = renaming)]
@@ -35,9 +35,9 @@ pub struct FixedValue {
     pub value: String,
 }
 
-impl Choices {
-    pub fn sets(&self, column: &Column) -> bool {
-        self.set.iter().any(|fixed| column.is_called(&fixed.column))
+impl SheetOptions {
+    pub fn has_fixed_value(&self, column: &Column) -> bool {
+        self.set.iter().any(|fixed| column.has_name(&fixed.column))
     }
 }
 
