@@ -13,7 +13,7 @@ use uuid::Uuid;
 use crate::terminal::printable;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-/// About six seconds in all, which outlasts a quota's second or a restart.
+/// The retries take about six seconds in all, which outlasts a rate limit or a restart.
 const RETRIES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6);
 
@@ -25,15 +25,18 @@ pub struct Api {
 }
 
 impl Api {
+    /// Makes a client for the paths below the server's `/v1`.
     pub fn new(server: &Url, token: Option<&str>) -> anyhow::Result<Self> {
         Ok(Self::at(server, token)?.under("v1"))
     }
 
+    /// Makes a client for the paths below this URL.
     pub fn at(url: &Url, token: Option<&str>) -> anyhow::Result<Self> {
         let client = Client::builder().timeout(REQUEST_TIMEOUT).build()?;
         Ok(Self { client, url: url.as_str().trim_end_matches('/').into(), token: token.map(String::from) })
     }
 
+    /// Narrows the client to the paths below `path`.
     pub fn under(self, path: &str) -> Self {
         Self { url: format!("{}/{path}", self.url), ..self }
     }
@@ -42,32 +45,43 @@ impl Api {
     pub async fn new_tenant(&self) -> anyhow::Result<Self> {
         let tenant = json!({"name": format!("bench {}", Uuid::new_v4())});
         let client: Value = self.post("admin/tenants", tenant.to_string()).await?.json().await?;
-        let (id, secret) = (&client["clientId"], &client["clientSecret"]);
-        let login = json!({"grantType": "client_credentials", "clientId": id, "clientSecret": secret});
+        let login = json!({
+            "grantType": "client_credentials",
+            "clientId": client["clientId"],
+            "clientSecret": client["clientSecret"],
+        });
         let token = self.post("login/oauth/access_token", login.to_string()).await?.json().await?;
         Ok(Self { token: Some(text(&token, "accessToken")?.into()), ..self.clone() })
     }
 
-    /// Returns the new entity's id.
+    /// Creates an entity, and returns its id.
     pub async fn create(&self, path: &str, body: &Value) -> anyhow::Result<String> {
-        Ok(text(&self.post(path, body.to_string()).await?.json().await?, "id")?.into())
+        let entity = self.post(path, body.to_string()).await?.json().await?;
+        Ok(text(&entity, "id")?.into())
     }
 
+    /// Posts JSON with a fresh idempotency key, and fails unless the answer is a success.
     pub async fn post(&self, path: &str, body: String) -> anyhow::Result<Response> {
         let request = self.request(Method::POST, path).header(CONTENT_TYPE, "application/json");
         send(request.header("X-Idempotency", Uuid::new_v4().to_string()).body(body)).await
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.token.iter().fold(self.client.request(method, format!("{}/{path}", self.url)), RequestBuilder::bearer_auth)
+        let request = self.client.request(method, format!("{}/{path}", self.url));
+        match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        }
     }
 }
 
+/// Sends a request once, and fails unless the answer is a success.
 pub async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
     ensure_success(request.send().await?).await
 }
 
-/// Sends a request that is safe to repeat, and again while the server is busy or away. A refusal is an answer too.
+/// Sends a request that is safe to repeat, and retries while the server is busy or unreachable. A 4xx other than 429 is
+/// returned as a response, not as an error.
 pub async fn send_with_retries(request: RequestBuilder) -> anyhow::Result<Response> {
     let attempt = || async {
         let response = request.try_clone().context("the request is malformed")?.send().await?;
@@ -77,14 +91,17 @@ pub async fn send_with_retries(request: RequestBuilder) -> anyhow::Result<Respon
     attempt.retry(RETRIES).await
 }
 
+/// Turns any answer but a 2xx into an error that quotes its body.
 pub async fn ensure_success(response: Response) -> anyhow::Result<Response> {
     if !response.status().is_success() {
-        let (path, status) = (response.url().path().to_owned(), response.status());
+        let path = response.url().path().to_owned();
+        let status = response.status();
         bail!("{path} answered {status}: {:.300}", printable(&response.text().await?));
     }
     Ok(response)
 }
 
+/// Returns a string field of a JSON answer.
 pub fn text<'a>(answer: &'a Value, field: &str) -> anyhow::Result<&'a str> {
     answer[field].as_str().with_context(|| format!("the answer has no `{field}`"))
 }

@@ -1,4 +1,4 @@
-//! Text from users, files and servers on its way to a terminal.
+//! Makes text from users, files and servers safe to print on a terminal.
 
 /// Shows as escapes, such as `\n` and `\u{1b}`, the characters that would command a terminal, start another line or
 /// turn the rest of the line around. All other text is unchanged, so applying this twice does no harm.

@@ -1,4 +1,4 @@
-//! Lines that are accounts. One whose alias the ledger has is never changed, and must agree with its line.
+//! Imports accounts. An account that the ledger already has is never changed, and must agree with its line.
 
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
@@ -28,7 +28,7 @@ pub const COLUMNS: &[Column] = &[
     Column::optional(&["segment id"], 100).hinted_by(&["segment"]),
 ];
 
-/// The API takes any status, but with one such as `CLOSED` an account would go on transacting.
+/// The statuses that a file may give. The API takes any, but an account with one such as `CLOSED` would still transact.
 const STATUSES: [&str; 3] = ["ACTIVE", "INACTIVE", "BLOCKED"];
 const REQUESTS_IN_FLIGHT: usize = 16;
 
@@ -40,17 +40,11 @@ pub struct AccountImporter<'a> {
 
 impl<'a> AccountImporter<'a> {
     pub async fn new(api: Api, sheet: &'a Sheet) -> anyhow::Result<Self> {
-        let mut assets = Vec::new();
-        for page in 1.. {
-            let response = send_with_retries(api.request(Method::GET, &format!("assets?page={page}"))).await?;
-            let Exact(page) = ensure_success(response).await?.json().await?;
-            let Some(items) = page["items"].as_array().filter(|items| !items.is_empty()) else { break };
-            assets.extend(items.iter().filter_map(|asset| asset["code"].as_str().map(String::from)));
-        }
+        let assets = asset_codes(&api).await?;
         Ok(Self { api, sheet, assets })
     }
 
-    /// The request that creates a line's account. An empty cell is a null there.
+    /// Builds the body of the request that creates a line's account. An empty cell becomes a null.
     fn creation_request(&self, start: RecordStart) -> Result<Value, Fault> {
         let row = self.sheet.row(start)?;
         let alias = check_alias(row.text("alias").into()).map_err(|error| error.message)?;
@@ -58,15 +52,15 @@ impl<'a> AccountImporter<'a> {
         if !self.assets.contains(&asset) {
             return Err(row.fault("asset", "is not an asset of this ledger. Create the asset first"));
         }
-        let status = |text: &str| STATUSES.into_iter().find(|status| status.eq_ignore_ascii_case(text));
-        let status = optional(&row, "status", status, "is none of active, inactive and blocked")?;
-        let id = |column| optional(&row, column, |text| text.parse::<Uuid>().ok(), "is not a UUID");
+        let parse_status = |text: &str| STATUSES.into_iter().find(|status| status.eq_ignore_ascii_case(text));
+        let status = parse_optional(&row, "status", parse_status, "is none of active, inactive and blocked")?;
+        let id = |column| parse_optional(&row, column, |text| text.parse::<Uuid>().ok(), "is not a UUID");
         Ok(json!({
             "alias": alias,
             "assetCode": asset,
             "type": row.text("type"),
             "name": row.non_empty("name"),
-            "blocked": optional(&row, "blocked", spelling::parse_bool, "is neither true nor false")?,
+            "blocked": parse_optional(&row, "blocked", spelling::parse_bool, "is neither true nor false")?,
             "status": status.map(|code| json!({"code": code})),
             "entityId": row.non_empty("entity id"),
             "parentAccountId": id("parent account id")?,
@@ -76,6 +70,7 @@ impl<'a> AccountImporter<'a> {
         }))
     }
 
+    /// Looks the account up by its alias, and compares it with its line if it exists.
     async fn compare(&self, wanted: &Value) -> anyhow::Result<Outcome> {
         let alias = text(wanted, "alias")?;
         let response = send_with_retries(self.api.request(Method::GET, &format!("accounts/alias/{alias}"))).await?;
@@ -102,7 +97,7 @@ impl<'a> AccountImporter<'a> {
             return Ok(Outcome::New);
         }
         let refusal: ApiError = response.json().await?;
-        // Somebody may have made it since the check, or an attempt whose answer was lost.
+        // Somebody else may have created the account since the check, or we did in an attempt whose answer was lost.
         if refusal.is(Code::AliasTaken)
             && let outcome @ (Outcome::AlreadyImported | Outcome::Refused(_)) = self.compare(wanted).await?
         {
@@ -120,10 +115,11 @@ impl Importer for AccountImporter<'_> {
         let requests = starts.iter().map(|&start| {
             let wanted = self.creation_request(start)?;
             let alias = wanted["alias"].as_str().unwrap_or_default();
-            match *first_lines.entry(digest(alias)).or_insert(start.line) {
-                first if first == start.line => Ok(wanted),
-                first => Err(format!("`alias` \"{alias}\" is also on line {first}.")),
+            let first = *first_lines.entry(digest(alias)).or_insert(start.line);
+            if first != start.line {
+                return Err(format!("`alias` \"{alias}\" is also on line {first}."));
             }
+            Ok(wanted)
         });
         let compare = async |request: Result<Value, Fault>| match request {
             Ok(wanted) => self.compare(&wanted).await,
@@ -139,13 +135,13 @@ impl Importer for AccountImporter<'_> {
         Ok(outcomes)
     }
 
-    async fn send(&self, starts: &[RecordStart], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
+    async fn send(&self, starts: &[RecordStart], indexes: &[usize], report: &mut Report) -> anyhow::Result<()> {
         let create = async |start: RecordStart| match self.creation_request(start) {
             Ok(wanted) => self.create(&wanted).await,
             Err(fault) => Ok(Outcome::Refused(fault)),
         };
-        let mut created = stream::iter(new).map(|&index| create(starts[index])).buffered(REQUESTS_IN_FLIGHT);
-        for &index in new {
+        let mut created = stream::iter(indexes).map(|&index| create(starts[index])).buffered(REQUESTS_IN_FLIGHT);
+        for &index in indexes {
             let outcome = created.next().await.expect("an outcome for each line")?;
             report.count(starts[index].line, &outcome);
             report.step();
@@ -154,20 +150,42 @@ impl Importer for AccountImporter<'_> {
     }
 }
 
-fn optional<T>(row: &Row, column: &str, parse: impl Fn(&str) -> Option<T>, problem: &str) -> Result<Option<T>, Fault> {
-    row.non_empty(column).map(|text| parse(text).ok_or_else(|| row.fault(column, problem))).transpose()
+/// Lists the codes of all the ledger's assets.
+async fn asset_codes(api: &Api) -> anyhow::Result<Vec<String>> {
+    let mut codes = Vec::new();
+    for page_number in 1.. {
+        let response = send_with_retries(api.request(Method::GET, &format!("assets?page={page_number}"))).await?;
+        let Exact(page) = ensure_success(response).await?.json().await?;
+        let Some(assets) = page["items"].as_array().filter(|items| !items.is_empty()) else { break };
+        codes.extend(assets.iter().filter_map(|asset| asset["code"].as_str().map(String::from)));
+    }
+    Ok(codes)
 }
 
-/// Where an account is not as its line says, such as `type "deposit"`. An empty cell says nothing.
+/// Parses a cell that may be empty. If `parse` fails, the fault ends with `problem`.
+fn parse_optional<T>(
+    row: &Row,
+    column: &str,
+    parse: impl Fn(&str) -> Option<T>,
+    problem: &str,
+) -> Result<Option<T>, Fault> {
+    let Some(text) = row.non_empty(column) else { return Ok(None) };
+    let value = parse(text).ok_or_else(|| row.fault(column, problem))?;
+    Ok(Some(value))
+}
+
+/// Describes each field in which the account differs from its line, such as `type "deposit"`. Empty cells are skipped.
 fn differences(wanted: &Value, found: &Value) -> Vec<String> {
     let mut differences = Vec::new();
     let mut compare = |name: &str, wanted: &Value, found: &Value, is_equivalent: fn(&str, &str) -> bool| {
         let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        match found {
-            _ if wanted.is_null() => {}
-            Value::Null => differences.push(format!("no {name}")),
-            _ if is_equivalent(&as_text(wanted), &as_text(found)) => {}
-            _ => differences.push(format!("{name} \"{}\"", as_text(found))),
+        if wanted.is_null() {
+            return;
+        }
+        if found.is_null() {
+            differences.push(format!("no {name}"));
+        } else if !is_equivalent(&as_text(wanted), &as_text(found)) {
+            differences.push(format!("{name} \"{}\"", as_text(found)));
         }
     };
     for field in ["assetCode", "type", "blocked", "parentAccountId", "portfolioId", "segmentId"] {
@@ -177,8 +195,10 @@ fn differences(wanted: &Value, found: &Value) -> Vec<String> {
     for field in ["name", "entityId"] {
         compare(field, &wanted[field], &found[field], spelling::is_equivalent);
     }
-    for (key, value) in wanted["metadata"].as_object().into_iter().flatten() {
-        compare(&format!("metadata.{key}"), value, &found["metadata"][key], spelling::is_equivalent);
+    if let Some(metadata) = wanted["metadata"].as_object() {
+        for (key, value) in metadata {
+            compare(&format!("metadata.{key}"), value, &found["metadata"][key], spelling::is_equivalent);
+        }
     }
     differences
 }

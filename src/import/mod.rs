@@ -1,7 +1,7 @@
-//! Accounts and postings from CSV, through the HTTP API.
+//! Imports accounts and postings from CSV, through the HTTP API.
 //!
-//! Every line is checked, and only if all are sound are the new ones sent. Nothing is remembered between runs: the
-//! server is asked what it already has, by alias or by idempotency key.
+//! An import makes two passes. The first checks every line, and only if none has a fault does the second send the new
+//! ones. Nothing is remembered between runs: the server is asked what it already has, by alias or by idempotency key.
 
 mod accounts;
 mod amount;
@@ -47,15 +47,15 @@ pub struct Options {
     sheet: SheetOptions,
 }
 
-/// What is wrong with a file or a line, and how to put it right.
+/// A message that tells the user what is wrong with a file or a line, and how to put it right.
 type Fault = String;
 
-/// What became of a line, or in a check, what would.
+/// What happened to a line or, during the check, what would happen to it.
 enum Outcome {
     New,
-    /// The ledger has it from before.
+    /// An earlier run imported the line.
     AlreadyImported,
-    /// Not a fault in a check, since the funds may come from lines that the check does not post.
+    /// The payer lacks the funds. The check allows this, since an earlier line of the file may bring them.
     Unfunded(Fault),
     Refused(Fault),
 }
@@ -75,16 +75,16 @@ impl ApiError {
     }
 }
 
-/// What the lines of a file stand for. A line is named by its index among `places`.
+/// Checks and sends the lines of one kind of file. A line is identified by its index in `starts`.
 trait Importer {
-    /// What is done to a line, as in "3 lines were posted".
+    /// The word for an imported line in messages, as in "3 posted".
     const VERB: &str;
 
-    /// What would become of each line. It changes nothing in the ledger.
+    /// Returns the outcome that each line would have, and changes nothing in the ledger.
     async fn check(&mut self, starts: &[RecordStart], report: &mut Report) -> anyhow::Result<Vec<Outcome>>;
 
-    /// Sends the lines that the check found to be new, and counts each in the report.
-    async fn send(&self, starts: &[RecordStart], new: &[usize], report: &mut Report) -> anyhow::Result<()>;
+    /// Sends the lines with these indexes, and counts the outcome of each in the report.
+    async fn send(&self, starts: &[RecordStart], indexes: &[usize], report: &mut Report) -> anyhow::Result<()>;
 }
 
 pub async fn accounts(options: Options) -> anyhow::Result<()> {
@@ -105,7 +105,7 @@ pub async fn postings(options: Options, reading: Reading) -> anyhow::Result<()> 
     run.await.map_err(printable_error)
 }
 
-/// The error that ends a command is printed by its caller. All else goes through [`Report::say`].
+/// Escapes the error that ends a command, which the caller prints. [`Report::print`] escapes all other messages.
 fn printable_error(error: anyhow::Error) -> anyhow::Error {
     anyhow!(printable(&format!("{error:#}")))
 }
@@ -115,7 +115,9 @@ fn open_sheet(options: &Options, columns: &'static [Column]) -> anyhow::Result<S
     let bytes = fs::read(&options.file).with_context(|| file.to_string())?;
     Sheet::new(&bytes, columns, &options.sheet).map_err(|faults| {
         let report = Report::new(Pass::Check);
-        faults.iter().for_each(|fault| report.print(fault));
+        for fault in &faults {
+            report.print(fault);
+        }
         anyhow!("nothing was imported from {file}")
     })
 }
@@ -130,29 +132,33 @@ async fn import<I: Importer>(options: &Options, sheet: &Sheet, mut importer: I) 
         report.print(&format!("The header is on line {}.", sheet.header_line()));
     }
     let outcomes = importer.check(&starts, &mut report).await.with_context(|| format!("nothing was {verb}"))?;
-    starts.iter().zip(&outcomes).for_each(|(start, outcome)| report.count(start.line, outcome));
-    let Counts { new, known, unfunded, faults } = report.finish();
+    for (start, outcome) in starts.iter().zip(&outcomes) {
+        report.count(start.line, outcome);
+    }
+    let Counts { new, already_imported, unfunded, faults } = report.finish();
     ensure!(faults == 0, "nothing was {verb}: faults on {faults} of {} lines", starts.len());
     if options.check {
-        println!("No faults: {} to be {verb}, {known} already {verb}.", new + unfunded);
+        println!("No faults: {} to be {verb}, {already_imported} already {verb}.", new + unfunded);
         if unfunded > 0 {
             println!("As the balances stand, funds are lacking for {unfunded}, unless earlier lines bring them.");
         }
         return Ok(());
     }
 
-    let new = Vec::from_iter((0..starts.len()).filter(|&index| !matches!(outcomes[index], Outcome::AlreadyImported)));
+    let to_send: Vec<usize> =
+        (0..starts.len()).filter(|&index| !matches!(outcomes[index], Outcome::AlreadyImported)).collect();
     let advice = format!("Running this again is safe: no line is {verb} twice");
     let mut report = Report::new(Pass::Send);
-    report.begin("Sending", new.len());
-    importer.send(&starts, &new, &mut report).await.with_context(|| format!("interrupted. {advice}"))?;
+    report.begin("Sending", to_send.len());
+    importer.send(&starts, &to_send, &mut report).await.with_context(|| format!("interrupted. {advice}"))?;
     let sent = report.finish();
-    println!("{} {verb}, {} already {verb}, {} refused.", sent.new, known + sent.known, sent.faults);
+    let already_imported = already_imported + sent.already_imported;
+    println!("{} {verb}, {already_imported} already {verb}, {} refused.", sent.new, sent.faults);
     ensure!(sent.faults == 0, "put right what was refused. {advice}");
     Ok(())
 }
 
-/// Stands for a text in a set of millions, at a fixed size.
+/// A short hash that stands in for a text, so that millions of them fit in memory.
 type Digest = [u8; 16];
 
 fn digest(text: &str) -> Digest {
@@ -161,8 +167,9 @@ fn digest(text: &str) -> Digest {
 
 fn parse_ledger_url(text: &str) -> anyhow::Result<Url> {
     let url: Url = text.parse()?;
-    let backwards: Vec<_> = url.path().trim_end_matches('/').rsplit('/').collect();
-    let is_ledger = matches!(backwards[..], [_, "ledgers", _, "organizations", "v1", ..]) && url.query().is_none();
+    let segments_from_end: Vec<_> = url.path().trim_end_matches('/').rsplit('/').collect();
+    let is_ledger =
+        matches!(segments_from_end[..], [_, "ledgers", _, "organizations", "v1", ..]) && url.query().is_none();
     ensure!(is_ledger, "must end in /v1/organizations/ID/ledgers/ID");
     Ok(url)
 }

@@ -1,4 +1,4 @@
-//! All that an import tells its user on standard error: how far it is, and which lines are at fault.
+//! Tells the user on standard error how far an import is, and which lines have faults.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::Outcome;
 use crate::terminal::printable;
 
-/// In a check. One missing option can be a fault on a million lines.
+/// The check shows only this many faults, since one missing flag can cause a fault on a million lines.
 const FAULTS_SHOWN_MAX: u64 = 100;
 /// Where there is no terminal to draw a bar on, a line is logged this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(5);
@@ -21,12 +21,12 @@ pub enum Pass {
 #[derive(Default)]
 pub struct Counts {
     pub new: u64,
-    pub known: u64,
+    pub already_imported: u64,
     pub unfunded: u64,
     pub faults: u64,
 }
 
-/// It serves one pass.
+/// The progress bar and the counts of one pass over the file.
 pub struct Report {
     pass: Pass,
     bar: ProgressBar,
@@ -41,7 +41,7 @@ impl Report {
         Self { pass, bar, logged_at: Instant::now(), counts: Counts::default() }
     }
 
-    /// Messages quote cells, titles and the server's answers, so each is made printable here.
+    /// Prints a message above the progress bar. It is escaped, since it may quote the file or the server.
     pub fn print(&self, message: &str) {
         self.bar.suspend(|| eprintln!("{}", printable(message)));
     }
@@ -62,10 +62,11 @@ impl Report {
         }
     }
 
+    /// Counts the outcome of the line with this number, and prints it if it is a fault.
     pub fn count(&mut self, line: usize, outcome: &Outcome) {
         match outcome {
             Outcome::New => self.counts.new += 1,
-            Outcome::AlreadyImported => self.counts.known += 1,
+            Outcome::AlreadyImported => self.counts.already_imported += 1,
             Outcome::Unfunded(_) if self.pass == Pass::Check => self.counts.unfunded += 1,
             Outcome::Unfunded(fault) | Outcome::Refused(fault) => {
                 self.counts.faults += 1;

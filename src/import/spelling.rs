@@ -1,19 +1,19 @@
-//! What a spreadsheet or a wrong encoding makes of a text, so that it is still recognised in a later run.
+//! Recognises a text after a spreadsheet or a wrong encoding has changed its spelling.
 //!
-//! These forms are only compared. What is stored is always the cell's own text.
+//! The forms made here are only compared. What is stored is always the cell's own text.
 
 use chrono::{Datelike, NaiveDate};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
 use super::amount::{self, DecimalMark};
-use super::date::{self, DateOrder};
+use super::date;
 use super::sheet::{to_nfc, unescaped};
-use crate::values::Amount;
+use crate::values::{Amount, Time};
 
 /// Excel saves a whole number of this many digits with an exponent, and keeps six of them.
 const SHORTENED_DIGITS_MIN: usize = 12;
 
-/// The encodings whose files can pass for windows-1252, which release 0.1.0 then took them for.
+/// Release 0.1.0 could mistake a file in any of these encodings for windows-1252, and so posted garbled text.
 pub const MISTAKEN_ENCODINGS: [&Encoding; 20] = [
     UTF_8,
     encoding_rs::WINDOWS_1250,
@@ -37,19 +37,22 @@ pub const MISTAKEN_ENCODINGS: [&Encoding; 20] = [
     encoding_rs::EUC_KR,
 ];
 
-/// The text as it reads when it is saved in `encoding` and taken for windows-1252.
+/// Returns the text as it reads when it is saved in `encoding` and then read as windows-1252.
 pub fn garbled(text: &str, encoding: &'static Encoding) -> String {
     let (bytes, ..) = encoding.encode(text);
     to_nfc(WINDOWS_1252.decode_without_bom_handling(&bytes).0.trim())
 }
 
-/// Excel takes UTF-8 without a byte-order mark for windows-1252, and may save it so. This undoes that, if it happened.
+/// Repairs UTF-8 that was read as windows-1252, as Excel does without a byte-order mark. Other text is unchanged.
 pub fn ungarbled(text: &str) -> String {
     let (bytes, _, has_other_characters) = WINDOWS_1252.encode(text);
-    str::from_utf8(&bytes).ok().filter(|_| !has_other_characters).map_or_else(|| text.into(), to_nfc)
+    match str::from_utf8(&bytes) {
+        Ok(repaired) if !has_other_characters => to_nfc(repaired),
+        _ => text.into(),
+    }
 }
 
-/// One form for all the spellings that a spreadsheet gives one value: `007` and `7`, `true` and `TRUE`.
+/// Returns one form for all the spellings that a spreadsheet gives a value, such as `007` and `7`.
 pub fn canonical(text: &str) -> String {
     let text = unescaped(text);
     if let Some(number) = parse_number(text) {
@@ -58,14 +61,14 @@ pub fn canonical(text: &str) -> String {
     if let Some(number) = parse_scientific(text) {
         return scientific(number);
     }
+    // Short words such as "yes" and "no" are left alone, because a spreadsheet does not rewrite them.
     if let Some(flag) = parse_bool(text).filter(|_| text.len() > 3) {
         return flag.to_string();
     }
-    let time =
-        [DateOrder::DayFirst, DateOrder::MonthFirst].iter().find_map(|&order| date::read(text, Some(order)).ok());
-    if let Some(time) = time.map(|time| time.0) {
-        // Which of the two is the day depends on the country where the file was saved.
-        let (lesser, greater) = (time.day().min(time.month()), time.day().max(time.month()));
+    if let Some(Time(time)) = date::read_in_either_order(text).next() {
+        // The day and the month are sorted, since their order depends on the country where the file was saved.
+        let lesser = time.day().min(time.month());
+        let greater = time.day().max(time.month());
         return format!("{} {lesser} {greater} {}", time.year(), time.format("%H:%M"));
     }
     if let Some(month) = parse_month(text) {
@@ -74,14 +77,17 @@ pub fn canonical(text: &str) -> String {
     Vec::from_iter(text.replace('"', "").split_whitespace()).join(" ")
 }
 
-/// The same, after a spreadsheet has cut a long number short: `123456789012` is saved as `1.23457E+11`.
+/// Like [`canonical`], but also cuts a long number short as a spreadsheet does: `123456789012` to `1.23457E+11`.
 pub fn shortened(text: &str) -> String {
     let canonical = canonical(text);
     let is_long = canonical.len() >= SHORTENED_DIGITS_MIN && canonical.bytes().all(|byte| byte.is_ascii_digit());
-    canonical.parse().ok().filter(|_| is_long).map_or(canonical, scientific)
+    match canonical.parse() {
+        Ok(number) if is_long => scientific(number),
+        _ => canonical,
+    }
 }
 
-/// Whether a cell may be what became of a stored text, or the other way round.
+/// Whether a cell and a stored text differ only by what a spreadsheet or a wrong encoding does.
 pub fn is_equivalent(cell: &str, stored: &str) -> bool {
     if cell == stored {
         return true;
@@ -95,22 +101,26 @@ pub fn parse_number(text: &str) -> Option<Amount> {
     [DecimalMark::Point, DecimalMark::Comma].into_iter().find_map(|mark| amount::read(text, "", Some(mark)).ok())
 }
 
+/// Parses a number that a spreadsheet wrote with an exponent, such as `1.23457E+11`.
 pub fn parse_scientific(text: &str) -> Option<f64> {
-    text.contains("E+").then(|| text.replace(',', ".").parse().ok())?
+    if !text.contains("E+") {
+        return None;
+    }
+    text.replace(',', ".").parse().ok()
 }
 
 fn scientific(number: f64) -> String {
     format!("{number:.5e}")
 }
 
-/// A spreadsheet saves `2025-03` as `Mar-25`.
+/// Parses a year and a month into the month's first day. A spreadsheet saves `2025-03` as `Mar-25`.
 fn parse_month(text: &str) -> Option<NaiveDate> {
     let first_day = format!("{text} 1");
     let parse = |format| NaiveDate::parse_from_str(&first_day, format).ok().filter(|date| date.year() >= 1900);
     ["%Y-%m %d", "%m/%Y %d", "%b-%y %d"].into_iter().find_map(parse)
 }
 
-/// Spreadsheets save true and false in the language of their user.
+/// Parses true or false in several languages, since a spreadsheet saves them in its user's.
 pub fn parse_bool(text: &str) -> Option<bool> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "y" | "1" | "wahr" | "vrai" | "verdadeiro" | "verdadero" | "vero" => Some(true),

@@ -1,3 +1,5 @@
+//! Settings for tenants, authentication, quotas and CORS.
+
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -135,7 +137,7 @@ fn comma_separated(text: &str) -> Vec<String> {
     text.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(String::from).collect()
 }
 
-/// A scheme, a host and perhaps a port. A browser sends nothing more, so a path or a wildcard would never match.
+/// Parses a scheme, a host and an optional port. A browser sends no more, so a path or a wildcard would never match.
 fn parse_origin(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok()?;
     let has_only_host = url[Position::BeforeUsername..Position::BeforeHost].is_empty()

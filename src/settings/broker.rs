@@ -1,3 +1,5 @@
+//! Settings for RabbitMQ: the queue of async mode, its consumer and the circuit breaker.
+
 use std::num::{NonZeroU16, NonZeroU32};
 
 use anyhow::{Context, anyhow, ensure};
@@ -114,8 +116,11 @@ impl Broker {
                 .map_err(|_| anyhow!("RABBITMQ_TRANSACTION_BALANCE_OPERATION_{part} must be at most 255 bytes"))
         };
         let messages_in_flight = self.workers.get().saturating_mul(self.prefetch.get());
-        let bulk_size =
-            if self.is_bulk { NonZeroU16::new(self.bulk_size).map_or(messages_in_flight, NonZeroU16::get) } else { 1 };
+        let bulk_size = match self.bulk_size {
+            _ if !self.is_bulk => 1,
+            0 => messages_in_flight,
+            size => size,
+        };
         Ok(Some(BrokerSettings {
             producer,
             consumer,
@@ -137,7 +142,7 @@ impl Broker {
             }),
             health_check_interval: seconds(self.health_check_interval),
             health_check_timeout: seconds(self.health_check_timeout),
-            // A bulk that could never fill would always wait out its time.
+            // With a prefetch smaller than a bulk, no bulk could fill up, and each would wait for its timeout.
             prefetch: messages_in_flight.max(bulk_size),
             bulk_size: bulk_size.into(),
             bulk_wait: millis(self.bulk_wait),

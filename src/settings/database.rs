@@ -1,3 +1,5 @@
+//! Settings for the database: SQLite in a folder, or PostgreSQL.
+
 use std::num::{NonZeroU16, NonZeroU32};
 
 use anyhow::Context;
@@ -49,6 +51,7 @@ impl Database {
         Ok(self.postgres()?.is_some_and(|(_, is_plaintext)| is_plaintext))
     }
 
+    /// Returns PostgreSQL's URL and whether it allows plaintext, or `None` if the database is embedded.
     fn postgres(&self) -> anyhow::Result<Option<(Url, bool)>> {
         match (&self.url, &self.host) {
             (Some(url), _) => postgres_url("DATABASE_URL", url).map(Some),

@@ -43,7 +43,9 @@ fn parse(text: &str, environment: impl Fn(&str) -> Option<String>) -> anyhow::Re
         let Some(Assignment { name, value }) = assignment else { continue };
         // An empty value counts as unset, so a copy of `.env.example` can be extended at its end.
         match variables.get(name).filter(|earlier| !earlier.value.is_empty()) {
-            None => _ = variables.insert(name.into(), Variable { value, line }),
+            None => {
+                variables.insert(name.into(), Variable { value, line });
+            }
             Some(earlier) if earlier.value == value => {}
             Some(earlier) => bail!("lines {} and {line} of .env give {name} different values", earlier.line),
         }
@@ -56,7 +58,7 @@ struct Assignment<'a> {
     value: String,
 }
 
-/// `None` for a blank line or a comment.
+/// Parses `NAME=VALUE`. Returns `None` for a blank line or a comment.
 fn parse_line(line: &str, look_up: impl Fn(&str) -> Option<String>) -> anyhow::Result<Option<Assignment<'_>>> {
     ensure!(
         !line.contains(|character: char| character.is_control() && character != '\t'),
@@ -106,10 +108,7 @@ fn expand(mut text: &str, quotes: Quotes, look_up: impl Fn(&str) -> Option<Strin
         let (plain, rest) = text.split_at(text.find(is_special).unwrap_or(text.len()));
         value.push_str(plain);
         if rest.starts_with('$') {
-            let reference = rest.strip_prefix("${").and_then(|rest| rest.split_once('}'));
-            let known =
-                reference.filter(|(name, _)| is_name(name)).and_then(|(name, rest)| Some((look_up(name)?, rest)));
-            let (replacement, after) = known.with_context(|| {
+            let (replacement, after) = substitute(rest, &look_up).with_context(|| {
                 format!("a `$` is not part of ${{NAME}} for a variable that is set. {QUOTING_ADVICE}")
             })?;
             value.push_str(&replacement);
@@ -122,6 +121,15 @@ fn expand(mut text: &str, quotes: Quotes, look_up: impl Fn(&str) -> Option<Strin
             return Ok((value, rest));
         }
     }
+}
+
+/// Reads `${NAME}` at the start of `text`. Returns the variable's value and the rest of the text, if it is set.
+fn substitute(text: &str, look_up: impl Fn(&str) -> Option<String>) -> Option<(String, &str)> {
+    let (name, rest) = text.strip_prefix("${")?.split_once('}')?;
+    if !is_name(name) {
+        return None;
+    }
+    Some((look_up(name)?, rest))
 }
 
 /// Whether nothing is left of a line but perhaps a comment, which a space must come before.

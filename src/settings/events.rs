@@ -1,7 +1,10 @@
+//! Settings for events and their delivery to exchanges and webhooks.
+
 use std::num::NonZeroU32;
 
 use anyhow::anyhow;
 use confique::Config;
+use ipnet::IpNet;
 
 use super::{Text, seconds};
 use crate::outbox::{Exchanges, OutboxSettings, Targets};
@@ -45,9 +48,6 @@ pub struct Events {
 
 impl Events {
     pub fn settings(&self, demands_tls: bool) -> anyhow::Result<OutboxSettings> {
-        let networks = self.allowed_networks.iter().flat_map(|text| text.split(',')).map(|network| {
-            network.trim().parse().map_err(|_| anyhow!("WEBHOOK_ALLOWED_NETWORKS: `{network}` is not like 10.1.0.0/16"))
-        });
         Ok(OutboxSettings {
             forwards: self.forwards,
             retention: seconds(self.retention),
@@ -57,10 +57,18 @@ impl Events {
                 entities: self.has_entities.then(|| self.entities.to_string()),
                 messages: Some(self.messages.to_string()),
             },
-            targets: Targets { allowed: networks.collect::<anyhow::Result<_>>()?, demands_tls },
+            targets: Targets { allowed: self.allowed_networks()?.into(), demands_tls },
             webhook_timeout: seconds(self.webhook_timeout),
             webhook_backoff_max: seconds(self.webhook_backoff_max),
             webhook_disable_after: seconds(self.webhook_disable_after),
         })
+    }
+
+    fn allowed_networks(&self) -> anyhow::Result<Vec<IpNet>> {
+        let Some(list) = &self.allowed_networks else { return Ok(Vec::new()) };
+        let parse = |network: &str| {
+            network.trim().parse().map_err(|_| anyhow!("WEBHOOK_ALLOWED_NETWORKS: `{network}` is not like 10.1.0.0/16"))
+        };
+        list.split(',').map(parse).collect()
     }
 }

@@ -10,10 +10,13 @@ const HEADER: &str =
 
 pub fn example() -> String {
     let mut lines = vec![HEADER.to_owned()];
-    Settings::META.fields.iter().for_each(|field| describe(field, &mut lines));
+    for field in Settings::META.fields {
+        describe(field, &mut lines);
+    }
     lines.join("\n") + "\n"
 }
 
+/// Appends the lines of one setting, or of a section and all its settings.
 fn describe(field: &Field, lines: &mut Vec<String>) {
     let comment = if matches!(field.kind, FieldKind::Nested { .. }) { "\n##" } else { "#" };
     let doc = field.doc.join("");
@@ -21,7 +24,11 @@ fn describe(field: &Field, lines: &mut Vec<String>) {
         lines.push(format!("\n{comment}{doc}"));
     }
     match field.kind {
-        FieldKind::Nested { meta } => meta.fields.iter().for_each(|field| describe(field, lines)),
+        FieldKind::Nested { meta } => {
+            for field in meta.fields {
+                describe(field, lines);
+            }
+        }
         FieldKind::Leaf { env, kind } => {
             let default = match kind {
                 LeafKind::Required { default: Some(Expr::Str(text)) } => text.to_owned(),

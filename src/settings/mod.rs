@@ -1,6 +1,9 @@
-//! Settings, from the environment or from `.env`. The comments here are the ones in `.env.example`.
+//! Reads the settings from the environment or from `.env`.
+//!
+//! The doc comments on the fields of the `Config` structs become the comments of `.env.example`.
 
 mod access;
+mod address;
 mod broker;
 mod database;
 mod env_file;
@@ -8,20 +11,21 @@ mod events;
 mod example;
 mod redis;
 mod telemetry;
+mod text;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU16, NonZeroU32};
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use confique::Config;
-use serde::Deserialize;
 use tokio::sync::Semaphore;
 
+use self::address::{all_interfaces, resolve};
 pub use self::env_file::read_env_file;
 pub use self::example::example;
+use self::text::Text;
 use crate::journal::{Limits, live};
 use crate::registry::Secrets;
 use crate::tenancy::{Policy, Wiring};
@@ -63,7 +67,11 @@ pub struct Server {
     #[config(env = "SHUTDOWN_DELAY_SECONDS", default = 0)]
     shutdown_delay: u16,
     /// The largest `limit` of a list.
-    #[config(env = "MAX_PAGINATION_LIMIT", default = 100, validate(page_size_max.get() <= 1000, "must be at most 1000"))]
+    #[config(
+        env = "MAX_PAGINATION_LIMIT",
+        default = 100,
+        validate(page_size_max.get() <= 1000, "must be at most 1000")
+    )]
     page_size_max: NonZeroU16,
     /// A transaction without a key is refused if an equal one without a key was posted this recently. 0 turns that off.
     #[config(env = "DUPLICATE_WINDOW_SECONDS", default = 300)]
@@ -114,9 +122,9 @@ impl Settings {
 
     pub fn address(&self) -> anyhow::Result<SocketAddr> {
         let has_authentication = self.access.is_on();
-        let everywhere = if has_authentication { all_interfaces() } else { Ipv4Addr::LOCALHOST.into() };
+        let default_ip = if has_authentication { all_interfaces() } else { Ipv4Addr::LOCALHOST.into() };
         let text = &*self.server.address;
-        let found = resolve("SERVER_ADDRESS", text, everywhere)?;
+        let found = resolve("SERVER_ADDRESS", text, default_ip)?;
         let allowed = found.filter(|address| has_authentication || address.ip().is_loopback());
         allowed.with_context(|| {
             format!("SERVER_ADDRESS: `{text}` is not a loopback address, which needs AUTH_ENABLED=true")
@@ -138,7 +146,7 @@ impl Settings {
         Ok(Wiring { redis, only_forwards: false, ..self.forwarder_wiring()? })
     }
 
-    /// For a process that only forwards events, and so has no live state.
+    /// Returns the wiring of a process that only forwards events, and so has no live state.
     pub fn forwarder_wiring(&self) -> anyhow::Result<Wiring> {
         let tail_bytes = usize::from(self.server.tail_mb.get()) << 20;
         let idle = seconds(self.server.idle);
@@ -149,7 +157,7 @@ impl Settings {
             broker_slots: self.access.has_many_tenants.then(slots),
             limits: Limits { tail_bytes, idle, bulk_statement_rows: self.broker.statement_rows_max() },
             sync: self.redis.sync(),
-            outbox: self.events.settings(self.protection.setting_that_demands_tls().is_some())?,
+            outbox: self.events.settings(self.protection.demands_tls())?,
             secrets: self.secrets()?,
             only_forwards: true,
         })
@@ -158,7 +166,7 @@ impl Settings {
     pub fn secrets(&self) -> anyhow::Result<Secrets> {
         Ok(Secrets {
             folder: self.access.secrets_folder(),
-            demands_tls: self.protection.setting_that_demands_tls().is_some(),
+            demands_tls: self.protection.demands_tls(),
             main_database: self.database.location()?,
         })
     }
@@ -190,9 +198,19 @@ impl Settings {
 }
 
 impl Protection {
+    /// Returns the setting that demands TLS, spelt as a message quotes it, or `None` if plaintext is allowed.
     fn setting_that_demands_tls(&self) -> Option<&str> {
-        let is_saas = self.deployment_mode.eq_ignore_ascii_case("saas");
-        is_saas.then_some("DEPLOYMENT_MODE=saas").or((!self.allows_plaintext).then_some("ALLOW_INSECURE_TLS=false"))
+        if self.deployment_mode.eq_ignore_ascii_case("saas") {
+            Some("DEPLOYMENT_MODE=saas")
+        } else if !self.allows_plaintext {
+            Some("ALLOW_INSECURE_TLS=false")
+        } else {
+            None
+        }
+    }
+
+    fn demands_tls(&self) -> bool {
+        self.setting_that_demands_tls().is_some()
     }
 
     fn check(&self) -> anyhow::Result<()> {
@@ -202,48 +220,10 @@ impl Protection {
     }
 }
 
-/// The address that the setting `name` gives. A port alone, as in `:3002`, is on `everywhere`.
-fn resolve(name: &str, text: &str, everywhere: IpAddr) -> anyhow::Result<Option<SocketAddr>> {
-    let host = if everywhere.is_ipv6() { format!("[{everywhere}]") } else { everywhere.to_string() };
-    let text = text.strip_prefix(':').map_or(text.into(), |port| format!("{host}:{port}"));
-    let found =
-        text.to_socket_addrs().map_err(|error| anyhow!("{name}: `{text}` is not a host and a port: {error}"))?;
-    Ok(found.min())
-}
-
-/// Of both IPv6 and IPv4, or of IPv4 on a machine without IPv6.
-fn all_interfaces() -> IpAddr {
-    match socket2::Socket::new(socket2::Domain::IPV6, socket2::Type::STREAM, None) {
-        Ok(_) => Ipv6Addr::UNSPECIFIED.into(),
-        Err(_) => Ipv4Addr::UNSPECIFIED.into(),
-    }
-}
-
 fn seconds(count: NonZeroU32) -> Duration {
     Duration::from_secs(count.get().into())
 }
 
 fn millis(count: NonZeroU32) -> Duration {
     Duration::from_millis(count.get().into())
-}
-
-/// Never empty: an empty variable fails to parse, and so counts as unset. It has no `Debug`, as it may be a secret.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
-pub struct Text(String);
-
-impl TryFrom<String> for Text {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        if text.is_empty() { Err("is empty") } else { Ok(Self(text)) }
-    }
-}
-
-impl Deref for Text {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
 }

@@ -1,3 +1,5 @@
+//! Settings for Redis and for balance sync.
+
 use std::num::{NonZeroU16, NonZeroU32};
 
 use anyhow::{Context, anyhow, ensure};
@@ -10,6 +12,9 @@ use deadpool_redis::redis::{
 use super::{Text, millis};
 use crate::journal::live::RedisAddress;
 use crate::upkeep::SyncSettings;
+
+/// A Sentinel has no databases, and the client selects none when it is given this one.
+const SENTINEL_DB: u16 = 0;
 
 #[derive(Config)]
 pub struct Redis {
@@ -60,17 +65,19 @@ impl Redis {
         let master_name = self.master_name.as_ref().filter(|_| self.url.is_none());
         let is_single = nodes.len() <= 1 && master_name.is_none();
         ensure!(is_single || self.ca_cert.is_none(), "REDIS_CA_CERT is for a single Redis; use SSL_CERT_FILE");
-        Ok(match master_name {
-            _ if nodes.is_empty() => None,
+        if nodes.is_empty() {
+            return Ok(None);
+        }
+        let address = match master_name {
             Some(name) => {
-                let login = login(0, &self.sentinel_user, &self.sentinel_password);
-                let sentinel = |node: ConnectionInfo| node.set_redis_settings(login.clone());
-                let sentinels = nodes.iter().cloned().map(sentinel).collect();
-                Some(RedisAddress::Sentinel { sentinels, name: name.to_string(), master: nodes.remove(0) })
+                let login = login(SENTINEL_DB, &self.sentinel_user, &self.sentinel_password);
+                let sentinels = nodes.iter().map(|node| node.clone().set_redis_settings(login.clone())).collect();
+                RedisAddress::Sentinel { sentinels, name: name.to_string(), master: nodes.remove(0) }
             }
-            None if is_single => Some(RedisAddress::Single(self.with_ca(nodes.remove(0)).context("REDIS_CA_CERT")?)),
-            None => Some(RedisAddress::Cluster(nodes)),
-        })
+            None if is_single => RedisAddress::Single(self.with_ca(nodes.remove(0)).context("REDIS_CA_CERT")?),
+            None => RedisAddress::Cluster(nodes),
+        };
+        Ok(Some(address))
     }
 
     pub fn sync(&self) -> SyncSettings {
@@ -95,12 +102,14 @@ impl Redis {
             return Ok(vec![node.map_err(|_| anyhow!("REDIS_URL must be like redis://:password@host:6379/0"))?]);
         }
         let scheme = if self.tls { "rediss" } else { "redis" };
-        let nodes = self.hosts.iter().flat_map(|hosts| hosts.split(',')).map(|host| {
+        let Some(hosts) = &self.hosts else { return Ok(Vec::new()) };
+        let mut nodes = Vec::new();
+        for host in hosts.split(',') {
             let node = format!("{scheme}://{}", host.trim()).into_connection_info();
             let node = node.map_err(|_| anyhow!("REDIS_HOST must be host:port, or several with commas"))?;
-            Ok(node.set_redis_settings(login(self.db, &self.user, &self.password)))
-        });
-        nodes.collect()
+            nodes.push(node.set_redis_settings(login(self.db, &self.user, &self.password)));
+        }
+        Ok(nodes)
     }
 
     fn with_ca(&self, node: ConnectionInfo) -> anyhow::Result<ConnectionInfo> {

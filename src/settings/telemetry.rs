@@ -1,10 +1,13 @@
+//! Settings for the log, metrics and traces.
+
 use std::net::SocketAddr;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use confique::Config;
 use url::Url;
 
-use super::{Text, all_interfaces, resolve};
+use super::Text;
+use super::address::{all_interfaces, resolve};
 use crate::telemetry::LogSettings;
 
 const PROTOCOL: &str = "http/protobuf";
@@ -60,16 +63,24 @@ impl Telemetry {
         })
     }
 
-    /// Refuses settings with which no trace could arrive.
+    /// Whether traces are exported. It fails for settings with which no trace could arrive.
     fn exports_traces(&self) -> anyhow::Result<bool> {
         let is_on = self.may_export && !self.is_sdk_disabled && !self.exporter.eq_ignore_ascii_case("none");
-        let endpoint = otlp_setting("ENDPOINT", &self.traces_endpoint, &self.otlp_endpoint);
-        let Some((name, endpoint)) = endpoint.filter(|_| is_on) else { return Ok(false) };
+        if !is_on {
+            return Ok(false);
+        }
+        let Some(OtlpSetting { name, value: endpoint }) =
+            otlp_setting("ENDPOINT", &self.traces_endpoint, &self.otlp_endpoint)
+        else {
+            return Ok(false);
+        };
         ensure!(self.exporter.eq_ignore_ascii_case("otlp"), "OTEL_TRACES_EXPORTER must be otlp or none");
         let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.with_context(|| format!("{name} must be an http or https URL, such as http://collector:4318"))?;
         match otlp_setting("PROTOCOL", &self.traces_protocol, &self.otlp_protocol) {
-            Some((name, protocol)) => ensure!(protocol.eq_ignore_ascii_case(PROTOCOL), "{name} must be {PROTOCOL}"),
+            Some(OtlpSetting { name, value: protocol }) => {
+                ensure!(protocol.eq_ignore_ascii_case(PROTOCOL), "{name} must be {PROTOCOL}")
+            }
             None => ensure!(
                 url.port() != Some(GRPC_PORT),
                 "{name}: {GRPC_PORT} is the port of gRPC, but traces are sent over HTTP, whose port is usually 4318"
@@ -79,12 +90,21 @@ impl Telemetry {
     }
 
     pub fn metrics_address(&self) -> anyhow::Result<Option<SocketAddr>> {
-        self.metrics_address.as_deref().map_or(Ok(None), |text| resolve("METRICS_ADDRESS", text, all_interfaces()))
+        let Some(text) = &self.metrics_address else { return Ok(None) };
+        resolve("METRICS_ADDRESS", text, all_interfaces())
     }
 }
 
-/// The name and the value of the setting that counts: the one for traces, or else the one for every signal.
-fn otlp_setting<'a>(word: &str, for_traces: &'a Option<Text>, for_all: &'a Option<Text>) -> Option<(String, &'a str)> {
-    let for_traces = for_traces.as_deref().map(|value| (format!("OTEL_EXPORTER_OTLP_TRACES_{word}"), value));
-    for_traces.or_else(|| for_all.as_deref().map(|value| (format!("OTEL_EXPORTER_OTLP_{word}"), value)))
+struct OtlpSetting<'a> {
+    name: String,
+    value: &'a str,
+}
+
+/// Picks the setting that applies: the one for traces, or else the one for every signal. Both names end in `suffix`.
+fn otlp_setting<'a>(suffix: &str, for_traces: &'a Option<Text>, for_all: &'a Option<Text>) -> Option<OtlpSetting<'a>> {
+    if let Some(value) = for_traces.as_deref() {
+        return Some(OtlpSetting { name: format!("OTEL_EXPORTER_OTLP_TRACES_{suffix}"), value });
+    }
+    let value = for_all.as_deref()?;
+    Some(OtlpSetting { name: format!("OTEL_EXPORTER_OTLP_{suffix}"), value })
 }

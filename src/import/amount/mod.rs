@@ -1,4 +1,4 @@
-//! Amounts as people and spreadsheets write them. One that reads two ways is refused.
+//! Parses amounts as people and spreadsheets write them. An ambiguous amount is refused.
 
 mod symbols;
 
@@ -28,22 +28,25 @@ pub enum ParseError {
     Malformed,
 }
 
-/// The amount may be zero or negative: `-5`, `5-` and `(5)`. It may have the code or a sign of `asset` beside it.
+/// Reads an amount, which may have the code or a symbol of `asset` beside it, and may be negative: `-5`, `5-` or `(5)`.
 pub fn read(cell: &str, asset: &str, mark: Option<DecimalMark>) -> Result<Amount, ParseError> {
     let cell = String::from_iter(cell.chars().map(normalize_character));
     let SignedDigits { digits, is_negative } = SignedDigits::parse(&cell, asset);
     let signed = |amount: Amount| if is_negative { -amount } else { amount };
-    let amount = match (mark, parse_with_mark(&digits, '.').map(signed), parse_with_mark(&digits, ',').map(signed)) {
-        (_, None, None) => return Err(diagnose(&digits)),
-        (None, Some(point), Some(comma)) if point != comma => return Err(ParseError::Ambiguous(point, comma)),
-        (None, point, comma) => point.or(comma),
-        (Some(DecimalMark::Point), point, _) => point,
-        (Some(DecimalMark::Comma), _, comma) => comma,
-    };
-    amount.ok_or(ParseError::OtherMark)
+    let with_point = parse_with_mark(&digits, '.').map(signed);
+    let with_comma = parse_with_mark(&digits, ',').map(signed);
+    let Some(either) = with_point.or(with_comma) else { return Err(diagnose(&digits)) };
+    match mark {
+        Some(DecimalMark::Point) => with_point.ok_or(ParseError::OtherMark),
+        Some(DecimalMark::Comma) => with_comma.ok_or(ParseError::OtherMark),
+        None => match (with_point, with_comma) {
+            (Some(point), Some(comma)) if point != comma => Err(ParseError::Ambiguous(point, comma)),
+            _ => Ok(either),
+        },
+    }
 }
 
-/// East Asian keyboards type wide digits and signs, and typeset text has dashes for a minus.
+/// Replaces the wide characters of East Asian keyboards, and the dashes of typeset text, with the usual ones.
 fn normalize_character(character: char) -> char {
     match character {
         '！'..='～' => char::from_u32(u32::from(character) - u32::from('！') + u32::from('!')).unwrap_or(character),
@@ -54,14 +57,14 @@ fn normalize_character(character: char) -> char {
     }
 }
 
-/// What is left of a cell without its units and its plus or minus.
+/// A cell without its currency symbols, split into its number and its sign.
 struct SignedDigits {
     digits: String,
     is_negative: bool,
 }
 
 impl SignedDigits {
-    /// The minus may be outside the unit or within it: `-$5` and `$-5`.
+    /// The minus may come before or after the symbol: `-$5` and `$-5`.
     fn parse(cell: &str, asset: &str) -> Self {
         let text = without_symbols(cell, asset);
         // In Germany and Switzerland a dash stands for no cents: `5,-` and `Fr. 5.-`.
@@ -75,7 +78,7 @@ impl SignedDigits {
     }
 }
 
-/// A cell formatted as currency is saved with a sign, a code or both, as in `$5 USD`.
+/// Strips up to two symbols, since a cell formatted as currency may have both a sign and a code, as in `$5 USD`.
 fn without_symbols<'a>(text: &'a str, asset: &str) -> &'a str {
     let mut text = text.trim();
     if text.starts_with(|first: char| first.is_ascii_digit()) && text.ends_with(|last: char| last.is_ascii_digit()) {
@@ -84,7 +87,7 @@ fn without_symbols<'a>(text: &'a str, asset: &str) -> &'a str {
     let symbols = symbols::for_asset(asset);
     for _ in 0..2 {
         let strip = |symbol: &String| {
-            // The point of "USD.5" may belong to the unit or to the number.
+            // The point of "USD.5" may belong to the symbol or to the number.
             let is_apart = |rest: &&str| !(symbol.ends_with(char::is_alphabetic) && rest.starts_with(['.', ',']));
             text.strip_prefix(symbol.as_str()).filter(is_apart).or_else(|| text.strip_suffix(symbol.as_str()))
         };
@@ -93,25 +96,31 @@ fn without_symbols<'a>(text: &'a str, asset: &str) -> &'a str {
     text
 }
 
+/// Parses an unsigned number whose decimal mark is `mark`, and whose digits may be grouped.
 fn parse_with_mark(text: &str, mark: char) -> Option<Amount> {
     let (whole, fraction) = text.split_once(mark).unwrap_or((text, ""));
     let groups: Vec<_> = match whole.chars().find(|character| GROUP_MARKS.contains(character)) {
         Some(group_mark) => whole.split(group_mark).collect(),
         None => vec![whole],
     };
-    let is_grouped_well = match groups[..] {
-        // India has pairs before the last three digits: 12,34,567.
-        [first, ref middle @ .., last] => [3, 2].into_iter().any(|size| {
-            let starts_well = (1..=size).contains(&first.len()) && !first.starts_with('0');
-            starts_well && middle.iter().all(|group| group.len() == size) && last.len() == 3
-        }),
-        _ => true,
-    };
     let whole = groups.concat();
-    let is_number = is_grouped_well && whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
-    is_number.then(|| format!("{whole}.{fraction}").parse().ok())?
+    let has_only_digits = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    if !has_only_digits || !is_grouped_well(&groups) {
+        return None;
+    }
+    format!("{whole}.{fraction}").parse().ok()
 }
 
+/// Digits are grouped in threes or, as in India, in pairs before the last three: 12,34,567.
+fn is_grouped_well(groups: &[&str]) -> bool {
+    let [first, middle @ .., last] = groups else { return true };
+    [3, 2].into_iter().any(|size| {
+        let starts_well = (1..=size).contains(&first.len()) && !first.starts_with('0');
+        starts_well && middle.iter().all(|group| group.len() == size) && last.len() == 3
+    })
+}
+
+/// Finds out why a text is not an amount.
 fn diagnose(text: &str) -> ParseError {
     let is_number = |text: &str| parse_with_mark(text, '.').or(parse_with_mark(text, ',')).is_some();
     match text.split_once(['e', 'E']) {

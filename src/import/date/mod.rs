@@ -1,4 +1,4 @@
-//! Dates as people and spreadsheets write them. One that reads two ways is refused.
+//! Parses dates as people and spreadsheets write them. An ambiguous date is refused.
 
 mod zone;
 
@@ -9,7 +9,7 @@ use self::zone::Zoned;
 use crate::values::Time;
 
 const TIME_OF_DAY_FORMATS: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f", "%H%M"];
-/// The digits of a day without separators, as in `20240131`.
+/// How many digits a day has when it is written without separators, as in `20240131`.
 const COMPACT_DAY_DIGITS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -36,7 +36,7 @@ pub enum ParseError {
     Malformed,
 }
 
-/// A time without a zone or an offset is in UTC, as in the API.
+/// Reads a day with an optional time of day. Without a zone or an offset it is in UTC, as in the API.
 pub fn read(text: &str, order: Option<DateOrder>) -> Result<Time, ParseError> {
     if let Ok(time) = text.parse() {
         return Ok(time);
@@ -52,15 +52,24 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Time, ParseError> {
     Time::from_micros(micros - seconds_east * 1_000_000).ok_or(ParseError::Malformed)
 }
 
-fn split_weekday(text: &str) -> (Option<Weekday>, &str) {
-    let named = text.split_once([' ', ',']).and_then(|(name, rest)| Some((name.parse().ok()?, rest)));
-    named.map_or((None, text), |(weekday, rest)| (Some(weekday), rest.trim_start()))
+/// Reads the text day first and then month first, and yields each time that it can mean.
+pub fn read_in_either_order(text: &str) -> impl Iterator<Item = Time> {
+    [DateOrder::DayFirst, DateOrder::MonthFirst].into_iter().filter_map(move |order| read(text, Some(order)).ok())
 }
 
-/// The day and the time of day, which is empty if there is none.
+/// Splits off the weekday with which the text may start, as in `Wed, 31 Jan 2024`.
+fn split_weekday(text: &str) -> (Option<Weekday>, &str) {
+    if let Some((name, rest)) = text.split_once([' ', ','])
+        && let Ok(weekday) = name.parse()
+    {
+        return (Some(weekday), rest.trim_start());
+    }
+    (None, text)
+}
+
+/// Splits the text into the day and the time of day, which is empty if there is none.
 fn split_time_of_day(text: &str) -> (&str, &str) {
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    if digits >= COMPACT_DAY_DIGITS {
+    if leading_digits(text) >= COMPACT_DAY_DIGITS {
         let (day, time_of_day) = text.split_at(COMPACT_DAY_DIGITS);
         return (day, time_of_day.trim_start_matches([' ', 'T']));
     }
@@ -75,13 +84,16 @@ fn read_time_of_day(text: &str) -> Result<NaiveTime, ParseError> {
         return Ok(NaiveTime::MIN);
     }
     // Without colons every part needs both its digits: `123` could be 1:23 or 12:03.
-    let is_complete = text.contains(':') || matches!(text.bytes().take_while(u8::is_ascii_digit).count(), 4 | 6);
+    let is_complete = text.contains(':') || matches!(leading_digits(text), 4 | 6);
+    if !is_complete {
+        return Err(ParseError::Malformed);
+    }
     let text = text.replace(',', ".");
-    let time_of_day = TIME_OF_DAY_FORMATS.iter().find_map(|format| NaiveTime::parse_from_str(&text, format).ok());
-    time_of_day.filter(|_| is_complete).ok_or(ParseError::Malformed)
+    let parse = |format| NaiveTime::parse_from_str(&text, format).ok();
+    TIME_OF_DAY_FORMATS.into_iter().find_map(parse).ok_or(ParseError::Malformed)
 }
 
-/// The numbers and the words of a day, in the order written.
+/// Splits a day into its numbers and words, in the order in which they are written.
 fn parts(text: &str) -> Vec<&str> {
     if text.len() == COMPACT_DAY_DIGITS && text.bytes().all(|byte| byte.is_ascii_digit()) {
         // No month is 19 or 20, so the century shows where the year is.
@@ -107,25 +119,30 @@ fn parts(text: &str) -> Vec<&str> {
 
 fn read_day(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, ParseError> {
     let [first, second, last] = parts(text)[..] else {
-        let is_number = text.bytes().take_while(u8::is_ascii_digit).count() == 5;
-        return Err(if is_number { ParseError::SerialNumber } else { ParseError::Malformed });
+        let is_serial_number = leading_digits(text) == 5;
+        return Err(if is_serial_number { ParseError::SerialNumber } else { ParseError::Malformed });
     };
     if first.len() == 4 && number(first).is_some() {
-        return date(first, second, last).ok_or(ParseError::Malformed);
+        return from_year_month_day(first, second, last).ok_or(ParseError::Malformed);
     }
-    let is_month_named = number(first).and(number(second)).is_none();
-    match (order, date(last, second, first), date(last, first, second)) {
-        (_, None, None) => return Err(ParseError::Malformed),
-        (None, ..) if last.len() == 2 => return Err(ParseError::ShortYear),
-        (None, Some(one), Some(other)) if one != other => return Err(ParseError::Ambiguous(one, other)),
-        (Some(DateOrder::DayFirst), day_first, _) if !is_month_named => day_first,
-        (Some(DateOrder::MonthFirst), _, month_first) if !is_month_named => month_first,
-        (_, day_first, month_first) => day_first.or(month_first),
+
+    let day_first = from_year_month_day(last, second, first);
+    let month_first = from_year_month_day(last, first, second);
+    let Some(either) = day_first.or(month_first) else { return Err(ParseError::Malformed) };
+    let is_month_named = number(first).is_none() || number(second).is_none();
+    match order {
+        None if last.len() == 2 => Err(ParseError::ShortYear),
+        None => match (day_first, month_first) {
+            (Some(one), Some(other)) if one != other => Err(ParseError::Ambiguous(one, other)),
+            _ => Ok(either),
+        },
+        Some(_) if is_month_named => Ok(either),
+        Some(DateOrder::DayFirst) => day_first.ok_or(ParseError::OtherOrder),
+        Some(DateOrder::MonthFirst) => month_first.ok_or(ParseError::OtherOrder),
     }
-    .ok_or(ParseError::OtherOrder)
 }
 
-fn date(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
+fn from_year_month_day(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
     let month = if month.eq_ignore_ascii_case("sept") { "sep" } else { month };
     let month = number(month).or_else(|| Some(month.parse::<Month>().ok()?.number_from_month()))?;
     let format = match year.len() {
@@ -134,6 +151,10 @@ fn date(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
         _ => return None,
     };
     number(year).and(NaiveDate::parse_from_str(&format!("{year} {month} {day}"), format).ok())
+}
+
+fn leading_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 fn number(text: &str) -> Option<u32> {

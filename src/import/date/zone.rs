@@ -1,29 +1,35 @@
-//! The zone or the offset at the end of a date.
+//! Reads the time zone or the offset at the end of a date.
 
 use super::ParseError;
 
-/// Hours east of UTC. Names that several countries use, such as CST, IST and BST, are left out.
-const ZONES: &[(&[&str], i64)] = &[
-    (&["Z", "UT", "UTC", "GMT", "WET"], 0),
-    (&["CET", "WEST"], 1),
-    (&["CEST", "EET", "SAST"], 2),
-    (&["EEST", "MSK"], 3),
-    (&["HKT", "SGT", "AWST"], 8),
-    (&["JST", "KST"], 9),
-    (&["AEST"], 10),
-    (&["AEDT"], 11),
-    (&["NZST"], 12),
-    (&["NZDT"], 13),
-    (&["BRST"], -2),
-    (&["BRT", "ART"], -3),
-    (&["EDT"], -4),
-    (&["EST", "CDT"], -5),
-    (&["MDT"], -6),
-    (&["MST", "PDT"], -7),
-    (&["PST"], -8),
+/// The zones that are known by name. Names that several countries use, such as CST, IST and BST, are left out.
+const ZONES: &[Zone] = &[
+    Zone { names: &["Z", "UT", "UTC", "GMT", "WET"], hours_east: 0 },
+    Zone { names: &["CET", "WEST"], hours_east: 1 },
+    Zone { names: &["CEST", "EET", "SAST"], hours_east: 2 },
+    Zone { names: &["EEST", "MSK"], hours_east: 3 },
+    Zone { names: &["HKT", "SGT", "AWST"], hours_east: 8 },
+    Zone { names: &["JST", "KST"], hours_east: 9 },
+    Zone { names: &["AEST"], hours_east: 10 },
+    Zone { names: &["AEDT"], hours_east: 11 },
+    Zone { names: &["NZST"], hours_east: 12 },
+    Zone { names: &["NZDT"], hours_east: 13 },
+    Zone { names: &["BRST"], hours_east: -2 },
+    Zone { names: &["BRT", "ART"], hours_east: -3 },
+    Zone { names: &["EDT"], hours_east: -4 },
+    Zone { names: &["EST", "CDT"], hours_east: -5 },
+    Zone { names: &["MDT"], hours_east: -6 },
+    Zone { names: &["MST", "PDT"], hours_east: -7 },
+    Zone { names: &["PST"], hours_east: -8 },
 ];
 const OFFSET_HOURS_MAX: i64 = 14;
 
+struct Zone {
+    names: &'static [&'static str],
+    hours_east: i64,
+}
+
+/// A date, split into its local part and its offset from UTC.
 pub struct Zoned<'a> {
     /// The date without its zone.
     pub local: &'a str,
@@ -36,23 +42,23 @@ impl<'a> Zoned<'a> {
         let name = &text[before_name.len()..];
         // A name after an offset only explains it: `-0300 BRT` and `-03:00[America/Sao_Paulo]`.
         let before_brackets = text.strip_suffix([')', ']']).and_then(|text| text.rsplit_once(['(', '[']));
-        let is_half_of_day = ["AM", "PM"].iter().any(|half| half.eq_ignore_ascii_case(name));
+        let is_am_or_pm = ["AM", "PM"].iter().any(|half| half.eq_ignore_ascii_case(name));
         let before_remark = match before_brackets {
             Some((before, _)) => before,
-            None if is_half_of_day => text,
+            None if is_am_or_pm => text,
             None => before_name,
         };
         if let Some(zoned) = Self::with_offset(before_remark.trim_end()) {
             return Ok(zoned);
         }
-        match ZONES.iter().find(|(names, _)| names.iter().any(|known| known.eq_ignore_ascii_case(name))) {
-            Some((_, hours)) => Ok(Self { local: before_name.trim_end(), seconds_east: hours * 3600 }),
-            None if !name.is_empty() && !is_half_of_day && before_name.contains(':') => Err(ParseError::UnknownZone),
+        match ZONES.iter().find(|zone| zone.names.iter().any(|known| known.eq_ignore_ascii_case(name))) {
+            Some(zone) => Ok(Self { local: before_name.trim_end(), seconds_east: zone.hours_east * 3600 }),
+            None if !name.is_empty() && !is_am_or_pm && before_name.contains(':') => Err(ParseError::UnknownZone),
             None => Ok(Self { local: text, seconds_east: 0 }),
         }
     }
 
-    /// `-03`, `-0300` and `-3:00`, also after `UTC` or `GMT`.
+    /// Splits off an offset such as `-03`, `-0300` or `-3:00`, which may follow `UTC` or `GMT`.
     fn with_offset(text: &'a str) -> Option<Self> {
         let (before, offset) = text.split_at(text.rfind(['+', '-'])?);
         let (sign, digits) = offset.split_at(1);

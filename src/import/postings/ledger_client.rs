@@ -1,4 +1,4 @@
-//! What an import of postings asks of the server.
+//! The requests that an import of postings makes to the server, and their answers.
 
 use anyhow::{bail, ensure};
 use futures_util::{Stream, StreamExt, stream};
@@ -15,15 +15,17 @@ use crate::import::{ApiError, Outcome};
 use crate::posting::ids_at;
 use crate::values::{Amount, Time};
 
-/// What the API takes in one batch.
+/// The API takes at most this many transactions in one batch.
 const BATCH_LINES_MAX: usize = 1000;
-/// Half of what the API takes, which leaves room for the line that crosses it.
+/// This is half of the API's limit, which leaves room for the line that crosses it.
 const BATCH_BYTES_MAX: usize = 2 << 20;
-/// What a server allows unless its operator has lowered it.
-const PAGE_ITEMS: &str = "100";
+/// A server allows pages of this size unless its operator has lowered the limit.
+const PAGE_LIMIT: &str = "100";
 const REQUESTS_IN_FLIGHT: usize = 16;
 
-pub struct LedgerClient(pub Api);
+pub struct LedgerClient {
+    api: Api,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -34,33 +36,37 @@ pub enum Mode {
 /// The server's answer to one request of a batch.
 pub struct Answer {
     pub outcome: Outcome,
-    /// The transaction that had the request's key already. The outcome is `Known` if the request was the same.
+    /// The transaction that already had the request's key. If its request was the same, it is `AlreadyImported`.
     pub existing_id: Option<Uuid>,
 }
 
-/// A transaction of the ledger, as a line would say it.
+/// A transaction of the ledger, in the form of a line so that the two can be compared.
 pub struct Posted {
     pub id: Uuid,
     pub payment: Payment,
 }
 
 impl LedgerClient {
-    /// Each request comes with a label, which is handed back with its answer.
+    pub fn new(api: Api) -> Self {
+        Self { api }
+    }
+
+    /// Sends the requests in batches. Each comes with a label, which is handed back with its answer.
     pub async fn submit<Label>(
         &self,
-        run: Mode,
+        mode: Mode,
         requests: impl Iterator<Item = (Label, Value)>,
-        mut answered: impl FnMut(Label, Answer),
+        mut on_answer: impl FnMut(Label, Answer),
     ) -> anyhow::Result<()> {
-        self.in_batches(run, requests, |label, item| answered(label, item.into())).await
+        self.in_batches(mode, requests, |label, item| on_answer(label, item.into())).await
     }
 
     /// Batches go one after another, because a line may spend what an earlier one brings.
     async fn in_batches<Label>(
         &self,
-        run: Mode,
+        mode: Mode,
         mut requests: impl Iterator<Item = (Label, Value)>,
-        mut answered: impl FnMut(Label, BatchResult),
+        mut on_answer: impl FnMut(Label, BatchResult),
     ) -> anyhow::Result<()> {
         loop {
             let mut labels = Vec::new();
@@ -69,15 +75,17 @@ impl LedgerClient {
                 && items.len() < BATCH_BYTES_MAX
                 && let Some((label, request)) = requests.next()
             {
-                items += if labels.is_empty() { "" } else { "," };
+                if !labels.is_empty() {
+                    items.push(',');
+                }
                 items += &request.to_string();
                 labels.push(label);
             }
             if labels.is_empty() {
                 return Ok(());
             }
-            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, run == Mode::DryRun);
-            let request = self.0.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
+            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, mode == Mode::DryRun);
+            let request = self.api.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
             let BatchResponse { results } =
                 ensure_success(send_with_retries(request.body(batch)).await?).await?.json().await?;
             ensure!(
@@ -86,7 +94,9 @@ impl LedgerClient {
                 results.len(),
                 labels.len()
             );
-            labels.into_iter().zip(results).for_each(|(label, item)| answered(label, item));
+            for (label, result) in labels.into_iter().zip(results) {
+                on_answer(label, result);
+            }
         }
     }
 
@@ -97,18 +107,19 @@ impl LedgerClient {
         mut found: impl FnMut(Label, Uuid),
     ) -> anyhow::Result<()> {
         let legs = |alias| json!([{"accountAlias": alias, "amount": {"asset": "NONE", "value": "1"}}]);
-        let (from, to) = (legs("no payer"), legs("no payee"));
+        let from = legs("no payer");
+        let to = legs("no payee");
         let send = json!({"asset": "NONE", "value": "1", "source": {"from": from}, "distribute": {"to": to}});
         let requests = keys.map(|(label, key)| (label, json!({"idempotencyKey": key, "send": send})));
         // Only an answer about the accounts shows that the server looked for the key and found it free.
         let mut is_conclusive = true;
-        let answered = |label, item: BatchResult| match item.error {
+        let on_answer = |label, item: BatchResult| match item.error {
             Some(ref refusal @ ApiError { transaction_id: Some(id), .. }) if refusal.is(Code::Repeated) => {
                 found(label, id)
             }
             refusal => is_conclusive &= refusal.is_some_and(|refusal| refusal.is(Code::UnknownBalance)),
         };
-        self.in_batches(Mode::DryRun, requests, answered).await?;
+        self.in_batches(Mode::DryRun, requests, on_answer).await?;
         ensure!(is_conclusive, "the server did not say which lines it has already");
         Ok(())
     }
@@ -123,7 +134,7 @@ impl LedgerClient {
     }
 
     async fn read_one(&self, id: Uuid) -> anyhow::Result<Posted> {
-        let response = send_with_retries(self.0.request(Method::GET, &format!("transactions/{id}"))).await?;
+        let response = send_with_retries(self.api.request(Method::GET, &format!("transactions/{id}"))).await?;
         if response.status() == StatusCode::FORBIDDEN {
             bail!(
                 "a line may have been posted before as transaction {id}, with other details or from another place \
@@ -133,23 +144,27 @@ impl LedgerClient {
         Ok(ensure_success(response).await?.json::<Transaction>().await?.into())
     }
 
-    /// The wanted ones among the transactions that an import of this name has posted. `None` if the token may not list.
+    /// Lists the wanted transactions that an import of this name has posted, or `None` if the token may not list.
     pub async fn list_imported(
         &self,
         name: &str,
         is_wanted: impl Fn(Uuid) -> bool,
     ) -> anyhow::Result<Option<Vec<Posted>>> {
         let filter = format!("metadata.{NAME_KEY}");
-        let mut limit = Some(PAGE_ITEMS);
+        let mut limit = Some(PAGE_LIMIT);
         let mut cursor: Option<String> = None;
         let mut found = Vec::new();
         loop {
             let query = [(filter.as_str(), Some(name)), ("limit", limit), ("cursor", cursor.as_deref())];
             let path = format!("transactions?{}", serde_urlencoded::to_string(query)?);
-            let response = send_with_retries(self.0.request(Method::GET, &path)).await?;
+            let response = send_with_retries(self.api.request(Method::GET, &path)).await?;
             match response.status() {
                 StatusCode::FORBIDDEN => return Ok(None),
-                StatusCode::BAD_REQUEST if limit.take().is_some() => continue,
+                // The operator may have lowered the largest limit, so the server's default is tried next.
+                StatusCode::BAD_REQUEST if limit.is_some() => {
+                    limit = None;
+                    continue;
+                }
                 _ => {}
             }
             let page: Page = ensure_success(response).await?.json().await?;
@@ -183,15 +198,19 @@ struct Identified {
 }
 
 impl From<BatchResult> for Answer {
-    fn from(item: BatchResult) -> Self {
-        let (outcome, existing_id) = match item.error {
-            None if item.replayed => (Outcome::AlreadyImported, item.transaction.map(|transaction| transaction.id)),
-            None => (Outcome::New, None),
-            Some(refusal) if refusal.is(Code::InsufficientFunds) => (Outcome::Unfunded(refusal.message), None),
-            Some(refusal) if refusal.is(Code::Repeated) => (Outcome::Refused(refusal.message), refusal.transaction_id),
-            Some(refusal) => (Outcome::Refused(refusal.message), None),
+    fn from(result: BatchResult) -> Self {
+        let Some(error) = result.error else {
+            if result.replayed {
+                let existing_id = result.transaction.map(|transaction| transaction.id);
+                return Self { outcome: Outcome::AlreadyImported, existing_id };
+            }
+            return Self { outcome: Outcome::New, existing_id: None };
         };
-        Self { outcome, existing_id }
+        if error.is(Code::InsufficientFunds) {
+            return Self { outcome: Outcome::Unfunded(error.message), existing_id: None };
+        }
+        let existing_id = if error.is(Code::Repeated) { error.transaction_id } else { None };
+        Self { outcome: Outcome::Refused(error.message), existing_id }
     }
 }
 
@@ -219,7 +238,7 @@ struct Transaction {
 impl From<Transaction> for Posted {
     fn from(transaction: Transaction) -> Self {
         let Transaction { id, metadata, .. } = transaction;
-        // An id has in it the moment of posting, which is the date of a transaction that was given none.
+        // An id contains the moment of posting. If the date is that moment, the line had no date of its own.
         let [first, last] = ids_at(transaction.created_at);
         let payment = Payment {
             from: transaction.source.join(" "),

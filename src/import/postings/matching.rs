@@ -1,4 +1,4 @@
-//! Finds which lines stand for which transactions, where no key says so. It has no I/O.
+//! Matches lines with transactions by their content, where no key connects them. It has no I/O.
 
 use foldhash::HashMap;
 
@@ -7,29 +7,33 @@ use super::similarity::{Comparator, Similarity};
 use crate::import::Digest;
 use crate::values::Amount;
 
-/// What is found for one line. A number is the index of a transaction.
+/// What was found for one line. `transaction` is an index into the transactions that were given.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Match {
     New,
     Posted(Similarity),
-    /// No line stands for this transaction, and this line may be its own, edited.
-    MayBeEdited(usize),
+    /// No line matches this transaction, and this line may be an edit of the one that made it.
+    MayBeEdited {
+        transaction: usize,
+    },
     /// This transaction fits another line as well, and only one of the two lines is new.
-    Contested(usize),
+    Contested {
+        transaction: usize,
+    },
 }
 
 /// The transactions that have one fingerprint.
 #[derive(Default)]
 struct Candidates {
     untried: Vec<usize>,
-    /// One that a line has taken, and another if a line that differs from that one has taken any.
+    /// Up to two transactions that are taken by different lines, which is enough to show a contest.
     taken: Vec<usize>,
 }
 
-/// Each transaction goes to one line at most, the closest likeness first.
+/// Returns a match for each line. A transaction goes to at most one line, and closer similarities go first.
 pub fn match_lines(comparator: &Comparator, lines: &[Payment], posted: &[&Payment]) -> Vec<Match> {
     let mut matches = vec![Match::New; lines.len()];
-    // For each transaction, the identity of the line that has it.
+    // For each transaction, this keeps the identity of the line that it is matched with.
     let mut matched_lines: Vec<Option<Digest>> = vec![None; posted.len()];
     for similarity in Similarity::CLOSEST_FIRST {
         let mut index = HashMap::<Digest, Candidates>::default();
@@ -55,26 +59,42 @@ pub fn match_lines(comparator: &Comparator, lines: &[Payment], posted: &[&Paymen
                 if let Some(&transaction) =
                     candidates.taken.iter().find(|&&transaction| matched_lines[transaction] != Some(identity))
                 {
-                    *found = Match::Contested(transaction);
+                    *found = Match::Contested { transaction };
                 }
             }
         }
     }
 
-    let left_over = (0..posted.len()).filter(|&transaction| matched_lines[transaction].is_none());
-    let left_over = HashMap::from_iter(left_over.flat_map(|transaction| {
-        possible_groups(posted[transaction]).into_iter().map(move |group| (group, transaction))
-    }));
-    for (line, found) in lines.iter().zip(&mut matches).filter(|(_, found)| **found == Match::New) {
-        if let Some(&transaction) = left_over.get(&line.group()) {
-            *found = Match::MayBeEdited(transaction);
-        }
-    }
+    mark_possible_edits(lines, posted, &matched_lines, &mut matches);
     matches
 }
 
+/// Marks each new line that may be an edit of a transaction that no line has matched.
+fn mark_possible_edits(
+    lines: &[Payment],
+    posted: &[&Payment],
+    matched_lines: &[Option<Digest>],
+    matches: &mut [Match],
+) {
+    let mut unmatched_by_group = HashMap::default();
+    for (transaction, payment) in posted.iter().enumerate() {
+        if matched_lines[transaction].is_none() {
+            for group in possible_groups(payment) {
+                unmatched_by_group.insert(group, transaction);
+            }
+        }
+    }
+    for (line, found) in lines.iter().zip(matches) {
+        if *found == Match::New
+            && let Some(&transaction) = unmatched_by_group.get(&line.group())
+        {
+            *found = Match::MayBeEdited { transaction };
+        }
+    }
+}
+
 impl Candidates {
-    /// Gives a line one that is still free, if any is.
+    /// Matches a free transaction with the line that has this identity. Returns whether there was one.
     fn take(&mut self, identity: Digest, matched_lines: &mut [Option<Digest>]) -> bool {
         while let Some(transaction) = self.untried.pop() {
             // It may have been taken under another of its fingerprints.
@@ -93,14 +113,14 @@ impl Candidates {
     }
 }
 
-/// The twins among which a transaction's line may now be: its own, or those of its amount as a spreadsheet rounds it.
+/// Returns the groups in which a transaction's line may now be: its own, and those of its amount after rounding.
 pub fn possible_groups(posted: &Payment) -> Vec<Digest> {
     let Payment { from, to, amount, .. } = posted;
     let rounded = (0..amount.decimals()).filter_map(|decimals| rounded(*amount, decimals.into()));
     rounded.chain([*amount]).map(|amount| group(from, to, amount)).collect()
 }
 
-/// Half up, to fewer decimals than the amount has.
+/// Rounds half up, to fewer decimals than the amount has.
 fn rounded(amount: Amount, decimals: usize) -> Option<Amount> {
     let half = format!("0.{}5", "0".repeat(decimals)).parse().ok()?;
     let raised = amount.checked_add(half)?.to_string();

@@ -1,5 +1,9 @@
-//! Lines that are transfers. The server checks them in a dry run, so its rules are not repeated here.
+//! Imports transfers. The server checks them in a dry run, so its rules are not repeated here.
+//!
+//! Each line gets an idempotency key, which is made from its reference. In a file without references, the lines with
+//! the same accounts and amount form a *group*, and the key is made from the group and the line's number within it.
 
+mod findings;
 mod ledger_client;
 mod matching;
 mod payment;
@@ -12,8 +16,8 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use foldhash::HashMap;
 use serde_json::Value;
-use uuid::Uuid;
 
+use self::findings::{Finding, unresolved_lines};
 use self::ledger_client::{Answer, LedgerClient, Mode};
 use self::payment::{NAME_KEY, Payment, REFERENCE_KEY, key_of_reference};
 use self::recognition::Recognition;
@@ -26,7 +30,7 @@ use super::sheet::{RecordStart, Sheet};
 use super::{Digest, Fault, Importer, Outcome, digest};
 use crate::client::Api;
 
-/// Release 0.1.0 knew the same names. A new one would change what is read of the files that it has imported.
+/// These are the names that release 0.1.0 knew. Adding one would change how the files that it imported are read.
 pub(super) const COLUMNS: &[Column] = &[
     Column::required(&["from", "source", "from account"], 256, looks_like_alias)
         .hinted_by(&["payer", "sender", "debit"]),
@@ -64,58 +68,33 @@ pub(super) struct PostingImporter<'a> {
     sheet: &'a Sheet,
     reading: &'a Reading,
     has_references: bool,
-    /// One for each line.
+    /// The occurrence of each line, by the line's index.
     occurrences: Vec<Occurrence>,
 }
 
-/// A line's place among the lines that have its accounts and its amount.
+/// Identifies a line among those that have the same accounts and amount.
 #[derive(Clone, Copy, Default)]
 struct Occurrence {
     group: Digest,
-    /// From 1, in the order of the file, unless the check has found that number's key taken.
+    /// Counts from 1 in the order of the file, unless the check finds that number's key taken and picks another.
     number: u32,
-}
-
-/// What a check has found so far. Each list has an item for each line.
-#[derive(Default)]
-struct Findings {
-    outcomes: Vec<Outcome>,
-    /// The transaction that has the line's key.
-    existing_ids: Vec<Option<Uuid>>,
-    /// The line is at fault by itself, or its transaction has been found.
-    are_resolved: Vec<bool>,
-}
-
-impl Findings {
-    /// Whether the line is sound, and may yet turn out to have been posted.
-    fn is_unresolved(&self, index: usize) -> bool {
-        !self.are_resolved[index]
-    }
-
-    fn resolve(&mut self, index: usize, outcome: Outcome) {
-        self.outcomes[index] = outcome;
-        self.are_resolved[index] = true;
-    }
 }
 
 impl<'a> PostingImporter<'a> {
     pub fn new(api: Api, sheet: &'a Sheet, reading: &'a Reading) -> anyhow::Result<Self> {
-        let has = |column: &str| sheet.mapping.fields.contains_key(column);
-        let has_references = has("reference");
+        let has_references = sheet.mapping.fields.contains_key("reference");
         ensure!(
             reading.name.is_some() || has_references,
             "nothing tells a second run of this file from a new file with equal lines, such as next month's. \
              Add a `reference` column, or name this import, as in --name payouts-2026-02"
         );
-        for (key, is_used, what) in
-            [(REFERENCE_KEY, has_references, "`reference`"), (NAME_KEY, reading.name.is_some(), "--name")]
-        {
-            ensure!(
-                !(is_used && has(&format!("{METADATA}{key}"))),
-                "`{METADATA}{key}` is where {what} is kept. Give that column another key with --map, or --ignore it"
-            );
+        if has_references {
+            ensure_metadata_key_is_free(sheet, REFERENCE_KEY, "`reference`")?;
         }
-        Ok(Self { ledger: LedgerClient(api), sheet, reading, has_references, occurrences: Vec::new() })
+        if reading.name.is_some() {
+            ensure_metadata_key_is_free(sheet, NAME_KEY, "--name")?;
+        }
+        Ok(Self { ledger: LedgerClient::new(api), sheet, reading, has_references, occurrences: Vec::new() })
     }
 
     fn name(&self) -> Option<&str> {
@@ -126,7 +105,7 @@ impl<'a> PostingImporter<'a> {
         Payment::read(&self.sheet.row(start)?, self.reading)
     }
 
-    /// For a line that has been read before without a fault.
+    /// Reads a line again that is known to have no fault.
     fn valid_payment(&self, start: RecordStart) -> Payment {
         self.payment(start).expect("a line reads the same each time")
     }
@@ -140,85 +119,97 @@ impl<'a> PostingImporter<'a> {
         payment.request(self.name(), &key)
     }
 
-    /// Finds the faults that need no server, and numbers the twins.
-    fn read(&mut self, starts: &[RecordStart], damage: &mut DamageDetector, report: &mut Report) -> Findings {
-        let mut findings = Findings::default();
-        let mut counts = HashMap::<Digest, u32>::default();
+    /// Finds the faults that need no server, and numbers the lines within their groups.
+    fn read(&mut self, starts: &[RecordStart], damage: &mut DamageDetector, report: &mut Report) -> Vec<Finding> {
+        let mut group_sizes = HashMap::<Digest, u32>::default();
         let mut first_lines = HashMap::default();
+        let mut read_line = |importer: &Self, start: RecordStart| -> Result<Occurrence, Fault> {
+            let payment = importer.payment(start)?;
+            if let Some(reference) = &payment.reference {
+                damage.note(reference);
+                let identity = digest(reference::without_leading_zeros(reference));
+                let first = *first_lines.entry(identity).or_insert(start.line);
+                if first != start.line {
+                    return Err(format!("`reference` \"{reference}\" is also on line {first}."));
+                }
+            }
+            let group = payment.group();
+            let size = group_sizes.entry(group).or_default();
+            *size += 1;
+            Ok(Occurrence { group, number: *size })
+        };
+
+        let mut findings = Vec::with_capacity(starts.len());
         report.begin("Reading", starts.len());
         for &start in starts {
-            let occurrence = self.payment(start).and_then(|payment| {
-                if let Some(reference) = &payment.reference {
-                    damage.note(reference);
-                    let same = digest(reference::without_leading_zeros(reference));
-                    let first = *first_lines.entry(same).or_insert(start.line);
-                    if first != start.line {
-                        return Err(format!("`reference` \"{reference}\" is also on line {first}."));
-                    }
+            match read_line(self, start) {
+                Ok(occurrence) => {
+                    self.occurrences.push(occurrence);
+                    findings.push(Finding { outcome: Outcome::New, existing_id: None, is_resolved: false });
                 }
-                let group = payment.group();
-                Ok(Occurrence { group, number: *counts.entry(group).and_modify(|count| *count += 1).or_insert(1) })
-            });
-            self.occurrences.push(occurrence.as_ref().copied().unwrap_or_default());
-            findings.are_resolved.push(occurrence.is_err());
-            findings.outcomes.push(occurrence.map_or_else(Outcome::Refused, |_| Outcome::New));
-            findings.existing_ids.push(None);
+                Err(fault) => {
+                    self.occurrences.push(Occurrence::default());
+                    findings.push(Finding { outcome: Outcome::Refused(fault), existing_id: None, is_resolved: true });
+                }
+            }
             report.step();
         }
         findings
     }
 
+    /// Asks the server what would happen to these lines, and notes its answers.
     async fn dry_run(
         &self,
         starts: &[RecordStart],
         lines: Vec<usize>,
-        findings: &mut Findings,
+        findings: &mut [Finding],
         report: &mut Report,
     ) -> anyhow::Result<()> {
         report.begin("Checking", lines.len());
         let requests = lines.into_iter().map(|index| (index, self.request(starts, index)));
         let note = |index: usize, Answer { outcome, existing_id }| {
-            findings.are_resolved[index] = matches!(outcome, Outcome::AlreadyImported);
-            findings.outcomes[index] = outcome;
-            findings.existing_ids[index] = existing_id;
+            let is_resolved = matches!(outcome, Outcome::AlreadyImported);
+            findings[index] = Finding { outcome, existing_id, is_resolved };
             report.step();
         };
         self.ledger.submit(Mode::DryRun, requests, note).await
     }
 
-    /// A new line whose number is an earlier posting's takes the number of a twin that was found under another.
-    /// Returns the lines that have a new number.
-    fn renumber(&mut self, findings: &Findings) -> Vec<usize> {
-        let lines = || 0..findings.existing_ids.len();
-        let mut unused = HashMap::<Digest, Vec<u32>>::default();
-        for index in
-            lines().rev().filter(|&index| !findings.is_unresolved(index) && findings.existing_ids[index].is_none())
-        {
-            unused.entry(self.occurrences[index].group).or_default().push(self.occurrences[index].number);
+    /// Gives a free number to each new line whose own number belongs to an earlier posting. A number is free if its
+    /// line was found to be posted under another one. Returns the indexes of the lines that were renumbered.
+    fn renumber(&mut self, findings: &[Finding]) -> Vec<usize> {
+        let mut free_numbers = HashMap::<Digest, Vec<u32>>::default();
+        for (finding, occurrence) in findings.iter().zip(&self.occurrences).rev() {
+            if finding.is_resolved && finding.existing_id.is_none() {
+                free_numbers.entry(occurrence.group).or_default().push(occurrence.number);
+            }
         }
         let mut renumbered = Vec::new();
-        for index in lines().filter(|&index| findings.is_unresolved(index) && findings.existing_ids[index].is_some()) {
-            if let Some(number) = unused.get_mut(&self.occurrences[index].group).and_then(Vec::pop) {
-                self.occurrences[index].number = number;
+        for index in unresolved_lines(findings) {
+            let occurrence = &mut self.occurrences[index];
+            if findings[index].existing_id.is_some()
+                && let Some(number) = free_numbers.get_mut(&occurrence.group).and_then(Vec::pop)
+            {
+                occurrence.number = number;
                 renumbered.push(index);
             }
         }
         renumbered
     }
 
-    /// No other spelling of such a reference can be looked up, so its line may have been posted.
-    fn refuse_damaged(&self, starts: &[RecordStart], damage: &DamageDetector, findings: &mut Findings) {
-        for (index, &start) in starts.iter().enumerate() {
-            if findings.is_unresolved(index)
+    /// Refuses the lines whose reference is too damaged to look up its original, since they may have been posted.
+    fn refuse_damaged(&self, starts: &[RecordStart], damage: &DamageDetector, findings: &mut [Finding]) {
+        for (finding, &start) in findings.iter_mut().zip(starts) {
+            if !finding.is_resolved
                 && let Some(reference) = self.valid_payment(start).reference
-                && let Some(mishap) = damage.of(&reference)
+                && let Some(mishap) = damage.diagnose(&reference)
             {
                 let fault = format!(
                     "`reference` \"{reference}\" looks as if a spreadsheet has {mishap}, so the line may have been \
                      posted before. Take the column from the original file again, as text. \
                      If it is a new payment, write its reference in another way."
                 );
-                findings.resolve(index, Outcome::Refused(fault));
+                finding.resolve(Outcome::Refused(fault));
             }
         }
     }
@@ -230,8 +221,7 @@ impl Importer for PostingImporter<'_> {
     async fn check(&mut self, starts: &[RecordStart], report: &mut Report) -> anyhow::Result<Vec<Outcome>> {
         let mut damage = DamageDetector::default();
         let mut findings = self.read(starts, &mut damage, report);
-        let sound = (0..starts.len()).filter(|&index| findings.is_unresolved(index)).collect();
-        self.dry_run(starts, sound, &mut findings, report).await?;
+        self.dry_run(starts, unresolved_lines(&findings), &mut findings, report).await?;
         Recognition::run(self, starts, &mut findings, report).await?;
         if self.has_references {
             self.refuse_damaged(starts, &damage, &mut findings);
@@ -239,15 +229,24 @@ impl Importer for PostingImporter<'_> {
             let renumbered = self.renumber(&findings);
             self.dry_run(starts, renumbered, &mut findings, report).await?;
         }
-        Ok(findings.outcomes)
+        Ok(findings.into_iter().map(|finding| finding.outcome).collect())
     }
 
-    async fn send(&self, starts: &[RecordStart], new: &[usize], report: &mut Report) -> anyhow::Result<()> {
-        let requests = new.iter().map(|&index| (starts[index].line, self.request(starts, index)));
+    async fn send(&self, starts: &[RecordStart], indexes: &[usize], report: &mut Report) -> anyhow::Result<()> {
+        let requests = indexes.iter().map(|&index| (starts[index].line, self.request(starts, index)));
         let count = |line_number, answer: Answer| {
             report.count(line_number, &answer.outcome);
             report.step();
         };
         self.ledger.submit(Mode::Post, requests, count).await
     }
+}
+
+/// Refuses a file that has a column for the metadata key under which the import itself stores `what`.
+fn ensure_metadata_key_is_free(sheet: &Sheet, key: &str, what: &str) -> anyhow::Result<()> {
+    ensure!(
+        !sheet.mapping.fields.contains_key(&format!("{METADATA}{key}")),
+        "`{METADATA}{key}` is where {what} is kept. Give that column another key with --map, or --ignore it"
+    );
+    Ok(())
 }

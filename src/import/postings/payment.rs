@@ -11,8 +11,9 @@ use crate::import::sheet::{Row, unescaped};
 use crate::import::{Digest, Fault, amount, date, digest};
 use crate::values::{Amount, Time};
 
-/// The keys of a transaction's metadata that have the line's reference and the import's name.
+/// The metadata key under which a transaction keeps its line's reference.
 pub const REFERENCE_KEY: &str = "reference";
+/// The metadata key under which a transaction keeps its import's `--name`.
 pub const NAME_KEY: &str = "import";
 
 #[derive(Clone)]
@@ -22,7 +23,7 @@ pub struct Payment {
     pub amount: Amount,
     pub asset: String,
     pub reference: Option<String>,
-    /// Without one it is dated when it is posted.
+    /// A payment without a date is dated when it is posted.
     pub date: Option<Time>,
     pub description: String,
     pub metadata: Map<String, Value>,
@@ -51,13 +52,13 @@ impl Payment {
         })
     }
 
-    /// Payments with the same accounts and amount are twins. Without references, they are told apart by a number.
+    /// Identifies the payments with these accounts and this amount. Without references, a number tells them apart.
     pub fn group(&self) -> Digest {
         group(&self.from, &self.to, self.amount)
     }
 
-    /// The key of the twin with this number, from 1. Like [`key_of_reference`], it owes nothing to the file's name or
-    /// bytes, or to the line's place.
+    /// Returns the key of the line with this number in its group. Like [`key_of_reference`], it does not depend on the
+    /// file's name or bytes, or on where the line is.
     pub fn key_of_occurrence(&self, name: Option<&str>, number: u32) -> String {
         key(name, json!([[self.from, self.to, self.amount], number]))
     }
@@ -65,10 +66,15 @@ impl Payment {
     pub fn request(&self, name: Option<&str>, key: &str) -> Value {
         let Self { asset, amount, .. } = self;
         let mut metadata = self.metadata.clone();
-        metadata.extend(self.reference.as_deref().map(|reference| (REFERENCE_KEY.into(), reference.into())));
-        metadata.extend(name.map(|name| (NAME_KEY.into(), name.into())));
-        let legs = |alias| json!([{"accountAlias": alias, "amount": {"asset": asset, "value": amount}}]);
-        let (from, to) = (legs(&self.from), legs(&self.to));
+        if let Some(reference) = &self.reference {
+            metadata.insert(REFERENCE_KEY.into(), reference.as_str().into());
+        }
+        if let Some(name) = name {
+            metadata.insert(NAME_KEY.into(), name.into());
+        }
+        let legs = |alias: &str| json!([{"accountAlias": alias, "amount": {"asset": asset, "value": amount}}]);
+        let from = legs(&self.from);
+        let to = legs(&self.to);
         let mut request = json!({
             "idempotencyKey": key,
             "description": self.description,
@@ -93,20 +99,20 @@ pub fn key_of_reference(name: Option<&str>, reference: &str) -> String {
 /// A key under which a line may have been posted, although it is not the line's own.
 pub struct OtherKey {
     pub key: String,
-    /// It could as well be the key of another payment.
+    /// Whether the key could just as well belong to another payment.
     pub is_doubtful: bool,
 }
 
-/// `own` is the line's reference. `titled` is its cell under a title such as "reference", as the file has it, which
-/// an earlier run may have read whatever the flags make of that column now.
-pub fn other_keys(name: Option<&str>, own: Option<&str>, titled: Option<&str>) -> Vec<OtherKey> {
+/// Returns the other keys under which a line may have been posted. `own` is its reference. `raw_cell` is its cell under
+/// a title such as "reference", which an earlier run may have read even if the flags now leave it out.
+pub fn other_keys(name: Option<&str>, own: Option<&str>, raw_cell: Option<&str>) -> Vec<OtherKey> {
     let mut spellings = own.map(reference::other_spellings).unwrap_or_default();
-    if let Some(titled) = titled.filter(|&titled| !titled.is_empty() && Some(titled) != own) {
-        let text = unescaped(titled);
-        spellings.extend([titled, text].map(|text| Spelling { text: text.into(), is_doubtful: false }));
+    if let Some(raw_cell) = raw_cell.filter(|&raw_cell| !raw_cell.is_empty() && Some(raw_cell) != own) {
+        let text = unescaped(raw_cell);
+        spellings.extend([raw_cell, text].map(|text| Spelling { text: text.into(), is_doubtful: false }));
         spellings.extend(reference::other_spellings(text));
     }
-    // While a file's references were read, it needed no name.
+    // An earlier run that did read the references needed no name, so it may have had none.
     let names = if own.is_some() { &[name][..] } else { &[name, None] };
     let mut keys = Vec::new();
     for Spelling { text, is_doubtful } in spellings {

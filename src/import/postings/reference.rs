@@ -7,18 +7,18 @@ use chrono::Month;
 
 use crate::import::Fault;
 use crate::import::amount::{self, DecimalMark};
-use crate::import::date::{self, DateOrder};
+use crate::import::date;
 use crate::import::sheet::{Row, looks_like_formula};
 use crate::import::spelling::{self, MISTAKEN_ENCODINGS};
 
-/// A spreadsheet turns the further digits of a number into zeros.
+/// A spreadsheet keeps this many digits of a number, and turns the rest into zeros.
 const DIGITS_KEPT: usize = 15;
 /// How many zeros a spreadsheet is supposed to have dropped from the end of a decimal, at most.
 const ZEROS_DROPPED_MAX: usize = 4;
 const DATE_FORMATS: [&str; 8] =
     ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%-d/%-m/%Y", "%-m/%-d/%Y", "%d.%m.%Y", "%d-%m-%Y"];
 
-/// `None` if the file has no such column.
+/// Reads the line's reference, which is `None` if the file has no such column.
 pub fn read(row: &Row) -> Result<Option<String>, Fault> {
     match row.get("reference") {
         Some("") => Err("`reference` is empty. Fill it in on every line, or say --ignore reference.".into()),
@@ -41,58 +41,78 @@ fn is_digits(text: &str) -> bool {
 
 pub struct Spelling {
     pub text: String,
-    /// It could as well be the reference of another payment: `1.1` and `1.10` may be the first and the tenth.
+    /// Whether it could just as well be another payment's reference: `1.1` and `1.10` may be the first and the tenth.
     pub is_doubtful: bool,
 }
 
-/// What the reference may have been before a spreadsheet or a wrong encoding changed it.
+/// Returns what the reference may have been before a spreadsheet or a wrong encoding changed it.
 pub fn other_spellings(reference: &str) -> Vec<Spelling> {
-    let mut sure = Vec::new();
-    let mut doubtful = Vec::new();
+    let mut guesses = Guesses::default();
     if looks_like_formula(reference) {
-        sure.push(format!("'{reference}"));
+        guesses.sure.push(format!("'{reference}"));
     }
     if is_digits(reference) {
-        sure.push(format!("=\"{reference}\""));
+        guesses.sure.push(format!("=\"{reference}\""));
     }
     if !reference.is_ascii() {
-        sure.push(spelling::ungarbled(reference));
-        sure.extend(MISTAKEN_ENCODINGS.map(|encoding| spelling::garbled(reference, encoding)));
+        guesses.sure.push(spelling::ungarbled(reference));
+        guesses.sure.extend(MISTAKEN_ENCODINGS.map(|encoding| spelling::garbled(reference, encoding)));
     }
-    if let Some(number) = spelling::parse_number(reference).map(|number| number.to_string()) {
-        if number.contains('.') {
-            let raw = reference.rsplit(['.', ',']).next().unwrap_or_default().len();
-            for zeros in 0..=ZEROS_DROPPED_MAX {
-                let padded = format!("{number}{}", "0".repeat(zeros));
-                let is_shorter = padded.rsplit('.').next().unwrap_or_default().len() < raw;
-                if is_shorter { &mut doubtful } else { &mut sure }.extend([padded.replace('.', ","), padded]);
-            }
-        } else {
-            sure.extend([format!("{number}.0"), format!("{number}.00"), format!("+{number}"), number.clone()]);
-        }
-        // `1.234` is also how 1234 is written in many countries.
-        doubtful.extend(amount::read(reference, "", Some(DecimalMark::Comma)).ok().map(|number| number.to_string()));
-        if let Some(kept) = number.strip_suffix('0').filter(|kept| kept.len() == DIGITS_KEPT && is_digits(kept)) {
-            doubtful.extend((1..=9).map(|last| format!("{kept}{last}")));
-        }
-    } else {
-        let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
-        let days = orders.into_iter().filter_map(|order| date::read(reference, Some(order)).ok());
-        let spellings = days.flat_map(|day| DATE_FORMATS.map(|format| day.0.format(format).to_string()));
-        let has_one_meaning = date::read(reference, None).is_ok() && !reference.contains(':');
-        if has_one_meaning { &mut sure } else { &mut doubtful }.extend(spellings);
+    match spelling::parse_number(reference) {
+        Some(number) => guesses.add_numbers(reference, &number.to_string()),
+        None => guesses.add_dates(reference),
     }
 
+    let sure = guesses.sure.into_iter().map(|text| Spelling { text, is_doubtful: false });
+    let doubtful = guesses.doubtful.into_iter().map(|text| Spelling { text, is_doubtful: true });
     let mut spellings = Vec::<Spelling>::new();
-    for (texts, is_doubtful) in [(sure, false), (doubtful, true)] {
-        for text in texts {
-            let is_other = without_leading_zeros(&text) != without_leading_zeros(reference);
-            if is_other && spellings.iter().all(|known| known.text != text) {
-                spellings.push(Spelling { text, is_doubtful });
-            }
+    for spelling in sure.chain(doubtful) {
+        let is_other = without_leading_zeros(&spelling.text) != without_leading_zeros(reference);
+        if is_other && spellings.iter().all(|known| known.text != spelling.text) {
+            spellings.push(spelling);
         }
     }
     spellings
+}
+
+/// The spellings that a reference may have had, with duplicates.
+#[derive(Default)]
+struct Guesses {
+    sure: Vec<String>,
+    doubtful: Vec<String>,
+}
+
+impl Guesses {
+    /// Adds the other ways to write `number`, which is the value of `reference`.
+    fn add_numbers(&mut self, reference: &str, number: &str) {
+        if number.contains('.') {
+            let decimals_written = reference.rsplit(['.', ',']).next().unwrap_or_default().len();
+            for zeros in 0..=ZEROS_DROPPED_MAX {
+                let padded = format!("{number}{}", "0".repeat(zeros));
+                let decimals = padded.rsplit('.').next().unwrap_or_default().len();
+                let list = if decimals < decimals_written { &mut self.doubtful } else { &mut self.sure };
+                list.extend([padded.replace('.', ","), padded]);
+            }
+        } else {
+            self.sure.extend([format!("{number}.0"), format!("{number}.00"), format!("+{number}"), number.into()]);
+        }
+        // `1.234` is also how 1234 is written in many countries.
+        if let Ok(with_comma) = amount::read(reference, "", Some(DecimalMark::Comma)) {
+            self.doubtful.push(with_comma.to_string());
+        }
+        if let Some(kept) = number.strip_suffix('0').filter(|kept| kept.len() == DIGITS_KEPT && is_digits(kept)) {
+            self.doubtful.extend((1..=9).map(|last| format!("{kept}{last}")));
+        }
+    }
+
+    /// Adds the other ways to write `reference`, if it is a date.
+    fn add_dates(&mut self, reference: &str) {
+        let has_one_meaning = date::read(reference, None).is_ok() && !reference.contains(':');
+        let list = if has_one_meaning { &mut self.sure } else { &mut self.doubtful };
+        for day in date::read_in_either_order(reference) {
+            list.extend(DATE_FORMATS.map(|format| day.0.format(format).to_string()));
+        }
+    }
 }
 
 /// Finds the references that have lost so much that what they were cannot be guessed.
@@ -103,14 +123,14 @@ pub struct DamageDetector {
 }
 
 impl DamageDetector {
-    /// Every reference of the file is noted before any is judged.
+    /// Must be called for every reference of the file before any is diagnosed.
     pub fn note(&mut self, reference: &str) {
         self.has_whole_long_number |=
             digits_not_kept(reference).is_some_and(|digits| digits.contains(|digit| digit != '0'));
     }
 
-    /// What seems to have happened to it.
-    pub fn of(&self, reference: &str) -> Option<&'static str> {
+    /// Says what a spreadsheet seems to have done to the reference, or `None` if it looks intact.
+    pub fn diagnose(&self, reference: &str) -> Option<&'static str> {
         let is_short_number = |text: &str| is_digits(text) && (1..=2).contains(&text.len());
         let is_month = |text: &str| text.len() == 3 && text.parse::<Month>().is_ok();
         let is_date =
@@ -126,6 +146,7 @@ impl DamageDetector {
     }
 }
 
+/// Returns the digits of a long number that a spreadsheet would turn into zeros.
 fn digits_not_kept(reference: &str) -> Option<&str> {
     without_leading_zeros(reference).get(DIGITS_KEPT..).filter(|_| is_digits(reference))
 }
@@ -164,11 +185,11 @@ mod tests {
     fn a_damaged_reference_is_told_from_a_whole_one() {
         let mut damage = DamageDetector::default();
         for reference in ["Jan-24", "2-Feb", "02. Feb", "jan/24", "123456789012345000", "???-1"] {
-            assert!(damage.of(reference).is_some(), "{reference}");
+            assert!(damage.diagnose(reference).is_some(), "{reference}");
         }
         damage.note("123456789012345001");
         for reference in ["rent Jan-24", "Jan-2024", "123456789012345000", "https://shop.example/?order=1"] {
-            assert_eq!(damage.of(reference), None, "{reference}");
+            assert_eq!(damage.diagnose(reference), None, "{reference}");
         }
     }
 
@@ -179,7 +200,7 @@ mod tests {
         fn any_reference_has_few_other_spellings(reference in r"[-+0-9.,/]{1,18}|(?s:.{1,18})") {
             let spellings = other_spellings(&reference);
             prop_assert!(spellings.len() < 50 && spellings.iter().all(|spelling| spelling.text != reference));
-            prop_assert_eq!(DamageDetector::default().of(&format!("x={reference}")), None);
+            prop_assert_eq!(DamageDetector::default().diagnose(&format!("x={reference}")), None);
         }
     }
 }

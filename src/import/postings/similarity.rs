@@ -1,6 +1,6 @@
-//! Whether a line and a transaction are the same payment, although their requests differ.
+//! Decides whether a line and a transaction are the same payment, although their requests differ.
 //!
-//! Each gives a few fingerprints, and they are alike if they share one. So a million lines can be paired by hashing.
+//! Each gives a few fingerprints, and they match if they share one. So a million lines can be matched by hashing.
 
 use serde_json::{Value, json};
 
@@ -15,6 +15,7 @@ const SECOND_MICROS: i64 = 1_000_000;
 const MINUTE_MICROS: i64 = 60 * SECOND_MICROS;
 const DAY_MICROS: i64 = 24 * 60 * MINUTE_MICROS;
 
+/// How closely a line resembles a transaction that is the same payment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Similarity {
     Equal,
@@ -30,19 +31,31 @@ impl Similarity {
     pub const CLOSEST_FIRST: [Self; 4] = [Self::Equal, Self::Respelt, Self::Shortened, Self::Incomplete];
 }
 
-/// The optional columns that a file has. What it has no column for is not compared.
+/// Compares payments by their accounts, amount and asset, and by those optional columns that the file has.
 pub struct Comparator {
     date: Option<DetailColumn>,
-    /// The description and the metadata.
+    /// The columns of the description and the metadata.
     texts: Vec<DetailColumn>,
 }
 
 struct DetailColumn {
-    column: String,
+    name: String,
     is_renamed: bool,
 }
 
-/// The details of one payment, in the order of [`Details`].
+impl DetailColumn {
+    /// Returns the payment's description or metadata value, whichever this column is. A missing value is empty.
+    fn text_in(&self, payment: &Payment) -> String {
+        let Some(key) = self.name.strip_prefix(METADATA) else { return payment.description.clone() };
+        match payment.metadata.get(key) {
+            None => String::new(),
+            Some(Value::String(text)) => text.clone(),
+            Some(other) => other.to_string(),
+        }
+    }
+}
+
+/// The values that one payment has in the [`Comparator`]'s columns.
 #[derive(Clone, PartialEq)]
 struct Details {
     date: Option<Time>,
@@ -61,31 +74,25 @@ impl Details {
 }
 
 impl Comparator {
-    pub fn of(mapping: &Mapping) -> Self {
+    pub fn new(mapping: &Mapping) -> Self {
         let mut comparator = Self { date: None, texts: Vec::new() };
         for (name, field) in &mapping.fields {
-            let detail = DetailColumn { column: name.clone(), is_renamed: matches!(field.source, Source::Renamed(_)) };
+            let column = DetailColumn { name: name.clone(), is_renamed: matches!(field.source, Source::Renamed(_)) };
             if name == "date" {
-                comparator.date = Some(detail);
+                comparator.date = Some(column);
             } else if name == "description" || name.starts_with(METADATA) {
-                comparator.texts.push(detail);
+                comparator.texts.push(column);
             }
         }
         comparator
     }
 
     fn details(&self, payment: &Payment) -> Details {
-        let text =
-            |detail: &DetailColumn| match detail.column.strip_prefix(METADATA).map(|key| payment.metadata.get(key)) {
-                None => payment.description.clone(),
-                Some(None) => String::new(),
-                Some(Some(Value::String(text))) => text.clone(),
-                Some(Some(other)) => other.to_string(),
-            };
-        Details { date: payment.date.filter(|_| self.date.is_some()), texts: self.texts.iter().map(text).collect() }
+        let date = if self.date.is_some() { payment.date } else { None };
+        Details { date, texts: self.texts.iter().map(|column| column.text_in(payment)).collect() }
     }
 
-    /// Two lines with the same one would post the same.
+    /// Returns a digest that two lines share if they would post the same transaction.
     pub fn identity(&self, line: &Payment) -> Digest {
         digest(&json!([self.details(line).fingerprint(line), line.reference]).to_string())
     }
@@ -117,6 +124,7 @@ impl Comparator {
         forms.iter().map(|form| form.fingerprint(posted)).collect()
     }
 
+    /// Returns the closest similarity between the two, or `None` if they are different payments.
     pub fn similarity(&self, line: &Payment, posted: &Payment) -> Option<Similarity> {
         Similarity::CLOSEST_FIRST.into_iter().find(|&similarity| {
             let posted_fingerprints = self.posted_fingerprints(posted, similarity);
@@ -124,37 +132,45 @@ impl Comparator {
         })
     }
 
+    /// Empties the columns that are read only because of `--map`, which an earlier run may not have had.
     fn without_renamed(&self, details: &Details) -> Details {
         let kept =
-            |(detail, text): (&DetailColumn, &String)| if detail.is_renamed { String::new() } else { text.clone() };
+            |(column, text): (&DetailColumn, &String)| if column.is_renamed { String::new() } else { text.clone() };
         Details {
             date: details.date.filter(|_| self.date.as_ref().is_some_and(|date| !date.is_renamed)),
             texts: self.texts.iter().zip(&details.texts).map(kept).collect(),
         }
     }
 
-    /// The first thing that the transaction has and the line does not, such as `amount "60"`.
+    /// Describes the first value in which the transaction differs from the line, such as `amount "60"`.
     pub fn difference(&self, line: &Payment, posted: &Payment) -> String {
-        let required = |payment: &Payment| {
-            let Payment { from, to, amount, asset, .. } = payment.clone();
-            [("from", from), ("to", to), ("amount", amount.to_string()), ("asset", asset)]
-        };
-        let (ours, theirs) = (self.details(line), self.details(posted));
-        let mut required = required(line).into_iter().zip(required(posted));
-        let in_required = required.find(|(ours, theirs)| ours != theirs).map(|(_, theirs)| theirs);
-        let in_date = !shortened_dates(theirs.date).contains(&ours.date);
-        let in_date = in_date.then(|| ("date", theirs.date.map(|date| date.to_string()).unwrap_or_default()));
-        let in_text = (0..self.texts.len()).find(|&at| !spelling::is_equivalent(&ours.texts[at], &theirs.texts[at]));
-        let in_text = in_text.map(|at| (self.texts[at].column.as_str(), theirs.texts[at].clone()));
-        match in_required.or(in_date).or(in_text) {
-            Some((column, text)) if text.is_empty() => format!("no `{column}`"),
-            Some((column, text)) => format!("`{column}` \"{text:.100}\""),
-            None => "details that are spelt otherwise".into(),
+        if line.from != posted.from {
+            return describe("from", &posted.from);
         }
+        if line.to != posted.to {
+            return describe("to", &posted.to);
+        }
+        if line.amount.to_string() != posted.amount.to_string() {
+            return describe("amount", &posted.amount.to_string());
+        }
+        if line.asset != posted.asset {
+            return describe("asset", &posted.asset);
+        }
+        let in_line = self.details(line);
+        let in_posted = self.details(posted);
+        if !shortened_dates(in_posted.date).contains(&in_line.date) {
+            return describe("date", &in_posted.date.map(|date| date.to_string()).unwrap_or_default());
+        }
+        for (index, column) in self.texts.iter().enumerate() {
+            if !spelling::is_equivalent(&in_line.texts[index], &in_posted.texts[index]) {
+                return describe(&column.name, &in_posted.texts[index]);
+            }
+        }
+        "details that are spelt otherwise".into()
     }
 }
 
-/// The values as they are, and as they are after each mistake about their encoding.
+/// Returns the details as they are, and as they would be after each mistake about their encoding.
 fn encoding_variants(details: Details) -> Vec<Details> {
     if details.texts.iter().all(|text| text.is_ascii()) {
         return vec![details];
@@ -163,7 +179,7 @@ fn encoding_variants(details: Details) -> Vec<Details> {
     [details.respelt(spelling::ungarbled), details].into_iter().chain(garbled).collect()
 }
 
-/// A spreadsheet saves a time as it shows it: to the second, to the minute, or only its day.
+/// Returns what a spreadsheet may make of a time, which it saves as shown: to the second, the minute or the day.
 fn shortened_dates(date: Option<Time>) -> Vec<Option<Time>> {
     let Some(micros) = date.map(Time::micros) else { return vec![None] };
     let cut = |micros: i64, unit: i64| Time::from_micros(micros - micros.rem_euclid(unit));
@@ -172,4 +188,8 @@ fn shortened_dates(date: Option<Time>) -> Vec<Option<Time>> {
         vec![date, rounded, cut(micros, SECOND_MICROS), cut(micros, MINUTE_MICROS), cut(micros, DAY_MICROS)];
     dates.dedup();
     dates
+}
+
+fn describe(column: &str, text: &str) -> String {
+    if text.is_empty() { format!("no `{column}`") } else { format!("`{column}` \"{text:.100}\"") }
 }

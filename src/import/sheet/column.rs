@@ -5,11 +5,11 @@ pub const METADATA: &str = "metadata.";
 const SIMILARITY_MIN: f64 = 0.88;
 
 pub struct Column {
-    /// The first is its own, and the rest are what else a header may call it.
+    /// The titles that a header may give the column. The first is the one that the code and the messages use.
     pub names: &'static [&'static str],
-    /// Words that often stand for it, but not surely. They only lead to a suggestion.
+    /// Words that often, but not always, mean this column. They are only used to suggest a `--map`.
     pub hints: &'static [&'static str],
-    /// A required column says what its cells roughly look like, which tells a line of data from a title or prose.
+    /// A required column has a rough test of its cells, which tells a line of data from a caption or prose.
     pub required: Option<fn(&str) -> bool>,
     pub characters_max: usize,
 }
@@ -35,6 +35,10 @@ impl Column {
         self.names[0]
     }
 
+    pub fn is_required(&self) -> bool {
+        self.required.is_some()
+    }
+
     pub fn has_name(&self, title: &str) -> bool {
         let title = normalize_title(title);
         self.names.iter().any(|name| normalize_title(name) == title)
@@ -53,7 +57,7 @@ pub fn looks_like_amount(cell: &str) -> bool {
     cell.contains(|character: char| character.is_ascii_digit())
 }
 
-/// What the cells under a title are used for.
+/// Where the cells under a title go: into a known column, or into the metadata under a key.
 #[derive(Clone)]
 pub enum Target {
     Column(&'static Column),
@@ -78,12 +82,12 @@ impl Target {
     }
 }
 
-/// Case, spaces and punctuation do not count in a title.
+/// Drops case, spaces and punctuation, which do not count when titles are compared.
 pub fn normalize_title(title: &str) -> String {
     title.to_lowercase().replace(|character: char| !character.is_alphanumeric(), "")
 }
 
-/// The column that an unknown title probably means. The last word counts most: a "Value Date" is a date.
+/// Guesses which column an unknown title means. The last word counts most: a "Value Date" is a date.
 pub fn suggest<'a>(columns: &[&'a Column], title: &str) -> Option<&'a Column> {
     let by_word = |word: &str| {
         columns

@@ -1,14 +1,14 @@
-//! From a file's bytes to its text.
+//! Decodes a file's bytes into text.
 
 use encoding_rs::{Encoding, UTF_8};
 
 use crate::import::Fault;
 
-/// How the files of Excel and LibreOffice start: a ZIP archive, or the container of older versions.
+/// Workbooks of Excel and LibreOffice start with these bytes: those of a ZIP archive, or of the older container.
 const WORKBOOK_STARTS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
-/// A byte-order mark says what the encoding is. Without one it is the one named, or else UTF-8.
-/// Every line of the text ends in a line feed alone.
+/// Decodes by the byte-order mark, or else by the requested encoding, or else as UTF-8. All line ends become line
+/// feeds.
 pub fn decode(bytes: &[u8], requested: Option<&'static Encoding>) -> Result<String, Fault> {
     if WORKBOOK_STARTS.iter().any(|start| bytes.starts_with(start)) {
         return Err("This is a workbook. Save its sheet as CSV.".into());

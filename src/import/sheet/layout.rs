@@ -1,6 +1,6 @@
-//! Whether a record has its cells under the right titles.
+//! Checks that a record has its cells under the right titles.
 //!
-//! A separator or a quote out of place shifts cells or swallows lines, and what is left may look sound.
+//! A misplaced separator or quote shifts cells or swallows lines, and what is left may still look valid.
 
 use std::borrow::Cow;
 
@@ -13,18 +13,18 @@ pub struct Layout {
     separator: char,
     width: Width,
     required: Vec<RequiredCell>,
-    /// Where the amount is, if a comma in it would pass unnoticed: every line is wider than the header.
+    /// The amount's position, if a comma in it would go unnoticed because every line is wider than the header.
     splittable_amount: Option<usize>,
 }
 
 /// How many cells the lines of a file have.
 #[derive(Clone, Copy)]
 pub struct Width {
-    /// Up to the header's last title.
+    /// The number of cells up to the header's last title.
     pub titled: usize,
-    /// The header's, which are more if it ends in a separator.
+    /// The number of cells in the header, which is more than `titled` if it ends in a separator.
     pub header: usize,
-    /// The header's, or more if every line has more.
+    /// The number of cells in the header or, if every line has more, in the narrowest line.
     pub table: usize,
 }
 
@@ -40,8 +40,10 @@ impl Layout {
             let Some(position) = field.position() else { continue };
             // `--map` can give a column the title that it lacks.
             width.titled = width.titled.max(position + 1);
-            if let Target::Column(column) = field.target {
-                required.extend(column.required.map(|is_plausible| RequiredCell { position, is_plausible }));
+            if let Target::Column(column) = field.target
+                && let Some(is_plausible) = column.required
+            {
+                required.push(RequiredCell { position, is_plausible });
             }
         }
         let is_splittable = separator == ',' && width.table > width.header.max(width.titled);
@@ -50,6 +52,7 @@ impl Layout {
         Self { separator, width, required, splittable_amount }
     }
 
+    /// Returns the record's cells, or a fault if they do not fit the table.
     pub fn cells<'a>(&self, record: Record<'a>) -> Result<Vec<Cow<'a, str>>, Fault> {
         let cells = record.cells.map_err(|stray| stray.to_string())?;
         // Two stray quotes can make a well-formed cell of the end of one line and the start of another.
@@ -79,7 +82,7 @@ impl Layout {
         Ok(cells)
     }
 
-    /// A separator within a cell would have pushed a required cell further to the right.
+    /// Whether all cells after the last required one are empty, which shows that no separator has shifted them.
     fn ends_in_spare_separators(&self, cells: &[Cow<str>]) -> bool {
         let after_required = self.required.iter().map(|cell| cell.position + 1).max().unwrap_or(0);
         cells[after_required..].iter().all(|cell| cell.trim().is_empty())
@@ -99,7 +102,7 @@ impl Layout {
     }
 }
 
-/// As in `12,50` and `1,250.50`.
+/// Whether two cells could be one number that was split at its comma, as in `12,50` and `1,250.50`.
 fn is_split_number(whole: &str, next: &str) -> bool {
     let digits = next.split('.').next().unwrap_or(next);
     whole.ends_with(|character: char| character.is_ascii_digit())

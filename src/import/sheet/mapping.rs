@@ -1,4 +1,4 @@
-//! Gives each column of a file its use. One that has content is used, or the user has said to leave it out.
+//! Maps the columns of a file to the fields of a line. A column that has content must be used or explicitly ignored.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use super::options::{FixedValue, Renaming, SheetOptions};
 use super::titles::Titles;
 use crate::import::Fault;
 
-/// A file that is no table at all can have thousands of columns.
+/// Only this many unknown columns are reported, since a file that is not a table can have thousands.
 const COLUMNS_REPORTED_MAX: usize = 100;
 
 /// The first cell of a column that is not empty.
@@ -23,11 +23,11 @@ pub struct Field {
 }
 
 pub enum Source {
-    /// The cell in this place, whose title names the field.
+    /// The value is the cell at this position, whose title names the field.
     ByTitle(usize),
-    /// The cell in this place, by `--map`.
+    /// The value is the cell at this position, because `--map` says so.
     Renamed(usize),
-    /// From `--set`.
+    /// The value is the same on every line, and comes from `--set`.
     Fixed(String),
 }
 
@@ -41,61 +41,73 @@ impl Field {
 }
 
 pub struct Mapping {
-    /// By their names, such as `amount` and `metadata.team`.
+    /// The fields by their names, such as `amount` and `metadata.team`.
     pub fields: BTreeMap<String, Field>,
 }
 
-/// What the flags say of one column of the file.
+/// What `--ignore` or `--map` says about one column of the file.
 #[derive(Clone)]
 enum Override {
     Ignore,
     Rename(Target),
 }
 
-/// A file's columns, before they have their uses.
+/// Builds a [`Mapping`] from the file's titles and the flags.
 pub struct Mapper<'a> {
     pub columns: &'static [Column],
     pub options: &'a SheetOptions,
     pub titles: &'a Titles,
-    /// One for each title.
+    /// The first value under each title, or `None` where the column is empty.
     pub first_values: &'a [Option<FirstValue>],
 }
 
 impl Mapper<'_> {
     pub fn mapping(&self) -> Result<Mapping, Vec<Fault>> {
         let mut mapping = Mapping { fields: BTreeMap::new() };
-        let mut unknown = Vec::new();
-        for (position, column_override) in self.overrides().map_err(|fault| vec![fault])?.into_iter().enumerate() {
-            let field = match (column_override, Target::of(self.columns, &self.titles.0[position])) {
-                (Some(Override::Ignore), _) => continue,
-                (Some(Override::Rename(target)), _) => Field { target, source: Source::Renamed(position) },
-                (None, Some(target)) => Field { target, source: Source::ByTitle(position) },
-                (None, None) => {
-                    unknown.push(position);
-                    continue;
-                }
-            };
-            self.add(&mut mapping, field).map_err(|fault| vec![fault])?;
-        }
-        for FixedValue { column, value } in &self.options.set {
-            let field = |target| Field { target, source: Source::Fixed(value.clone()) };
-            let target = self.target("--set", column);
-            target.and_then(|target| self.add(&mut mapping, field(target))).map_err(|fault| vec![fault])?;
-        }
+        let unknown = self.add_file_columns(&mut mapping).map_err(|fault| vec![fault])?;
+        self.add_fixed_values(&mut mapping).map_err(|fault| vec![fault])?;
 
-        let unused = Vec::from_iter(self.columns.iter().filter(|column| !mapping.fields.contains_key(column.name())));
-        let missing_required =
-            unused.iter().filter(|column| column.required.is_some()).map(|column| missing_column_fault(column));
-        let dropped = unknown
-            .into_iter()
-            .filter_map(|position| Some(self.unknown(position, self.first_values[position].as_ref()?, &unused)));
-        let faults = Vec::from_iter(missing_required.chain(dropped.take(COLUMNS_REPORTED_MAX)));
+        let unused: Vec<&Column> =
+            self.columns.iter().filter(|column| !mapping.fields.contains_key(column.name())).collect();
+        let mut faults: Vec<Fault> =
+            unused.iter().filter(|column| column.is_required()).map(|column| missing_column_fault(column)).collect();
+        let unknown_faults = unknown.into_iter().filter_map(|position| {
+            let first_value = self.first_values[position].as_ref()?;
+            Some(self.unknown_column_fault(position, first_value, &unused))
+        });
+        faults.extend(unknown_faults.take(COLUMNS_REPORTED_MAX));
         if faults.is_empty() { Ok(mapping) } else { Err(faults) }
     }
 
-    /// One for each title.
+    /// Adds each column that has a known title or is renamed. Returns the positions of the unknown ones.
+    fn add_file_columns(&self, mapping: &mut Mapping) -> Result<Vec<usize>, Fault> {
+        let mut unknown = Vec::new();
+        for (position, column_override) in self.overrides()?.into_iter().enumerate() {
+            match column_override {
+                Some(Override::Ignore) => {}
+                Some(Override::Rename(target)) => {
+                    self.add(mapping, Field { target, source: Source::Renamed(position) })?
+                }
+                None => match Target::of(self.columns, self.titles.get(position)) {
+                    Some(target) => self.add(mapping, Field { target, source: Source::ByTitle(position) })?,
+                    None => unknown.push(position),
+                },
+            }
+        }
+        Ok(unknown)
+    }
+
+    fn add_fixed_values(&self, mapping: &mut Mapping) -> Result<(), Fault> {
+        for FixedValue { column, value } in &self.options.set {
+            let target = self.target("--set", column)?;
+            self.add(mapping, Field { target, source: Source::Fixed(value.clone()) })?;
+        }
+        Ok(())
+    }
+
+    /// Returns what the flags say about each column of the file.
     fn overrides(&self) -> Result<Vec<Option<Override>>, Fault> {
-        let mut overrides = vec![None; self.titles.0.len()];
+        let mut overrides = vec![None; self.titles.len()];
         let mut give = |flag: &str, name: &str, column_override: Override| -> Result<(), Fault> {
             for position in self.find_columns(flag, name)? {
                 if overrides[position].replace(column_override.clone()).is_some() {
@@ -119,9 +131,9 @@ impl Mapper<'_> {
     fn find_columns(&self, flag: &str, name: &str) -> Result<Vec<usize>, Fault> {
         let found = self.titles.find_columns(name);
         if found.is_empty() {
-            let advice = match self.titles.0.iter().find(|title| is_misspelling(title, name)) {
+            let advice = match self.titles.iter().find(|title| is_misspelling(title, name)) {
                 Some(title) => format!("Did you mean \"{title:.60}\"?"),
-                None => format!("Its titles are: {:.300}.", self.titles.0.join(", ")),
+                None => format!("Its titles are: {:.300}.", Vec::from_iter(self.titles.iter()).join(", ")),
             };
             return Err(format!("{flag} names \"{name}\", and the file has no such column. {advice}"));
         }
@@ -137,31 +149,45 @@ impl Mapper<'_> {
         })
     }
 
-    /// Of two sources for one field, a column that is empty and that no flag has asked for gives way.
+    /// Adds a field, or fails if it already has a source. An empty column that no flag asked for does not count as one.
     fn add(&self, mapping: &mut Mapping, field: Field) -> Result<(), Fault> {
         let is_dispensable =
             |field: &Field| matches!(field.source, Source::ByTitle(position) if self.first_values[position].is_none());
         let name = field.target.name();
-        match mapping.fields.get(&name) {
-            Some(_) if is_dispensable(&field) => {}
-            Some(first) if !is_dispensable(first) => {
-                let giver =
-                    |field: &Field| field.position().map_or("--set".into(), |position| self.titles.describe(position));
-                let advice = match field.position().or(first.position()).map(|position| self.titles.flag_name(position))
-                {
-                    Some(title) => format!("Leave one out, as with --ignore '{title}', or rename it with --map"),
-                    None => "Keep one".into(),
-                };
-                let givers = format!("by {} and by {}", giver(first), giver(&field));
-                return Err(format!("`{name}` is given twice: {}. {advice}.", givers.trim_end_matches(',')));
+        if let Some(first) = mapping.fields.get(&name) {
+            if is_dispensable(&field) {
+                return Ok(());
             }
-            _ => drop(mapping.fields.insert(name, field)),
+            if !is_dispensable(first) {
+                return Err(self.duplicate_fault(&name, first, &field));
+            }
         }
+        mapping.fields.insert(name, field);
         Ok(())
     }
 
-    fn unknown(&self, position: usize, FirstValue { line, text }: &FirstValue, unused: &[&Column]) -> Fault {
-        let (title, name) = (&self.titles.0[position], self.titles.flag_name(position));
+    fn duplicate_fault(&self, name: &str, first: &Field, second: &Field) -> Fault {
+        let describe =
+            |field: &Field| field.position().map_or("--set".into(), |position| self.titles.describe(position));
+        let advice = match second.position().or(first.position()) {
+            Some(position) => {
+                let title = self.titles.flag_name(position);
+                format!("Leave one out, as with --ignore '{title}', or rename it with --map")
+            }
+            None => "Keep one".into(),
+        };
+        let sources = format!("by {} and by {}", describe(first), describe(second));
+        format!("`{name}` is given twice: {}. {advice}.", sources.trim_end_matches(','))
+    }
+
+    fn unknown_column_fault(
+        &self,
+        position: usize,
+        FirstValue { line, text }: &FirstValue,
+        unused: &[&Column],
+    ) -> Fault {
+        let title = self.titles.get(position);
+        let name = self.titles.flag_name(position);
         let using = match suggest(unused, title).map(Column::name) {
             Some(column) => format!("If it is `{column}`, say --map '{name}={column}'"),
             None => format!("To keep it as metadata, say --map '{name}={METADATA}{}'", normalize_title(&name)),

@@ -1,4 +1,8 @@
-//! A CSV file as spreadsheets and banks save it, read as rows of named cells. It knows nothing of ledgers.
+//! Reads a CSV file, as spreadsheets and banks save it, into rows of named cells. It knows nothing of ledgers.
+//!
+//! `encoding` turns the bytes into text, which `records` splits into cells. `header_row` finds the titles, and
+//! `mapping` decides what each column is for. `layout` then checks that a record fits the table, and `row` names its
+//! cells.
 
 pub mod column;
 mod encoding;
@@ -25,7 +29,7 @@ use self::records::{Records, StrayQuote, cells_of_line};
 pub use self::row::{Row, looks_like_formula, to_nfc, unescaped};
 use super::Fault;
 
-/// It keeps the file's text and makes rows of it on demand, which takes far less memory than the rows would.
+/// A CSV file. It keeps the text and parses each row on demand, which takes far less memory than keeping the rows.
 pub struct Sheet {
     text: String,
     header_row: HeaderRow,
@@ -34,13 +38,13 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    /// Fails for what is wrong with the file as a whole. What is wrong with one row comes with that row.
+    /// Fails if something is wrong with the file as a whole. A fault in one row is reported by [`Self::row`].
     pub fn new(bytes: &[u8], columns: &'static [Column], options: &SheetOptions) -> Result<Self, Vec<Fault>> {
         let text = encoding::decode(bytes, options.encoding).map_err(|fault| vec![fault])?;
         let mut header_row =
             HeaderRow::find(&text, columns, options).ok_or_else(|| vec!["The file is empty.".into()])?;
         let width = header_row.width(&text);
-        header_row.titles.0.resize(width.table, String::new());
+        header_row.titles.resize(width.table);
         let first_values = header_row.first_values(&text, width);
         header_row.check(columns, &first_values).map_err(|fault| vec![fault])?;
         let mapping = Mapper { columns, options, titles: &header_row.titles, first_values: &first_values }.mapping()?;
@@ -50,15 +54,17 @@ impl Sheet {
         Ok(sheet)
     }
 
-    /// Nothing above the first row is imported, so none of it may be data.
+    /// Refuses a file that has data above its first row, since that data would not be imported.
     fn check_no_data_is_skipped(&self) -> Result<(), Fault> {
         let header_line = self.header_line();
         let top = self.text.lines().zip(1..self.header_row.first_row.line);
-        let titles =
-            HashSet::from_iter(self.header_row.titles.0.iter().map(String::as_str).filter(|title| !title.is_empty()));
+        let titles: HashSet<&str> = self.header_row.titles.iter().filter(|title| !title.is_empty()).collect();
         let has_title =
             |line| cells_of_line(line, self.header_row.separator).iter().any(|cell| titles.contains(cell.trim()));
-        for (line, number) in top.filter(|(line, _)| self.layout.is_data(line)) {
+        for (line, number) in top {
+            if !self.layout.is_data(line) {
+                continue;
+            }
             if number < header_line {
                 return Err(format!(
                     "line {number}: it looks like data, but the header is below it, on line {header_line}. \
@@ -76,17 +82,17 @@ impl Sheet {
         self.header_row.start.line
     }
 
-    /// Where the file has a title that names this column, whatever `--map` and `--ignore` make of it.
+    /// Finds the title that names this column, regardless of `--map` and `--ignore`.
     pub fn position_of_title(&self, column: &Column) -> Option<usize> {
-        self.header_row.titles.0.iter().position(|title| column.has_name(title))
+        self.header_row.titles.iter().position(|title| column.has_name(title))
     }
 
-    /// Where each row is that is not blank.
+    /// Returns where each row starts. Blank rows are left out.
     pub fn starts(&self) -> Vec<RecordStart> {
         self.header_row.rows(&self.text).map(|record| record.start).collect()
     }
 
-    /// `place` is one of [`Self::places`].
+    /// Parses the row at `start`, which must be one of [`Self::starts`].
     pub fn row(&self, start: RecordStart) -> Result<Row<'_>, Fault> {
         let mut records = Records { text: &self.text, separator: self.header_row.separator, next: start };
         let record = records.next().expect("a record starts at each place");

@@ -34,7 +34,7 @@ pub enum StrayQuote {
 #[derive(Debug)]
 pub struct Record<'a> {
     pub start: RecordStart,
-    /// Its line, or its lines if a quoted cell has several.
+    /// The record as the file has it: one line, or several if a quoted cell spans them.
     pub raw: &'a str,
     pub cells: Result<Vec<Cow<'a, str>>, StrayQuote>,
 }
@@ -46,7 +46,7 @@ impl Record<'_> {
 }
 
 pub struct Records<'a> {
-    /// Its lines end in line feeds.
+    /// The whole file, whose lines must end in line feeds.
     pub text: &'a str,
     pub separator: char,
     pub next: RecordStart,
@@ -81,7 +81,7 @@ impl<'a> Iterator for Records<'a> {
     }
 }
 
-/// The cells that one line would have if its stray quotes were ordinary characters.
+/// Splits one line into cells, and takes any stray quotes for ordinary characters.
 pub fn cells_of_line(mut line: &str, separator: char) -> Vec<Cow<'_, str>> {
     let mut cells = Vec::new();
     loop {
@@ -93,7 +93,7 @@ pub fn cells_of_line(mut line: &str, separator: char) -> Vec<Cow<'_, str>> {
     }
 }
 
-/// Moves `text` on to the separator or the line end after its first cell. After an error it is where it was.
+/// Takes the first cell, and advances `text` to the separator or line end after it. An error leaves `text` unchanged.
 fn take_cell<'a>(text: &mut &'a str, separator: char) -> Result<Cow<'a, str>, StrayQuote> {
     let Some(opened) = text.trim_start_matches(' ').strip_prefix('"') else {
         return Ok(take_unquoted(text, separator).into());
@@ -165,7 +165,9 @@ mod tests {
             rows in prop::collection::vec(prop::collection::vec("[aé ,\"\n]{0,6}", 3), 1..5),
         ) {
             let mut writer = csv::Writer::from_writer(Vec::new());
-            rows.iter().for_each(|row| writer.write_record(row).unwrap());
+            for row in &rows {
+                writer.write_record(row).unwrap();
+            }
             let text = String::from_utf8(writer.into_inner().unwrap()).unwrap();
             prop_assert_eq!(Vec::from_iter(records(&text).map(|record| record.cells.unwrap())), rows);
         }

@@ -15,7 +15,7 @@ pub struct Row<'a> {
     /// Every cell as the file has it, in the file's order.
     raw: Vec<Cow<'a, str>>,
     cells: Vec<Cell>,
-    /// Without the cells that are empty.
+    /// The metadata cells that are not empty.
     pub metadata: Map<String, Value>,
 }
 
@@ -25,15 +25,16 @@ struct Cell {
 }
 
 impl<'a> Row<'a> {
-    /// `written` has a cell for each column that the header uses.
+    /// Names and checks the cells. `raw` must have a cell for each column that the mapping uses.
     pub fn new(mapping: &Mapping, raw: Vec<Cow<'a, str>>) -> Result<Self, Fault> {
         let mut cells = Vec::with_capacity(mapping.fields.len());
         let mut metadata = Map::new();
         for (name, field) in &mapping.fields {
-            let text = to_nfc(unescaped(match &field.source {
+            let cell: &str = match &field.source {
                 Source::ByTitle(position) | Source::Renamed(position) => &raw[*position],
                 Source::Fixed(value) => value,
-            }));
+            };
+            let text = to_nfc(unescaped(cell));
             let fault = |problem: &str| Err(format!("`{name}` {problem}."));
             if text.contains(|character: char| character.is_control() && !character.is_whitespace()) {
                 return fault("contains a control character");
@@ -42,7 +43,7 @@ impl<'a> Row<'a> {
                 return fault("contains \u{fffd}, which a program left for a character that it could not read");
             }
             match &field.target {
-                Target::Column(column) if column.required.is_some() && text.is_empty() => {
+                Target::Column(column) if column.is_required() && text.is_empty() => {
                     return fault("is empty. Fill it in, or delete the line if it is a total or a note");
                 }
                 Target::Column(column) if text.chars().count() > column.characters_max => {
@@ -50,19 +51,21 @@ impl<'a> Row<'a> {
                 }
                 Target::Column(column) => cells.push(Cell { column: column.name(), text }),
                 Target::Metadata(_) if text.is_empty() => {}
-                Target::Metadata(key) => drop(metadata.insert(key.clone(), text.into())),
+                Target::Metadata(key) => {
+                    metadata.insert(key.clone(), text.into());
+                }
             }
         }
         Metadata::check(&metadata, "metadata").map_err(|error| error.message)?;
         Ok(Self { raw, cells, metadata })
     }
 
-    /// `None` if the file has no such column.
+    /// Returns a cell's text, or `None` if the file has no such column.
     pub fn get(&self, column: &str) -> Option<&str> {
         self.cells.iter().find(|cell| cell.column == column).map(|cell| cell.text.as_str())
     }
 
-    /// `None` also if the cell is empty.
+    /// Returns a cell's text, or `None` if it is empty or the file has no such column.
     pub fn non_empty(&self, column: &str) -> Option<&str> {
         self.get(column).filter(|text| !text.is_empty())
     }
@@ -71,12 +74,12 @@ impl<'a> Row<'a> {
         self.get(column).unwrap_or_default()
     }
 
-    /// The cell in this place with its guard, whether or not its column is used.
+    /// Returns the cell at this position with any formula escape left in, whether or not its column is used.
     pub fn raw(&self, position: usize) -> String {
         to_nfc(self.raw[position].trim())
     }
 
-    /// `problem` continues a sentence that starts with the cell.
+    /// Builds a message that names the column, quotes the cell and ends with `problem`.
     pub fn fault(&self, column: &str, problem: impl Display) -> Fault {
         format!("`{column}` \"{}\" {problem}.", self.text(column))
     }
@@ -87,7 +90,7 @@ pub fn looks_like_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
 
-/// A cell's text, without what exports add to keep spreadsheets from calculating with it: `'@wallet` and `="007"`.
+/// Removes what exports add to keep a spreadsheet from evaluating a cell, as in `'@wallet` and `="007"`.
 pub fn unescaped(cell: &str) -> &str {
     let cell = cell.trim();
     let after_apostrophe = cell.strip_prefix('\'').filter(|text| looks_like_formula(text));
@@ -96,7 +99,7 @@ pub fn unescaped(cell: &str) -> &str {
     after_apostrophe.or(in_formula).unwrap_or(cell).trim()
 }
 
-/// A line must make the same request wherever it was saved, and macOS keeps accents apart from their letters.
+/// Joins accents to their letters. macOS keeps them apart, and a line must make the same request wherever it was saved.
 pub fn to_nfc(text: &str) -> String {
     if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }

@@ -1,4 +1,4 @@
-//! Whole files, read as the columns of a small table of payments.
+//! Tests that read whole files as a small table of payments.
 
 use clap::Parser;
 use proptest::prelude::*;
@@ -120,7 +120,9 @@ proptest! {
         };
         let payment = |number: usize| vec![format!("a{number}"), format!("b{number}"), number.to_string()];
         let mut file = line(["from", "to", "amount"].map(String::from).into(), "note");
-        notes.iter().enumerate().for_each(|(number, note)| file += &line(payment(number), note));
+        for (number, note) in notes.iter().enumerate() {
+            file += &line(payment(number), note);
+        }
         if let Ok(rows) = read(&[], &file) {
             prop_assert_eq!(rows.len(), notes.len());
             for (number, row) in rows.iter().enumerate() {

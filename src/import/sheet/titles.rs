@@ -5,32 +5,56 @@ use std::borrow::Cow;
 use super::column::{Column, normalize_title};
 use super::options::SheetOptions;
 
-/// A longer title is cut in messages, so it is named by its place there.
+/// Messages cut a title after this many characters, and suggest naming such a column by its position.
 const SHOWN_CHARACTERS_MAX: usize = 60;
 
-/// One for each column of the file. A column without a title has an empty one.
-pub struct Titles(pub Vec<String>);
+/// The title of each column of the file. It is empty for a column that has none.
+pub struct Titles(Vec<String>);
 
 impl Titles {
     pub fn new(cells: &[Cow<str>]) -> Self {
         Self(cells.iter().map(|cell| cell.trim().into()).collect())
     }
 
-    /// The columns that a flag names: by their exact title if any has it, else by its letters, else by their place.
-    pub fn find_columns(&self, name: &str) -> Vec<usize> {
-        let having = |is_it: &dyn Fn(&str) -> bool| {
-            Vec::from_iter((0..self.0.len()).filter(|&position| is_it(&self.0[position])))
-        };
-        let wanted = normalize_title(name);
-        let exact = having(&|title| !title.is_empty() && title == name.trim());
-        let alike = having(&|title| !wanted.is_empty() && normalize_title(title) == wanted);
-        let number = wanted.strip_prefix("column").and_then(|number| number.parse::<usize>().ok());
-        let placed =
-            Vec::from_iter(number.and_then(|number| number.checked_sub(1)).filter(|&position| position < self.0.len()));
-        [exact, alike, placed].into_iter().find(|found| !found.is_empty()).unwrap_or_default()
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
-    /// The required columns that neither these titles nor the flags give. A header lacks none.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub fn get(&self, position: usize) -> &str {
+        &self.0[position]
+    }
+
+    /// Makes room for the columns that the rows have and the header does not.
+    pub fn resize(&mut self, width: usize) {
+        self.0.resize(width, String::new());
+    }
+
+    /// Finds the columns that a flag names: by their exact title, else by their normalized title, else as `column5`.
+    pub fn find_columns(&self, name: &str) -> Vec<usize> {
+        let exact = self.positions_where(|title| !title.is_empty() && title == name.trim());
+        if !exact.is_empty() {
+            return exact;
+        }
+        let normalized = normalize_title(name);
+        let similar = self.positions_where(|title| !normalized.is_empty() && normalize_title(title) == normalized);
+        if !similar.is_empty() {
+            return similar;
+        }
+        match normalized.strip_prefix("column").map(str::parse::<usize>) {
+            Some(Ok(number)) if (1..=self.len()).contains(&number) => vec![number - 1],
+            _ => Vec::new(),
+        }
+    }
+
+    fn positions_where(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<usize> {
+        (0..self.len()).filter(|&position| is_wanted(self.get(position))).collect()
+    }
+
+    /// Returns the required columns that neither these titles nor the flags provide.
     pub fn missing_required(&self, columns: &'static [Column], options: &SheetOptions) -> Vec<&'static Column> {
         let is_given = |column: &Column| {
             let mut renamings = options.map.iter().filter(|renaming| column.has_name(&renaming.column));
@@ -38,10 +62,10 @@ impl Titles {
                 || self.0.iter().any(|title| column.has_name(title))
                 || renamings.any(|renaming| !self.find_columns(&renaming.title).is_empty())
         };
-        columns.iter().filter(|column| column.required.is_some() && !is_given(column)).collect()
+        columns.iter().filter(|column| column.is_required() && !is_given(column)).collect()
     }
 
-    /// How a message speaks of a column.
+    /// Describes a column for a message, as in `column 3, "Amount",`.
     pub fn describe(&self, position: usize) -> String {
         match self.0[position].as_str() {
             "" => format!("column {}, which has no title,", position + 1),
@@ -49,7 +73,7 @@ impl Titles {
         }
     }
 
-    /// A name for `--map` and `--ignore` that means this column alone, and is safe between single quotes in a shell.
+    /// Returns a name for `--map` and `--ignore` that means only this column, and is safe in a shell's single quotes.
     pub fn flag_name(&self, position: usize) -> String {
         let title = &self.0[position];
         let is_plain = title.starts_with(char::is_alphanumeric)
