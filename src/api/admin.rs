@@ -52,9 +52,9 @@ impl Routes {
         service: &Service,
         body: Body<NewTenant>,
     ) -> Result<Confidential<Created<Credentials>>> {
-        let Platform { wiring, directory, .. } = &*service.platform;
-        let credentials = tenant::create(db(service), &wiring.secrets, body.0).await?;
-        wiring.declare_exchanges_of_new(directory, credentials.tenant_id.clone()).await;
+        let Platform { services, directory, .. } = &*service.platform;
+        let credentials = tenant::create(db(service), &services.secrets, body.0).await?;
+        services.declare_exchanges_of_new(directory, credentials.tenant_id.clone()).await;
         Ok(Confidential(Reply::of(&credentials)))
     }
 

@@ -50,7 +50,7 @@ impl ClaimRules {
     fn scopes(&self, claims: &Value) -> Scopes {
         let lists = self.scope_claims.iter().flat_map(|name| strings(claim(claims, name)));
         let words = lists.flat_map(str::split_whitespace);
-        Scopes::among(words.filter_map(|word| word.strip_prefix(self.scope_prefix.as_str())))
+        Scopes::from_words(words.filter_map(|word| word.strip_prefix(self.scope_prefix.as_str())))
     }
 }
 

@@ -81,7 +81,7 @@ impl Issuer {
         if tenant.is_some_and(|tenant| tenant.row.status != Standing::Active) {
             return Err(Code::TenantSuspended.because("This client's tenant is suspended or deleted."));
         }
-        let granted = Scopes::among(client.scope.split(' '));
+        let granted = Scopes::from_words(client.scope.split(' '));
         let scopes = match login.scope {
             Some(asked) if !asked.is_empty() => {
                 granted.narrowed_to(&asked).map_err(|problem| Code::InvalidScope.field("scope", problem))?
@@ -111,7 +111,7 @@ impl Issuer {
             decode(token, &verifier.key, verifier.algorithm, NAME)?;
         Ok(Grant {
             tenant_id,
-            scopes: Scopes::among(scope.split(' ')),
+            scopes: Scopes::from_words(scope.split(' ')),
             expires_at: exp.min(verifier.expires_at.0.timestamp() as u64),
             client: Some(TokenClient { id: sub, generation }),
             subject: None,

@@ -13,12 +13,12 @@ use tracing::Instrument;
 use super::{Broker, BrokerSettings, Handler, QueuesInUse};
 
 /// Looks up a tenant's broker settings by the tenant's id.
-pub type Plan = Box<dyn Fn(&str) -> anyhow::Result<BrokerSettings> + Send + Sync>;
+pub type BrokerLocator = Box<dyn Fn(&str) -> anyhow::Result<BrokerSettings> + Send + Sync>;
 
 pub struct Brokers {
     /// With a single tenant, its broker is always open.
     pinned: Option<TenantBroker>,
-    plan: Plan,
+    locate: BrokerLocator,
     is_async: bool,
     /// Limits how many tenants have a broker open for posting.
     slots: Arc<Semaphore>,
@@ -68,7 +68,7 @@ pub struct BrokerCounts {
 impl Brokers {
     pub fn new(
         pinned: Option<(String, BrokerSettings)>,
-        plan: Plan,
+        locate: BrokerLocator,
         is_async: bool,
         slots: Arc<Semaphore>,
         idle_timeout: Duration,
@@ -79,7 +79,7 @@ impl Brokers {
             start_sender.send(StartRequest { tenant_id, broker, stop: CancellationToken::new() }).ok();
         }
         let start_receiver = start_receiver.into();
-        Self { pinned, plan, is_async, slots, idle_timeout, open: Mutex::default(), start_sender, start_receiver }
+        Self { pinned, locate, is_async, slots, idle_timeout, open: Mutex::default(), start_sender, start_receiver }
     }
 
     pub fn pinned(&self) -> Option<&Broker> {
@@ -168,7 +168,7 @@ impl Brokers {
 
     fn start_broker(&self, tenant_id: &str) -> OpenBroker {
         let stop = CancellationToken::new();
-        let broker = match (self.plan)(tenant_id) {
+        let broker = match (self.locate)(tenant_id) {
             Ok(settings) => Some(Broker::new(settings)),
             Err(error) => {
                 tracing::warn!(tenant = tenant_id, "RabbitMQ: {error:#}");

@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::breaker::Breaker;
 use super::{BreakerState, Broker, BrokerConnection, COOL_DOWN};
-use crate::telemetry::{Level, Share};
+use crate::telemetry::{GaugeName, GaugePart};
 
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
 const RECONNECTS: ExponentialBuilder = crate::retry::backoff(200, 5000);
@@ -35,11 +35,11 @@ impl Broker {
 
     /// Keeps the broker's gauges current. It never opens a connection just for that.
     pub(super) async fn update_metrics(&self) {
-        let mut backlog = Share::of(Level::QueueBacklog);
+        let mut backlog = GaugePart::of(GaugeName::QueueBacklog);
         loop {
             sleep(MEASURE_INTERVAL).await;
             if let Some(state) = self.breaker_state() {
-                Level::BreakerState.set(f64::from(state as u8));
+                GaugeName::BreakerState.set(f64::from(state as u8));
             }
             if let Some(connection) = self.current_connection()
                 && connection.check().is_ok()

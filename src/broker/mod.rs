@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::uri::amqp_uri;
 pub use breaker::{BreakerSettings, BreakerState};
-pub use brokers::{BrokerCounts, Brokers, Plan};
+pub use brokers::{BrokerCounts, BrokerLocator, Brokers};
 pub use connection::{BrokerConnection, OutgoingMessage, PERSISTENT};
 pub use consumer::{Disposition, Handler};
 pub use settings::BrokerSettings;

@@ -32,7 +32,7 @@ pub struct Import {
 
 pub async fn export(settings: &Settings, Export { ledger, output }: Export) -> anyhow::Result<()> {
     let ledger_id = ledger.ledger_id;
-    let journals = settings.wiring()?.journals(ledger.database(settings).await?).await?;
+    let journals = settings.services()?.journals(ledger.database(settings).await?).await?;
     let progress = progress()?;
     let entries = match output {
         None => archive::export(&journals, ledger_id, BufWriter::new(std::io::stdout()), &progress).await?,
@@ -56,7 +56,7 @@ pub async fn import(settings: &Settings, Import { file, tenant }: Import) -> any
     let main = databases::existing_or_empty(settings).await?;
     let tenant = tenant::get(&main.reader, &tenant).await?;
     let db = databases::migrated(databases::of_tenant(settings, main, &tenant).await?).await?;
-    let journals = settings.wiring()?.journals(db).await?;
+    let journals = settings.services()?.journals(db).await?;
     let progress = progress()?;
     let outcome = archive::import(&journals, &tenant.id, &file, &progress).await?;
     progress.finish_and_clear();

@@ -17,12 +17,12 @@ pub enum Command {
 }
 
 pub async fn run(settings: &Settings, command: Command) -> anyhow::Result<()> {
-    let wiring = settings.wiring()?;
+    let services = settings.services()?;
     let mut is_any_copy = false;
     for db in databases::all(settings).await? {
         let db = databases::migrated(db).await?;
         let installation = Installation::of(&db).await?;
-        if wiring.needs_operator_decision(&db, &installation).await? {
+        if services.needs_operator_decision(&db, &installation).await? {
             is_any_copy = true;
             match command {
                 Command::Resume => installation.resume(&db).await?,

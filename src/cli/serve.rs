@@ -33,7 +33,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         live::check_redis(redis).await?;
     }
     serve_metrics(&settings)?;
-    let (platform, mut background) = Platform::start(location.clone(), settings.wiring()?, settings.policy()).await?;
+    let (platform, mut background) = Platform::start(location.clone(), settings.services()?, settings.policy()).await?;
     let auth = start_auth(&settings, &platform).await?;
     let (listener, address) =
         Listener::bind(address).with_context(|| format!("SERVER_ADDRESS: cannot listen on {address}"))?;
@@ -71,8 +71,8 @@ pub async fn forward(settings: Settings) -> anyhow::Result<()> {
     // Starting the platform would create a database in a mistyped folder.
     databases::existing_or_empty(&settings).await?;
     let location = settings.database.location()?;
-    let wiring = settings.forwarder_wiring()?;
-    let (platform, mut background) = Platform::start(location.clone(), wiring, settings.policy()).await?;
+    let services = settings.forwarder_services()?;
+    let (platform, mut background) = Platform::start(location.clone(), services, settings.policy()).await?;
     let signalled = stop_signal()?;
     println!("Partida is forwarding events from {}", printable(&location.to_string()));
     tokio::select! {

@@ -102,10 +102,10 @@ pub async fn run(settings: &Settings, options: Options) -> anyhow::Result<()> {
 }
 
 async fn create(settings: &Settings, db: &Database, new: NewTenant) -> anyhow::Result<Option<Value>> {
-    let wiring = settings.forwarder_wiring()?;
+    let services = settings.forwarder_services()?;
     let directory = Directory::load(db, settings.access.allowance()).await?;
-    let credentials = tenant::create(db, &wiring.secrets, new).await?;
-    wiring.declare_exchanges_of_new(&directory, credentials.tenant_id.clone()).await;
+    let credentials = tenant::create(db, &services.secrets, new).await?;
+    services.declare_exchanges_of_new(&directory, credentials.tenant_id.clone()).await;
     Ok(credentials.to_json())
 }
 

@@ -22,14 +22,14 @@ pub struct Options {
 }
 
 pub async fn run(settings: &Settings, Options { ledger: only, tenant }: Options) -> anyhow::Result<()> {
-    let wiring = settings.wiring()?;
+    let services = settings.services()?;
     let databases = match only {
         Some(ledger_id) => vec![ledger::Selector { ledger_id, tenant }.database(settings).await?],
         None => databases::all(settings).await?,
     };
     let mut ledgers = Vec::new();
     for db in databases {
-        let journals = wiring.journals(db).await?;
+        let journals = services.journals(db).await?;
         let rows = JournalRow::list(&journals.db.reader, only).await?;
         ledgers.extend(rows.into_iter().map(|row| (journals.clone(), row)));
     }

@@ -110,10 +110,10 @@ impl Resource for Model {
     }
 
     async fn after_insert(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
-        let streams = stream::Head::of_tenant(&change.db, &tenant.id).await?;
+        let streams = stream::StreamBounds::of_tenant(&change.db, &tenant.id).await?;
         let starts = streams
             .iter()
-            .map(|head| delivery::NewDelivery { stream: head.id, webhook_id: Some(self.id), offset: head.end() })
+            .map(|bounds| delivery::NewDelivery { stream: bounds.id, webhook_id: Some(self.id), offset: bounds.end() })
             .collect();
         delivery::start(&change.db, &tenant.id, starts).await
     }
@@ -203,14 +203,14 @@ impl Routes {
         if webhook.disabled_at.is_some() {
             return Err(Code::BadRequest.because("The webhook is disabled. Patch it with `disabled: false` first."));
         }
-        for head in stream::Head::of_tenant(&db.reader, &path.tenant.id).await? {
+        for bounds in stream::StreamBounds::of_tenant(&db.reader, &path.tenant.id).await? {
             let from = match body.0.since {
-                Some(time) => Some(head.offset_at(&db.reader, time).await?),
+                Some(time) => Some(bounds.offset_at(&db.reader, time).await?),
                 None => None,
             };
-            let which = Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(head.id));
+            let which = Delivery::WebhookId.eq(webhook.id).and(Delivery::Stream.eq(bounds.id));
             delivery::restart(&db.writer, which, from).await?;
-            db.commits.notify(head.id);
+            db.commits.notify(bounds.id);
         }
         Ok(NoContent::Done)
     }

@@ -20,7 +20,7 @@ use super::delivery::{self, Column};
 use super::rabbit::Rabbit;
 use super::sender::WebhookSender;
 use super::{OutboxSettings, disabling, retention, stream as streams, webhook, worker};
-use crate::broker::Plan;
+use crate::broker::BrokerLocator;
 use crate::error::Result;
 use crate::ids::{DeliveryId, StreamId};
 use crate::registry::Directory;
@@ -82,10 +82,15 @@ impl LaggingDelivery {
 }
 
 impl Forwarder {
-    /// `plan` says where a tenant's broker is, if there is any.
-    pub fn new(db: Database, settings: OutboxSettings, directory: Arc<Directory>, plan: Option<Plan>) -> Arc<Self> {
+    /// `locate` says where a tenant's broker is, if there is any.
+    pub fn new(
+        db: Database,
+        settings: OutboxSettings,
+        directory: Arc<Directory>,
+        locate: Option<BrokerLocator>,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            rabbit: plan.map(|plan| Rabbit::new(plan, settings.exchanges.clone())),
+            rabbit: locate.map(|locate| Rabbit::new(locate, settings.exchanges.clone())),
             webhooks: WebhookSender::new(settings.targets.clone(), settings.webhook_timeout),
             readers: Semaphore::new(READERS_MAX),
             slots: Cache::builder().time_to_idle(Duration::from_secs(600)).build(),

@@ -2,7 +2,7 @@
 
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QuerySelect, Select};
 
-use super::stream::Head;
+use super::stream::StreamBounds;
 use super::{delivery, webhook};
 use crate::error::Result;
 use crate::ids::{DeliveryId, WebhookId};
@@ -12,7 +12,7 @@ use crate::store::{Database, with_timeout};
 pub struct Progress {
     pub row: delivery::Model,
     /// Both ends of the delivery's stream.
-    pub head: Head,
+    pub bounds: StreamBounds,
     /// Whether the delivery's webhook is disabled.
     pub is_disabled: bool,
 }
@@ -25,12 +25,12 @@ pub async fn find(db: &Database, tenant_id: &str, has_broker: bool, id: Delivery
 /// `select` must find only deliveries of this tenant.
 pub async fn read(db: &Database, tenant_id: &str, select: Select<delivery::Entity>) -> Result<Vec<Progress>> {
     let rows = with_timeout(select.all(&db.reader)).await?;
-    let heads = Head::all(&db.reader, stream::Column::Id.is_in(rows.iter().map(|row| row.stream))).await?;
+    let heads = StreamBounds::all(&db.reader, stream::Column::Id.is_in(rows.iter().map(|row| row.stream))).await?;
     let disabled = disabled_webhooks(db, tenant_id).await?;
     let progress = |row: delivery::Model| {
-        let head = heads.iter().find(|head| head.id == row.stream)?.clone();
+        let bounds = heads.iter().find(|bounds| bounds.id == row.stream)?.clone();
         let is_disabled = row.webhook_id.is_some_and(|id| disabled.contains(&id));
-        Some(Progress { row, head, is_disabled })
+        Some(Progress { row, bounds, is_disabled })
     };
     Ok(rows.into_iter().filter_map(progress).collect())
 }

@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
-use crate::broker::{BrokerConnection, BrokerSettings, PERSISTENT, Plan};
+use crate::broker::{BrokerConnection, BrokerLocator, BrokerSettings, PERSISTENT};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(15);
@@ -62,7 +62,7 @@ impl Exchanges {
 }
 
 pub struct Rabbit {
-    plan: Plan,
+    locate: BrokerLocator,
     exchanges: Exchanges,
     connections: Cache<Uuid, Arc<Connection>>,
     /// The pairs of tenant and type of event whose unrouted events were logged recently.
@@ -70,7 +70,7 @@ pub struct Rabbit {
 }
 
 struct Connection {
-    link: BrokerConnection,
+    broker: BrokerConnection,
     /// A channel serves one page at a time, because lapin may hand a return to the confirm of any message on it.
     idle_channels: Mutex<Vec<Channel>>,
     declared: Mutex<BTreeSet<ShortString>>,
@@ -86,14 +86,14 @@ pub struct Publisher<'a> {
 }
 
 impl Rabbit {
-    pub fn new(plan: Plan, exchanges: Exchanges) -> Self {
+    pub fn new(locate: BrokerLocator, exchanges: Exchanges) -> Self {
         let connections = Cache::builder().time_to_idle(IDLE_TIMEOUT).build();
-        Self { plan, exchanges, connections, warned: Cache::builder().time_to_live(WARNING_INTERVAL).build() }
+        Self { locate, exchanges, connections, warned: Cache::builder().time_to_live(WARNING_INTERVAL).build() }
     }
 
     /// Returns an id that is the same for all tenants that share a connection.
     pub fn connection_of(&self, tenant_id: &str) -> Uuid {
-        (self.plan)(tenant_id).map_or(Uuid::nil(), |settings| connection_id(&settings))
+        (self.locate)(tenant_id).map_or(Uuid::nil(), |settings| connection_id(&settings))
     }
 
     /// Declares a tenant's exchanges, so that consumers can bind before the first event.
@@ -107,18 +107,18 @@ impl Rabbit {
     }
 
     pub async fn publisher<'a>(&'a self, tenant_id: &'a str) -> anyhow::Result<Publisher<'a>> {
-        let settings = (self.plan)(tenant_id)?;
+        let settings = (self.locate)(tenant_id)?;
         let id = connection_id(&settings);
-        if self.connections.get(&id).await.is_some_and(|connection| !connection.link.is_connected()) {
+        if self.connections.get(&id).await.is_some_and(|connection| !connection.broker.is_connected()) {
             self.connections.invalidate(&id).await;
         }
         let connect = async {
-            let link = timeout(CONNECT_TIMEOUT, BrokerConnection::open(&settings.producer, "forwarder")).await;
-            let link = link.context("RabbitMQ does not answer")?.context("cannot connect to RabbitMQ")?;
-            anyhow::Ok(Arc::new(Connection { link, idle_channels: Mutex::default(), declared: Mutex::default() }))
+            let broker = timeout(CONNECT_TIMEOUT, BrokerConnection::open(&settings.producer, "forwarder")).await;
+            let broker = broker.context("RabbitMQ does not answer")?.context("cannot connect to RabbitMQ")?;
+            anyhow::Ok(Arc::new(Connection { broker, idle_channels: Mutex::default(), declared: Mutex::default() }))
         };
         let connection = self.connections.try_get_with(id, connect).await.map_err(|error| anyhow!("{error:#}"))?;
-        connection.link.check()?;
+        connection.broker.check()?;
         Ok(Publisher { rabbit: self, tenant_id, suffix: settings.exchange_suffix, connection })
     }
 }
@@ -132,7 +132,7 @@ impl Connection {
         if let Some(channel) = self.idle_channels.lock().await.pop() {
             return Ok(channel);
         }
-        let channel = self.link.create_channel().await?;
+        let channel = self.broker.create_channel().await?;
         channel.confirm_select(Default::default()).await?;
         Ok(channel)
     }
@@ -257,9 +257,9 @@ impl Publisher<'_> {
     async fn declare_exchange(&self, name: &str) -> anyhow::Result<ShortString> {
         let name = ShortString::try_new(format!("{name}{}", self.suffix))
             .map_err(|_| anyhow!("`{name}` is too long a name"))?;
-        let Connection { link, declared, .. } = &*self.connection;
+        let Connection { broker, declared, .. } = &*self.connection;
         if !declared.lock().await.contains(&name) {
-            link.ensure_exchange(&name, ExchangeKind::Topic).await?;
+            broker.ensure_exchange(&name, ExchangeKind::Topic).await?;
             declared.lock().await.insert(name.clone());
         }
         Ok(name)

@@ -8,7 +8,7 @@ use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOr
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES, type_of};
-use super::stream::{Head, Offset, StreamLedger};
+use super::stream::{Offset, StreamBounds, StreamLedger};
 use crate::error::{Error, Result};
 use crate::ids::PostingId;
 use crate::memory::usage::Usage;
@@ -74,7 +74,7 @@ impl Page {
 /// Reads the wanted events of up to `limit` changes and `limit` postings, between `from` and the end of the stream.
 pub async fn read(
     db: &DatabaseConnection,
-    bounds: &Head,
+    bounds: &StreamBounds,
     from: Offset,
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
@@ -112,7 +112,12 @@ pub async fn read(
     Ok(page)
 }
 
-async fn read_changes(db: &DatabaseConnection, bounds: &Head, from: Offset, limit: u64) -> Result<Vec<change::Model>> {
+async fn read_changes(
+    db: &DatabaseConnection,
+    bounds: &StreamBounds,
+    from: Offset,
+    limit: u64,
+) -> Result<Vec<change::Model>> {
     let numbers = change::Column::Number.between(from.change + 1, bounds.end().change.min(from.change + limit as i64));
     let select = change::Entity::find().filter(change::Column::Stream.eq(bounds.id)).filter(numbers);
     let select = select.order_by_asc(change::Column::Number);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait, Set};
 
-use super::stream::{Head, Offset};
+use super::stream::{Offset, StreamBounds};
 use super::{delivery, disabling};
 use crate::error::Result;
 use crate::store::tables::{change, message, stream};
@@ -37,7 +37,7 @@ pub async fn run(db: &Database, retention: Duration, has_broker: bool) {
 
 async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
     let has_old = Expr::cust(OLDEST_CHANGE).lt(cutoff).or(Expr::cust(OLDEST_POSTING).lt(cutoff));
-    for bounds in Head::all(&db.reader, has_old).await? {
+    for bounds in StreamBounds::all(&db.reader, has_old).await? {
         let deliveries = delivery::all(has_broker).filter(delivery::Column::Stream.eq(bounds.id));
         let deliveries = deliveries.filter(disabling::not_disabled_before(cutoff));
         let deliveries = with_timeout(deliveries.all(&db.reader)).await?;
@@ -52,7 +52,7 @@ async fn sweep(db: &Database, cutoff: Time, has_broker: bool) -> Result<()> {
 }
 
 /// The stream's start moves first, so that a reader can tell that it has missed something.
-async fn remove_before(db: &Database, bounds: &Head, start: Offset) -> Result<()> {
+async fn remove_before(db: &Database, bounds: &StreamBounds, start: Offset) -> Result<()> {
     use stream::Column::{Id, KeptAfterChange, KeptAfterPosting};
     let moved = stream::ActiveModel {
         kept_after_change: Set(start.change),

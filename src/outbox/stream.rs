@@ -53,7 +53,7 @@ pub struct StreamLedger {
 
 /// Both ends of a stream, as of one moment.
 #[derive(Clone, FromQueryResult)]
-pub struct Head {
+pub struct StreamBounds {
     pub id: StreamId,
     organization_id: Option<OrganizationId>,
     changes: i64,
@@ -64,7 +64,7 @@ pub struct Head {
     last_id: Option<PostingId>,
 }
 
-impl Head {
+impl StreamBounds {
     pub async fn of(db: &impl ConnectionTrait, id: StreamId) -> Result<Self> {
         let found = Self::all(db, stream::Column::Id.eq(id)).await?.pop();
         // A tenant's own stream has no row until its first event.

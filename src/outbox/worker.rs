@@ -17,7 +17,7 @@ use super::event::{Event, MESSAGE, OVERDRAFT_TYPES};
 use super::forwarder::Forwarder;
 use super::reader::{self, Page};
 use super::sender::Refusal;
-use super::stream::{Head, Offset};
+use super::stream::{Offset, StreamBounds};
 use super::unrouted::Unrouted;
 use super::{backlog, disabling, webhook};
 use crate::error::Result;
@@ -178,7 +178,7 @@ impl DeliveryWorker<'_> {
     async fn deliver(&self) -> anyhow::Result<Duration> {
         let began = Instant::now();
         let db = &self.forwarder.db.reader;
-        let bounds = Head::of(db, self.delivery.stream).await?;
+        let bounds = StreamBounds::of(db, self.delivery.stream).await?;
         self.skip_to(self.delivery.offset().latest(bounds.start()));
         let passed = match self.delivery.webhook_id {
             Some(id) => match with_timeout(webhook::Entity::find_by_id(id).one(db)).await? {
@@ -196,7 +196,12 @@ impl DeliveryWorker<'_> {
     }
 
     /// Returns roughly how many events it has passed.
-    async fn deliver_to_webhook(&self, bounds: &Head, webhook: &webhook::Model, began: Instant) -> anyhow::Result<u32> {
+    async fn deliver_to_webhook(
+        &self,
+        bounds: &StreamBounds,
+        webhook: &webhook::Model,
+        began: Instant,
+    ) -> anyhow::Result<u32> {
         self.check_client(webhook).await?;
         let wants = |kind: &str| webhook.event_types.admit(kind);
         let mut passed = 0;
@@ -229,7 +234,7 @@ impl DeliveryWorker<'_> {
 
     /// Reads the next page while the broker confirms this one.
     /// Returns a count that sets the pause: [`MANY_EVENTS`] if it took several pages to catch up, or else the pages.
-    async fn deliver_to_broker(&self, bounds: &Head, began: Instant) -> anyhow::Result<u32> {
+    async fn deliver_to_broker(&self, bounds: &StreamBounds, began: Instant) -> anyhow::Result<u32> {
         let Some(rabbit) = &self.forwarder.rabbit else { return Ok(0) };
         let publisher = rabbit.publisher(&self.delivery.tenant_id).await?;
         let mut returned_types = ReturnedTypes::new();
@@ -287,7 +292,7 @@ impl DeliveryWorker<'_> {
     /// Returns `None` at the end of the stream, and while the tenant's deliveries have no memory to spare.
     async fn read(
         &self,
-        bounds: &Head,
+        bounds: &StreamBounds,
         from: Offset,
         limit: u64,
         wants: &(impl Fn(&str) -> bool + Sync),

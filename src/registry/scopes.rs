@@ -51,7 +51,7 @@ impl Scopes {
     }
 
     /// The scopes that the words name. Unknown words are ignored, since an identity provider's tokens have some.
-    pub fn among<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
+    pub fn from_words<'a>(words: impl IntoIterator<Item = &'a str>) -> Self {
         Self(words.into_iter().filter_map(Self::of_word).fold(0, |all, one| all | one.0))
     }
 
@@ -60,7 +60,7 @@ impl Scopes {
         match words.split_whitespace().find(|word| !Self::of_word(word).is_some_and(|scope| self.allows(scope))) {
             Some(word) => Err(format!("has `{word:.100}`, which is not a scope within `{self}`")),
             None if words.trim().is_empty() => Err("is empty".into()),
-            None => Ok(Self::among(words.split_whitespace())),
+            None => Ok(Self::from_words(words.split_whitespace())),
         }
     }
 
@@ -86,7 +86,7 @@ impl Display for Scopes {
         let mut covered = Self::default();
         let mut words = Vec::new();
         for word in Self::words() {
-            let scope = Self::among([word.as_str()]);
+            let scope = Self::from_words([word.as_str()]);
             if self.allows(scope) && !covered.allows(scope) {
                 covered.0 |= scope.0;
                 words.push(word);
@@ -106,7 +106,7 @@ mod tests {
             for wanted in Scopes::words() {
                 let is_wider = held.strip_prefix('*').is_some_and(|verb| wanted.ends_with(verb));
                 assert_eq!(
-                    Scopes::among([&*held]).allows(Scopes::among([&*wanted])),
+                    Scopes::from_words([&*held]).allows(Scopes::from_words([&*wanted])),
                     held == wanted || is_wider,
                     "{held} for {wanted}"
                 );

@@ -28,7 +28,7 @@ pub use self::example::example;
 use self::text::Text;
 use crate::journal::{Limits, live};
 use crate::registry::Secrets;
-use crate::tenancy::{Policy, Wiring};
+use crate::tenancy::{Policy, Services};
 
 #[derive(Config)]
 pub struct Settings {
@@ -140,18 +140,18 @@ impl Settings {
         }
     }
 
-    pub fn wiring(&self) -> anyhow::Result<Wiring> {
+    pub fn services(&self) -> anyhow::Result<Services> {
         let idle = seconds(self.server.idle);
         let redis = self.redis.address()?.map(|address| live::Redis::new(address, idle)).transpose()?;
-        Ok(Wiring { redis, only_forwards: false, ..self.forwarder_wiring()? })
+        Ok(Services { redis, only_forwards: false, ..self.forwarder_services()? })
     }
 
     /// Returns the wiring of a process that only forwards events, and so has no live state.
-    pub fn forwarder_wiring(&self) -> anyhow::Result<Wiring> {
+    pub fn forwarder_services(&self) -> anyhow::Result<Services> {
         let tail_bytes = usize::from(self.server.tail_mb.get()) << 20;
         let idle = seconds(self.server.idle);
         let slots = || Arc::new(Semaphore::new(self.access.brokers_max.get().into()));
-        Ok(Wiring {
+        Ok(Services {
             redis: None,
             broker: self.broker.settings()?,
             broker_slots: self.access.has_many_tenants.then(slots),

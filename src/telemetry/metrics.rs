@@ -37,7 +37,7 @@ pub enum Incident {
 
 /// A gauge without labels.
 #[derive(Clone, Copy)]
-pub enum Level {
+pub enum GaugeName {
     UnrecordedEntries,
     QueueBacklog,
     BreakerState,
@@ -47,7 +47,7 @@ pub enum Level {
 
 /// Installs the recorder, and starts each metric at zero so that an alert sees its first rise.
 pub fn start_metrics() {
-    use {Incident::*, Level::*};
+    use {GaugeName::*, Incident::*};
     LazyLock::force(&PROMETHEUS);
     for incident in [Fallback, Recovery, Quarantine] {
         incident.counter().absolute(0);
@@ -90,7 +90,7 @@ impl Incident {
     }
 }
 
-impl Level {
+impl GaugeName {
     pub fn set(self, value: f64) {
         self.gauge().set(value);
     }
@@ -107,13 +107,13 @@ impl Level {
 }
 
 /// What one database or one broker adds to a gauge. Dropping it subtracts that again.
-pub struct Share {
-    level: Level,
+pub struct GaugePart {
+    level: GaugeName,
     value: f64,
 }
 
-impl Share {
-    pub fn of(level: Level) -> Self {
+impl GaugePart {
+    pub fn of(level: GaugeName) -> Self {
         Self { level, value: 0.0 }
     }
 
@@ -123,7 +123,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for GaugePart {
     fn drop(&mut self) {
         self.set(0.0);
     }

@@ -9,9 +9,9 @@ use anyhow::{bail, ensure};
 use sea_orm::{EntityTrait, QuerySelect};
 use tokio::time::sleep;
 
-use super::Wiring;
+use super::Services;
 use super::redis_claim::{REPLACED, has_running_copy};
-use crate::broker::Plan;
+use crate::broker::BrokerLocator;
 use crate::ids::DEFAULT_TENANT;
 use crate::store::Database;
 use crate::store::installation::Installation;
@@ -21,12 +21,12 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const OPERATOR_ADVICE: &str = "If this database is to replace the other, stop the other's servers and run \
     `partida copy resume`. If it is to run beside the other, run `partida copy separate`";
 
-impl Wiring {
+impl Services {
     /// Returns the installation to serve a database as. If that is for an operator to decide, it waits until one has.
     pub(super) async fn installation_for_serving(
         &self,
         db: &Database,
-        plan: impl Fn(&Installation) -> Option<Plan>,
+        locate: impl Fn(&Installation) -> Option<BrokerLocator>,
     ) -> anyhow::Result<Installation> {
         let mut last_logged = String::new();
         loop {
@@ -37,8 +37,8 @@ impl Wiring {
                     return self.check_redis_of_original(db, &installation).await;
                 }
                 self.check_redis_of_copy(&installation).await?;
-                match plan(&installation) {
-                    Some(plan) => check_brokers(db, &plan).await,
+                match locate(&installation) {
+                    Some(locate) => check_brokers(db, &locate).await,
                     None => Ok(()),
                 }
             };
@@ -104,11 +104,11 @@ impl Wiring {
 }
 
 /// Fails if the original may have a queue on the broker of any tenant.
-async fn check_brokers(db: &Database, plan: &Plan) -> anyhow::Result<()> {
+async fn check_brokers(db: &Database, locate: &BrokerLocator) -> anyhow::Result<()> {
     let select = journal::Entity::find().select_only().column(journal::Column::TenantId).distinct();
     let tenant_ids: Vec<String> = select.into_tuple().all(&db.reader).await?;
     for tenant_id in tenant_ids.iter().map(String::as_str).chain([DEFAULT_TENANT]) {
-        match async { plan(tenant_id)?.has_queue().await }.await {
+        match async { locate(tenant_id)?.has_queue().await }.await {
             Ok(has_queue) => ensure!(!has_queue, "this database is a copy of one that has a queue on the same broker"),
             Err(error) => bail!("this database is a copy, and may share RabbitMQ with the original: {error:#}"),
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use backon::BackoffBuilder;
 use futures_util::{StreamExt, stream};
 
-use super::Wiring;
+use super::Services;
 use crate::ids::DEFAULT_TENANT;
 use crate::outbox::Rabbit;
 use crate::registry::Directory;
@@ -16,9 +16,9 @@ const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Several tenants are handled at once, so that one tenant's silent broker does not delay the others.
 const TENANTS_AT_ONCE: usize = 16;
 
-impl Wiring {
+impl Services {
     /// Declares the exchanges of a tenant that has just been created. A failure is logged, and left to
-    /// [`Wiring::keep_exchanges_declared`].
+    /// [`Services::keep_exchanges_declared`].
     pub async fn declare_exchanges_of_new(&self, directory: &Arc<Directory>, tenant_id: Option<String>) {
         directory.refresh().await.ok();
         self.declare_exchanges(directory, tenant_id.into_iter().collect()).await;
@@ -44,8 +44,8 @@ impl Wiring {
         if tenant_ids.is_empty() {
             return Vec::new();
         }
-        let Some(plan) = self.broker_plan(directory, None) else { return Vec::new() };
-        let rabbit = &Rabbit::new(plan, self.outbox.exchanges.clone());
+        let Some(locate) = self.broker_locator(directory, None) else { return Vec::new() };
+        let rabbit = &Rabbit::new(locate, self.outbox.exchanges.clone());
         let declare = |tenant: String| async move {
             if let Err(error) = rabbit.declare_exchanges(&tenant).await {
                 tracing::warn!(tenant, "cannot declare the exchanges of events just now: {error:#}");

@@ -9,4 +9,4 @@ mod serving;
 
 pub use platform::{Platform, Policy};
 pub use scope::{InLedger, InOrganization, Tenant};
-pub use serving::Wiring;
+pub use serving::Services;

@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use super::serving::DatabaseRole;
-use super::{Tenant, Wiring};
+use super::{Services, Tenant};
 use crate::error::{Code, Error, Result};
 use crate::ids::{DEFAULT_TENANT, LedgerId, OrganizationId};
 use crate::journal::Journals;
@@ -41,7 +41,7 @@ pub struct Platform {
     pub main: Arc<Journals>,
     pub directory: Arc<Directory>,
     pub policy: Policy,
-    pub wiring: Arc<Wiring>,
+    pub services: Arc<Services>,
     /// The numbers of ledgers, by tenant, organization and ledger. That a ledger does not exist is never cached.
     pub(super) ledgers: Cache<(String, OrganizationId, LedgerId), LedgerNumber>,
     /// The tenants' own databases, by the name of their secret. Dropping an entry stops serving its database.
@@ -62,16 +62,16 @@ impl Platform {
     /// Also returns the main database's background work, which ends early only if the server cannot go on.
     pub async fn start(
         location: Location,
-        wiring: Wiring,
+        services: Services,
         policy: Policy,
     ) -> anyhow::Result<(Arc<Self>, JoinHandle<anyhow::Result<()>>)> {
-        let database = wiring.open(location).await?;
+        let database = services.open(location).await?;
         let directory = Directory::load(&database.db, policy.allowance).await?;
         let platform = Arc::new(Self {
-            main: wiring.served_journals(&database.db, &directory, DatabaseRole::Main).await?,
+            main: services.served_journals(&database.db, &directory, DatabaseRole::Main).await?,
             directory,
             policy,
-            wiring: Arc::new(wiring),
+            services: Arc::new(services),
             ledgers: Cache::builder().max_capacity(LEDGERS_CACHED_MAX).time_to_live(LEDGERS_CACHED_FOR).build(),
             own_databases: Mutex::default(),
             stop: CancellationToken::new(),
@@ -79,11 +79,11 @@ impl Platform {
         });
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(platform.clone().follow_registry()));
         let declare =
-            platform.wiring.clone().keep_exchanges_declared(platform.directory.clone(), policy.has_many_tenants);
+            platform.services.clone().keep_exchanges_declared(platform.directory.clone(), policy.has_many_tenants);
         tokio::spawn(platform.stop.clone().run_until_cancelled_owned(declare));
         let this = platform.clone();
         let work =
-            async move { database.run(&this.wiring, &this.directory, this.main.clone(), this.stop.clone()).await };
+            async move { database.run(&this.services, &this.directory, this.main.clone(), this.stop.clone()).await };
         let work = platform.tasks.spawn(work);
         Ok((platform, work))
     }
@@ -121,7 +121,7 @@ impl Platform {
     async fn follow_registry(self: Arc<Self>) {
         loop {
             if self.policy.has_many_tenants {
-                let names = self.wiring.secrets.databases(self.directory.tenants_with_own_database());
+                let names = self.services.secrets.databases(self.directory.tenants_with_own_database());
                 for name in &names {
                     self.own_database(name);
                 }
@@ -158,7 +158,7 @@ impl Platform {
     ) {
         let mut pauses = crate::retry::backoff(1000, 5000).build();
         let serve = || async {
-            let open = self.wiring.open(self.wiring.secrets.database(&name)?);
+            let open = self.services.open(self.services.secrets.database(&name)?);
             let Some(database) = stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
             let owners = self
                 .directory
@@ -166,10 +166,10 @@ impl Platform {
                 .into_iter()
                 .filter(|tenant| tenant.database_secret.as_ref() == Some(&name));
             database.check_owners(owners.map(|tenant| tenant.id)).await?;
-            let journals = self.wiring.served_journals(&database.db, &self.directory, DatabaseRole::TenantsOwn);
+            let journals = self.services.served_journals(&database.db, &self.directory, DatabaseRole::TenantsOwn);
             let Some(journals) = stop.run_until_cancelled(journals).await.transpose()? else { return Ok(()) };
             opened.send_replace(Some(journals.clone()));
-            database.run(&self.wiring, &self.directory, journals, stop.clone()).await
+            database.run(&self.services, &self.directory, journals, stop.clone()).await
         };
         while let Err(error) = serve().await {
             opened.send_replace(None);

@@ -45,12 +45,12 @@ impl Tenant {
     }
 
     pub fn targets(&self) -> &Targets {
-        &self.platform.wiring.outbox.targets
+        &self.platform.services.outbox.targets
     }
 
     /// Whether events go to RabbitMQ.
     pub fn has_broker(&self) -> bool {
-        self.platform.wiring.broker.is_some()
+        self.platform.services.broker.is_some()
     }
 
     /// Other replicas may show a deleted ledger for some seconds more, but none lets it change.

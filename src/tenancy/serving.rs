@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::redis_claim;
-use crate::broker::{BrokerSettings, Brokers, Plan};
+use crate::broker::{BrokerLocator, BrokerSettings, Brokers};
 use crate::ids::DEFAULT_TENANT;
 use crate::journal::queue::bulk::BulkRecorder;
 use crate::journal::{Journals, Limits, live};
@@ -26,7 +26,7 @@ use crate::upkeep::{self, SyncSettings};
 const STOP_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// What every database of an installation is served with.
-pub struct Wiring {
+pub struct Services {
     pub redis: Option<live::Redis>,
     pub broker: Option<BrokerSettings>,
     /// Has a permit for each tenant that may publish at a time. It is `None` if there is only one tenant.
@@ -51,7 +51,7 @@ pub struct OpenDatabase {
     lock: Option<Lock>,
 }
 
-impl Wiring {
+impl Services {
     pub(super) async fn open(&self, location: Location) -> anyhow::Result<OpenDatabase> {
         let db = Database::connect_for(Purpose::Serving, location.clone()).await?;
         let lock = if self.only_forwards { None } else { Some(Lock::take(&location, self.redis.is_some()).await?) };
@@ -78,17 +78,17 @@ impl Wiring {
         if self.only_forwards {
             return self.journals(db.clone()).await;
         }
-        let plan = |installation: &Installation| self.broker_plan(directory, Some(installation.clone()));
-        let installation = self.installation_for_serving(db, plan).await?;
+        let locate = |installation: &Installation| self.broker_locator(directory, Some(installation.clone()));
+        let installation = self.installation_for_serving(db, locate).await?;
         if let Some(redis) = &self.redis {
             redis_claim::renew(redis, db, &installation).await?;
         }
         let mut brokers = None;
-        if let (Some(shared), Some(plan)) = (&self.broker, plan(&installation)) {
+        if let (Some(shared), Some(locate)) = (&self.broker, locate(&installation)) {
             let is_pinned = role == DatabaseRole::Main && self.broker_slots.is_none();
             let pinned = is_pinned.then_some((DEFAULT_TENANT.into(), shared.of_installation(&installation)?));
             let slots = self.broker_slots.clone().unwrap_or_else(|| Arc::new(Semaphore::new(0)));
-            brokers = Some(Brokers::new(pinned, plan, shared.is_async, slots, self.limits.idle));
+            brokers = Some(Brokers::new(pinned, locate, shared.is_async, slots, self.limits.idle));
         }
         Ok(self.start_journals(db.clone(), &installation, brokers))
     }
@@ -102,7 +102,11 @@ impl Wiring {
     }
 
     /// Says where each tenant's broker is. Only the queue depends on the installation, so events need none.
-    pub(super) fn broker_plan(&self, directory: &Arc<Directory>, installation: Option<Installation>) -> Option<Plan> {
+    pub(super) fn broker_locator(
+        &self,
+        directory: &Arc<Directory>,
+        installation: Option<Installation>,
+    ) -> Option<BrokerLocator> {
         let shared = self.broker.clone()?;
         let directory = directory.clone();
         let secrets = self.secrets.clone();
@@ -133,26 +137,26 @@ impl OpenDatabase {
     /// Does the background work until `stop`, and then finishes what the journals have taken on.
     pub(super) async fn run(
         mut self,
-        wiring: &Wiring,
+        services: &Services,
         directory: &Arc<Directory>,
         journals: Arc<Journals>,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let mut background = JoinSet::new();
-        if wiring.only_forwards {
+        if services.only_forwards {
             background.spawn(notifications::receive(self.db.clone()));
         } else {
-            background.spawn(upkeep::run(journals.clone(), wiring.sync));
+            background.spawn(upkeep::run(journals.clone(), services.sync));
             background.spawn(consume(journals.clone()));
         }
-        if wiring.only_forwards || wiring.outbox.forwards {
-            let plan = wiring.broker_plan(directory, None);
-            background.spawn(Forwarder::new(self.db.clone(), wiring.outbox.clone(), directory.clone(), plan).run());
+        if services.only_forwards || services.outbox.forwards {
+            let locate = services.broker_locator(directory, None);
+            background.spawn(Forwarder::new(self.db.clone(), services.outbox.clone(), directory.clone(), locate).run());
         } else {
             background.spawn(notifications::send(self.db.clone()));
         }
         let installation = Installation::of(&self.db).await?;
-        let claim = wiring.redis.as_ref().map(|redis| redis_claim::keep_renewing(redis, &self.db, &installation));
+        let claim = services.redis.as_ref().map(|redis| redis_claim::keep_renewing(redis, &self.db, &installation));
         let result = tokio::select! {
             () = stop.cancelled() => Ok(()),
             Some(taken) = OptionFuture::from(self.lock.as_mut().map(Lock::keep)) => Err(taken),
@@ -162,8 +166,8 @@ impl OpenDatabase {
         let finish = async {
             journals.finish().await;
             background.shutdown().await;
-            if wiring.redis.is_none() && !wiring.only_forwards && result.is_ok() {
-                upkeep::finish(&journals, wiring.sync).await
+            if services.redis.is_none() && !services.only_forwards && result.is_ok() {
+                upkeep::finish(&journals, services.sync).await
             } else {
                 Ok(())
             }

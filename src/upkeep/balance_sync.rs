@@ -13,7 +13,7 @@ use crate::ids::EpochId;
 use crate::journal::Journals;
 use crate::store::tables::journal::{self, State};
 use crate::store::{Database, JournalRow, figures, with_timeout};
-use crate::telemetry::{Level, Share};
+use crate::telemetry::{GaugeName, GaugePart};
 use crate::values::Time;
 
 /// The most balances that one round takes from one ledger.
@@ -39,7 +39,7 @@ pub struct SyncSettings {
 pub async fn run(journals: &Journals, active: ActiveJournals, settings: SyncSettings) {
     // A ledger that has caught up is left alone until then.
     let mut resting = HashMap::<EpochId, Instant>::new();
-    let mut lag = Share::of(Level::BalanceSyncLag);
+    let mut lag = GaugePart::of(GaugeName::BalanceSyncLag);
     let mut caught_up_at = Instant::now();
     loop {
         let rows = active.borrow().clone();

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::journal::{Journals, epoch};
 use crate::store::tables::journal::{self, State};
 use crate::store::with_timeout;
-use crate::telemetry::{Level, Share};
+use crate::telemetry::{GaugeName, GaugePart};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// How many ledgers are worked on at once.
@@ -41,7 +41,7 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
 }
 
 async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::Model]>>) {
-    let mut halted = Share::of(Level::HaltedLedgers);
+    let mut halted = GaugePart::of(GaugeName::HaltedLedgers);
     loop {
         match in_use(journals).await {
             Ok(rows) => {

@@ -12,7 +12,7 @@ use crate::ids::EpochId;
 use crate::journal::Journals;
 use crate::journal::epoch::{self, Closed, EpochStatus};
 use crate::store::tables::journal::{Model as Journal, State};
-use crate::telemetry::{Level, Share};
+use crate::telemetry::{GaugeName, GaugePart};
 
 const INTERVAL: Duration = Duration::from_millis(800);
 /// A tail that has not shrunk for this long has lost its writer, its consumer or a message.
@@ -34,7 +34,7 @@ enum Checkup {
 
 pub async fn run(journals: &Journals, mut active: ActiveJournals) {
     let mut seen = HashMap::<EpochId, Seen>::new();
-    let mut unrecorded = Share::of(Level::UnrecordedEntries);
+    let mut unrecorded = GaugePart::of(GaugeName::UnrecordedEntries);
     while active.changed().await.is_ok() {
         let rows = active.borrow_and_update().clone();
         let checkups: Vec<_> = rows

@@ -6,7 +6,7 @@ use crate::error::{Code, Error, Result};
 use crate::http::page::{invalid_cursor, read_cursor, write_cursor};
 use crate::ids::{PostingId, StreamId};
 use crate::outbox::Bookmark;
-use crate::outbox::stream::{Head, Offset};
+use crate::outbox::stream::{Offset, StreamBounds};
 use crate::store::Database;
 use crate::values::Time;
 
@@ -21,27 +21,27 @@ struct Cursor {
     begun_posting: Option<PostingId>,
 }
 
-pub async fn write(db: &Database, head: &Head, offset: Offset) -> Result<String> {
-    let Bookmark { change_time, begun_posting, .. } = Bookmark::at(&db.reader, head, offset).await?;
-    Ok(write_cursor(&(head.id, offset, change_time, begun_posting)))
+pub async fn write(db: &Database, bounds: &StreamBounds, offset: Offset) -> Result<String> {
+    let Bookmark { change_time, begun_posting, .. } = Bookmark::at(&db.reader, bounds, offset).await?;
+    Ok(write_cursor(&(bounds.id, offset, change_time, begun_posting)))
 }
 
-pub async fn read(db: &Database, head: &Head, text: &str) -> Result<Offset> {
+pub async fn read(db: &Database, bounds: &StreamBounds, text: &str) -> Result<Offset> {
     let Cursor { stream, offset, change_time, begun_posting } = read_cursor(text)?;
-    if stream != head.id {
+    if stream != bounds.id {
         return Err(invalid_cursor());
     }
-    check_kept(head, offset)?;
+    check_kept(bounds, offset)?;
     let bookmark = Bookmark { offset, change_time, begun_posting };
-    if bookmark.is_lost(&db.reader, head).await? {
+    if bookmark.is_lost(&db.reader, bounds).await? {
         return Err(refusal("follows events that were lost when the database went back"));
     }
     Ok(offset)
 }
 
 /// Refuses an offset whose events have been deleted because of their age.
-pub fn check_kept(head: &Head, offset: Offset) -> Result<()> {
-    if offset.is_before(head.start()) {
+pub fn check_kept(bounds: &StreamBounds, offset: Offset) -> Result<()> {
+    if offset.is_before(bounds.start()) {
         return Err(refusal("is older than the events that are kept, so some have been missed"));
     }
     Ok(())

@@ -78,15 +78,15 @@ pub async fn list(tenant: &Tenant, listing: Listing<Delivery>) -> Result<Reply<P
 
 pub async fn replay(tenant: &Tenant, id: DeliveryId, replay: DeliveryReplay) -> Result<Reply<Delivery>> {
     let db = tenant.db();
-    let head = find(tenant, id).await?.head;
+    let bounds = find(tenant, id).await?.bounds;
     let from = match (replay.cursor, replay.since) {
         (Some(_), Some(_)) => return Err(Code::InvalidField.field("since", "cannot go with `cursor`")),
-        (Some(text), None) => Some(cursor::read(db, &head, &text).await?),
-        (None, Some(time)) => Some(head.offset_at(&db.reader, time).await?),
+        (Some(text), None) => Some(cursor::read(db, &bounds, &text).await?),
+        (None, Some(time)) => Some(bounds.offset_at(&db.reader, time).await?),
         (None, None) => None,
     };
     delivery::restart_one(&db.writer, id, from).await?;
-    db.commits.notify(head.id);
+    db.commits.notify(bounds.id);
     Ok(Reply::of(&find(tenant, id).await?.into()))
 }
 
@@ -96,11 +96,11 @@ async fn find(tenant: &Tenant, id: DeliveryId) -> Result<Progress> {
 }
 
 impl From<Progress> for Delivery {
-    fn from(Progress { row, head, is_disabled }: Progress) -> Self {
-        let offset = row.offset().latest(head.start());
+    fn from(Progress { row, bounds, is_disabled }: Progress) -> Self {
+        let offset = row.offset().latest(bounds.start());
         let state = if is_disabled {
             DeliveryState::Disabled
-        } else if !offset.is_before(head.end()) {
+        } else if !offset.is_before(bounds.end()) {
             DeliveryState::Idle
         } else if row.failures > 0 {
             DeliveryState::Failing
@@ -111,7 +111,7 @@ impl From<Progress> for Delivery {
             id: row.id,
             destination: if row.webhook_id.is_some() { Destination::Webhook } else { Destination::Rabbitmq },
             webhook_id: row.webhook_id,
-            ledger_id: head.ledger().map(|ledger| ledger.ids.ledger_id),
+            ledger_id: bounds.ledger().map(|ledger| ledger.ids.ledger_id),
             cursor: write_cursor(&(row.stream, offset)),
             failures: row.failures,
             last_error: row.last_error,

@@ -7,7 +7,7 @@ use super::cursor;
 use crate::error::{Code, Result};
 use crate::http::{Reply, pagination};
 use crate::ids::StreamId;
-use crate::outbox::stream::Head;
+use crate::outbox::stream::StreamBounds;
 use crate::outbox::{Event, Patterns, reader};
 use crate::tenancy::Tenant;
 
@@ -42,28 +42,28 @@ pub async fn page(
 
     let _slot = tenant.slow_query_slot().await;
     let db = &tenant.db().reader;
-    let head = Head::of(db, stream).await?;
+    let bounds = StreamBounds::of(db, stream).await?;
     let sent = match cursor.filter(|cursor| !cursor.is_empty()) {
-        Some(text) => Some(cursor::read(tenant.db(), &head, &text).await?),
+        Some(text) => Some(cursor::read(tenant.db(), &bounds, &text).await?),
         None => None,
     };
-    let mut end = sent.unwrap_or(head.start());
+    let mut end = sent.unwrap_or(bounds.start());
     let mut items = Vec::new();
     for _ in 0..PAGES_MAX {
         let room = limit as usize - items.len();
         let has_enough = if is_filtered { room == 0 } else { !items.is_empty() };
         let is_large = items.iter().map(Event::bytes).sum::<usize>() >= BYTES_ENOUGH;
-        if has_enough || is_large || !end.is_before(head.end()) {
+        if has_enough || is_large || !end.is_before(bounds.end()) {
             break;
         }
-        let read = reader::read(db, &head, end, read_at_once, &|kind| types.admit(kind)).await?;
+        let read = reader::read(db, &bounds, end, read_at_once, &|kind| types.admit(kind)).await?;
         end = if read.events.len() > room { read.events[room - 1].offset_after } else { read.end };
         items.extend(read.events.into_iter().take(room).map(|item| item.event));
     }
     // Old events may have been deleted while the pages were read.
     if let Some(offset) = sent {
-        cursor::check_kept(&Head::of(db, stream).await?, offset)?;
+        cursor::check_kept(&StreamBounds::of(db, stream).await?, offset)?;
     }
-    let next_cursor = cursor::write(tenant.db(), &head, end).await?;
-    Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(head.end()) }))
+    let next_cursor = cursor::write(tenant.db(), &bounds, end).await?;
+    Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(bounds.end()) }))
 }
