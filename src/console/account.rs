@@ -1,6 +1,6 @@
 //! The page of one account: its balances, a chart, its open holds and its statement.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::Response;
 
 use super::download::{self, CsvDownload};
@@ -58,7 +58,7 @@ pub async fn show(mut request: PageRequest) -> Result<Response> {
     Ok(if starts_download { csv.start_after_load(&request, page) } else { page })
 }
 
-fn balance_summary(balance: &Balance, asset: &str) -> Markup {
+fn balance_summary(balance: &Balance, asset: &str) -> Html {
     html! {
         dl.balance-summary {
             div {
@@ -70,7 +70,7 @@ fn balance_summary(balance: &Balance, asset: &str) -> Markup {
     }
 }
 
-fn period_form(request: &PageRequest, balances: &[Balance]) -> Markup {
+fn period_form(request: &PageRequest, balances: &[Balance]) -> Html {
     let mut keys: Vec<&str> = balances.iter().map(|balance| balance.key.as_str()).collect();
     // A deleted balance still has a statement, so the selected key is offered even if the account no longer has it.
     if !keys.contains(&request.field("balance_key")) {
@@ -87,7 +87,7 @@ fn period_form(request: &PageRequest, balances: &[Balance]) -> Markup {
     }
 }
 
-fn balances_table(request: &PageRequest, balances: &[Balance], asset: &str) -> Markup {
+fn balances_table(request: &PageRequest, balances: &[Balance], asset: &str) -> Html {
     let rows = balances.iter().map(|balance| {
         let mut query = request.field_pairs(&["start_date", "end_date"]);
         query.push(("balance_key", &balance.key));
@@ -103,7 +103,7 @@ fn balances_table(request: &PageRequest, balances: &[Balance], asset: &str) -> M
     ui::table([Text("Key"), Number("On hold"), Number("Balance")], rows)
 }
 
-async fn chart(request: &PageRequest, asset: &str) -> Result<Markup> {
+async fn chart(request: &PageRequest, asset: &str) -> Result<Html> {
     let full_chart_url = request.current_url_with("chart", "wait");
     let wants_every_operation = request.field("chart") == "wait";
     let Some(history) = history::read(request, wants_every_operation).await? else {
@@ -125,7 +125,7 @@ async fn chart(request: &PageRequest, asset: &str) -> Result<Markup> {
     })
 }
 
-async fn open_holds(request: &PageRequest, account: &Account) -> Result<Markup> {
+async fn open_holds(request: &PageRequest, account: &Account) -> Result<Html> {
     let id = account.id.to_string();
     let query = [("account_id", &*id), ("status", "PENDING"), ("sort_order", "desc"), ("limit", "5")];
     let page: ListPage<Transaction> = request.get("transactions", &query).await?;

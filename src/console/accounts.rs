@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use poem::Response;
 use serde_json::json;
 use uuid::Uuid;
@@ -43,7 +43,7 @@ pub async fn list(request: PageRequest) -> Result<Response> {
     layout::page(&request, heading, ui::card("", content))
 }
 
-async fn search_results(request: &PageRequest) -> Result<Markup> {
+async fn search_results(request: &PageRequest) -> Result<Html> {
     let search_text = request.field("q");
     let Matches { accounts, has_more } = find_matches(request, search_text).await?;
     let mut rows = Vec::new();
@@ -106,11 +106,11 @@ fn is_empty(balance: &Balance) -> bool {
     balance.net() == Amount::ZERO && balance.on_hold == Amount::ZERO
 }
 
-fn row(request: &PageRequest, account: &Account, balance: Option<&Balance>) -> [Markup; 5] {
+fn row(request: &PageRequest, account: &Account, balance: Option<&Balance>) -> [Html; 5] {
     let key = balance.map_or(DEFAULT_KEY, |balance| &balance.key);
     let money_or_dash = |amount: Option<Amount>| match amount {
         Some(amount) => ui::money(amount, &account.asset_code),
-        None => "—".render(),
+        None => "—".to_html(),
     };
     [
         html! {
@@ -118,7 +118,7 @@ fn row(request: &PageRequest, account: &Account, balance: Option<&Balance>) -> [
             @if account.blocked { " " (ui::status_badge("BLOCKED")) }
             @if balance.is_some_and(Balance::is_overdrawn) { " " (ui::status_badge("OVERDRAWN")) }
         },
-        account.name.render(),
+        account.name.to_html(),
         html! { span.muted { (account.r#type) } },
         money_or_dash(balance.map(|balance| balance.on_hold)),
         money_or_dash(balance.map(Balance::net)),
@@ -126,7 +126,7 @@ fn row(request: &PageRequest, account: &Account, balance: Option<&Balance>) -> [
 }
 
 /// Links to one balance of an account. The text is the alias, plus the balance's key unless that is the default.
-pub fn link(request: &PageRequest, id: Uuid, alias: &str, key: &str, query: &QueryPairs) -> Markup {
+pub fn link(request: &PageRequest, id: Uuid, alias: &str, key: &str, query: &QueryPairs) -> Html {
     let named_key = if key == DEFAULT_KEY { "" } else { key };
     let href = request.url(&format!("accounts/{id}"), &[query, &[("balance_key", named_key)]].concat());
     html! {

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use chrono::TimeDelta;
-use maud::{Markup, PreEscaped, html};
+use maud::{Html, html};
 use plotters::coord::types::RangedCoordi64;
 use plotters::prelude::*;
 use poem::http::StatusCode;
@@ -33,7 +33,7 @@ struct Size {
 
 /// Renders the chart in two sizes, of which the style sheet shows one. Scaling a single SVG down to a phone's width
 /// would make its labels too small to read.
-pub fn render(history: &History, asset: &str) -> Result<Markup> {
+pub fn render(history: &History, asset: &str) -> Result<Html> {
     let points = &history.points;
     let svg = |size| draw(points, size).map_err(|error| PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error));
     let describe = |point: &Point| format!("{} on {}", point.balance, point.time.0.date_naive());
@@ -47,8 +47,8 @@ pub fn render(history: &History, asset: &str) -> Result<Markup> {
         [Detail::new(lowest_label, ui::money(lowest, asset)), Detail::new(highest_label, ui::money(highest, asset))];
     Ok(html! {
         div.chart role="img" aria-label=(label) {
-            div.for-wide { (PreEscaped(svg(WIDE)?)) }
-            div.for-narrow { (PreEscaped(svg(NARROW)?)) }
+            div.for-wide { (Html::from_already_escaped(svg(WIDE)?)) }
+            div.for-narrow { (Html::from_already_escaped(svg(NARROW)?)) }
         }
         (ui::description_list(extremes))
     })

@@ -1,6 +1,6 @@
 //! The response to a form that has succeeded.
 
-use maud::Markup;
+use maud::Html;
 use poem::Response;
 use serde::de::IgnoredAny;
 
@@ -14,7 +14,7 @@ pub struct Confirmation<'a> {
     /// The API paths that the viewer must be able to read for that page to work.
     pub required_api_paths: &'a [&'a str],
     /// A summary of the API's response, which is shown instead if the viewer cannot open that page.
-    pub fallback: Markup,
+    pub fallback: Html,
 }
 
 /// Redirects to the page with the result, or shows the fallback if that page would fail. The form has succeeded, so the

@@ -1,6 +1,6 @@
 //! The state of event delivery to each webhook and to RabbitMQ, for one ledger or for the whole tenant.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use poem::Response;
 use serde_json::json;
 use uuid::Uuid;
@@ -62,8 +62,8 @@ fn destination<'a>(delivery: &Delivery, webhooks: &'a [Webhook]) -> &'a str {
     }
 }
 
-fn row(request: &PageRequest, delivery: &Delivery, webhooks: &[Webhook]) -> [Markup; 5] {
-    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".render(), ui::timestamp);
+fn row(request: &PageRequest, delivery: &Delivery, webhooks: &[Webhook]) -> [Html; 5] {
+    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".to_html(), ui::timestamp);
     let is_failing = delivery.state == "failing";
     [
         html! {

@@ -3,7 +3,7 @@
 //! The button submits the filters as they are in the form. If the viewer has edited them since the page was rendered,
 //! the browser is first redirected to the page with the new filters, and that page starts the download.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::http::header;
 use poem::{IntoResponse, Response};
 
@@ -30,7 +30,7 @@ pub struct CsvDownload {
 
 impl CsvDownload {
     /// Place this after the form's own submit button, because pressing Enter activates the first one.
-    pub fn button(&self, request: &PageRequest) -> Markup {
+    pub fn button(&self, request: &PageRequest) -> Html {
         html! {
             button.button form=(FORM_ID) formaction=(request.url(&self.file, &[]))
                 name=(RENDERED_FILTERS_PARAMETER) value=(self.encoded_filters(request)) { "Download CSV" }

@@ -1,6 +1,6 @@
 //! Why a page or an action failed, and what its viewer can do about it.
 
-use maud::{Markup, Render};
+use maud::{Output, ToHtml};
 use poem::http::StatusCode;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -67,10 +67,10 @@ impl PageError {
     }
 }
 
-impl Render for PageError {
-    fn render(&self) -> Markup {
+impl ToHtml for PageError {
+    fn append_html_to(&self, output: &mut Output) {
         let message = backticks_to_quotes(&self.message);
-        ui::alert(Tone::Danger, &self.title, &format!("{message} {}", self.advice()))
+        output.push(ui::alert(Tone::Danger, &self.title, &format!("{message} {}", self.advice())));
     }
 }
 

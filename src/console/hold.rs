@@ -1,6 +1,6 @@
 //! Capturing or cancelling a hold. The ledger settles a hold only once, so these forms need no idempotency key.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::Response;
 use poem::http::StatusCode;
 use serde_json::json;
@@ -12,7 +12,7 @@ use super::transaction;
 use super::ui::{self, InputKind};
 use crate::error::Code;
 
-pub fn forms(request: &PageRequest, hold: &Transaction) -> Markup {
+pub fn forms(request: &PageRequest, hold: &Transaction) -> Html {
     let all = format!("All {}", ui::format_amount(hold.amount, &hold.asset_code));
     html! {
         p.muted { "Capturing pays the destination, and releases what is not captured." }

@@ -1,6 +1,6 @@
 //! Choosing an organization and a ledger, and creating a ledger.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::Response;
 use serde_json::json;
 
@@ -43,7 +43,7 @@ pub async fn create_ledger(request: PageRequest) -> Result<Response> {
     confirmation::show(&request, Confirmation { page: &page, required_api_paths: &[&accounts], fallback }).await
 }
 
-async fn entity_list(request: &PageRequest, path: &str, empty: Markup) -> Result<Markup> {
+async fn entity_list(request: &PageRequest, path: &str, empty: Html) -> Result<Html> {
     let page_number = ui::page_number(request).to_string();
     let ListPage::<NamedEntity> { items, .. } = request.get(path, &[PAGE_LIMIT, ("page", &page_number)]).await?;
     Ok(html! {
@@ -61,7 +61,7 @@ async fn entity_list(request: &PageRequest, path: &str, empty: Markup) -> Result
     })
 }
 
-fn list_with_form(list: Markup, title: &str, fields: Markup) -> Markup {
+fn list_with_form(list: Html, title: &str, fields: Html) -> Html {
     let form = html! { form.fields method="post" { (fields) } };
     html! {
         div.split {

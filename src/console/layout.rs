@@ -1,8 +1,7 @@
 //! The HTML around every page's content: the document's head, the breadcrumbs, the tabs and the page's heading.
 
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 use poem::http::StatusCode;
-use poem::web::Html;
 use poem::{IntoResponse, Response};
 
 use super::error::{PageError, Result};
@@ -29,8 +28,8 @@ const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg'
 
 pub struct Heading<'a> {
     pub title: &'a str,
-    pub subtitle: Markup,
-    pub actions: Markup,
+    pub subtitle: Html,
+    pub actions: Html,
 }
 
 impl<'a> Heading<'a> {
@@ -39,7 +38,7 @@ impl<'a> Heading<'a> {
     }
 }
 
-pub fn page(request: &PageRequest, heading: Heading, content: Markup) -> Result<Response> {
+pub fn page(request: &PageRequest, heading: Heading, content: Html) -> Result<Response> {
     let main = html! {
         header.heading {
             div { h1 { (heading.title) } p { (heading.subtitle) } }
@@ -52,7 +51,7 @@ pub fn page(request: &PageRequest, heading: Heading, content: Markup) -> Result<
 }
 
 /// Renders a page without navigation, for a viewer who is not signed in.
-pub fn signed_out_page(request: &PageRequest, title: &str, content: Markup) -> Response {
+pub fn signed_out_page(request: &PageRequest, title: &str, content: Html) -> Response {
     let main = html! {
         div.centered-column {
             h1 { (title) }
@@ -71,7 +70,7 @@ pub fn error_page_with_navigation(request: &PageRequest, error: &PageError) -> R
     document(error.status, &error.title, navigation(request), error_content(error))
 }
 
-fn error_content(error: &PageError) -> Markup {
+fn error_content(error: &PageError) -> Html {
     let title = if error.leaves_outcome_unknown() { "The outcome is not known yet" } else { "That did not work" };
     html! {
         div.centered-column {
@@ -86,7 +85,7 @@ fn status(request: &PageRequest) -> StatusCode {
     request.error.as_ref().map_or(StatusCode::OK, |error| error.status)
 }
 
-fn document(status: StatusCode, title: &str, navigation: Markup, main: Markup) -> Response {
+fn document(status: StatusCode, title: &str, navigation: Html, main: Html) -> Response {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -106,14 +105,14 @@ fn document(status: StatusCode, title: &str, navigation: Markup, main: Markup) -
             }
         }
     };
-    Html(page.into_string()).with_status(status).into_response()
+    poem::web::Html(page.into_string()).with_status(status).into_response()
 }
 
-fn brand() -> Markup {
+fn brand() -> Html {
     html! { a.brand href=(PATH) { img src=(ICON) alt="" width="22" height="22"; "Partida" } }
 }
 
-fn navigation(request: &PageRequest) -> Markup {
+fn navigation(request: &PageRequest) -> Html {
     let is_in_ledger = request.ledger.is_some();
     let tabs: &[Tab] = if is_in_ledger { &LEDGER_TABS } else { &HOME_TABS };
     let base = if is_in_ledger { request.url("", &[]) } else { PATH.into() };

@@ -1,6 +1,6 @@
 //! Signing in and out. The session is just the viewer's token, in a cookie that scripts and other sites cannot use.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::http::{HeaderMap, StatusCode, header};
 use poem::web::Redirect;
 use poem::web::headers::{Cookie, HeaderMapExt};
@@ -51,7 +51,7 @@ pub async fn form(request: PageRequest) -> Result<Response> {
     Ok(sign_in_page(&request, request.field("next"), notice))
 }
 
-fn sign_in_page(request: &PageRequest, next: &str, notice: Markup) -> Response {
+fn sign_in_page(request: &PageRequest, next: &str, notice: Html) -> Response {
     let action = request.url("/sign-in", &[]);
     let by_client = html! {
         form.fields method="post" action=(action) {

@@ -1,7 +1,7 @@
 //! The statement of one balance of an account, over a period.
 
 use chrono::{Days, NaiveDate};
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::Response;
 
 use super::download::CsvDownload;
@@ -60,7 +60,7 @@ pub async fn download(mut request: PageRequest) -> Result<Response> {
     request.download_csv("reports/statement", &query, "statement").await
 }
 
-pub async fn table(request: &PageRequest, asset: &str) -> Result<Markup> {
+pub async fn table(request: &PageRequest, asset: &str) -> Result<Html> {
     let statement = read(request, &[("cursor", request.field("cursor")), ("limit", "50")]).await?;
     let rows = statement.lines.iter().map(|line| {
         let title = if line.description.is_empty() { "Transaction" } else { &line.description };

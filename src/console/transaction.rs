@@ -1,6 +1,6 @@
 //! The page of one transaction: its outcome, its legs and its refunds.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use poem::Response;
 
 use super::api_client::PAGE_LIMIT;
@@ -29,7 +29,7 @@ pub async fn show(request: PageRequest) -> Result<Response> {
     layout::page(&request, Heading::new(&title, &transaction.id.to_string()), content)
 }
 
-fn details(request: &PageRequest, transaction: &Transaction) -> Markup {
+fn details(request: &PageRequest, transaction: &Transaction) -> Html {
     let status = transaction.status.code.as_str();
     let asset = &transaction.asset_code;
     let was_held = transaction.operations.iter().any(|operation| operation.r#type == "ON_HOLD");
@@ -74,7 +74,7 @@ pub async fn confirm(request: &PageRequest, transaction: &Transaction) -> Result
 
 /// Says what has happened to the money. It depends only on the transaction and not on the form that led here, so it is
 /// also true after Back or a reload.
-fn outcome_alert(transaction: &Transaction) -> Markup {
+fn outcome_alert(transaction: &Transaction) -> Html {
     let money =
         format!("{} {}", ui::format_amount(transaction.amount, &transaction.asset_code), transaction.asset_code);
     let source = transactions::summarize_aliases(&transaction.source);
@@ -92,11 +92,11 @@ fn outcome_alert(transaction: &Transaction) -> Markup {
 
 /// Lists the transaction's operations. Those on the `overdraft` balance are left out, because they only mirror a debt
 /// that the table already shows as a negative balance.
-pub fn legs_table(request: &PageRequest, transaction: &Transaction) -> Markup {
+pub fn legs_table(request: &PageRequest, transaction: &Transaction) -> Html {
     let number = |amount| ui::number(amount, &transaction.asset_code);
     let operations = transaction.operations.iter().filter(|operation| operation.balance_key != MIRROR_KEY);
     let rows = operations.map(|operation| {
-        let number_or_dash = |amount| if operation.balance_affected { number(amount) } else { "—".render() };
+        let number_or_dash = |amount| if operation.balance_affected { number(amount) } else { "—".to_html() };
         [
             html! {
                 (accounts::link(request, operation.account_id, &operation.account_alias, &operation.balance_key, &[]))
@@ -120,7 +120,7 @@ pub fn legs_table(request: &PageRequest, transaction: &Transaction) -> Markup {
     ui::table(columns, rows)
 }
 
-async fn refunds(request: &PageRequest) -> Result<Markup> {
+async fn refunds(request: &PageRequest) -> Result<Html> {
     let id = request.entity_id.to_string();
     let query = [("parent_transaction_id", &*id), ("cursor", request.field("cursor")), PAGE_LIMIT];
     let page: ListPage<Transaction> = request.get("transactions", &query).await?;

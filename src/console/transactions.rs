@@ -1,6 +1,6 @@
 //! Searching transactions.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::Response;
 use uuid::Uuid;
 
@@ -43,7 +43,7 @@ pub async fn search(mut request: PageRequest) -> Result<Response> {
     layout::page(&request, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
 }
 
-async fn search_results(request: &mut PageRequest) -> Result<Markup> {
+async fn search_results(request: &mut PageRequest) -> Result<Html> {
     request.date_field("start_date")?;
     request.date_field("end_date")?;
     let account_id = match request.field("account") {
@@ -90,7 +90,7 @@ async fn search_results(request: &mut PageRequest) -> Result<Markup> {
     })
 }
 
-pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Markup {
+pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Html {
     let rows = transactions.iter().map(|transaction| {
         let source = summarize_aliases(&transaction.source);
         let destination = summarize_aliases(&transaction.destination);
@@ -106,7 +106,7 @@ pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Markup {
 }
 
 /// Links to a transaction. On a narrow screen, where tables hide their date column, the date is shown below the link.
-pub fn link_with_date(request: &PageRequest, id: Uuid, title: &str, date: Time) -> Markup {
+pub fn link_with_date(request: &PageRequest, id: Uuid, title: &str, date: Time) -> Html {
     html! {
         (ui::link(title, &request.url(&format!("transactions/{id}"), &[])))
         small.for-narrow { (ui::timestamp(date)) }

@@ -3,7 +3,7 @@
 //! All three use the same idempotency key. The key is in each step's URL, so Back, Forward and a reload keep it,
 //! whether or not the browser fetches the page again.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use poem::http::StatusCode;
 use poem::web::Redirect;
 use poem::{IntoResponse, Response};
@@ -98,7 +98,7 @@ fn preview_page(request: &PageRequest, key: Uuid, transfer: &Transaction) -> Res
     layout::page(request, Heading::new("Preview", "Nothing is posted yet."), ui::card("", content))
 }
 
-fn already_posted_page(request: &PageRequest, key: Uuid, id: Uuid, message: &str, details: Markup) -> Result<Response> {
+fn already_posted_page(request: &PageRequest, key: Uuid, id: Uuid, message: &str, details: Html) -> Result<Response> {
     let second = url_with_key(request, "transfer/preview", key_of_second_payment(request, key));
     let content = html! {
         (ui::alert(Tone::Info, "Nothing more was posted", message))
@@ -111,7 +111,7 @@ fn already_posted_page(request: &PageRequest, key: Uuid, id: Uuid, message: &str
     layout::page(request, Heading::new("Already posted", &format!("Transaction {id}")), content)
 }
 
-fn details(request: &PageRequest, transfer: &Transaction) -> Markup {
+fn details(request: &PageRequest, transfer: &Transaction) -> Html {
     let mut details = vec![Detail::new("Amount", ui::money(transfer.amount, &transfer.asset_code))];
     let mut add_if_given = |label, field_name| {
         let value = request.field(field_name);

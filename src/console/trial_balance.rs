@@ -1,6 +1,6 @@
 //! The trial balance as of a date.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use poem::Response;
 use uuid::Uuid;
 
@@ -83,7 +83,7 @@ fn query(request: &PageRequest) -> [(&str, &str); 2] {
     [("date", request.field("date")), ("group_by", group_by)]
 }
 
-async fn report(request: &PageRequest) -> Result<Markup> {
+async fn report(request: &PageRequest) -> Result<Html> {
     let TrialBalance { lines, totals } = request.get(REPORT_PATH, &query(request)).await?;
     if lines.is_empty() {
         return Ok(ui::empty_state("Every balance is zero", "Choose a later date, or post a transfer."));
@@ -97,7 +97,7 @@ async fn report(request: &PageRequest) -> Result<Markup> {
         for line in lines.iter().take(LINES_SHOWN_MAX) {
             rows.push([label(request, line).await, number_or_blank(&line.debit), number_or_blank(&line.credit)]);
         }
-        let totals = ["Total".render(), ui::money(&total.debit, asset), ui::money(&total.credit, asset)];
+        let totals = ["Total".to_html(), ui::money(&total.debit, asset), ui::money(&total.credit, asset)];
         let columns = [Text(grouping(request).label), Number("Debit"), Number("Credit")];
         tables.push(html! {
             section.report {
@@ -112,7 +112,7 @@ async fn report(request: &PageRequest) -> Result<Markup> {
     Ok(html! { @for table in tables { (table) } })
 }
 
-async fn label(request: &PageRequest, line: &TrialBalanceLine) -> Markup {
+async fn label(request: &PageRequest, line: &TrialBalanceLine) -> Html {
     if let (Some(id), Some(alias)) = (line.account_id, &line.account_alias) {
         let key = line.balance_key.as_deref().unwrap_or(DEFAULT_KEY);
         return accounts::link(request, id, alias, key, &[("end_date", request.field("date"))]);
@@ -124,7 +124,7 @@ async fn label(request: &PageRequest, line: &TrialBalanceLine) -> Markup {
         && let Ok(id) = group.parse::<Uuid>()
         && let Ok(entity) = request.get::<NamedEntity>(&format!("{grouped_by}s/{id}"), &[]).await
     {
-        return entity.name.render();
+        return entity.name.to_html();
     }
-    group.render()
+    group.to_html()
 }

@@ -1,6 +1,6 @@
 //! Labelled form fields.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::console::request::PageRequest;
 
@@ -26,7 +26,7 @@ impl<'a> SelectOption<'a> {
 }
 
 /// Renders a text, date or password field. Except for a password, it is filled with the request's value for `name`.
-pub fn input(request: &PageRequest, label: &str, name: &str, kind: InputKind, placeholder: &str) -> Markup {
+pub fn input(request: &PageRequest, label: &str, name: &str, kind: InputKind, placeholder: &str) -> Html {
     let input_type = match kind {
         InputKind::Optional | InputKind::Required => "text",
         InputKind::Date => "date",
@@ -41,7 +41,7 @@ pub fn input(request: &PageRequest, label: &str, name: &str, kind: InputKind, pl
     labelled(label, name, control)
 }
 
-pub fn select(request: &PageRequest, label: &str, name: &str, options: &[SelectOption]) -> Markup {
+pub fn select(request: &PageRequest, label: &str, name: &str, options: &[SelectOption]) -> Html {
     let control = html! {
         select id=(name) name=(name) {
             @for option in options {
@@ -52,10 +52,10 @@ pub fn select(request: &PageRequest, label: &str, name: &str, options: &[SelectO
     labelled(label, name, control)
 }
 
-fn labelled(label: &str, id: &str, control: Markup) -> Markup {
+fn labelled(label: &str, id: &str, control: Html) -> Html {
     html! { div.field { label for=(id) { (label) } (control) } }
 }
 
-pub fn hidden_input(name: &str, value: impl std::fmt::Display) -> Markup {
+pub fn hidden_input(name: &str, value: impl std::fmt::Display) -> Html {
     html! { input type="hidden" name=(name) value=(value); }
 }

@@ -4,7 +4,7 @@ mod fields;
 mod paging;
 mod table;
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 pub use self::fields::{InputKind, SelectOption, hidden_input, input, select};
 pub use self::paging::{PagerLink, cursor_pager, numbered_pager, page_number, pager};
@@ -39,11 +39,11 @@ impl Tone {
 }
 
 /// With an empty `title`, the card has no heading.
-pub fn card(title: &str, content: Markup) -> Markup {
+pub fn card(title: &str, content: Html) -> Html {
     card_with_action(title, html! {}, content)
 }
 
-pub fn card_with_action(title: &str, action: Markup, content: Markup) -> Markup {
+pub fn card_with_action(title: &str, action: Html, content: Html) -> Html {
     html! {
         div.card {
             @if !title.is_empty() { header.heading { h2 { (title) } div.actions { (action) } } }
@@ -54,35 +54,35 @@ pub fn card_with_action(title: &str, action: Markup, content: Markup) -> Markup 
 
 /// Renders one section of a page, or its error in its place. A missing scope or an invalid filter then affects only
 /// that section, and the rest of the page still shows.
-pub fn or_error(part: Result<Markup>) -> Markup {
-    part.unwrap_or_else(|error| error.render())
+pub fn or_error(part: Result<Html>) -> Html {
+    part.unwrap_or_else(|error| error.to_html())
 }
 
-pub fn alert(tone: Tone, title: &str, text: &str) -> Markup {
+pub fn alert(tone: Tone, title: &str, text: &str) -> Html {
     html! { div.alert.(tone.class()) role="alert" { strong { (title) } p { (text) } } }
 }
 
-pub fn created_alert(noun: &str, name: &str) -> Markup {
+pub fn created_alert(noun: &str, name: &str) -> Html {
     alert(Tone::Success, "Created", &format!("The {noun} “{name}” was created."))
 }
 
-pub fn empty_state(title: &str, advice: &str) -> Markup {
+pub fn empty_state(title: &str, advice: &str) -> Html {
     html! { div.empty-state { h2 { (title) } p { (advice) } } }
 }
 
 /// One labelled value in a description list.
 pub struct Detail<'a> {
     label: &'a str,
-    value: Markup,
+    value: Html,
 }
 
 impl<'a> Detail<'a> {
-    pub fn new(label: &'a str, value: impl Render) -> Self {
-        Self { label, value: value.render() }
+    pub fn new(label: &'a str, value: impl ToHtml) -> Self {
+        Self { label, value: value.to_html() }
     }
 }
 
-pub fn description_list<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Markup {
+pub fn description_list<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Html {
     html! {
         dl.description-list {
             @for detail in details {
@@ -93,7 +93,7 @@ pub fn description_list<'a>(details: impl IntoIterator<Item = Detail<'a>>) -> Ma
 }
 
 /// Renders nothing if there is no metadata.
-pub fn metadata_card(metadata: &Metadata) -> Markup {
+pub fn metadata_card(metadata: &Metadata) -> Html {
     let entries = metadata.as_ref().and_then(|metadata| metadata.0.as_object());
     let Some(entries) = entries.filter(|entries| !entries.is_empty()) else { return html! {} };
     let details = entries.iter().map(|(key, value)| match value.as_str() {
@@ -104,7 +104,7 @@ pub fn metadata_card(metadata: &Metadata) -> Markup {
 }
 
 /// Renders the API's code for the status of a transaction, an account or a delivery, or for an operation's type.
-pub fn status_badge(code: &str) -> Markup {
+pub fn status_badge(code: &str) -> Html {
     use Tone::{Danger, Neutral, Success, Warning};
     match code {
         "APPROVED" | "CREATED" => badge(Success, "Posted"),
@@ -125,7 +125,7 @@ pub fn status_badge(code: &str) -> Markup {
     }
 }
 
-fn badge(tone: Tone, label: &str) -> Markup {
+fn badge(tone: Tone, label: &str) -> Html {
     html! { span.badge.(tone.class()) { (label) } }
 }
 
@@ -143,13 +143,13 @@ pub fn format_amount(amount: impl Into<Total>, asset: &str) -> String {
 }
 
 /// Renders an amount without its asset code, on one line unless it is very long.
-pub fn number(amount: impl Into<Total>, asset: &str) -> Markup {
+pub fn number(amount: impl Into<Total>, asset: &str) -> Html {
     let text = format_amount(amount, asset);
     html! { span.number.long[text.chars().count() > UNBROKEN_CHARACTERS_MAX] { (text) } }
 }
 
 /// Renders an amount followed by its asset code.
-pub fn money(amount: impl Into<Total>, asset: &str) -> Markup {
+pub fn money(amount: impl Into<Total>, asset: &str) -> Html {
     html! { span.money { (number(amount, asset)) " " small { (asset) } } }
 }
 
@@ -157,23 +157,23 @@ pub fn format_date(time: Time) -> String {
     time.0.format("%-d %b %Y").to_string()
 }
 
-pub fn timestamp(time: Time) -> Markup {
+pub fn timestamp(time: Time) -> Html {
     html! { time datetime=(time) title=(time) { (format_date(time)) " " small { (time.0.format("%H:%M")) } } }
 }
 
-pub fn link(text: impl Render, href: &str) -> Markup {
+pub fn link(text: impl ToHtml, href: &str) -> Html {
     html! { a href=(href) { (text) } }
 }
 
-pub fn link_button(label: &str, href: &str) -> Markup {
+pub fn link_button(label: &str, href: &str) -> Html {
     html! { a.button href=(href) { (label) } }
 }
 
-pub fn primary_button(label: &str) -> Markup {
+pub fn primary_button(label: &str) -> Html {
     html! { button.button.primary type="submit" { (label) } }
 }
 
-pub fn secondary_button(label: &str) -> Markup {
+pub fn secondary_button(label: &str) -> Html {
     html! { button.button type="submit" { (label) } }
 }
 

@@ -1,6 +1,6 @@
 //! Tables. On a narrow screen the style sheet lays each row out over several lines, so that no column is cut off.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 
 /// A column's kind of content, with its title.
 #[derive(Clone, Copy)]
@@ -35,13 +35,15 @@ impl Column {
         matches!(self, Self::WideText(_) | Self::WideNumber(_))
     }
 
-    fn header(self) -> Markup {
+    fn header(self) -> Html {
         html! { th.numeric[self.is_right_aligned()].wide-only[self.is_wide_only()] scope="col" { (self.title()) } }
     }
 
     /// A narrow screen hides the table's header, so each number carries its column's title to be shown above it.
-    fn cell(self, content: Markup) -> Markup {
-        let has_label = self.is_number() && !content.0.is_empty();
+    fn cell(self, content: Html) -> Html {
+        let markup = content.into_string();
+        let has_label = self.is_number() && !markup.is_empty();
+        let content = Html::from_already_escaped(markup);
         html! {
             td.numeric[self.is_right_aligned()].wide-only[self.is_wide_only()] {
                 @if has_label { span data-label=(self.title()) { (content) } } @else { (content) }
@@ -50,16 +52,16 @@ impl Column {
     }
 }
 
-pub fn table<const N: usize>(columns: [Column; N], rows: impl IntoIterator<Item = [Markup; N]>) -> Markup {
+pub fn table<const N: usize>(columns: [Column; N], rows: impl IntoIterator<Item = [Html; N]>) -> Html {
     table_with_totals(columns, rows, None)
 }
 
 pub fn table_with_totals<const N: usize>(
     columns: [Column; N],
-    rows: impl IntoIterator<Item = [Markup; N]>,
-    totals: Option<[Markup; N]>,
-) -> Markup {
-    let table_row = |cells: [Markup; N]| {
+    rows: impl IntoIterator<Item = [Html; N]>,
+    totals: Option<[Html; N]>,
+) -> Html {
+    let table_row = |cells: [Html; N]| {
         html! { tr { @for (column, content) in columns.iter().zip(cells) { (column.cell(content)) } } }
     };
     html! {
