@@ -81,6 +81,7 @@ impl<'a> LedgerWriter<'a> {
     pub async fn store_rows(&mut self, table: &str, mut rows: Vec<Row>) -> anyhow::Result<()> {
         match table {
             _ if rows.is_empty() => Ok(()),
+            "organizations" | "ledgers" if rows.len() > 1 => bail!("it has more than one row of `{table}`"),
             "organizations" => self.store_organization(rows.remove(0)).await,
             "ledgers" => self.store_ledger(rows.remove(0)).await,
             "amendments" => self.store_amendments(rows).await,

@@ -48,6 +48,11 @@ async fn the_spellings_of_the_official_sdks_are_understood(shape: Shape) {
     let body = transfer("wallet", "shop", 1).to_string().replace("accountAlias", "account");
     let paid = bank.send(&body).header("Idempotency-Key", "once").await.expect(201);
     assert_eq!(bank.send(&body).key("once").await.expect(201), paid);
+    let named_twice = |account| {
+        with_legs(&transfer("wallet", "shop", 1), json!({}), json!({"account": account, "description": "Twice"}))
+    };
+    bank.send(with(&named_twice("shop"), json!({"dryRun": true}))).await.expect(200);
+    assert_eq!(bank.send(named_twice("wallet")).await.expect(400)["code"], "0053");
     let operations = format!("{}/operations", account_path(&bank, "shop").await);
     let credit = format!("{operations}/{}", id(&paid["operations"][0]));
     let patched = bank.patch(&credit, json!({"description": "Tea"})).await.expect(200);

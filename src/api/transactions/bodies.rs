@@ -47,14 +47,17 @@ pub fn check<T: ParseFromJSON>(json: &mut Value) -> Result<()> {
     body::check::<T>(json)
 }
 
-/// Midaz's Go SDK sends a leg's `accountAlias` as `account`.
+/// Midaz's Go SDK sends a leg's `accountAlias` as `account`. One that names another account than the leg's
+/// `accountAlias` stays, and is then refused as an unknown field.
 fn rename_account_fields(json: &mut Value) {
     for (side, list) in [("source", "from"), ("distribute", "to")] {
         let legs = json.get_mut("send").and_then(|send| send.get_mut(side)?.get_mut(list));
         let Some(Value::Array(legs)) = legs else { continue };
         for leg in legs.iter_mut().filter_map(Value::as_object_mut) {
-            if let Some(alias) = leg.remove("account") {
-                leg.entry("accountAlias").or_insert(alias);
+            let Some(alias) = leg.remove("account") else { continue };
+            let is_blank = alias.is_null() || alias == "";
+            if *leg.entry("accountAlias").or_insert_with(|| alias.clone()) != alias && !is_blank {
+                leg.insert("account".into(), alias);
             }
         }
     }
