@@ -8,6 +8,7 @@ pub mod cli;
 mod client;
 mod console;
 mod entities;
+mod erased;
 mod error;
 mod http;
 mod ids;

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use futures_util::future::BoxFuture;
 use poem_openapi::types::{ParseFromJSON, ToJSON};
 use sea_orm::sea_query::{Expr, ExprTrait, ValueType};
 use sea_orm::{
@@ -30,7 +31,7 @@ pub struct Uniqueness {
 
 /// A row that is also its own response. Its table has the columns `id`, `created_at`, `updated_at` and `deleted_at`.
 pub trait Resource:
-    Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + PartialEq + Sync
+    Listed + ModelTrait<Entity = Self::Table> + FromQueryResult + ParseFromJSON + ToJSON + PartialEq + Sync + 'static
 {
     type Table: EntityTrait<Model = Self, ActiveModel: From<Self> + Send>;
     type Id: Copy + Display + From<Uuid> + Into<Value> + Send + Sync;
@@ -72,12 +73,15 @@ pub trait Resource:
 }
 
 /// A body that changes an `R`.
-pub trait Patch<R: Resource>: Send {
+pub trait Patch<R: Resource>: Send + 'static {
     fn apply(self, row: &mut R, change: &Change, scope: &R::Scope) -> impl Future<Output = Result<()>> + Send;
 }
 
-pub async fn create<R: Resource>(path: RequestPath, Body(new): Body<R::New>) -> Result<Created<R>> {
-    Ok(Reply::of(&create_row(path, new).await?))
+/// A boxed future is proved to be `Send` once, and not again for each route. See [`crate::erased`].
+type Handler<T> = BoxFuture<'static, T>;
+
+pub fn create<R: Resource>(path: RequestPath, Body(new): Body<R::New>) -> Handler<Result<Created<R>>> {
+    Box::pin(async move { Ok(Reply::of(&create_row(path, new).await?)) })
 }
 
 pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
@@ -89,14 +93,16 @@ pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R
     Ok(row)
 }
 
-pub async fn get<R: Resource>(path: RequestPath) -> Result<Reply<R>> {
-    let id = id_in_path::<R>(&path)?;
-    let scope = R::Scope::of(&path, Code::NotFound).await?;
-    Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
+pub fn get<R: Resource>(path: RequestPath) -> Handler<Result<Reply<R>>> {
+    Box::pin(async move {
+        let id = id_in_path::<R>(&path)?;
+        let scope = R::Scope::of(&path, Code::NotFound).await?;
+        Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
+    })
 }
 
-pub async fn list<R: Resource>(path: RequestPath, listing: Listing<R>) -> Result<Reply<Page<R>>> {
-    list_where(&R::Scope::of(&path, Code::NotFound).await?, listing, Expr::value(true)).await
+pub fn list<R: Resource>(path: RequestPath, listing: Listing<R>) -> Handler<Result<Reply<Page<R>>>> {
+    Box::pin(async move { list_where(&R::Scope::of(&path, Code::NotFound).await?, listing, Expr::value(true)).await })
 }
 
 pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, condition: Expr) -> Result<Reply<Page<R>>> {
@@ -107,13 +113,15 @@ pub async fn list_where<R: Resource>(scope: &R::Scope, listing: Listing<R>, cond
     Ok(Reply::of(&listing.page(rows, id_of)))
 }
 
-pub async fn count<R: Resource>(path: RequestPath, listing: Listing<Counted<R>>) -> Result<Count> {
-    let scope = R::Scope::of(&path, Code::NotFound).await?;
-    listing.count(&path.tenant.db().reader, Candidates::new(all::<R>(&scope), Some(tag_scope::<R>(&scope)))).await
+pub fn count<R: Resource>(path: RequestPath, listing: Listing<Counted<R>>) -> Handler<Result<Count>> {
+    Box::pin(async move {
+        let scope = R::Scope::of(&path, Code::NotFound).await?;
+        listing.count(&path.tenant.db().reader, Candidates::new(all::<R>(&scope), Some(tag_scope::<R>(&scope)))).await
+    })
 }
 
-pub async fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch<R>>) -> Result<Reply<R>> {
-    Ok(Reply::of(&update_row(path, patch).await?))
+pub fn update<R: Resource>(path: RequestPath, Body(patch): Body<impl Patch<R>>) -> Handler<Result<Reply<R>>> {
+    Box::pin(async move { Ok(Reply::of(&update_row(path, patch).await?)) })
 }
 
 pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) -> Result<R> {
@@ -128,14 +136,16 @@ pub async fn update_row<R: Resource>(path: RequestPath, patch: impl Patch<R>) ->
     Ok(row)
 }
 
-pub async fn delete<R: Resource>(path: RequestPath) -> Result<NoContent> {
-    let id = id_in_path::<R>(&path)?;
-    let scope = R::Scope::of(&path, Code::NotFound).await?;
-    let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
-    let row: R = by_id(&change.db, &scope, id).await?;
-    remove(&mut change, &scope, row).await?;
-    change.commit().await?;
-    Ok(NoContent::Done)
+pub fn delete<R: Resource>(path: RequestPath) -> Handler<Result<NoContent>> {
+    Box::pin(async move {
+        let id = id_in_path::<R>(&path)?;
+        let scope = R::Scope::of(&path, Code::NotFound).await?;
+        let mut change = Change::begin(&scope, LockMode::Exclusive).await?;
+        let row: R = by_id(&change.db, &scope, id).await?;
+        remove(&mut change, &scope, row).await?;
+        change.commit().await?;
+        Ok(NoContent::Done)
+    })
 }
 
 /// Inserts a row with its tags and its event. The database decides what is unique, so of two concurrent creates that

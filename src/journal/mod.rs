@@ -41,6 +41,7 @@ use self::acknowledged::Acknowledged;
 use self::live::{Appended, Live, Marks};
 use self::request::Request;
 use crate::broker::Brokers;
+use crate::erased::Erased;
 use crate::error::{Code, Error, Result};
 use crate::ids::LedgerId;
 use crate::posting::Balance;
@@ -70,16 +71,16 @@ pub struct Limits {
 pub struct Journals {
     pub db: Database,
     pub live: Arc<dyn Live>,
-    pub brokers: Option<Brokers>,
-    pub recorder: DirectRecorder,
+    pub brokers: Erased<Option<Brokers>>,
+    pub recorder: Erased<DirectRecorder>,
     /// The consumers of all queues share it.
-    pub bulk_recorder: Batcher<BulkWriter>,
+    pub bulk_recorder: Erased<Batcher<BulkWriter>>,
     pub limits: Limits,
-    pub acknowledged: Acknowledged,
-    heads: Batcher<HeadReader>,
-    balances: Batcher<BalanceFinder>,
+    pub acknowledged: Erased<Acknowledged>,
+    heads: Erased<Batcher<HeadReader>>,
+    balances: Erased<Batcher<BalanceFinder>>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
-    sequencers: Cache<LedgerId, mpsc::Sender<Request>>,
+    sequencers: Erased<Cache<LedgerId, mpsc::Sender<Request>>>,
     tasks: TaskTracker,
 }
 
@@ -87,16 +88,16 @@ impl Journals {
     pub fn start(db: Database, live: Arc<dyn Live>, brokers: Option<Brokers>, limits: Limits) -> Arc<Self> {
         let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
         Arc::new(Self {
-            recorder: DirectRecorder::start(&db, writers),
-            bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]),
-            heads: Batcher::start((0..CONNECTIONS).map(|_| HeadReader(db.read_session()))),
-            balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))),
-            sequencers: Cache::builder().time_to_idle(limits.idle).build(),
+            recorder: DirectRecorder::start(&db, writers).into(),
+            bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]).into(),
+            heads: Batcher::start((0..CONNECTIONS).map(|_| HeadReader(db.read_session()))).into(),
+            balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))).into(),
+            sequencers: Cache::builder().time_to_idle(limits.idle).build().into(),
             tasks: TaskTracker::new(),
-            acknowledged: Acknowledged::default(),
+            acknowledged: Acknowledged::default().into(),
             db,
             live,
-            brokers,
+            brokers: brokers.into(),
             limits,
         })
     }

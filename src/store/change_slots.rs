@@ -11,7 +11,6 @@ use crate::ids::StreamId;
 /// The number of connections that one ledger's changes leave to the others.
 const SPARED: u32 = 3;
 
-#[derive(Clone)]
 pub struct ChangeSlots {
     per_stream: usize,
     by_stream: Cache<StreamId, Arc<Semaphore>>,

@@ -52,6 +52,7 @@ pub use tables::journal::Model as JournalRow;
 use self::change_slots::ChangeSlots;
 use self::session::DedicatedConnection;
 use self::setup::Setup;
+use crate::erased::Erased;
 use crate::error::{Error, Result};
 
 /// How long a posting waits for one answer from the database before its client is told 503.
@@ -83,7 +84,7 @@ pub struct Database {
     pub writer: DatabaseConnection,
     pub commits: CommitNotifier,
     pub readiness: Arc<Readiness>,
-    pub change_slots: ChangeSlots,
+    pub change_slots: Arc<Erased<ChangeSlots>>,
     location: Location,
     purpose: Purpose,
 }
@@ -124,7 +125,7 @@ impl Database {
             writer,
             commits: CommitNotifier::default(),
             readiness,
-            change_slots,
+            change_slots: Arc::new(change_slots.into()),
             location,
             purpose,
         })

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use sea_orm::ConnectionTrait;
 
 use super::{BatchQuery, Batcher, Session, with_timeout};
+use crate::erased::Erased;
 use crate::error::{Error, Result};
 
 /// Anyone may ask, so one commit answers all who do within this time.
@@ -14,14 +15,14 @@ const ANSWER_LIFETIME: Duration = Duration::from_millis(250);
 const FULL_DISK_LIFETIME: Duration = Duration::from_secs(10);
 
 pub struct Readiness {
-    trial: Batcher<TrialWrite>,
+    trial: Erased<Batcher<TrialWrite>>,
     /// Why the last write of postings found no room, and when. The trial's one row still fits on a full disk.
     full_disk: Mutex<Option<(Error, Instant)>>,
 }
 
 impl Readiness {
     pub(super) fn start(session: Session) -> Self {
-        Self { trial: Batcher::start([TrialWrite { session, last: None }]), full_disk: Mutex::default() }
+        Self { trial: Batcher::start([TrialWrite { session, last: None }]).into(), full_disk: Mutex::default() }
     }
 
     pub async fn check(&self) -> Result<()> {

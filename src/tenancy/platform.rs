@@ -107,7 +107,12 @@ impl Platform {
             None => self.main.clone(),
             Some(name) => self.await_own_database(name).await?,
         };
-        let tenant = Tenant { id: id.into(), journals, meter: known.meter.clone(), platform: self.clone() };
+        let tenant = Tenant {
+            id: id.into(),
+            journals: journals.into(),
+            meter: known.meter.clone(),
+            platform: self.clone().into(),
+        };
         Ok((Arc::new(tenant), in_flight))
     }
 

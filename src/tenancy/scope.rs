@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Platform;
+use crate::erased::Erased;
 use crate::error::{Code, Result};
 use crate::ids::{LedgerId, LedgerIds, OrganizationId};
 use crate::journal::Journals;
@@ -14,9 +15,9 @@ use crate::store::{Database, owners};
 /// Only [`Platform`] makes one, for a request that it has admitted.
 pub struct Tenant {
     pub id: String,
-    pub journals: Arc<Journals>,
+    pub journals: Erased<Arc<Journals>>,
     pub(super) meter: Arc<Meter>,
-    pub(super) platform: Arc<Platform>,
+    pub(super) platform: Erased<Arc<Platform>>,
 }
 
 /// An organization that is known to be the tenant's.

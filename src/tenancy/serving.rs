@@ -181,6 +181,6 @@ impl OpenDatabase {
 
 /// Records the entries that arrive in the tenants' queues. Without a broker it waits forever.
 async fn consume(journals: Arc<Journals>) {
-    let Some(brokers) = &journals.brokers else { return std::future::pending().await };
+    let Some(brokers) = &*journals.brokers else { return std::future::pending().await };
     brokers.run(|tenant_id| BulkRecorder { journals: journals.clone(), tenant_id: tenant_id.into() }).await
 }

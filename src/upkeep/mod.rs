@@ -45,7 +45,7 @@ async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::
     loop {
         match in_use(journals).await {
             Ok(rows) => {
-                if let Some(brokers) = &journals.brokers {
+                if let Some(brokers) = &*journals.brokers {
                     brokers.set_queues_in_use(queues_by_tenant(&rows));
                 }
                 halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
