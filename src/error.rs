@@ -195,7 +195,8 @@ fn abridged(text: String) -> String {
     if text.len() <= 2 * KEPT_BYTES {
         return text;
     }
-    let (start, end) = (text.floor_char_boundary(KEPT_BYTES), text.ceil_char_boundary(text.len() - KEPT_BYTES));
+    let start = text.floor_char_boundary(KEPT_BYTES);
+    let end = text.ceil_char_boundary(text.len() - KEPT_BYTES);
     format!("{}…{}", &text[..start], &text[end..])
 }
 

@@ -15,8 +15,7 @@ use uuid::Uuid;
 pub const DEFAULT_TENANT: &str = "default";
 
 macro_rules! id_types {
-    ($($(#[$doc:meta])* $name:ident,)*) => {$(
-        $(#[$doc])*
+    ($($name:ident,)*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[derive(DeriveValueType, NewType)]
         #[oai(from_multipart = false, to_header = false)]
@@ -58,6 +57,7 @@ macro_rules! id_types {
     )*};
 }
 
+// These have plain comments, because a doc comment would become part of the OpenAPI document.
 id_types! {
     OrganizationId,
     LedgerId,
@@ -65,19 +65,19 @@ id_types! {
     BalanceId,
     PortfolioId,
     SegmentId,
-    /// A transaction's labels name a transaction route with it, and a leg's labels an operation route.
+    // A transaction's labels name a transaction route with it, and a leg's labels an operation route.
     RouteId,
-    /// These rise along a journal. A transaction has the id of the posting that opened it.
+    // These rise along a journal. A transaction has the id of the posting that opened it.
     PostingId,
-    /// It is its posting's id plus its place among that posting's operations.
+    // It is its posting's id plus its place among that posting's operations.
     OperationId,
-    /// Says which live state may extend a journal.
+    // Says which live state may extend a journal.
     EpochId,
-    /// A digest of a ledger's id and an idempotency key.
+    // A digest of a ledger's id and an idempotency key.
     KeyDigest,
-    /// A digest of a request's route and body.
+    // A digest of a request's route and body.
     Fingerprint,
-    /// A ledger's stream of events has the ledger's id. A tenant's own stream has a digest of the tenant's id.
+    // A ledger's stream of events has the ledger's id. A tenant's own stream has a digest of the tenant's id.
     StreamId,
     WebhookId,
     DeliveryId,

@@ -86,7 +86,7 @@ enum Import {
         #[command(flatten)]
         options: import::Options,
         #[command(flatten)]
-        reading: import::Reading,
+        posting_options: import::PostingOptions,
     },
     /// A whole ledger that `partida export` wrote
     Ledger(archive::Import),
@@ -129,7 +129,9 @@ async fn run(command: Command) -> anyhow::Result<()> {
         Command::Verify(options) => verify::run(&start_up()?, options).await,
         Command::Export(options) => archive::export(&start_up()?, options).await,
         Command::Import(Import::Accounts(options)) => import::accounts(options).await,
-        Command::Import(Import::Postings { options, reading }) => import::postings(options, reading).await,
+        Command::Import(Import::Postings { options, posting_options }) => {
+            import::postings(options, posting_options).await
+        }
         Command::Import(Import::Ledger(options)) => archive::import(&start_up()?, options).await,
         Command::Reopen(selector) => {
             let db = selector.database(&start_up()?).await?;

@@ -22,7 +22,7 @@ use uuid::Uuid;
 
 use self::accounts::AccountImporter;
 use self::postings::PostingImporter;
-pub use self::postings::Reading;
+pub use self::postings::PostingOptions;
 use self::report::{Counts, Pass, Report};
 use self::sheet::column::Column;
 use self::sheet::{RecordStart, Sheet, SheetOptions};
@@ -96,11 +96,11 @@ pub async fn accounts(options: Options) -> anyhow::Result<()> {
     run.await.map_err(printable_error)
 }
 
-pub async fn postings(options: Options, reading: Reading) -> anyhow::Result<()> {
+pub async fn postings(options: Options, posting_options: PostingOptions) -> anyhow::Result<()> {
     let run = async {
         let sheet = open_sheet(&options, postings::COLUMNS)?;
         let api = Api::at(&options.url, options.token.as_deref())?;
-        import(&options, &sheet, PostingImporter::new(api, &sheet, &reading)?).await
+        import(&options, &sheet, PostingImporter::new(api, &sheet, &posting_options)?).await
     };
     run.await.map_err(printable_error)
 }

@@ -114,7 +114,8 @@ impl Draft<'_> {
         self.receipt(posting)
     }
 
-    /// The posting that this key has made already. Fails if that was for another request, or if the key is only implied.
+    /// The posting that this key has made already. Fails if that was for another request, or if the key is only
+    /// implied.
     fn earlier_use(&self, key: &Key) -> Result<Option<Arc<Posting>>> {
         let Some(earlier) = self.layers().find_map(|layer| layer.claims.get(&key.digest)) else { return Ok(None) };
         let now = self.now.max(self.stamp.time);

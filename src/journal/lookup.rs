@@ -1,8 +1,8 @@
 //! Reads what a batch needs from the database before it can be decided.
 //!
 //! Every batch passes the [`fence`], which also finds earlier uses of its keys. The subjects of commits, cancels and
-//! reverts, and the rules that memory lacks, are read before that, and only when there are some. Recorded postings never
-//! change, and the tail has everything after the working set's base, so these reads need no common snapshot.
+//! reverts, and the rules that memory lacks, are read before that, and only when there are some. Recorded postings
+//! never change, and the tail has everything after the working set's base, so these reads need no common snapshot.
 
 use std::sync::Arc;
 

@@ -38,7 +38,8 @@ pub struct Head {
 
 impl Entry {
     pub fn after(head: Head, postings: Vec<Arc<Posting>>) -> Self {
-        let (number, previous) = (head.number + 1, head.hash);
+        let number = head.number + 1;
+        let previous = head.hash;
         let hash = hash(number, previous, &postings);
         Self { number, previous, hash, postings, encoded: OnceLock::new(), bytes: OnceLock::new() }
     }
@@ -95,7 +96,8 @@ fn hash(number: i64, previous: Hash, postings: &[Arc<Posting>]) -> Hash {
             ]);
         }
         for operation in &posting.operations {
-            let (kind, direction) = (operation.kind as u8, operation.direction as u8);
+            let kind = operation.kind as u8;
+            let direction = operation.direction as u8;
             put(&[&operation.leg.to_be_bytes(), &[kind, direction], &operation.amount.to_be_bytes()]);
             let Position { version, available, on_hold, overdraft_used } = operation.after;
             put(&[

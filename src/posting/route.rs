@@ -109,7 +109,8 @@ impl AccountRule {
     }
 
     fn admit(&self, balance: &Balance) -> Result<()> {
-        let (address, kind) = (&balance.identity.address, &balance.account_type);
+        let address = &balance.identity.address;
+        let kind = &balance.account_type;
         match &self.valid_if {
             ValidIf::Alias(alias) if *alias != address.alias => {
                 Err(Code::AliasOffRoute.because(format!("The route of {address} is only for `{alias}`.")))

@@ -156,7 +156,8 @@ fn check_conditions(
 
 /// Refuses a balance of another asset, or one that is stopped. A cancel is never refused for this.
 fn check_may_take_part(leg: &Leg, posting: &Posting, books: &impl Books) -> Result<()> {
-    let (balance, address) = (current_balance(&leg.balance, books)?, &leg.balance.address);
+    let balance = current_balance(&leg.balance, books)?;
+    let address = &leg.balance.address;
     if balance.asset != posting.asset {
         return Err(Code::UnknownAsset.because(format!("{address} holds {}, not {}.", balance.asset, posting.asset)));
     }
@@ -199,7 +200,8 @@ fn check_funds(leg: &Leg, Operation { before, after, .. }: &Operation, asset: &s
     if leg.balance.is_external || is_covered {
         return Ok(());
     }
-    let (address, debt) = (&leg.balance.address, after.overdraft_used);
+    let address = &leg.balance.address;
+    let debt = after.overdraft_used;
     match current_balance(&leg.balance, books)?.overdraft {
         Overdraft::UpTo(limit) if debt > limit => {
             Err(Code::OverLimit.because(format!("{address} would owe {debt} {asset}, and its limit is {limit}.")))

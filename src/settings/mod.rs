@@ -146,7 +146,7 @@ impl Settings {
         Ok(Services { redis, only_forwards: false, ..self.forwarder_services()? })
     }
 
-    /// Returns the wiring of a process that only forwards events, and so has no live state.
+    /// Returns the services of a process that only forwards events, and so has no live state.
     pub fn forwarder_services(&self) -> anyhow::Result<Services> {
         let tail_bytes = usize::from(self.server.tail_mb.get()) << 20;
         let idle = seconds(self.server.idle);

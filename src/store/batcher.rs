@@ -43,7 +43,8 @@ impl<W: BatchQuery> Batcher<W> {
 
 /// The query that was busy last is used first, since what it needs is still in the processor's caches.
 async fn dispatch<W: BatchQuery>(mut idle: Vec<W>, mut waiting: mpsc::Receiver<(W::Input, Reply<W>)>) {
-    let (mut busy, mut batch) = (FuturesUnordered::new(), Vec::new());
+    let mut busy = FuturesUnordered::new();
+    let mut batch = Vec::new();
     loop {
         tokio::select! {
             biased;

@@ -36,7 +36,8 @@ impl DedicatedConnection {
         Box::new(Self { options, resting: Mutex::default(), checked_at: Mutex::new(Instant::now()) })
     }
 
-    /// A connection that is not handed to [`DedicatedConnection::keep`] is replaced: it may be waiting on a server that is gone.
+    /// A connection that is not handed to [`DedicatedConnection::keep`] is replaced: it may be waiting on a server that
+    /// is gone.
     pub async fn take(&self) -> Result<PgConnection, DbErr> {
         let resting = self.resting.lock().await.take();
         if let Some((mut connection, since)) = resting

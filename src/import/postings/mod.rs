@@ -50,7 +50,7 @@ pub(super) const COLUMNS: &[Column] = &[
 const REFERENCE: Column = Column::optional(&["reference", "ref"], 256).hinted_by(&["id", "number"]);
 
 #[derive(Args)]
-pub struct Reading {
+pub struct PostingOptions {
     /// Tells this file from one with equal lines, such as payouts-2026-02. Keep it when you run the file again.
     /// Needed unless the file has a `reference` column
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
@@ -66,7 +66,7 @@ pub struct Reading {
 pub(super) struct PostingImporter<'a> {
     ledger: LedgerClient,
     sheet: &'a Sheet,
-    reading: &'a Reading,
+    options: &'a PostingOptions,
     has_references: bool,
     /// The occurrence of each line, by the line's index.
     occurrences: Vec<Occurrence>,
@@ -81,28 +81,28 @@ struct Occurrence {
 }
 
 impl<'a> PostingImporter<'a> {
-    pub fn new(api: Api, sheet: &'a Sheet, reading: &'a Reading) -> anyhow::Result<Self> {
+    pub fn new(api: Api, sheet: &'a Sheet, options: &'a PostingOptions) -> anyhow::Result<Self> {
         let has_references = sheet.mapping.fields.contains_key("reference");
         ensure!(
-            reading.name.is_some() || has_references,
+            options.name.is_some() || has_references,
             "nothing tells a second run of this file from a new file with equal lines, such as next month's. \
              Add a `reference` column, or name this import, as in --name payouts-2026-02"
         );
         if has_references {
             ensure_metadata_key_is_free(sheet, REFERENCE_KEY, "`reference`")?;
         }
-        if reading.name.is_some() {
+        if options.name.is_some() {
             ensure_metadata_key_is_free(sheet, NAME_KEY, "--name")?;
         }
-        Ok(Self { ledger: LedgerClient::new(api), sheet, reading, has_references, occurrences: Vec::new() })
+        Ok(Self { ledger: LedgerClient::new(api), sheet, options, has_references, occurrences: Vec::new() })
     }
 
     fn name(&self) -> Option<&str> {
-        self.reading.name.as_deref()
+        self.options.name.as_deref()
     }
 
     fn payment(&self, start: RecordStart) -> Result<Payment, Fault> {
-        Payment::read(&self.sheet.row(start)?, self.reading)
+        Payment::read(&self.sheet.row(start)?, self.options)
     }
 
     /// Reads a line again that is known to have no fault.

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Reading;
+use super::PostingOptions;
 use super::reference::{self, Spelling};
 use crate::import::sheet::{Row, unescaped};
 use crate::import::{Digest, Fault, amount, date, digest};
@@ -30,16 +30,16 @@ pub struct Payment {
 }
 
 impl Payment {
-    pub fn read(row: &Row, reading: &Reading) -> Result<Self, Fault> {
+    pub fn read(row: &Row, options: &PostingOptions) -> Result<Self, Fault> {
         let asset = row.text("asset").to_uppercase();
-        let amount = amount::read(row.text("amount"), &asset, reading.decimal_mark)
+        let amount = amount::read(row.text("amount"), &asset, options.decimal_mark)
             .map_err(|problem| row.fault("amount", problem))?;
         if amount <= Amount::ZERO {
             return Err(
                 row.fault("amount", "must be more than zero. To move money the other way, swap `from` and `to`")
             );
         }
-        let date = row.non_empty("date").map(|date| date::read(date, reading.date_order)).transpose();
+        let date = row.non_empty("date").map(|date| date::read(date, options.date_order)).transpose();
         Ok(Self {
             from: row.text("from").into(),
             to: row.text("to").into(),

@@ -98,7 +98,8 @@ impl<'a> Recognition<'a> {
 
     /// Looks for each line under the other spellings that its reference may have had.
     async fn by_other_references(&mut self) -> anyhow::Result<()> {
-        let (importer, starts) = (self.importer, self.starts);
+        let importer = self.importer;
+        let starts = self.starts;
         let reference_position = importer.sheet.position_of_title(&REFERENCE);
         if !importer.has_references && reference_position.is_none() {
             return Ok(());
@@ -207,7 +208,8 @@ impl<'a> Recognition<'a> {
         unresolved: &[usize],
         numbers: impl Fn(u32) -> std::ops::RangeInclusive<u32>,
     ) -> anyhow::Result<Vec<Uuid>> {
-        let (importer, starts) = (self.importer, self.starts);
+        let importer = self.importer;
+        let starts = self.starts;
         // The last line of a group has the highest number, which is therefore the group's size.
         let mut group_sizes =
             HashMap::from_iter(importer.occurrences.iter().map(|occurrence| (occurrence.group, occurrence.number)));

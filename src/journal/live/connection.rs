@@ -188,7 +188,8 @@ impl Connection {
         let mut pipeline = redis::pipe();
         pipeline.invoke_script(script).cmd("INFO").arg("replication").ignore_errors();
         let (answer, info): (RedisResult<T>, RedisResult<String>) = pipeline.query_async(self).await?;
-        let (answer, info) = (answer?, info?);
+        let answer = answer?;
+        let info = info?;
         match (field(&info, "role"), field(&info, "master_replid")) {
             (Some("master"), Some(incarnation)) => Ok((answer, incarnation.into())),
             (Some("master") | None, _) => {

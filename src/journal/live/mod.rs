@@ -35,8 +35,8 @@ pub trait Live: Send + Sync {
     /// outlives this process, its marks stay.
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool>;
 
-    /// Removes the keys of a closed epoch that the next one does not reuse. They stay if they know of a durable entry that
-    /// the database lacks.
+    /// Removes the keys of a closed epoch that the next one does not reuse. They stay if they know of a durable entry
+    /// that the database lacks.
     async fn discard(&self, _closed: &Journal) -> Result<()> {
         Ok(())
     }

@@ -31,7 +31,8 @@ pub struct Redis {
     cold_after: Duration,
 }
 
-/// What Redis knows of the database that uses it under an installation's name. The fields are those of [`Installation`].
+/// What Redis knows of the database that uses it under an installation's name. The fields are those of
+/// [`Installation`].
 pub struct RedisClaim {
     /// This is in microseconds.
     pub settled_at: i64,

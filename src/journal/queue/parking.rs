@@ -1,7 +1,7 @@
 //! Queued entries that came before the one they follow, or while their journal was locked, wait in the database.
 //!
-//! One consumer parks an early entry and then looks for entries to release. Another records the entry before it and then
-//! looks too. Whichever looks last finds both steps done, so no entry stays parked.
+//! One consumer parks an early entry and then looks for entries to release. Another records the entry before it and
+//! then looks too. Whichever looks last finds both steps done, so no entry stays parked.
 
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, ExprTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,

@@ -113,7 +113,9 @@ fn wanted(account: usize, portion: Portion) -> (LegRequest, Labels) {
 }
 
 fn action(kind: Kind, amount: Amount, sides: [Vec<(LegRequest, Labels)>; 2]) -> Result<Action> {
-    let (legs, labels, messages) = (Portion::split(amount, sides)?, Labels::default(), Vec::new());
+    let legs = Portion::split(amount, sides)?;
+    let labels = Labels::default();
+    let messages = Vec::new();
     Ok(Action::Transfer(Transfer {
         asset: "USD".into(),
         amount,
