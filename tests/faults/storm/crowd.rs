@@ -20,8 +20,10 @@ use super::warden::{FREE_ACCOUNT, Warden};
 const OPENING_BALANCE: i64 = 250;
 /// Of wardens and readers, who would otherwise take the processor from the postings.
 const PAUSE: Duration = Duration::from_millis(100);
-/// Of clients that are easing off, and of the busy ledger's warden.
+/// Of the busy ledger's warden.
 const LONG_PAUSE: Duration = Duration::from_secs(1);
+/// Of everyone, while the crowd eases off.
+const EASING_PAUSE: Duration = Duration::from_secs(3);
 /// They outlast the 1.5 s after which a replica's keeper, too, tries to record a tail that has stalled.
 const BYSTANDER_ROUNDS: usize = 15;
 /// Less than the 5 s for which a statement may wait.
@@ -30,8 +32,26 @@ const BYSTANDER_WAIT_MAX: Duration = Duration::from_secs(3);
 pub struct Crowd {
     /// Several, because the ledgers of a database share writes and drains.
     ledgers: Vec<Arc<Ledger>>,
-    is_stopped: Arc<AtomicBool>,
-    is_easing: Arc<AtomicBool>,
+    pace: Arc<Pace>,
+}
+
+#[derive(Default)]
+struct Pace {
+    is_stopped: AtomicBool,
+    is_easing: AtomicBool,
+}
+
+impl Pace {
+    fn goes_on(&self) -> bool {
+        !self.is_stopped.load(Relaxed)
+    }
+
+    async fn rest(&self, usual: Duration) {
+        let pause = if self.is_easing.load(Relaxed) { EASING_PAUSE } else { usual };
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+    }
 }
 
 impl Crowd {
@@ -44,7 +64,7 @@ impl Crowd {
                 ledger.place(&funding, &[0]).await.expect("an account can be funded");
             }
         }
-        Self { ledgers, is_stopped: Arc::default(), is_easing: Arc::default() }
+        Self { ledgers, pace: Arc::default() }
     }
 
     /// Returns what each feed has shown after [`stop`](Self::stop), and panics as soon as anyone does.
@@ -54,24 +74,23 @@ impl Crowd {
             // The first ledger is busy and the others quiet.
             let ledger = self.ledgers.get(number as usize % 8).unwrap_or(&self.ledgers[0]).clone();
             let mut client = Client::new(ledger, seeds.fork());
-            let (is_stopped, is_easing) = (self.is_stopped.clone(), self.is_easing.clone());
+            let pace = self.pace.clone();
             workers.spawn(async move {
-                while !is_stopped.load(Relaxed) {
+                while pace.goes_on() {
                     client.act().await;
-                    if is_easing.load(Relaxed) {
-                        sleep(LONG_PAUSE).await;
-                    }
+                    pace.rest(Duration::ZERO).await;
                 }
             });
         }
         for (number, ledger) in self.ledgers.iter().enumerate() {
             // A change of rules records the tail, which could hide a loss. So the busy ledger has them less often.
             let pause = if number == 0 { LONG_PAUSE } else { PAUSE };
-            let (mut warden, is_stopped) = (Warden::new(ledger.clone(), seeds.fork()), self.is_stopped.clone());
+            let mut warden = Warden::new(ledger.clone(), seeds.fork());
+            let pace = self.pace.clone();
             workers.spawn(async move {
-                while !is_stopped.load(Relaxed) {
+                while pace.goes_on() {
                     warden.act().await;
-                    sleep(pause).await;
+                    pace.rest(pause).await;
                 }
             });
         }
@@ -79,11 +98,11 @@ impl Crowd {
     }
 
     pub fn stop(&self) {
-        self.is_stopped.store(true, Relaxed);
+        self.pace.is_stopped.store(true, Relaxed);
     }
 
     pub fn ease_off(&self, is_easing: bool) {
-        self.is_easing.store(is_easing, Relaxed);
+        self.pace.is_easing.store(is_easing, Relaxed);
     }
 
     pub fn postings(&self) -> u64 {
@@ -126,9 +145,9 @@ impl Crowd {
 
     async fn follow(&self, ledger: &Ledger) -> Stream {
         let mut stream = Stream::of(ledger);
-        while !self.is_stopped.load(Relaxed) {
+        while self.pace.goes_on() {
             stream.catch_up(ledger).await;
-            sleep(PAUSE).await;
+            self.pace.rest(PAUSE).await;
         }
         stream
     }

@@ -53,7 +53,8 @@ async fn retry(mut timeout: Duration, request: impl Fn(usize) -> Request) -> Ans
             Ok(reply) => match (reply.status, reply.code(), reply.body["transactionId"].as_str()) {
                 (503, "0095", Some(id)) if reply.is_error() => unknowns.push(Some(id.to_owned())),
                 (503, "P503", None) if reply.is_error() => {}
-                (429, "P429", None) if reply.is_error() && !reply.header("Retry-After").is_empty() => {}
+                // Attempts that were given up on count against the tenant's quota until they are decided.
+                (429, "P429" | "P005", None) if reply.is_error() && !reply.header("Retry-After").is_empty() => {}
                 (429 | 500.., ..) => panic!("not a failure that a client is told to expect: {reply}"),
                 _ => return Answer { reply: attempt.expect("it is a reply"), retries, unknowns },
             },
