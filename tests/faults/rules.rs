@@ -76,6 +76,10 @@ async fn reads_pass_the_fence_on_a_deposed_redis() {
         let rig = Rig::start(mode).await;
         assert_eq!(rig.a.available("alice").await, "100");
         let successor = Service::start(Kind::Redis, &[]).await;
+        // A standby would have the installation's claim. Without it, a replica soon stops for using another Redis.
+        let claim = rig.redis.control("KEYS *:claim").await;
+        let copy = format!("MIGRATE 127.0.0.1 {} {claim} 0 5000 COPY", successor.port());
+        assert_eq!(rig.redis.control(&copy).await, "OK");
         rig.b.to_redis.redirect(successor.url());
         answer(rig.b.pay("alice", "bob", 30).key("after the failover")).await.created();
 
