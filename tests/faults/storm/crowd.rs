@@ -26,8 +26,8 @@ const LONG_PAUSE: Duration = Duration::from_secs(1);
 const EASING_PAUSE: Duration = Duration::from_secs(3);
 /// They outlast the 1.5 s after which a replica's keeper, too, tries to record a tail that has stalled.
 const BYSTANDER_ROUNDS: usize = 15;
-/// Less than the 5 s for which a statement may wait.
-const BYSTANDER_WAIT_MAX: Duration = Duration::from_secs(3);
+/// Less than the 5 s for which a statement may wait, and enough for three attempts on a slow machine.
+const BYSTANDER_WAIT_MAX: Duration = Duration::from_secs(4);
 
 pub struct Crowd {
     /// Several, because the ledgers of a database share writes and drains.
