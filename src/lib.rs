@@ -19,10 +19,13 @@ mod layers;
 mod memory;
 mod outbox;
 mod posting;
+mod protocol;
 mod registry;
 mod reports;
 mod retry;
 mod settings;
+#[cfg(test)]
+mod simulator;
 mod store;
 mod telemetry;
 mod tenancy;

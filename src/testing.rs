@@ -9,3 +9,10 @@ pub fn seeded() -> proptest::test_runner::Config {
         ..config
     }
 }
+
+type Clock = Box<dyn Fn() -> chrono::DateTime<chrono::Utc>>;
+
+thread_local! {
+    /// While it is set, this thread reads the time of day from it.
+    pub static FAKE_CLOCK: std::cell::RefCell<Option<Clock>> = const { std::cell::RefCell::new(None) };
+}

@@ -91,7 +91,7 @@ impl Routes {
         let database = async { Some(journals.db.readiness.check().await) };
         let (database, redis) = tokio::join!(check(database), check(journals.live.ping()));
         let skipped = Check { status: CheckStatus::Skipped, reason: None, breaker_state: None };
-        let rabbitmq = journals.brokers.as_ref().map_or(skipped, check_brokers);
+        let rabbitmq = journals.brokers().map_or(skipped, check_brokers);
         let is_down = [database.status, redis.status].contains(&CheckStatus::Down);
         let is_ready = !is_down && !service.leaving.is_cancelled();
         let status = if is_ready { "healthy" } else { "unhealthy" }.into();

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::connection::{BrokerConnection, QueueCounts};
 use super::{Broker, OutgoingMessage};
 use crate::error::{Error, Result};
+use crate::protocol::Rule;
 
 /// After this long the waiting clients get a 503, while the consumers go on emptying the queue.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
@@ -28,10 +29,7 @@ pub struct DrainState {
 }
 
 impl Broker {
-    /// Returns once the queue has been empty at some moment after `since`. Many ledgers can thus share one proof.
-    ///
-    /// `new_marker` must make a unique message that the queue's consumers discard.
-    pub async fn drain(&self, queue: &str, since: Instant, new_marker: fn() -> OutgoingMessage) -> Result<()> {
+    pub(super) async fn drain(&self, queue: &str, since: Instant, new_marker: fn() -> OutgoingMessage) -> Result<()> {
         let cause = match timeout(DRAIN_TIMEOUT, self.ensure_proof(queue, since, new_marker)).await {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(error)) => error,
@@ -55,57 +53,78 @@ impl Broker {
             None => BrokerConnection::open(&self.settings.producer, "drain").await?,
         };
         let producer = state.producer.insert(producer);
-        let began = self.await_empty(queue, producer, new_marker).await?;
+        producer.check()?;
+        let consumer = BrokerConnection::open(&self.settings.consumer, "drain").await?;
+        let began = await_empty(&RabbitQueue { broker: self, name: queue, producer, consumer }, new_marker).await?;
         state.proofs.insert(queue.into(), began);
         state.producer = None;
         Ok(())
     }
+}
 
-    /// Tries until a proof succeeds, and returns the moment at which that proof began.
-    async fn await_empty(
-        &self,
-        queue: &str,
-        producer: &BrokerConnection,
-        new_marker: fn() -> OutgoingMessage,
-    ) -> anyhow::Result<Instant> {
-        producer.check()?;
-        let consumer = BrokerConnection::open(&self.settings.consumer, "drain").await?;
-        loop {
-            let began = Instant::now();
-            let Some(counts) = producer.count(queue).await? else {
-                // A queue that does not exist is empty.
-                return Ok(began);
-            };
-            let looks_empty = counts == QueueCounts { ready: 0, consumers: 0 };
-            if looks_empty && self.prove_empty(queue, producer, &consumer, new_marker()).await? {
-                return Ok(began);
-            }
-            // The pause is random, so that replicas do not keep spoiling each other's proofs.
-            sleep(Duration::from_millis(fastrand::u64(20..100))).await;
+/// The steps that a proof is made of.
+pub trait DrainedQueue: Sync {
+    /// Returns `None` if there is no such queue.
+    fn count(&self) -> impl Future<Output = anyhow::Result<Option<QueueCounts>>> + Send;
+
+    /// Returns once the broker has confirmed the message.
+    fn publish(&self, message: OutgoingMessage) -> impl Future<Output = anyhow::Result<()>> + Send;
+
+    /// Receives the first message, and removes it if it has this body. Returns whether it had.
+    fn take_if_first(&self, body: Vec<u8>) -> impl Future<Output = anyhow::Result<bool>> + Send;
+}
+
+/// Tries until a proof succeeds, and returns the moment at which that proof began.
+pub async fn await_empty(queue: &impl DrainedQueue, new_marker: fn() -> OutgoingMessage) -> anyhow::Result<Instant> {
+    loop {
+        let began = Instant::now();
+        let is_empty = match queue.count().await? {
+            // A queue that does not exist is empty.
+            None => true,
+            Some(QueueCounts { ready: 1.., .. }) => false,
+            Some(QueueCounts { consumers: 1.., .. }) => !Rule::Unacked.is_kept(),
+            Some(_) => !Rule::Marker.is_kept() || is_alone(queue, new_marker()).await?,
+        };
+        if is_empty {
+            return Ok(began);
         }
+        // The pause is random, so that replicas do not keep spoiling each other's proofs.
+        sleep(Duration::from_millis(fastrand::u64(20..100))).await;
+    }
+}
+
+/// Sends the marker through the queue, and returns whether it was alone there.
+async fn is_alone(queue: &impl DrainedQueue, marker: OutgoingMessage) -> anyhow::Result<bool> {
+    let body = marker.body.clone();
+    queue.publish(marker).await?;
+    Ok(queue.count().await? == Some(QueueCounts { ready: 1, consumers: 0 }) && queue.take_if_first(body).await?)
+}
+
+struct RabbitQueue<'a> {
+    broker: &'a Broker,
+    name: &'a str,
+    producer: &'a BrokerConnection,
+    consumer: BrokerConnection,
+}
+
+impl DrainedQueue for RabbitQueue<'_> {
+    async fn count(&self) -> anyhow::Result<Option<QueueCounts>> {
+        self.producer.count(self.name).await
     }
 
-    /// Sends the marker through the queue, and returns whether it was alone there.
-    async fn prove_empty(
-        &self,
-        queue: &str,
-        producer: &BrokerConnection,
-        consumer: &BrokerConnection,
-        marker: OutgoingMessage,
-    ) -> anyhow::Result<bool> {
-        let topology = &self.settings.topology;
-        let (exchange, key) = if queue == self.queue() {
+    async fn publish(&self, message: OutgoingMessage) -> anyhow::Result<()> {
+        let topology = &self.broker.settings.topology;
+        let (exchange, key) = if self.name == self.broker.queue() {
             (topology.exchange.clone(), topology.key.clone())
         } else {
             // The default exchange routes a message to the queue that its key names.
-            (ShortString::default(), queue.into())
+            (ShortString::default(), self.name.into())
         };
-        let body = marker.body.clone();
-        producer.publish(&exchange, &key, vec![marker]).await?;
-        if producer.count(queue).await? != Some(QueueCounts { ready: 1, consumers: 0 }) {
-            return Ok(false);
-        }
-        let mut subscription = consumer.subscribe(queue, 1).await?;
+        self.producer.publish(&exchange, &key, vec![message]).await
+    }
+
+    async fn take_if_first(&self, body: Vec<u8>) -> anyhow::Result<bool> {
+        let mut subscription = self.consumer.subscribe(self.name, 1).await?;
         let received = timeout(MARKER_TIMEOUT, subscription.deliveries.try_next()).await.unwrap_or(Ok(None))?;
         let own_marker = received.filter(|delivery| delivery.data == body);
         if let Some(delivery) = &own_marker {

@@ -8,6 +8,7 @@ mod connection;
 mod consumer;
 mod drain;
 mod health;
+mod queues;
 mod settings;
 mod topology;
 mod uri;
@@ -24,8 +25,14 @@ pub use breaker::{BreakerSettings, BreakerState};
 pub use brokers::{BrokerCounts, BrokerLocator, Brokers};
 pub use connection::{BrokerConnection, OutgoingMessage, PERSISTENT};
 pub use consumer::{Disposition, Handler};
+pub use queues::Queues;
 pub use settings::BrokerSettings;
 pub use topology::Topology;
+#[cfg(test)]
+pub use {
+    connection::QueueCounts,
+    drain::{DrainedQueue, await_empty},
+};
 
 use self::breaker::{Breaker, Outcome, Permit};
 

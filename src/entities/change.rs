@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::scope::Scope;
 use crate::error::Result;
-use crate::ids::{LedgerId, LedgerIds, StreamId};
+use crate::ids::{AccountId, LedgerId, LedgerIds, StreamId};
 use crate::outbox::{self, Event};
 use crate::posting::Stamp;
 use crate::registry::Permit;
@@ -24,8 +24,8 @@ pub struct Change {
     ledger: Option<LedgerIds>,
     stream: StreamId,
     events: Vec<Event>,
-    /// The barriers that it has taken, by ledger.
-    barriers: Mutex<HashMap<LedgerId, Stamp>>,
+    /// The barriers that it has taken, by what they cover.
+    barriers: Mutex<HashMap<(LedgerId, Option<AccountId>), Stamp>>,
     /// A slot among the tenant's slow queries and one among the stream's changes, both kept until the change ends.
     _slots: [Permit; 2],
 }
@@ -59,13 +59,18 @@ impl Change {
     /// Takes a barrier, as a change to anything that can forbid a posting must. From here on this change sees all of
     /// the ledger's postings, and later postings are decided by what it commits.
     pub async fn barrier(&self, ledger_id: LedgerId) -> Result<Stamp> {
+        self.barrier_for(ledger_id, None).await
+    }
+
+    /// A barrier that names an account covers only that account and its balances, and costs the other postings less.
+    pub async fn barrier_for(&self, ledger_id: LedgerId, only_account: Option<AccountId>) -> Result<Stamp> {
         let mut barriers = self.barriers.lock().await;
-        if let Some(&stamp) = barriers.get(&ledger_id) {
+        if let Some(&stamp) = barriers.get(&(ledger_id, None)).or(barriers.get(&(ledger_id, only_account))) {
             return Ok(stamp);
         }
         lock(&self.db, ledger_id.into(), LockMode::Exclusive).await?;
-        let stamp = self.tenant.journals.barrier(&self.db, ledger_id).await?;
-        barriers.insert(ledger_id, stamp);
+        let stamp = self.tenant.journals.barrier(&self.db, ledger_id, only_account).await?;
+        barriers.insert((ledger_id, only_account), stamp);
         Ok(stamp)
     }
 

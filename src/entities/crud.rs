@@ -16,7 +16,7 @@ use super::scope::Scope;
 use crate::error::{Code, Error, Result};
 use crate::http::{Body, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
 use crate::ids::LedgerId;
-use crate::store::rules::columns::differ_for_rules;
+use crate::store::rules::columns::{differ_for_rules, is_account};
 use crate::store::search::{Candidates, id_of};
 use crate::store::tags::TagScope;
 use crate::store::{sql, with_timeout};
@@ -236,7 +236,8 @@ fn set_to_now<R: Resource>(row: &mut R, column: &str) {
 async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) -> Result<()> {
     if differ_for_rules(old, row) {
         // The only such row that is not within a ledger is the ledger's own.
-        change.barrier(scope.ledger().map_or(LedgerId(id_of(row)), |ledger| ledger.ledger_id)).await?;
+        let ledger_id = scope.ledger().map_or(LedgerId(id_of(row)), |ledger| ledger.ledger_id);
+        change.barrier_for(ledger_id, is_account::<R>().then(|| id_of(row).into())).await?;
     }
     let mut update = R::Table::update_many();
     for column in <R::Table as EntityTrait>::Column::iter() {

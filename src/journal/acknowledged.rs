@@ -5,8 +5,8 @@ use moka::sync::Cache;
 use crate::error::Result;
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::{Entry, Hash};
+use crate::store::records::Records;
 use crate::store::tables::journal;
-use crate::store::{Database, entries};
 use crate::values::Time;
 
 const LEDGERS_MAX: u64 = 100_000;
@@ -40,9 +40,9 @@ impl Acknowledged {
     }
 
     /// The number of the entry, if the database does not have it. Ask only when its epoch has nothing left to record.
-    pub async fn missing_entry(&self, db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
+    pub async fn missing_entry(&self, records: &dyn Records, journal: &journal::Model) -> Result<Option<i64>> {
         let Some(last) = self.last_of(journal) else { return Ok(None) };
-        if !entries::has(&db.reader, journal.number, last.number, last.hash).await? {
+        if !records.has_entry(journal.number, last.number, last.hash).await? {
             return Ok(Some(last.number));
         }
         self.0.entry(journal.ledger_id).and_upsert_with(|current| match current.map(|current| current.into_value()) {

@@ -1,4 +1,4 @@
-//! A sequencer's dealings with the live state: learning the head, and racing other replicas to extend it.
+//! A sequencer's dealings with the live state: learning the head, and taking turns with other replicas to extend it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,18 +11,17 @@ use super::working_set::WorkingSet;
 use super::{Journals, epoch};
 use crate::error::{Error, Result};
 use crate::ids::LedgerId;
-use crate::posting::Entry;
+use crate::posting::{Entry, Kind};
 use crate::retry::backoff;
-use crate::store::entries;
 
 pub const RETRY_PAUSES: ExponentialBuilder = backoff(5, 200);
 /// How often a replica asks again while it is another's turn.
 pub const TURN_POLL_INTERVAL: Duration = Duration::from_millis(1);
-const TURN_MIN: Duration = Duration::from_millis(5);
+const TURN_MIN: Duration = Duration::from_millis(50);
 const TURN_MAX: Duration = Duration::from_millis(500);
 
-/// How long the other replicas should wait for this one if it loses the race. Without that, a replica that decides
-/// slowly would never win.
+/// How long the other replicas should wait for this one while it decides. A turn only saves work: the entry that
+/// comes too late is decided again. So a replica that dies in its turn costs the others no more than this time.
 #[derive(Clone, Copy)]
 pub struct Turn(Duration);
 
@@ -43,6 +42,7 @@ impl Turn {
     }
 }
 
+#[derive(PartialEq)]
 pub enum Verdict {
     /// The head was as expected, and the entry now follows it.
     Accepted,
@@ -62,10 +62,36 @@ pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<WorkingSet
 /// Learns the current head. A live state that is behind what the database has `recorded` has lost entries.
 pub async fn catch_up(journals: &Journals, ledger: &mut WorkingSet, recorded: i64) -> Result<()> {
     let verdict = offer(journals, ledger, None, Turn::default(), Instant::now()).await?;
-    if matches!(verdict, Verdict::LiveStateLost) || ledger.head.number < recorded {
+    if verdict == Verdict::LiveStateLost || ledger.head.number < recorded {
         return Err(live_state_lost());
     }
     Ok(())
+}
+
+/// Learns the current head too, and makes the other replicas wait until this one has appended there.
+pub async fn take_turn(
+    journals: &Journals,
+    ledger: &mut WorkingSet,
+    recorded: i64,
+    turn: Turn,
+    deadline: Instant,
+) -> Result<()> {
+    let offer = Some(Offer { entry: None, turn: turn.0 });
+    loop {
+        let appended =
+            journals.live.append(&ledger.epoch.journal, ledger.head.number, offer, ledger.epoch.marks()).await?;
+        let must_wait = matches!(appended, Appended::Behind { is_anothers_turn: true, .. });
+        if take_in(ledger, None, appended)? == Verdict::LiveStateLost || ledger.head.number < recorded {
+            return Err(live_state_lost());
+        }
+        if !must_wait {
+            return Ok(());
+        }
+        if Instant::now() > deadline {
+            return Err(outrun());
+        }
+        sleep(TURN_POLL_INTERVAL).await;
+    }
 }
 
 /// Offers an entry for the place after the working set's head, and brings the working set up to the answer.
@@ -76,13 +102,21 @@ pub async fn offer(
     turn: Turn,
     deadline: Instant,
 ) -> Result<Verdict> {
-    let offer = entry.map(|entry| Offer { entry, turn: turn.0 });
-    let (verdict, new_entries, durable) = match send(journals, ledger, offer, deadline).await? {
+    let offer = entry.map(|entry| Offer { entry: Some(entry), turn: turn.0 });
+    let appended = send(journals, ledger, offer, deadline).await?;
+    take_in(ledger, entry, appended)
+}
+
+fn take_in(ledger: &mut WorkingSet, entry: Option<&Arc<Entry>>, appended: Appended) -> Result<Verdict> {
+    let (verdict, new_entries, durable) = match appended {
         Appended::Lost => return Ok(Verdict::LiveStateLost),
         Appended::Current { durable } => (Verdict::Accepted, Vec::from_iter(entry.cloned()), durable),
-        Appended::Behind { missed, durable } => {
+        Appended::Behind { missed, durable, .. } => {
             // A try whose answer was lost may have stored the entry. It then comes back as the first that was missed.
             let has_landed = entry.is_some_and(|entry| missed[0].hash == entry.hash);
+            if missed.iter().skip(has_landed.into()).any(|entry| entry.postings[0].kind != Kind::Barrier) {
+                ledger.shared_at = Some(Instant::now());
+            }
             (if has_landed { Verdict::Accepted } else { Verdict::Overtaken }, missed, durable)
         }
     };
@@ -113,9 +147,13 @@ async fn send(
 /// Opens the ledger anew after the loss of its live state, and returns it if the entry is part of it.
 pub async fn reopen_if_landed(journals: &Journals, ledger_id: LedgerId, entry: &Entry) -> Result<Option<WorkingSet>> {
     let ledger = open(journals, ledger_id).await?;
-    let is_recorded = entries::has(&journals.db.reader, ledger.epoch.journal.number, entry.number, entry.hash).await?;
+    let is_recorded = journals.records.has_entry(ledger.epoch.journal.number, entry.number, entry.hash).await?;
     let is_in_tail = ledger.tail().entries().iter().any(|other| other.hash == entry.hash);
     Ok((is_recorded || is_in_tail).then_some(ledger))
+}
+
+pub fn outrun() -> Error {
+    Error::unavailable("The ledger", "other replicas keep appending first")
 }
 
 pub fn live_state_lost() -> Error {

@@ -2,22 +2,21 @@
 //!
 //! The change's database transaction locks the journal's row, appends an empty entry and records the tail up to it. A
 //! sequencer that meets this barrier must record it before it decides again, and so waits for that lock. Then it
-//! forgets its rules. So each posting is decided wholly before the change, which sees it, or wholly after.
+//! forgets those rules. So each posting is decided wholly before the change, which sees it, or wholly after.
 
 use std::sync::Arc;
 use std::time::Duration;
-
-use sea_orm::{ColumnTrait, DatabaseTransaction, EntityTrait, QueryFilter, QuerySelect};
 
 use super::Journals;
 use super::append::TURN_POLL_INTERVAL;
 use super::live::{Appended, Marks, Offer};
 use super::working_set::WorkingSet;
 use crate::error::{Error, Result};
-use crate::ids::LedgerId;
-use crate::posting::{Entry, Kind, Posting, Stamp};
-use crate::store::recording::{self, EntryRun};
-use crate::store::tables::journal::{self, State};
+use crate::ids::{AccountId, LedgerId};
+use crate::posting::{Entry, Extra, Kind, Posting, Stamp};
+use crate::store::recording::EntryRun;
+use crate::store::records::RecordsTransaction;
+use crate::store::tables::journal::State;
 use crate::store::with_timeout;
 use crate::values::Time;
 
@@ -26,26 +25,32 @@ const TURN: Duration = Duration::from_millis(20);
 
 impl Journals {
     /// From here to its end, `transaction` sees all of the ledger's postings, and no more are decided.
-    pub async fn barrier(&self, transaction: &DatabaseTransaction, ledger_id: LedgerId) -> Result<Stamp> {
-        let lock = journal::Entity::find().filter(journal::Column::LedgerId.eq(ledger_id)).lock_exclusive();
-        let journal = with_timeout(lock.one(transaction)).await?;
-        let mut ledger = WorkingSet::new(journal.ok_or_else(|| Error::internal("a ledger has no journal"))?)?;
+    /// With `only_account`, the sequencers keep what they know of everything else.
+    pub async fn barrier(
+        &self,
+        transaction: &dyn RecordsTransaction,
+        ledger_id: LedgerId,
+        only_account: Option<AccountId>,
+    ) -> Result<Stamp> {
+        let mut ledger = WorkingSet::new(transaction.lock_journal(ledger_id).await?)?;
         let stamp = match ledger.epoch.journal.state {
             // It needs no entry, since nobody can open an epoch without the lock.
             State::Idle => Stamp { time: Time::now(), ..ledger.head.stamp },
-            State::Open => with_timeout(self.append_barrier(&mut ledger)).await?,
+            State::Open => with_timeout(self.append_barrier(&mut ledger, only_account)).await?,
             _ => return Err(recovering()),
         };
         let tail = EntryRun::of(&ledger.epoch.journal, ledger.tail().entries().to_vec());
-        recording::write_within(transaction, tail).await?;
+        transaction.record(tail).await?;
         Ok(stamp)
     }
 
-    async fn append_barrier(&self, ledger: &mut WorkingSet) -> Result<Stamp> {
+    async fn append_barrier(&self, ledger: &mut WorkingSet, only_account: Option<AccountId>) -> Result<Stamp> {
         loop {
             let stamp = ledger.head.stamp.next(Time::now(), fastrand::u128(..));
-            let entry = Arc::new(Entry::after(ledger.head, vec![Posting::blank(Kind::Barrier, stamp).into()]));
-            let offer = Some(Offer { entry: &entry, turn: TURN });
+            let extra = only_account.map(|_| Box::new(Extra { only_account, ..Extra::default() }));
+            let barrier = Posting { extra, ..Posting::blank(Kind::Barrier, stamp) };
+            let entry = Arc::new(Entry::after(ledger.head, vec![barrier.into()]));
+            let offer = Some(Offer { entry: Some(&entry), turn: TURN });
             // It sends no marks: the head that this transaction sees may be its own, and may yet be rolled back.
             match self.live.append(&ledger.epoch.journal, ledger.head.number, offer, Marks::default()).await? {
                 Appended::Current { .. } => {

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QuerySelect, QueryTrait, Set};
+use sea_orm::{ConnectionTrait, Set};
 use tokio::time::Instant;
 use uuid::Uuid;
 
@@ -14,9 +14,11 @@ use super::Journals;
 use super::live::Inspection;
 use crate::error::{Code, Error, Result};
 use crate::ids::{EpochId, LedgerId};
-use crate::journal::queue::{message, parking, quarantine};
-use crate::store::tables::journal::{self, ActiveModel, Column, State};
-use crate::store::{self, with_timeout};
+use crate::journal::queue::{message, parking};
+use crate::protocol::Rule;
+use crate::store::records::JournalUpdate;
+use crate::store::tables::journal::{self, ActiveModel, State};
+use crate::store::with_timeout;
 use crate::values::Time;
 
 const CHANGE_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -38,7 +40,7 @@ pub struct Closed {
 
 /// Returns the journal's row once its epoch is open and installed.
 pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<journal::Model> {
-    let read = || journal::Model::of(&journals.db.reader, ledger_id);
+    let read = || journals.records.journal(ledger_id);
     match assess(journals, read().await?).await? {
         EpochStatus::Open(journal) => return Ok(journal),
         EpochStatus::Closed(closed) => reopen(journals, closed).await?,
@@ -72,11 +74,8 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
         }
         (State::Open, Some(_)) => Ok(EpochStatus::Open(journal)),
         (State::Open, None) => {
-            let close = journal.update(ActiveModel { state: Set(State::Closing), ..Default::default() });
-            let journal = with_timeout(close.exec_with_returning(&journals.db.writer))
-                .await?
-                .pop()
-                .ok_or_else(recovered_by_another)?;
+            let close = JournalUpdate::of(&journal, ActiveModel { state: Set(State::Closing), ..Default::default() });
+            let journal = journals.records.update_journal(close).await?.ok_or_else(recovered_by_another)?;
             crate::telemetry::Incident::Recovery.count();
             tracing::warn!(ledger = %journal.ledger_id, "the live state is lost; recovering from the database");
             closed(journal, marks.durable)
@@ -87,22 +86,21 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
 
 /// Records what the closed epoch left in the queue, then installs a fresh one.
 pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }: Closed) -> Result<()> {
-    if let Some(queue) = &journal.queue {
-        let brokers = journals.brokers.as_ref().ok_or_else(|| {
+    if let Some(queue) = journal.queue.as_ref().filter(|_| Rule::Drain.is_kept()) {
+        let queues = journals.queues.as_ref().ok_or_else(|| {
             let id = journal.ledger_id;
             Code::Halted.because(format!(
                 "Ledger {id} may have postings in the queue `{queue}`. Set RABBITMQ_URL to record them."
             ))
         })?;
-        let broker = brokers.for_drain(&journal.tenant_id);
-        let broker = broker.ok_or_else(|| Error::unavailable("The ledger", "its tenant's broker cannot be opened"))?;
         tokio::select! {
-            drained = broker.drain(queue, since, message::marker) => drained?,
+            biased;
+            drained = queues.drain(&journal.tenant_id, queue, since, message::marker) => drained?,
             // The consumers are then back for good, and this drain would never end.
             moved_on = wait_for_another_replica(journals, &journal) => return moved_on,
         }
         let still_parked = parking::release(journals, &journal).await?;
-        let quarantined = quarantine::last_entry(&journals.db, &journal).await?;
+        let quarantined = journals.records.last_quarantined(&journal).await?;
         durable = durable.max(quarantined.max(still_parked).unwrap_or_default());
     }
     if durable > journal.head && journal.state != State::Reopened {
@@ -118,7 +116,7 @@ pub async fn reopen(journals: &Journals, Closed { journal, since, mut durable }:
 
 /// Halts the ledger, and fails, if this server has answered for an entry that the database does not have.
 async fn halt_if_acknowledged_is_lost(journals: &Journals, journal: &journal::Model) -> Result<()> {
-    let Some(number) = journals.acknowledged.missing_entry(&journals.db, journal).await? else { return Ok(()) };
+    let Some(number) = journals.acknowledged.missing_entry(&*journals.records, journal).await? else { return Ok(()) };
     let reason = format!("a server has acknowledged entry {number}, which its database does not have");
     Err(halt(journals, journal, None, &reason).await?.unwrap_or_else(recovered_by_another))
 }
@@ -127,7 +125,7 @@ async fn halt_if_acknowledged_is_lost(journals: &Journals, journal: &journal::Mo
 async fn wait_for_another_replica(journals: &Journals, closed: &journal::Model) -> Result<()> {
     loop {
         tokio::time::sleep(CHANGE_POLL_INTERVAL).await;
-        let row = journal::Model::of(&journals.db.reader, closed.ledger_id).await?;
+        let row = journals.records.journal(closed.ledger_id).await?;
         if (row.epoch, row.state) != (closed.epoch, closed.state) {
             return Ok(());
         }
@@ -135,10 +133,10 @@ async fn wait_for_another_replica(journals: &Journals, closed: &journal::Model) 
 }
 
 async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
-    let transaction = store::begin(&journals.db.writer).await?;
-    let locked = journal::Entity::find_by_id(closed.number).lock_exclusive().one(&transaction).await?;
+    let transaction = journals.records.begin().await?;
+    let row = transaction.lock_journal(closed.ledger_id).await?;
     // Otherwise another replica was faster.
-    if let Some(row) = locked.filter(|row| (row.epoch, row.state) == (closed.epoch, closed.state)) {
+    if (row.epoch, row.state) == (closed.epoch, closed.state) {
         let opened = ActiveModel {
             epoch: Set(EpochId(Uuid::new_v4())),
             state: Set(State::Open),
@@ -147,11 +145,11 @@ async fn install(journals: &Journals, closed: &journal::Model) -> Result<()> {
             needs_resync: Set(row.needs_resync || row.state != State::Idle),
             ..Default::default()
         };
-        for journal in row.update(opened).exec_with_returning(&transaction).await? {
+        if let Some(journal) = transaction.update_journal(JournalUpdate::of(&row, opened)).await? {
             journals.live.install(&journal, row.epoch).await?;
         }
-        parking::clear(&transaction, row.number).await?;
-        transaction.commit().await?;
+        transaction.clear_parked(row.number).await?;
+        transaction.finish().await?;
         if row.is_unnamed() {
             journals.live.discard(&row).await?;
         }
@@ -168,7 +166,7 @@ pub async fn retire(journals: &Journals, journal: &journal::Model, idle: Duratio
             queue: Set(None),
             ..Default::default()
         };
-        with_timeout(journal.update(idle).exec(&journals.db.writer)).await?;
+        journals.records.update_journal(JournalUpdate::of(journal, idle)).await?;
     }
     Ok(())
 }
@@ -190,10 +188,8 @@ async fn halt(
     reason: &str,
 ) -> Result<Option<Error>> {
     let halt = ActiveModel { state: Set(State::Halted), halt_reason: Set(Some(reason.into())), ..Default::default() };
-    let update =
-        journal.update(halt).apply_if(unless_head_reaches, |update, head| update.filter(Column::Head.lt(head)));
-    let has_halted = with_timeout(update.exec(&journals.db.writer)).await?.rows_affected == 1;
-    if !has_halted {
+    let update = JournalUpdate { head_below: unless_head_reaches, ..JournalUpdate::of(journal, halt) };
+    if journals.records.update_journal(update).await?.is_none() {
         return Ok(None);
     }
     let error = halted(journal, reason);

@@ -4,6 +4,7 @@ use super::working_set::Epoch;
 use super::{Journals, epoch};
 use crate::error::{Error, Result};
 use crate::ids::{KeyDigest, PostingId};
+use crate::protocol::Rule;
 use crate::store::heads::HeadRequest;
 use crate::store::tables::journal::{self, State};
 
@@ -22,8 +23,13 @@ pub async fn pass(journals: &Journals, epoch: &Epoch) -> Result<i64> {
 /// Also looks up idempotency keys, in the same statement.
 pub async fn pass_with_keys(journals: &Journals, epoch: &Epoch, keys: Vec<KeyDigest>) -> Result<Passed> {
     let known_recorded = epoch.marks().recorded;
-    let found = journals.heads.ask(HeadRequest { ledger: epoch.journal.number, keys }).await?;
-    let open = found.open.filter(|open| open.epoch == epoch.journal.epoch).ok_or_else(closed)?;
+    let found = journals.records.head_and_claims(HeadRequest { ledger: epoch.journal.number, keys }).await?;
+    let Some(open) = found.open.filter(|open| open.epoch == epoch.journal.epoch) else {
+        if Rule::Fence.is_kept() {
+            return Err(closed());
+        }
+        return Ok(Passed { recorded: known_recorded, claimants: found.claimants.into_values().collect() });
+    };
     if open.recorded < known_recorded {
         // The database has gone back.
         let journal = journal::Model { state: State::Open, ..epoch.journal.clone() };

@@ -35,21 +35,43 @@ impl<T: Waiting> Intake<T> {
 
     /// Waits until there is something, and returns `None` if nothing will come. Dropping the call loses nothing.
     pub async fn next_batch(&mut self) -> Option<Vec<T>> {
-        if self.waiting.is_empty() && self.receiver.recv_many(&mut self.waiting, self.waiting_max).await == 0 {
-            return None;
+        if self.waiting.is_empty() {
+            self.receive().await?;
         }
+        Some(self.take_batch())
+    }
+
+    /// Waits until that much is waiting, or a full batch. Returns `None` if it will never come. Dropping the call loses
+    /// nothing.
+    pub async fn wait_for(&mut self, size: usize) -> Option<()> {
+        while self.waiting_size() < size.min(self.size_max) && self.waiting.len() < self.waiting_max {
+            self.receive().await?;
+        }
+        Some(())
+    }
+
+    pub fn waiting_size(&self) -> usize {
+        self.waiting.iter().map(T::size).sum()
+    }
+
+    async fn receive(&mut self) -> Option<()> {
+        let room = self.waiting_max - self.waiting.len();
+        (self.receiver.recv_many(&mut self.waiting, room).await > 0).then_some(())
+    }
+
+    pub fn take_batch(&mut self) -> Vec<T> {
         while self.waiting.len() < self.waiting_max
             && let Ok(item) = self.receiver.try_recv()
         {
             self.waiting.push(item);
         }
         self.waiting.retain(|item| !item.is_abandoned());
-        Some(self.take_half())
+        self.take_half()
     }
 
     /// Takes about half of what waits and of the last batch, whose clients will soon be back.
     fn take_half(&mut self) -> Vec<T> {
-        let crowd = self.last_size + self.waiting.iter().map(T::size).sum::<usize>();
+        let crowd = self.last_size + self.waiting_size();
         let wanted_size = crowd.div_ceil(2).clamp(UNSPLIT_MAX, self.size_max);
         let mut size = 0;
         let mut count = 0;

@@ -13,7 +13,6 @@ use super::{Journals, fence};
 use crate::error::Result;
 use crate::ids::PostingId;
 use crate::posting::{Action, Posting, Transaction};
-use crate::store::postings;
 
 pub struct RecordedFacts {
     /// The database had this head when it last answered, and the epoch was still open.
@@ -36,7 +35,7 @@ impl RecordedFacts {
 }
 
 pub async fn look_up(journals: &Journals, ledger: &mut WorkingSet, requests: &[Request]) -> Result<RecordedFacts> {
-    let db = &journals.db.point_reads;
+    let records = &*journals.records;
     let number = ledger.epoch.journal.number;
     let commands = || requests.iter().filter_map(Request::command);
     let actions = || commands().flat_map(Command::actions);
@@ -44,7 +43,7 @@ pub async fn look_up(journals: &Journals, ledger: &mut WorkingSet, requests: &[R
 
     // The transactions that are to be committed, cancelled or reverted.
     let subject_ids = Vec::from_iter(actions().filter_map(Action::subject));
-    for posting in postings::about(db, number, &subject_ids).await? {
+    for posting in records.postings_about(number, &subject_ids).await? {
         found.add(&posting);
     }
     let mut subjects = Vec::new();
@@ -60,14 +59,14 @@ pub async fn look_up(journals: &Journals, ledger: &mut WorkingSet, requests: &[R
     let transfers = Vec::from_iter(actions().filter_map(Action::transfer));
     if !transfers.is_empty() || !subjects.is_empty() {
         let needs = Needs { transfers: &transfers, subjects: &subjects };
-        ledger.rules.load(journals, ledger.epoch.journal.ledger_id, needs).await?;
+        ledger.rules.load(records, ledger.epoch.journal.ledger_id, needs).await?;
     }
 
     // The head, and the postings that have used the keys. A subject's claim may have been superseded since.
     let keys = commands().flat_map(Command::keys).map(|key| key.digest).collect();
     let passed = fence::pass_with_keys(journals, &ledger.epoch, keys).await?;
     found.claims.clear();
-    for posting in postings::by_id(db, number, &passed.claimants).await? {
+    for posting in records.postings_by_id(number, &passed.claimants).await? {
         found.add(&posting);
     }
 
@@ -75,7 +74,7 @@ pub async fn look_up(journals: &Journals, ledger: &mut WorkingSet, requests: &[R
     let repeated = repeated_batches(&ledger.index, requests).chain(repeated_batches(&found, requests));
     let repeated = Vec::from_iter(repeated.cloned());
     let item_ids = Vec::from_iter(repeated.iter().flat_map(|batch| batch.posted_items()));
-    for posting in postings::by_id(db, number, &item_ids).await? {
+    for posting in records.postings_by_id(number, &item_ids).await? {
         found.add_unclaimed(&posting);
     }
 

@@ -20,6 +20,7 @@ mod fence;
 mod intake;
 pub mod live;
 mod lookup;
+mod pacing;
 pub mod queue;
 mod request;
 mod rule_cache;
@@ -40,22 +41,19 @@ pub use working_set::Tail;
 use self::acknowledged::Acknowledged;
 use self::live::{Appended, Live, Marks};
 use self::request::Request;
-use crate::broker::Brokers;
+use crate::broker::{Brokers, Queues};
 use crate::erased::Erased;
 use crate::error::{Code, Error, Result};
 use crate::ids::LedgerId;
-use crate::posting::Balance;
-use crate::store::balance_finder::{BalanceFilter, BalanceFinder, BalanceSearch, FoundBalance};
+use crate::store::balance_finder::BalanceFilter;
 use crate::store::balances::{self, BalanceWithPosition};
-use crate::store::heads::HeadReader;
 use crate::store::recording::{BulkWriter, DirectRecorder, EntryRun};
+use crate::store::records::Records;
 use crate::store::tables::balance;
 use crate::store::{Batcher, Database, JournalRow};
 
 /// How many requests may wait for one ledger's sequencer. Any more are refused.
 const WAITING_MAX: usize = 8192;
-/// Heads, balances, shared writes and large writes each have this many, so one may be slow while the other goes on.
-const CONNECTIONS: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -70,34 +68,37 @@ pub struct Limits {
 /// The journals of one database, and what they are kept in.
 pub struct Journals {
     pub db: Database,
+    pub records: Box<dyn Records>,
     pub live: Arc<dyn Live>,
-    pub brokers: Erased<Option<Brokers>>,
+    pub queues: Option<Arc<dyn Queues>>,
     pub recorder: Erased<DirectRecorder>,
     /// The consumers of all queues share it.
     pub bulk_recorder: Erased<Batcher<BulkWriter>>,
     pub limits: Limits,
     pub acknowledged: Erased<Acknowledged>,
-    heads: Erased<Batcher<HeadReader>>,
-    balances: Erased<Batcher<BalanceFinder>>,
     /// A sequencer stops when its sender leaves this cache. Two for one ledger are as safe as two replicas.
     sequencers: Erased<Cache<LedgerId, mpsc::Sender<Request>>>,
     tasks: TaskTracker,
 }
 
 impl Journals {
-    pub fn start(db: Database, live: Arc<dyn Live>, brokers: Option<Brokers>, limits: Limits) -> Arc<Self> {
-        let writers = if db.is_postgres() { CONNECTIONS } else { 1 };
+    pub fn start(
+        db: Database,
+        records: Box<dyn Records>,
+        live: Arc<dyn Live>,
+        queues: Option<Arc<dyn Queues>>,
+        limits: Limits,
+    ) -> Arc<Self> {
         Arc::new(Self {
-            recorder: DirectRecorder::start(&db, writers).into(),
-            bulk_recorder: Batcher::start([BulkWriter::new(&db, limits.bulk_statement_rows)]).into(),
-            heads: Batcher::start((0..CONNECTIONS).map(|_| HeadReader(db.read_session()))).into(),
-            balances: Batcher::start((0..CONNECTIONS).map(|_| BalanceFinder(db.read_session()))).into(),
+            recorder: DirectRecorder::start(&*records).into(),
+            bulk_recorder: Batcher::start([BulkWriter::new(records.writer(limits.bulk_statement_rows))]).into(),
             sequencers: Cache::builder().time_to_idle(limits.idle).build().into(),
             tasks: TaskTracker::new(),
             acknowledged: Acknowledged::default().into(),
             db,
+            records,
             live,
-            brokers: brokers.into(),
+            queues,
             limits,
         })
     }
@@ -119,9 +120,7 @@ impl Journals {
         ledger_id: LedgerId,
         filter: BalanceFilter,
     ) -> Result<Vec<BalanceWithPosition>> {
-        let search = BalanceSearch { ledger_id, filters: vec![filter], with_accounts: false };
-        let find = async { Ok(self.balances.ask(search).await?.into_iter().map(|found| found.balance).collect()) };
-        self.with_tail(ledger_id, find).await
+        self.with_tail(ledger_id, self.records.find_balances(ledger_id, filter)).await
     }
 
     /// The selected balances, with every posting that was acknowledged before the call.
@@ -143,15 +142,6 @@ impl Journals {
         let mut balances = read_recorded.await?;
         tail.advance(&mut balances);
         Ok(balances)
-    }
-
-    /// Recorded balances, as the rules see them.
-    async fn balances_for_rules(&self, ledger_id: LedgerId, filters: Vec<BalanceFilter>) -> Result<Vec<Balance>> {
-        if filters.is_empty() {
-            return Ok(Vec::new());
-        }
-        let found = self.balances.ask(BalanceSearch { ledger_id, filters, with_accounts: true }).await?;
-        Ok(found.into_iter().filter_map(FoundBalance::for_rules).collect())
     }
 
     async fn send<T>(
@@ -194,12 +184,16 @@ impl Journals {
     /// Afterwards the database has every posting that was acknowledged before the call.
     pub async fn record_all(self: &Arc<Self>, ledger_id: LedgerId) -> Result<JournalRow> {
         let unrecorded = self.unrecorded(ledger_id).await?;
-        let journal = JournalRow::of(&self.db.reader, ledger_id).await?;
+        let journal = self.records.journal(ledger_id).await?;
         match unrecorded.after(journal.head) {
             [] => return Ok(journal),
             entries => self.recorder.record(EntryRun::of(&journal, entries.to_vec())).await?.require()?,
         }
-        JournalRow::of(&self.db.reader, ledger_id).await
+        self.records.journal(ledger_id).await
+    }
+
+    pub fn brokers(&self) -> Option<&Brokers> {
+        self.queues.as_ref()?.brokers()
     }
 
     /// Lets the sequencers of idle ledgers go.

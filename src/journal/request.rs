@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::ids::{Fingerprint, KeyDigest, LedgerId, PostingId};
 use crate::memory::usage;
 use crate::posting::{Action, Posting};
+use crate::protocol::Rule;
 
 /// One item, or a client's batch of items, which all go into one entry.
 pub struct Command {
@@ -123,6 +124,16 @@ pub enum Decision {
 }
 
 impl Decision {
+    /// Every answer rests on the entries before it: a repeat on the first posting, a read or a refusal on the head.
+    pub fn waits_for_durability(&self) -> bool {
+        match self {
+            Self::Read | Self::Command(Err(_)) => Rule::Reads.is_kept(),
+            Self::Command(Ok(receipts)) => {
+                Rule::ReplayWaits.is_kept() || receipts.iter().flatten().any(|receipt| !receipt.is_replay)
+            }
+        }
+    }
+
     /// The transaction of the first item that was posted, if any was.
     fn first_transaction(&self) -> Option<PostingId> {
         let Self::Command(Ok(receipts)) = self else { return None };

@@ -1,4 +1,5 @@
-//! The rules that a sequencer has read from the database. They hold until the next barrier. Absence is never cached.
+//! The rules that a sequencer has read from the database. They hold until a barrier says otherwise.
+//! Absence is never cached.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,18 +8,16 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use lru::LruCache;
 
-use super::Journals;
 use crate::error::Result;
-use crate::ids::{LedgerId, RouteId};
+use crate::ids::{AccountId, LedgerId, RouteId};
 use crate::memory::Reservation;
 use crate::posting::{Address, Balance, Kind, LedgerRules, LegRoute, Posting, Precision, Transfer, route_id};
-use crate::store::balance_finder::BalanceFilter;
-use crate::store::rules;
+use crate::store::records::Records;
 
-/// One ledger keeps no more than these, so that it leaves some of its tenant's share to the others.
-const BALANCES_MAX: usize = 50_000;
-/// Roughly what each takes in memory.
-const BALANCE_BYTES: usize = 500;
+/// One ledger's balances take no more than this, so that it leaves some of its tenant's share to the others.
+const BALANCES_BYTES_MAX: usize = 24 << 20;
+/// Roughly what each takes in memory, apart from a balance's texts.
+const BALANCE_BYTES: usize = 440;
 const LEG_ROUTE_BYTES: usize = 2000;
 const ASSET_BYTES: usize = 100;
 
@@ -29,6 +28,7 @@ pub struct RuleCache {
     pub precisions: HashMap<String, Precision>,
     /// Their positions are right as of the working set's base, or later.
     balances: LruCache<Address, Balance, RandomState>,
+    balances_bytes: usize,
 }
 
 /// What a batch is going to ask the rules about.
@@ -60,6 +60,7 @@ impl Default for RuleCache {
             routes: HashMap::default(),
             precisions: HashMap::default(),
             balances: LruCache::unbounded_with_hasher(RandomState::default()),
+            balances_bytes: 0,
         }
     }
 }
@@ -70,27 +71,26 @@ impl RuleCache {
     }
 
     /// Reads whatever of the needs is missing. All of it stays until the next [`RuleCache::shrink`].
-    pub async fn load(&mut self, journals: &Journals, ledger_id: LedgerId, needs: Needs<'_>) -> Result<()> {
-        let db = &journals.db.reader;
+    pub async fn load(&mut self, records: &dyn Records, ledger_id: LedgerId, needs: Needs<'_>) -> Result<()> {
         let ledger = match self.ledger {
             Some(ledger) => ledger,
-            None => *self.ledger.insert(rules::of_ledger(db, ledger_id).await?),
+            None => *self.ledger.insert(records.ledger_rules(ledger_id).await?),
         };
 
         let mut route_ids = needs.route_ids(ledger.validates_routes);
         route_ids.retain(|id| !self.routes.contains_key(id));
         if !route_ids.is_empty() {
-            self.routes.extend(rules::routes(db, ledger_id, &Vec::from_iter(route_ids)).await?);
+            self.routes.extend(records.routes(ledger_id, &Vec::from_iter(route_ids)).await?);
         }
 
         let addresses = needs.addresses();
-        let mirrors = self.load_balances(journals, ledger_id, &addresses).await?;
-        self.load_balances(journals, ledger_id, &Vec::from_iter(&mirrors)).await?;
+        let mirrors = self.load_balances(records, ledger_id, &addresses).await?;
+        self.load_balances(records, ledger_id, &Vec::from_iter(&mirrors)).await?;
 
         let assets = addresses.iter().filter_map(|address| self.balance(address)).map(|balance| &balance.asset);
         let new_assets: BTreeSet<_> = assets.filter(|code| !self.precisions.contains_key(*code)).cloned().collect();
         if !new_assets.is_empty() {
-            self.precisions.extend(rules::precisions(db, ledger_id, &Vec::from_iter(new_assets)).await?);
+            self.precisions.extend(records.precisions(ledger_id, &Vec::from_iter(new_assets)).await?);
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ impl RuleCache {
     /// Returns the addresses of the mirrors that these balances have.
     async fn load_balances(
         &mut self,
-        journals: &Journals,
+        records: &dyn Records,
         ledger_id: LedgerId,
         addresses: &[&Address],
     ) -> Result<Vec<Address>> {
@@ -111,9 +111,12 @@ impl RuleCache {
                 None => _ = missing.insert(address),
             }
         }
-        let filters = missing.into_iter().map(|address| BalanceFilter::Address(address.clone()));
-        for balance in journals.balances_for_rules(ledger_id, filters.collect()).await? {
+        if missing.is_empty() {
+            return Ok(mirrors);
+        }
+        for balance in records.balances_for_rules(ledger_id, missing.into_iter().cloned().collect()).await? {
             mirrors.extend(mirror_of(&balance));
+            self.balances_bytes += estimated_bytes(&balance);
             self.balances.put(balance.identity.address.clone(), balance);
         }
         Ok(mirrors)
@@ -129,25 +132,42 @@ impl RuleCache {
         }
     }
 
+    /// Forgets what a barrier's change may have touched: one account's balances, or everything.
+    pub fn forget(&mut self, account: Option<AccountId>) {
+        let Some(account) = account else { return *self = Self::default() };
+        let of_account = self.balances.iter().filter(|(_, balance)| balance.identity.account_id == account);
+        for address in Vec::from_iter(of_account.map(|(address, _)| address.clone())) {
+            self.balances_bytes -= self.balances.pop(&address).as_ref().map_or(0, estimated_bytes);
+        }
+    }
+
     /// Forgets as much as it must for `memory` to cover the rest.
     pub fn shrink(&mut self, memory: &mut Reservation) {
-        self.keep_balances(BALANCES_MAX);
+        self.keep_balances(BALANCES_BYTES_MAX);
         while memory.resize(self.bytes()).is_err() {
-            self.keep_balances(self.balances.len() / 2);
+            self.keep_balances(self.balances_bytes / 2);
             self.routes = HashMap::default();
             self.precisions = HashMap::default();
         }
     }
 
     /// Forgets all but the balances that were used last.
-    fn keep_balances(&mut self, count: usize) {
-        while self.balances.len() > count {
-            self.balances.pop_lru();
+    fn keep_balances(&mut self, bytes: usize) {
+        while self.balances_bytes > bytes
+            && let Some((_, balance)) = self.balances.pop_lru()
+        {
+            self.balances_bytes -= estimated_bytes(&balance);
         }
     }
 
     fn bytes(&self) -> usize {
         let leg_routes: usize = self.routes.values().map(|legs| legs.len().max(1)).sum();
-        BALANCE_BYTES * self.balances.len() + LEG_ROUTE_BYTES * leg_routes + ASSET_BYTES * self.precisions.len()
+        self.balances_bytes + LEG_ROUTE_BYTES * leg_routes + ASSET_BYTES * self.precisions.len()
     }
+}
+
+/// The address is kept twice: in the balance, and as its key.
+fn estimated_bytes(balance: &Balance) -> usize {
+    let Address { alias, key } = &balance.identity.address;
+    BALANCE_BYTES + 2 * (alias.len() + key.len()) + balance.asset.len() + balance.account_type.len()
 }

@@ -11,15 +11,16 @@ use tokio::time::{Instant, sleep};
 use super::append::{self, RETRY_PAUSES, Turn, Verdict};
 use super::decide::{Decided, decide};
 use super::durability::{self, AppendedBatch};
-use super::intake::Intake;
+use super::intake::{Intake, Waiting};
 use super::lookup::look_up;
+use super::pacing::Pacing;
 use super::request::{Decision, Request};
-use super::rule_cache::RuleCache;
 use super::working_set::WorkingSet;
 use super::{Journals, fence};
 use crate::error::{Error, Result};
 use crate::ids::LedgerId;
 use crate::memory::processors;
+use crate::protocol::Rule;
 use crate::telemetry;
 
 /// A batch takes no more requests once it has this many items.
@@ -41,7 +42,7 @@ pub async fn run(journals: Arc<Journals>, ledger_id: LedgerId, requests: mpsc::R
     let (appended, to_make_durable) = mpsc::channel(APPENDED_MAX);
     journals.tasks.spawn(durability::run(journals.clone(), to_make_durable));
     let mut intake = Intake::new(requests, BATCH_MAX, BATCH_MAX);
-    let mut sequencer = Sequencer { journals, ledger_id, ledger: None };
+    let mut sequencer = Sequencer { journals, ledger_id, ledger: None, pacing: Pacing::new() };
     while let Some(requests) = sequencer.next_batch(&mut intake).await {
         let is_large = requests.iter().filter_map(Request::command).any(|command| command.is_large);
         let sequence = pin!(sequencer.sequence(requests, &mut intake));
@@ -59,6 +60,7 @@ struct Sequencer {
     ledger_id: LedgerId,
     /// It is dropped after any failure, and built again from the database and the live state.
     ledger: Option<WorkingSet>,
+    pacing: Pacing,
 }
 
 struct AttemptError {
@@ -86,15 +88,18 @@ impl From<Error> for AttemptError {
 impl Sequencer {
     /// Gives a batch its place in the journal. If that fails, it answers the requests itself.
     async fn sequence(&mut self, mut requests: Vec<Request>, intake: &mut Intake<Request>) -> Option<AppendedBatch> {
+        let answered_at = self.pacing.start(requests.iter().map(Request::size).sum(), intake.waiting_size());
         match self.attempt_with_retries(&requests).await {
             Ok((ledger, Decided { decisions, entry })) => {
-                if let Some(entry) = entry {
+                if let Some(entry) = &entry {
                     telemetry::observe_batch(entry.postings.len());
                 }
                 // The entry may have been full before the last requests were decided.
                 intake.put_back(requests.split_off(decisions.len()));
                 let answers = requests.into_iter().zip(decisions).collect();
-                let batch = AppendedBatch { epoch: ledger.epoch.clone(), tail: ledger.tail(), answers };
+                let own_entry = entry.map(|entry| entry.number);
+                let batch =
+                    AppendedBatch { epoch: ledger.epoch.clone(), tail: ledger.tail(), own_entry, answers, answered_at };
                 self.ledger = Some(ledger);
                 Some(batch)
             }
@@ -126,7 +131,7 @@ impl Sequencer {
     /// Decides the requests on the journal's current head, and appends their entry there.
     ///
     /// Other replicas do the same at the same time, and nothing is locked. Whoever finds that the head has moved takes
-    /// in the entries that it missed, and decides again.
+    /// in the entries that it missed, and decides again. To spare themselves that, replicas that have met take turns.
     async fn attempt(
         &mut self,
         requests: &[Request],
@@ -139,13 +144,16 @@ impl Sequencer {
 
         // Even a refusal or a read is true only of a head that the live state has confirmed since the request came.
         let mut is_head_confirmed = false;
+        let has_commands = requests.iter().any(|request| request.command().is_some());
         let mut turn = Turn::default();
         let decided = loop {
-            let began = Instant::now();
-
             // 1. Catch up. The database may be ahead of this replica, and entries that it has missed may change the
             //    rules or need more looking up.
-            if facts.recorded > ledger.head.number {
+            let takes_turn = has_commands && ledger.is_shared();
+            if takes_turn {
+                append::take_turn(journals, &mut ledger, facts.recorded, turn, deadline + RACE_TIMEOUT).await?;
+                is_head_confirmed = true;
+            } else if facts.recorded > ledger.head.number {
                 append::catch_up(journals, &mut ledger, facts.recorded).await?;
                 is_head_confirmed = true;
             }
@@ -155,17 +163,19 @@ impl Sequencer {
             }
 
             // 2. Decide, with no I/O.
+            let began = Instant::now();
             let decided = decide(&ledger, &facts, requests, journals.limits.tail_bytes);
-            if decided.entry.is_none() && is_head_confirmed {
+            if decided.entry.is_none() && is_head_confirmed && !takes_turn {
                 break decided;
             }
 
-            // 3. Append the entry if the head is still ours. Without an entry, this only confirms the head.
+            // 3. Append the entry if the head is still ours. Without an entry, this confirms the head and
+            //    ends the turn.
             turn.cover(began.elapsed());
             match append::offer(journals, &mut ledger, decided.entry.as_ref(), turn, deadline).await {
                 Ok(Verdict::Accepted) => break decided,
-                Ok(Verdict::Overtaken) if decided.entry.is_some() && Instant::now() > deadline + RACE_TIMEOUT => {
-                    return Err(Error::unavailable("The ledger", "other replicas keep appending first").into());
+                Ok(Verdict::Overtaken) if has_commands && Instant::now() > deadline + RACE_TIMEOUT => {
+                    return Err(append::outrun().into());
                 }
                 Ok(Verdict::Overtaken) => {
                     is_head_confirmed = true;
@@ -202,14 +212,15 @@ impl Sequencer {
     }
 
     /// Returns whether the tail had a new barrier. Recording it needs the lock that its change has, so this waits until
-    /// that change has ended. The rules are then read anew.
+    /// that change has ended. The rules that it touched are then read anew.
     async fn pass_barrier(&self, ledger: &mut WorkingSet) -> Result<bool> {
-        if !ledger.has_barrier {
+        if ledger.new_barriers.is_empty() || !Rule::Barrier.is_kept() {
             return Ok(false);
         }
         durability::record(&self.journals, &ledger.epoch, &ledger.tail()).await?;
-        ledger.rules = RuleCache::default();
-        ledger.has_barrier = false;
+        for barrier in ledger.new_barriers.drain(..) {
+            ledger.rules.forget(barrier.extra.as_ref().and_then(|extra| extra.only_account));
+        }
         Ok(true)
     }
 
@@ -228,10 +239,12 @@ impl Sequencer {
         loop {
             tokio::select! {
                 biased;
-                requests = intake.next_batch() => return requests,
+                has_come = intake.wait_for(1) => break has_come?,
                 () = self.trim_when_idle() => {}
             }
         }
+        self.pacing.gather(intake, self.ledger.as_ref().is_some_and(WorkingSet::is_shared)).await;
+        Some(intake.take_batch())
     }
 
     /// The tail counts against its tenant's memory, which could otherwise keep out the requests that would trim it.

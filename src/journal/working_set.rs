@@ -3,8 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
 
 use foldhash::HashMap;
+use tokio::time::Instant;
 
 use super::live::Marks;
 use super::rule_cache::RuleCache;
@@ -17,6 +19,8 @@ use crate::store::tables::journal;
 
 /// An entry of the tail is also kept encoded, and in the index.
 const COPIES_OF_ENTRY: usize = 3;
+/// A ledger counts as shared for this long after another replica has posted to it.
+const SHARED_FOR: Duration = Duration::from_secs(1);
 
 pub struct WorkingSet {
     pub epoch: Arc<Epoch>,
@@ -26,8 +30,10 @@ pub struct WorkingSet {
     /// Finds things in the tail's postings.
     pub index: PostingIndex,
     pub rules: RuleCache,
-    /// The tail has a barrier that `rules` do not yet reflect.
-    pub has_barrier: bool,
+    /// The barriers in the tail that `rules` do not yet reflect.
+    pub new_barriers: Vec<Arc<Posting>>,
+    /// When another replica was last seen to have posted.
+    pub shared_at: Option<Instant>,
     entries: VecDeque<Arc<Entry>>,
     /// The estimated size of `entries`.
     bytes: usize,
@@ -78,7 +84,8 @@ impl WorkingSet {
             entries: VecDeque::new(),
             bytes: 0,
             rules: RuleCache::default(),
-            has_barrier: false,
+            new_barriers: Vec::new(),
+            shared_at: None,
         })
     }
 
@@ -87,7 +94,7 @@ impl WorkingSet {
             return Err(Error::unavailable("The journal", format!("entry {} does not fit the chain", entry.number)));
         }
         entry.postings.iter().for_each(|posting| self.index.add(posting));
-        self.has_barrier |= entry.postings.iter().any(|posting| posting.kind == Kind::Barrier);
+        self.new_barriers.extend(entry.postings.iter().filter(|posting| posting.kind == Kind::Barrier).cloned());
         self.head = entry.head();
         self.bytes += entry.estimated_bytes();
         self.tail_memory.force_resize(COPIES_OF_ENTRY * self.bytes);
@@ -116,6 +123,10 @@ impl WorkingSet {
         }
         let trimmable = self.entries.iter().take_while(|entry| entry.number <= recorded);
         self.bytes - trimmable.map(|entry| entry.estimated_bytes()).sum::<usize>() >= bytes_max
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared_at.is_some_and(|shared_at| shared_at.elapsed() < SHARED_FOR)
     }
 
     pub fn tail(&self) -> Tail {

@@ -10,7 +10,8 @@ use super::{Position, Posting, Stamp, audit};
 use crate::error::{Error, Result};
 
 /// This number starts everything that is encoded. It rises when an older server could not read the result.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
+const OLDEST_FORMAT: u32 = 2;
 const HASH_CONTEXT: &[u8] = b"partida journal entry 1";
 
 pub type Hash = ByteArray<{ blake3::OUT_LEN }>;
@@ -138,7 +139,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Undecodable> {
         _ => None,
     };
     match format {
-        Some(FORMAT) => match rmp_serde::from_slice::<(u32, T)>(bytes) {
+        Some(OLDEST_FORMAT..=FORMAT) => match rmp_serde::from_slice::<(u32, T)>(bytes) {
             Ok((_, content)) => Ok(content),
             Err(error) => Err(Undecodable::Broken(format!("it cannot be decoded: {error}"))),
         },
@@ -155,12 +156,13 @@ mod tests {
     use super::*;
     use crate::error::Code;
     use crate::posting::tests::{TestBooks, transfer};
-    use crate::posting::{Action, Extra, Message, Refusal, Rubric};
+    use crate::posting::{Action, Extra, Kind, Message, Refusal, Rubric};
 
     /// Stored entries must open in every later release. Add samples; never change one.
     const FORMAT_2: &str = include_str!("entry_format_2.base64");
+    const FORMAT_3: &str = include_str!("entry_format_3.base64");
 
-    /// It has every optional part.
+    /// It has every optional part of format 2.
     fn full_sample() -> Entry {
         let mut books = TestBooks::default();
         let hold = books.post(&transfer(&vec![(4, 300)], &vec![(1, 300)], true).unwrap()).unwrap();
@@ -168,8 +170,9 @@ mod tests {
         commit.operations[0].rubric = Some(Rubric { code: "1.1".into(), description: "Cash".into() });
         commit.messages.push(Message { topic: "won".into(), payload: "[1]".into(), metadata: None });
         let outcomes = vec![Ok(hold.id), Err(Refusal::of(&Code::InsufficientFunds.field("send", "is too much")))];
+        let request_id = Some("r".into());
         commit.extra =
-            Some(Extra { expires_at: Some(hold.recorded_at), request_id: Some("r".into()), outcomes }.into());
+            Some(Extra { expires_at: Some(hold.recorded_at), request_id, outcomes, only_account: None }.into());
         Entry::after(Head::default(), vec![hold, commit.into()])
     }
 
@@ -180,10 +183,17 @@ mod tests {
 
     #[test]
     fn every_format_keeps_its_content_and_its_hash() {
-        let sample = full_sample();
-        let stored = Entry::decode(&BASE64_STANDARD.decode(FORMAT_2.trim()).unwrap()).unwrap();
-        assert_eq!((stored.head(), &stored.postings), (sample.head(), &sample.postings));
-        assert_eq!(BASE64_STANDARD.encode(sample.encoded()), FORMAT_2.trim());
+        let mut postings = full_sample().postings;
+        let extra = Extra { only_account: Some(postings[0].legs[0].balance.account_id), ..Extra::default() };
+        let stamp = postings[1].stamp().next(postings[1].recorded_at, 7);
+        postings.push(Posting { extra: Some(extra.into()), ..Posting::blank(Kind::Barrier, stamp) }.into());
+        let with_barrier = Entry::after(Head::default(), postings);
+
+        assert_eq!(BASE64_STANDARD.encode(with_barrier.encoded()), FORMAT_3.trim());
+        for (text, sample) in [(FORMAT_2, full_sample()), (FORMAT_3, with_barrier)] {
+            let stored = Entry::decode(&BASE64_STANDARD.decode(text.trim()).unwrap()).unwrap();
+            assert_eq!((stored.head(), &stored.postings), (sample.head(), &sample.postings));
+        }
     }
 
     #[test]

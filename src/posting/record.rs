@@ -7,7 +7,7 @@ use sea_orm::{DeriveActiveEnum, EnumIter};
 use serde::{Deserialize, Serialize};
 
 use super::{BalanceIdentity, Direction, Position, Refusal, Rubric, Stamp};
-use crate::ids::{Fingerprint, KeyDigest, OperationId, PostingId, RouteId};
+use crate::ids::{AccountId, Fingerprint, KeyDigest, OperationId, PostingId, RouteId};
 use crate::values::{Amount, Metadata, Time};
 
 /// One step of a transaction, decided and final.
@@ -41,6 +41,10 @@ pub struct Extra {
     pub request_id: Option<String>,
     /// For a client's batch: each item's posting, or its refusal.
     pub outcomes: Vec<Result<PostingId, Refusal>>,
+    /// For a barrier whose change concerns only one account and its balances. Fields are stored by position, so
+    /// only the last may be left out like this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_account: Option<AccountId>,
 }
 
 /// A message of the client's own, which is forwarded if its transaction goes through.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
 
+use super::postings;
 use super::tables::{LedgerNumber, entry, journal};
-use super::{postings, with_timeout};
 use crate::error::Result;
 use crate::ids::PostingId;
-use crate::posting::{Hash, Posting};
+use crate::posting::Posting;
 
 /// The number of postings that are read at a time.
 const PAGE: u64 = 500;
@@ -58,10 +58,4 @@ impl Entries {
         }
         Ok(Some(entries))
     }
-}
-
-/// Whether the journal has recorded this very entry. After a loss, another may have taken its number.
-pub async fn has(db: &impl ConnectionTrait, ledger: LedgerNumber, number: i64, hash: Hash) -> Result<bool> {
-    let row = with_timeout(entry::Entity::find_by_id((ledger, number)).one(db)).await?;
-    Ok(row.is_some_and(|row| row.hash == hash[..]))
 }

@@ -21,6 +21,7 @@ pub mod postings;
 mod preflight;
 mod readiness;
 pub mod recording;
+pub mod records;
 mod rows;
 pub mod rules;
 mod schema;
@@ -129,6 +130,21 @@ impl Database {
             location,
             purpose,
         })
+    }
+
+    /// For the simulator, whose journals reach their database through [`records::Records`] alone.
+    #[cfg(test)]
+    pub fn unconnected() -> Self {
+        Self {
+            reader: DatabaseConnection::default(),
+            point_reads: DatabaseConnection::default(),
+            writer: DatabaseConnection::default(),
+            commits: CommitNotifier::default(),
+            readiness: Arc::new(Readiness::start(Session::Sqlite(DatabaseConnection::default()))),
+            change_slots: Arc::new(ChangeSlots::new(1).into()),
+            location: Location::Embedded { folder: PathBuf::new() },
+            purpose: Purpose::Command,
+        }
     }
 
     pub fn is_postgres(&self) -> bool {

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::redis_claim;
-use crate::broker::{BrokerLocator, BrokerSettings, Brokers};
+use crate::broker::{BrokerLocator, BrokerSettings, Brokers, Queues};
 use crate::ids::DEFAULT_TENANT;
 use crate::journal::queue::bulk::BulkRecorder;
 use crate::journal::{Journals, Limits, live};
@@ -18,6 +18,7 @@ use crate::outbox::forwarder::Forwarder;
 use crate::outbox::{OutboxSettings, expected_destinations, notifications};
 use crate::registry::{Directory, Secrets};
 use crate::store::installation::Installation;
+use crate::store::records::SqlRecords;
 use crate::store::tables::journal;
 use crate::store::{Database, Location, Lock, Purpose, with_timeout};
 use crate::upkeep::{self, SyncSettings};
@@ -95,10 +96,12 @@ impl Services {
 
     fn start_journals(&self, db: Database, installation: &Installation, brokers: Option<Brokers>) -> Arc<Journals> {
         let live = match &self.redis {
-            Some(redis) => redis.live_state(installation),
+            Some(redis) => redis.live_state(&installation.name),
             None => Arc::new(live::Memory::default()),
         };
-        Journals::start(db, live, brokers, self.limits)
+        let records = Box::new(SqlRecords::start(&db));
+        let queues = brokers.map(|brokers| Arc::new(brokers) as Arc<dyn Queues>);
+        Journals::start(db, records, live, queues, self.limits)
     }
 
     /// Says where each tenant's broker is. Only the queue depends on the installation, so events need none.
@@ -181,6 +184,6 @@ impl OpenDatabase {
 
 /// Records the entries that arrive in the tenants' queues. Without a broker it waits forever.
 async fn consume(journals: Arc<Journals>) {
-    let Some(brokers) = &*journals.brokers else { return std::future::pending().await };
+    let Some(brokers) = journals.brokers() else { return std::future::pending().await };
     brokers.run(|tenant_id| BulkRecorder { journals: journals.clone(), tenant_id: tenant_id.into() }).await
 }

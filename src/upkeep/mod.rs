@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sea_orm::sea_query::Expr;
-use sea_orm::{EntityTrait, QueryFilter};
 use tokio::sync::watch;
 
 pub use balance_sync::SyncSettings;
@@ -18,7 +16,6 @@ use crate::broker::QueuesInUse;
 use crate::error::Result;
 use crate::journal::{Journals, epoch};
 use crate::store::tables::journal::{self, State};
-use crate::store::with_timeout;
 use crate::telemetry::{GaugeName, GaugePart};
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
@@ -32,24 +29,29 @@ type ActiveJournals = watch::Receiver<Arc<[journal::Model]>>;
 pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
     let (sender, active) = watch::channel(Arc::default());
     tokio::join!(
-        follow_active(&journals, sender),
+        supervise(&journals, sender),
         expiry::run(&journals),
-        supervisor::run(&journals, active.clone()),
         balance_sync::run(&journals, active.clone(), sync),
         balance_sync::resync(&journals, active),
     );
 }
 
+/// The part that the promises rest on. It sends the journals in use to the other parts, and never returns.
+pub async fn supervise(journals: &Journals, sender: watch::Sender<Arc<[journal::Model]>>) {
+    let active = sender.subscribe();
+    tokio::join!(follow_active(journals, sender), supervisor::run(journals, active));
+}
+
 async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::Model]>>) {
     let mut halted = GaugePart::of(GaugeName::HaltedLedgers);
     loop {
-        match in_use(journals).await {
+        match journals.records.journals_in_use().await {
             Ok(rows) => {
-                if let Some(brokers) = &*journals.brokers {
-                    brokers.set_queues_in_use(queues_by_tenant(&rows));
+                if let Some(queues) = &journals.queues {
+                    queues.set_in_use(queues_by_tenant(&rows));
                 }
                 halted.set(rows.iter().filter(|row| row.state == State::Halted).count() as f64);
-                sender.send_replace(rows);
+                sender.send_replace(rows.into());
             }
             Err(error) => tracing::debug!(%error, "cannot list the journals in use"),
         }
@@ -60,25 +62,13 @@ async fn follow_active(journals: &Journals, sender: watch::Sender<Arc<[journal::
 
 /// For a clean stop without Redis: records every tail and ends every epoch, so that the next start recovers nothing.
 pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
-    let at_once = SyncSettings { flush_after: Duration::ZERO, ..sync };
-    for journal in in_use(journals).await?.iter().filter(|journal| journal.state == State::Open) {
+    for journal in journals.records.journals_in_use().await?.iter().filter(|journal| journal.state == State::Open) {
         journals.record_tail(journal).await?;
-        let journal = journal::Model::of(&journals.db.reader, journal.ledger_id).await?;
-        loop {
-            let unfinished = balance_sync::sync(journals, &[&journal], at_once).await?;
-            if unfinished.is_empty() {
-                break;
-            }
-        }
+        let journal = journals.records.journal(journal.ledger_id).await?;
+        balance_sync::sync_at_once(journals, &journal, sync).await?;
         epoch::retire(journals, &journal, Duration::ZERO).await?;
     }
     Ok(())
-}
-
-async fn in_use(journals: &Journals) -> Result<Arc<[journal::Model]>> {
-    // This is spelled as in the partial index.
-    let select = journal::Entity::find().filter(Expr::cust("state <> 'idle' OR needs_resync"));
-    Ok(with_timeout(select.all(&journals.db.reader)).await?.into())
 }
 
 /// The queues that each tenant's ledgers use, and whether a ledger is waiting for one to be drained.

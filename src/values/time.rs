@@ -22,6 +22,10 @@ impl Time {
         Self(NaiveDate::from_ymd_opt(9999, 12, 31).unwrap().and_hms_micro_opt(23, 59, 59, 999_999).unwrap().and_utc());
 
     pub fn now() -> Self {
+        #[cfg(test)]
+        if let Some(now) = crate::testing::FAKE_CLOCK.with_borrow(|clock| clock.as_ref().map(|read| read())) {
+            return Self(now);
+        }
         Self(Utc::now().trunc_subsecs(6))
     }
 

@@ -77,7 +77,7 @@ pub async fn update(
     let old = row.clone();
     row.set_rules(change, ledger, patch).await?;
     if row != old {
-        change.barrier(ledger.id).await?;
+        change.barrier_for(ledger.id, Some(row.account_id)).await?;
     }
     let position = balances::read(&change.db, Entity::find_by_id(row.number)).await?.remove(0).position;
     if row == old {

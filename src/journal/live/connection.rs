@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use deadpool_redis::redis::aio::{ConnectionLike, MultiplexedConnection};
 use deadpool_redis::redis::cluster_async::ClusterConnection;
 use deadpool_redis::redis::io::tcp::TcpSettings;
 use deadpool_redis::redis::{
     self, AsyncConnectionConfig, Cmd, ConnectionAddr, ConnectionInfo, ErrorKind, FromRedisValue, Pipeline, RedisError,
-    RedisFuture, RedisResult, ScriptInvocation, ServerErrorKind, Value,
+    RedisFuture, RedisResult, Script, ScriptInvocation, ServerErrorKind, Value,
 };
 use deadpool_redis::{PoolError, cluster, sentinel};
 use tokio::sync::Mutex;
@@ -21,6 +22,7 @@ use crate::error::{Error, Result};
 
 /// Connecting gets this long, and so does each call.
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+static TRIAL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("trial.lua")));
 
 pub enum RedisAddress {
     /// It may turn out to be a node of a Cluster.
@@ -53,6 +55,46 @@ pub struct Client {
     current: Mutex<Option<(Connection, Arc<AtomicBool>)>>,
 }
 
+/// Runs scripts on whichever server is the master. The simulator has a Redis of its own behind this.
+#[async_trait]
+pub trait Scripts: Send + Sync {
+    async fn run(&self, script: &ScriptInvocation<'_>) -> Result<Value>;
+
+    /// Also returns the server's incarnation, which changes whenever it may have lost writes: on a restart and on a
+    /// promotion. It is read just after the script, in the same round trip. An incarnation never comes back, so if it
+    /// is one that was seen before, the script has run on it.
+    async fn run_on_master(&self, script: &ScriptInvocation<'_>) -> Result<(Value, String)>;
+
+    /// Makes the next call ask the Sentinels or the Cluster again which server is the master.
+    async fn rediscover(&self);
+
+    /// Fails whenever a posting would, for lack of memory or of a right.
+    async fn ping(&self) -> Result<()>;
+}
+
+#[async_trait]
+impl Scripts for Client {
+    async fn run(&self, script: &ScriptInvocation<'_>) -> Result<Value> {
+        self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await.map_err(unavailable)
+    }
+
+    async fn run_on_master(&self, script: &ScriptInvocation<'_>) -> Result<(Value, String)> {
+        self.try_on_master(script).await.map_err(unavailable)
+    }
+
+    async fn rediscover(&self) {
+        let has_sentinels = matches!(self.pool, Pool::Sentinel(_));
+        self.current
+            .lock()
+            .await
+            .take_if(|(connection, _)| has_sentinels || matches!(connection, Connection::Cluster(_)));
+    }
+
+    async fn ping(&self) -> Result<()> {
+        self.try_commands().await.map_err(unavailable)
+    }
+}
+
 impl Client {
     pub fn new(address: RedisAddress) -> anyhow::Result<Self> {
         let pool = match address {
@@ -79,21 +121,12 @@ impl Client {
         Ok(Self { pool, current: Mutex::default() })
     }
 
-    pub async fn run<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
-        self.call(|mut connection| async move { script.invoke_async(&mut connection).await }).await.map_err(unavailable)
+    /// Tries what a posting needs, on a key of no ledger.
+    pub(super) async fn try_commands(&self) -> RedisResult<()> {
+        self.try_on_master(&TRIAL.key("partida:trial")).await.map(|((), _)| ())
     }
 
-    /// Also returns the server's incarnation, which changes whenever it may have lost writes: on a restart and on a
-    /// promotion. It is read just after the script, in the same round trip. An incarnation never comes back, so if it
-    /// is one that was seen before, the script has run on it.
-    pub async fn run_on_master<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<(T, String)> {
-        self.try_on_master(script).await.map_err(unavailable)
-    }
-
-    pub(super) async fn try_on_master<T: FromRedisValue>(
-        &self,
-        script: &ScriptInvocation<'_>,
-    ) -> RedisResult<(T, String)> {
+    async fn try_on_master<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> RedisResult<(T, String)> {
         self.call(|mut connection| async move {
             match connection.run_on_master(script).await {
                 Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
@@ -108,15 +141,6 @@ impl Client {
 
     pub(super) async fn evicting_policy(&self) -> RedisResult<Option<String>> {
         self.call(|mut connection| async move { connection.evicting_policy().await }).await
-    }
-
-    /// Makes the next call ask the Sentinels or the Cluster again which server is the master.
-    pub async fn rediscover(&self) {
-        let has_sentinels = matches!(self.pool, Pool::Sentinel(_));
-        self.current
-            .lock()
-            .await
-            .take_if(|(connection, _)| has_sentinels || matches!(connection, Connection::Cluster(_)));
     }
 
     async fn call<T, F: Future<Output = RedisResult<T>>>(&self, call: impl FnOnce(Connection) -> F) -> RedisResult<T> {
@@ -173,7 +197,7 @@ fn cause(error: PoolError) -> RedisError {
     }
 }
 
-pub(super) fn unavailable(cause: RedisError) -> Error {
+fn unavailable(cause: RedisError) -> Error {
     Error::unavailable("Redis", cause)
 }
 

@@ -96,22 +96,19 @@ function functions.append(head, durable, recorded, replica, turn_ms, entry)
     end
   end
   advance(state, tonumber(durable), tonumber(recorded))
-  local must_wait = entry and state.turn and state.turn ~= replica
-  if #missed > 0 or must_wait then
-    redis.call("HSET", STATE, "used_at", now)
-    if entry and not state.turn then
-      redis.call("HSET", STATE, "turn", replica, "turn_ends", now + turn_ms)
-    end
-    return { state.installed_on, state.durable, missed }
-  end
-  if entry then
+  local must_wait = turn_ms and state.turn and state.turn ~= replica
+  if entry and #missed == 0 and not must_wait then
     redis.call("HSET", TAIL, head + 1, entry)
     store_balances(9)
-    redis.call("HSET", STATE, "head", head + 1, "turn_ends", 0, "used_at", now)
+    redis.call("HSET", STATE, "used_at", now, "head", head + 1, "turn_ends", 0)
+  elseif turn_ms and not must_wait then
+    redis.call("HSET", STATE, "used_at", now, "turn", replica, "turn_ends", now + turn_ms)
+  elseif state.turn == replica then
+    redis.call("HSET", STATE, "used_at", now, "turn_ends", 0)
   else
     redis.call("HSET", STATE, "used_at", now)
   end
-  return { state.installed_on, state.durable, false }
+  return { state.installed_on, state.durable, missed, must_wait and 1 or 0 }
 end
 
 function functions.inspect(recorded)
@@ -149,7 +146,7 @@ end
 
 function functions.take_changed(count, age, cold_after)
   if not epoch_state() then
-    return {}
+    return { {}, 0 }
   end
   local cold = redis.call("ZRANGE", COOLING, "-inf", now - cold_after, "BYSCORE", "LIMIT", 0, 2 * count)
   local unchanged = {}
@@ -160,7 +157,7 @@ function functions.take_changed(count, age, cold_after)
   call_with(unchanged, "HDEL", BALANCES)
   local due = redis.call("ZRANGE", CHANGED, "-inf", now - age, "BYSCORE", "LIMIT", 0, count)
   call_with(scored(due, now + LEASE_MS), "ZADD", CHANGED)
-  return due
+  return { due, redis.call("ZCARD", CHANGED) }
 end
 
 function functions.synced()

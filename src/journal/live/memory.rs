@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use lru::LruCache;
 
-use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes};
+use super::{Appended, Changed, Health, Inspection, Journal, Live, Marks, Offer, changes};
 use crate::error::Result;
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::{BalanceNumber, Entry, Position};
@@ -53,7 +53,7 @@ impl Ledger {
         let missed: Vec<_> = self.tail.range((head - self.marks.recorded) as usize..).cloned().collect();
         self.advance(marks);
         if !missed.is_empty() {
-            return Appended::Behind { missed, durable: self.marks.durable };
+            return Appended::Behind { missed, durable: self.marks.durable, is_anothers_turn: false };
         }
         if let Some(entry) = entry {
             for (number, position) in changes(entry) {
@@ -82,7 +82,7 @@ impl Live for Memory {
 
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
         Ok(self
-            .with(journal, |ledger| ledger.append(head, offer.map(|offer| offer.entry), marks))
+            .with(journal, |ledger| ledger.append(head, offer.and_then(|offer| offer.entry), marks))
             .unwrap_or(Appended::Lost))
     }
 
@@ -107,11 +107,11 @@ impl Live for Memory {
         Ok(is_done && ledgers.remove(&journal.ledger_id).is_some())
     }
 
-    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Changed> {
         let claim = |ledger: &mut Ledger| {
             let now = Instant::now();
             let due = ledger.changed.iter().rev().take_while(|(_, (_, since))| now.duration_since(*since) >= age);
-            due.map(|(&number, _)| number).take(count).collect()
+            Changed { taken: due.map(|(&number, _)| number).take(count).collect(), behind: ledger.changed.len() }
         };
         Ok(self.with(journal, claim).unwrap_or_default())
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::connection::RedisAddress;
+pub use self::connection::{RedisAddress, Scripts};
 pub use self::memory::Memory;
 pub use self::preflight::check_redis;
 pub use self::redis::{Redis, RedisClaim};
@@ -25,7 +25,7 @@ pub trait Live: Send + Sync {
     /// Starts the journal's epoch at its recorded head, in place of whatever was there.
     async fn install(&self, journal: &Journal, previous_epoch: EpochId) -> Result<()>;
 
-    /// Appends the entry if the head is as expected. Without an entry, it only learns the head.
+    /// Appends the entry if the head is as expected. Without an offer, it learns the head and ends this replica's turn.
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended>;
 
     /// Also tells the live state that the journal is recorded up to its head.
@@ -42,7 +42,7 @@ pub trait Live: Send + Sync {
     }
 
     /// Takes up to `count` balances that changed at least `age` ago. They come again unless [`Live::synced`] follows.
-    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>>;
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Changed>;
 
     /// The rows of these balances now have these versions. Those that are still behind count as changed anew.
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()>;
@@ -56,8 +56,9 @@ pub trait Live: Send + Sync {
 
 #[derive(Clone, Copy)]
 pub struct Offer<'a> {
-    pub entry: &'a Arc<Entry>,
-    /// If another replica got in first, how long the others should then wait for this one.
+    /// Without one, the replica only asks for its turn.
+    pub entry: Option<&'a Arc<Entry>>,
+    /// Unless the entry is stored at once, how long the other replicas should then wait for this one.
     pub turn: Duration,
 }
 
@@ -76,12 +77,19 @@ impl Marks {
 }
 
 pub enum Appended {
-    /// The head was as expected, and the entry is stored.
+    /// The head was as expected, and the entry is stored or the turn is given.
     Current { durable: i64 },
-    /// The entry was not stored by this call. With nothing missed, it was another replica's turn.
-    Behind { missed: Vec<Arc<Entry>>, durable: i64 },
+    /// The entry was not stored by this call, because the head has moved or because it is another replica's turn.
+    Behind { missed: Vec<Arc<Entry>>, durable: i64, is_anothers_turn: bool },
     /// The epoch is not there, or its tail no longer reaches back to that head.
     Lost,
+}
+
+#[derive(Default)]
+pub struct Changed {
+    pub taken: Vec<BalanceNumber>,
+    /// How many balances' rows are behind in all.
+    pub behind: usize,
 }
 
 pub struct Inspection {

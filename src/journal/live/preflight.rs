@@ -1,14 +1,10 @@
-//! Whether a Redis does what Partida needs: checked at the start, and for `/readyz`.
-
-use std::sync::LazyLock;
+//! Whether a Redis does what Partida needs, as checked at the start.
 
 use anyhow::bail;
-use deadpool_redis::redis::{ErrorKind, RedisError, RedisResult, Script};
+use deadpool_redis::redis::{ErrorKind, RedisError};
 use futures_util::future::try_join_all;
 
 use super::connection::{Client, RedisAddress};
-
-static TRIAL: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("trial.lua")));
 
 /// Fails on a Redis that answers and cannot be used. One that is away, loading or out of memory may yet recover.
 pub async fn check_redis(address: RedisAddress) -> anyhow::Result<()> {
@@ -24,7 +20,7 @@ async fn check(address: RedisAddress) -> anyhow::Result<()> {
     let client = Client::new(address)?;
     let trial = match client.evicting_policy().await {
         Ok(Some(policy)) => bail!("Redis has maxmemory-policy {policy}, and Partida needs noeviction"),
-        Ok(None) => try_commands(&client).await,
+        Ok(None) => client.try_commands().await,
         Err(error) => Err(error),
     };
     match trial {
@@ -34,11 +30,6 @@ async fn check(address: RedisAddress) -> anyhow::Result<()> {
         ),
         _ => Ok(()),
     }
-}
-
-/// Fails whenever a posting would, for lack of memory or of a right.
-pub(super) async fn try_commands(client: &Client) -> RedisResult<()> {
-    client.try_on_master(&TRIAL.key("partida:trial")).await.map(|((), _)| ())
 }
 
 fn is_refusal(error: &RedisError) -> bool {

@@ -4,14 +4,15 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use deadpool_redis::redis::{Script, ScriptInvocation};
+use deadpool_redis::redis::{FromRedisValue, Script, ScriptInvocation, Value};
 use uuid::Uuid;
 
-use super::connection::{Client, RedisAddress, unavailable};
-use super::{Appended, Health, Inspection, Journal, Live, Marks, Offer, changes, preflight};
-use crate::error::Result;
+use super::connection::{Client, RedisAddress, Scripts};
+use super::{Appended, Changed, Health, Inspection, Journal, Live, Marks, Offer, changes};
+use crate::error::{Error, Result};
 use crate::ids::{DEFAULT_TENANT, EpochId};
 use crate::posting::{BalanceNumber, Entry, Position};
+use crate::protocol::Rule;
 use crate::store::installation::Installation;
 use crate::store::tables::journal::State;
 
@@ -26,7 +27,7 @@ static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("clai
 /// A Redis, which any number of installations may share.
 #[derive(Clone)]
 pub struct Redis {
-    client: Arc<Client>,
+    client: Arc<dyn Scripts>,
     /// A balance that is synced and has not changed for this long leaves Redis.
     cold_after: Duration,
 }
@@ -42,7 +43,7 @@ pub struct RedisClaim {
 
 /// The ledgers of one installation.
 struct Ledgers {
-    client: Arc<Client>,
+    client: Arc<dyn Scripts>,
     installation: String,
     /// Tells replicas apart when they take turns.
     replica: String,
@@ -51,13 +52,17 @@ struct Ledgers {
 
 impl Redis {
     pub fn new(address: RedisAddress, cold_after: Duration) -> anyhow::Result<Self> {
-        Ok(Self { client: Arc::new(Client::new(address)?), cold_after })
+        Ok(Self::through(Arc::new(Client::new(address)?), cold_after))
     }
 
-    pub fn live_state(&self, installation: &Installation) -> Arc<dyn Live> {
+    pub fn through(client: Arc<dyn Scripts>, cold_after: Duration) -> Self {
+        Self { client, cold_after }
+    }
+
+    pub fn live_state(&self, installation_name: &str) -> Arc<dyn Live> {
         Arc::new(Ledgers {
             client: self.client.clone(),
-            installation: installation.name.clone(),
+            installation: installation_name.into(),
             replica: Uuid::new_v4().to_string(),
             cold_after: self.cold_after,
         })
@@ -75,7 +80,7 @@ impl Redis {
     }
 
     async fn run_claim(&self, call: &ScriptInvocation<'_>) -> Result<Option<RedisClaim>> {
-        let fields: Option<_> = self.client.run(call).await?;
+        let fields: Option<_> = parse(self.client.run(call).await?)?;
         Ok(fields.map(|(settled_at, mark, renewals)| RedisClaim { settled_at, mark, renewals }))
     }
 }
@@ -101,11 +106,20 @@ impl Ledgers {
         call
     }
 
+    async fn run<T: FromRedisValue>(&self, call: &ScriptInvocation<'_>) -> Result<T> {
+        parse(self.client.run(call).await?)
+    }
+
+    async fn run_on_master<T: FromRedisValue>(&self, call: &ScriptInvocation<'_>) -> Result<(T, String)> {
+        let (answer, incarnation) = self.client.run_on_master(call).await?;
+        Ok((parse(answer)?, incarnation))
+    }
+
     async fn inspect_once(&self, journal: &Journal) -> Result<Inspection> {
         let mut call = self.call(&STEADY, "inspect", journal);
-        let (answer, incarnation) = self.client.run_on_master(call.arg(journal.head)).await?;
+        let (answer, incarnation) = self.run_on_master(call.arg(journal.head)).await?;
         let (durable, recorded, health): (_, _, Option<(String, i64, u64)>) = answer;
-        let health = health.filter(|(installed_on, ..)| *installed_on == incarnation);
+        let health = health.filter(|(installed_on, ..)| is_trusted(installed_on, &incarnation));
         Ok(Inspection {
             marks: Marks { durable, recorded },
             health: health.map(|(_, head, idle)| Health { head, idle: Duration::from_millis(idle) }),
@@ -116,29 +130,32 @@ impl Ledgers {
 #[async_trait]
 impl Live for Ledgers {
     async fn install(&self, journal: &Journal, previous_epoch: EpochId) -> Result<()> {
-        let ((), incarnation) = self.client.run_on_master(&self.call(&STEADY, "locate", journal)).await?;
+        let ((), incarnation) = self.run_on_master(&self.call(&STEADY, "locate", journal)).await?;
         let arguments = (journal.head, previous_epoch.to_string(), incarnation);
-        self.client.run(self.call(&STEADY, "install", journal).arg(arguments)).await
+        self.run(self.call(&STEADY, "install", journal).arg(arguments)).await
     }
 
     async fn append(&self, journal: &Journal, head: i64, offer: Option<Offer<'_>>, marks: Marks) -> Result<Appended> {
-        let mut call = self.call(if offer.is_some() { &GROWING } else { &STEADY }, "append", journal);
+        let entry = offer.and_then(|offer| offer.entry);
+        let mut call = self.call(if entry.is_some() { &GROWING } else { &STEADY }, "append", journal);
         call.arg(head).arg(marks.durable).arg(marks.recorded).arg(&self.replica);
-        if let Some(Offer { entry, turn }) = offer {
-            call.arg(millis(turn)).arg(entry.encoded());
+        if let Some(offer) = offer {
+            call.arg(millis(offer.turn));
+        }
+        if let Some(entry) = entry {
+            call.arg(entry.encoded());
             for (number, position) in changes(entry) {
                 call.arg(number).arg(position.to_string());
             }
         }
-        let (answer, incarnation) =
-            self.client.run_on_master::<Option<(String, i64, Option<Vec<Vec<u8>>>)>>(&call).await?;
-        Ok(match answer.filter(|(installed_on, ..)| *installed_on == incarnation) {
+        let (answer, incarnation) = self.run_on_master::<Option<(String, i64, Vec<Vec<u8>>, bool)>>(&call).await?;
+        Ok(match answer.filter(|(installed_on, ..)| is_trusted(installed_on, &incarnation)) {
             None => Appended::Lost,
-            Some((_, durable, None)) => Appended::Current { durable },
-            Some((_, durable, Some(missed))) => Appended::Behind {
-                missed: missed.iter().map(|bytes| Entry::decode(bytes)).collect::<Result<_, _>>()?,
-                durable,
-            },
+            Some((_, durable, missed, false)) if missed.is_empty() => Appended::Current { durable },
+            Some((_, durable, missed, is_anothers_turn)) => {
+                let missed = missed.iter().map(|bytes| Entry::decode(bytes)).collect::<Result<_, _>>()?;
+                Appended::Behind { missed, durable, is_anothers_turn }
+            }
         })
     }
 
@@ -156,22 +173,22 @@ impl Live for Ledgers {
     async fn retire(&self, journal: &Journal, idle: Duration) -> Result<bool> {
         let mut call = self.call(&STEADY, "retire", journal);
         let (installed_on, incarnation): (Option<String>, _) =
-            self.client.run_on_master(call.arg(journal.head).arg(millis(idle))).await?;
+            self.run_on_master(call.arg(journal.head).arg(millis(idle))).await?;
         Ok(installed_on == Some(incarnation))
     }
 
     async fn discard(&self, closed: &Journal) -> Result<()> {
-        self.client.run(self.call(&STEADY, "discard", closed).arg(closed.head)).await
+        self.run(self.call(&STEADY, "discard", closed).arg(closed.head)).await
     }
 
-    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Vec<BalanceNumber>> {
-        self.client
-            .run(self.call(&STEADY, "take_changed", journal).arg(count).arg(millis(age)).arg(millis(self.cold_after)))
-            .await
+    async fn take_changed(&self, journal: &Journal, count: usize, age: Duration) -> Result<Changed> {
+        let mut call = self.call(&STEADY, "take_changed", journal);
+        let (taken, behind) = self.run(call.arg(count).arg(millis(age)).arg(millis(self.cold_after))).await?;
+        Ok(Changed { taken, behind })
     }
 
     async fn synced(&self, journal: &Journal, versions: &[(BalanceNumber, i64)]) -> Result<()> {
-        self.client.run(self.call(&STEADY, "synced", journal).arg(versions)).await
+        self.run(self.call(&STEADY, "synced", journal).arg(versions)).await
     }
 
     async fn balances(&self, journal: &Journal) -> Result<Vec<(BalanceNumber, Position)>> {
@@ -179,7 +196,7 @@ impl Live for Ledgers {
         let mut cursor = "0".to_owned();
         loop {
             let page: Vec<(BalanceNumber, String)>;
-            (cursor, page) = self.client.run(self.call(&STEADY, "balances", journal).arg(&cursor)).await?;
+            (cursor, page) = self.run(self.call(&STEADY, "balances", journal).arg(&cursor)).await?;
             for (number, position) in page {
                 balances.push((number, position.parse()?));
             }
@@ -190,8 +207,16 @@ impl Live for Ledgers {
     }
 
     async fn ping(&self) -> Option<Result<()>> {
-        Some(preflight::try_commands(&self.client).await.map_err(unavailable))
+        Some(self.client.ping().await)
     }
+}
+
+fn is_trusted(installed_on: &str, incarnation: &str) -> bool {
+    installed_on == incarnation || !Rule::Incarnation.is_kept()
+}
+
+fn parse<T: FromRedisValue>(answer: Value) -> Result<T> {
+    T::from_redis_value(answer).map_err(|error| Error::unavailable("Redis", error))
 }
 
 fn millis(duration: Duration) -> u64 {

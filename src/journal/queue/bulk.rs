@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lapin::message::Delivery;
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 use tracing::Instrument;
 
 use super::message::{Message, MessageHeaders};
@@ -14,9 +13,6 @@ use crate::error::{Error, Result};
 use crate::journal::Journals;
 use crate::posting::{Entry, Undecodable};
 use crate::store::recording::{EntryRun, Outcome};
-use crate::store::sql::any_of;
-use crate::store::tables::journal;
-use crate::store::with_timeout;
 use crate::telemetry;
 
 /// Records one tenant's queue, which can reach no other tenant's ledger.
@@ -29,11 +25,9 @@ pub struct BulkRecorder {
 impl BulkRecorder {
     /// Fails with an error that is not transient if any message is poison.
     async fn record(&self, messages: &[&Message]) -> Result<()> {
-        let db = &self.journals.db.reader;
-        let ledger_ids = messages.iter().map(|message| message.ledger_id);
-        let named = any_of(db.get_database_backend(), journal::Column::LedgerId, ledger_ids);
-        let own = journal::Entity::find().filter(named).filter(journal::Column::TenantId.eq(&self.tenant_id));
-        let journals = with_timeout(own.all(db)).await?;
+        let records = &*self.journals.records;
+        let ledger_ids = messages.iter().map(|message| message.ledger_id).collect();
+        let journals = records.journals_of_tenant(&self.tenant_id, ledger_ids).await?;
 
         let mut arrived = vec![BTreeMap::new(); journals.len()];
         for message in messages {
@@ -53,17 +47,18 @@ impl BulkRecorder {
         for (outcome, run) in self.journals.bulk_recorder.ask(runs.clone()).await?.into_iter().zip(&runs) {
             match outcome {
                 Outcome::Recorded | Outcome::Closed => {}
-                Outcome::Early => parking::park(&self.journals.db, run).await?,
+                Outcome::Early => parking::park(records, run).await?,
                 Outcome::Locked => {
-                    parking::park(&self.journals.db, run).await?;
+                    parking::park(records, run).await?;
                     locked.push(run.ledger);
                 }
                 Outcome::Forked => return Err(Error::internal(outcome)),
             }
         }
         // Whoever has the lock of a journal is recording its tail.
-        let free = Vec::from_iter(journals.into_iter().filter(|journal| !locked.contains(&journal.number)));
-        for journal in parking::having_any(&self.journals.db, &free).await? {
+        let free = journals.iter().map(|journal| journal.number).filter(|ledger| !locked.contains(ledger));
+        let having_parked = records.having_parked(free.collect()).await?;
+        for journal in journals.iter().filter(|journal| having_parked.contains(&journal.number)) {
             parking::release(&self.journals, journal).await?;
         }
         Ok(())
@@ -71,7 +66,7 @@ impl BulkRecorder {
 
     async fn quarantine(&self, delivery: &Delivery, reason: String) -> Result<()> {
         let headers = MessageHeaders::of(&delivery.properties);
-        quarantine::put(&self.journals.db, &self.tenant_id, headers, reason, delivery.data.clone()).await
+        quarantine::put(&*self.journals.records, &self.tenant_id, headers, reason, delivery.data.clone()).await
     }
 }
 

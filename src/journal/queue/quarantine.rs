@@ -1,20 +1,20 @@
 //! Messages that can never be recorded are kept for an operator, and hold up no others.
 
-use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{EntityTrait, FromQueryResult, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
 use super::message::MessageHeaders;
 use crate::error::{Error, Result};
 use crate::ids::LedgerId;
-use crate::store::tables::journal;
+use crate::store::Database;
+use crate::store::records::Records;
 use crate::store::tables::quarantine::{self, Column};
-use crate::store::{Database, with_timeout};
 use crate::values::Time;
 
 const REASON_CHARS_MAX: usize = 500;
 
 pub(super) async fn put(
-    db: &Database,
+    records: &dyn Records,
     tenant_id: &str,
     headers: Option<MessageHeaders>,
     reason: String,
@@ -37,18 +37,7 @@ pub(super) async fn put(
         reason,
         body,
     };
-    let insert = quarantine::Entity::insert(row.into_active_model()).on_conflict_do_nothing();
-    with_timeout(insert.exec_without_returning(&db.writer)).await.map(drop)
-}
-
-/// The highest entry of the journal's epoch that a quarantined message claims to hold.
-pub async fn last_entry(db: &Database, journal: &journal::Model) -> Result<Option<i64>> {
-    let select = quarantine::Entity::find()
-        .select_only()
-        .expr(Column::LastEntry.max())
-        .filter(Column::Epoch.eq(journal.epoch))
-        .filter(Column::TenantId.eq(&journal.tenant_id));
-    Ok(with_timeout(select.into_tuple::<Option<i64>>().one(&db.reader)).await?.flatten())
+    records.quarantine(row).await
 }
 
 /// A quarantined message without its body.

@@ -98,11 +98,11 @@ impl TestBooks {
     }
 }
 
-fn address(account: usize) -> Address {
+pub fn address(account: usize) -> Address {
     Address { alias: ALIASES[account].into(), key: DEFAULT_KEY.into() }
 }
 
-fn cents(count: i64) -> Amount {
+pub fn cents(count: i64) -> Amount {
     format!("{}{}.{:02}", if count < 0 { "-" } else { "" }, count.abs() / 100, count.abs() % 100).parse().unwrap()
 }
 

@@ -9,12 +9,15 @@ use tokio::time::{Instant, sleep};
 use super::{EntryRun, Outcome, Recorder};
 use crate::error::Result;
 use crate::memory::processors;
-use crate::store::{BatchQuery, Batcher, Database, STATEMENT_TIMEOUT};
+use crate::store::records::Records;
+use crate::store::{BatchQuery, Batcher, STATEMENT_TIMEOUT};
 
 /// A run of more rows would be felt by the ledgers that share its statement.
 const SHARED_ROWS_MAX: usize = 10_000;
 /// The most operations in one statement. Only a backlog comes near it.
 const STATEMENT_ROWS_MAX: usize = 20_000;
+/// Shared writes and large writes each have this many, so one may be slow while the other goes on.
+const CONNECTIONS: usize = 2;
 const RETRIES: ExponentialBuilder = crate::retry::backoff(1, 50);
 
 pub struct DirectRecorder {
@@ -23,10 +26,12 @@ pub struct DirectRecorder {
 }
 
 impl DirectRecorder {
-    pub fn start(db: &Database, connections: usize) -> Self {
+    pub fn start(records: &dyn Records) -> Self {
+        let connections = records.writers_max().min(CONNECTIONS);
         let recorders = || {
             let may_wait = Arc::new(Semaphore::new(connections - 1));
-            (0..connections).map(move |_| Recorder::new(db, STATEMENT_ROWS_MAX, may_wait.clone()))
+            (0..connections)
+                .map(move |_| Recorder { writer: records.writer(STATEMENT_ROWS_MAX), may_wait: may_wait.clone() })
         };
         Self { shared: Batcher::start(recorders()), large: Batcher::start(recorders().map(LargeRunRecorder)) }
     }

@@ -4,22 +4,21 @@ mod direct;
 mod plain;
 mod postgres;
 mod rows;
+mod sql_writer;
 
 use std::sync::Arc;
 
-use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter};
+use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
 pub use direct::DirectRecorder;
+pub(super) use sql_writer::{SqlWriter, write_within};
 
-use self::postgres::IfLocked;
-use self::rows::{NewHead, Rows};
 use crate::error::{Error, Result};
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::Entry;
-use crate::store::sql::any_of;
+use crate::store::BatchQuery;
 use crate::store::tables::{LedgerNumber, journal};
-use crate::store::{self, BatchQuery, CommitNotifier, Database, Readiness, Session, with_timeout};
 use crate::telemetry;
 
 /// A try fails only if another writer has recorded part of the run, so a few are enough.
@@ -39,7 +38,7 @@ impl EntryRun {
         Self { ledger: journal.number, ledger_id: journal.ledger_id, epoch: journal.epoch, entries }
     }
 
-    fn head_afterwards(&self) -> NewHead {
+    pub fn head_afterwards(&self) -> NewHead {
         NewHead { ledger: self.ledger, epoch: self.epoch, number: self.entries[self.entries.len() - 1].number }
     }
 
@@ -88,31 +87,34 @@ impl Outcome {
     }
 }
 
-/// For a transaction that has locked the run's journal, and has found the run to follow its head.
-pub async fn write_within(transaction: &DatabaseTransaction, run: EntryRun) -> Result<()> {
-    with_timeout(plain::write(transaction, Rows::of([&run].into_iter(), usize::MAX))).await.map(drop)
+/// One connection to the database, as a recorder uses it.
+#[async_trait]
+pub trait RunWriter: Send + Sync {
+    /// Writes each run that has its journal's epoch and follows its head, all in one database transaction.
+    async fn write(&self, runs: &[&EntryRun], if_locked: IfLocked) -> Result<Vec<NewHead>>;
+
+    async fn journals(&self, ledgers: Vec<LedgerNumber>) -> Result<Vec<journal::Model>>;
+}
+
+/// What a write does about a journal that another transaction has locked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfLocked {
+    Wait,
+    Skip,
+}
+
+/// Where a write has left a journal.
+#[derive(PartialEq)]
+pub struct NewHead {
+    pub ledger: LedgerNumber,
+    pub epoch: EpochId,
+    pub number: i64,
 }
 
 struct Recorder {
-    /// It is told of every ledger whose head has moved.
-    commits: CommitNotifier,
-    readiness: Arc<Readiness>,
-    session: Session,
-    statement_rows_max: usize,
+    writer: Box<dyn RunWriter>,
     /// Waiting for a lock is cheaper than trying again. One of a batcher's recorders is always left for other ledgers.
     may_wait: Arc<Semaphore>,
-}
-
-impl Recorder {
-    fn new(db: &Database, statement_rows_max: usize, may_wait: Arc<Semaphore>) -> Self {
-        Self {
-            commits: db.commits.clone(),
-            readiness: db.readiness.clone(),
-            session: db.write_session(),
-            statement_rows_max,
-            may_wait,
-        }
-    }
 }
 
 impl BatchQuery for Recorder {
@@ -123,9 +125,8 @@ impl BatchQuery for Recorder {
         let is_one_ledger = runs.iter().all(|run| run.ledger == runs[0].ledger);
         let permit = self.may_wait.try_acquire().ok().filter(|_| is_one_ledger);
         let if_locked = if permit.is_some() { IfLocked::Wait } else { IfLocked::Skip };
-        let outcomes = self.readiness.note(record(&self.session, runs, self.statement_rows_max, if_locked).await)?;
-        for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome != Outcome::Locked) {
-            self.commits.notify(run.ledger_id.into());
+        let outcomes = record(&*self.writer, runs, if_locked).await?;
+        for (run, _) in runs.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Recorded) {
             run.entries.iter().for_each(|entry| telemetry::observe_recording_lag(entry.head().stamp.time));
         }
         Ok(outcomes)
@@ -136,8 +137,8 @@ impl BatchQuery for Recorder {
 pub struct BulkWriter(Recorder);
 
 impl BulkWriter {
-    pub fn new(db: &Database, statement_rows_max: usize) -> Self {
-        Self(Recorder::new(db, statement_rows_max, Arc::new(Semaphore::new(0))))
+    pub fn new(writer: Box<dyn RunWriter>) -> Self {
+        Self(Recorder { writer, may_wait: Arc::new(Semaphore::new(0)) })
     }
 }
 
@@ -153,23 +154,20 @@ impl BatchQuery for BulkWriter {
 
 /// Writes each run on condition that it starts just after its journal's head, which nearly always holds.
 /// A run that does not is trimmed to the head and written again, and does not delay the others.
-async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfLocked) -> Result<Vec<Outcome>> {
+async fn record(writer: &dyn RunWriter, runs: &[EntryRun], if_locked: IfLocked) -> Result<Vec<Outcome>> {
     let mut outcomes = vec![Outcome::Recorded; runs.len()];
     // Each run that is still to be written, with the place of its outcome.
     let mut left = Vec::from_iter(runs.iter().cloned().enumerate().filter(|(_, run)| !run.entries.is_empty()));
     // Every writer locks journals in the same order.
     left.sort_by_key(|(_, run)| (run.ledger, run.entries[0].number));
     for _ in 0..TRIES_MAX {
-        let statements = Rows::of(left.iter().map(|(_, run)| run), rows_max);
-        let new_heads = write(db, statements, if_locked).await?;
+        let new_heads = writer.write(&Vec::from_iter(left.iter().map(|(_, run)| run)), if_locked).await?;
         left.retain(|(_, run)| !new_heads.contains(&run.head_afterwards()));
         if left.is_empty() {
             return Ok(outcomes);
         }
 
-        let ledgers =
-            any_of(db.get_database_backend(), journal::Column::Number, left.iter().map(|(_, run)| run.ledger));
-        let journals = with_timeout(journal::Entity::find().filter(ledgers).all(db)).await?;
+        let journals = writer.journals(left.iter().map(|(_, run)| run.ledger).collect()).await?;
         for (place, mut run) in std::mem::take(&mut left) {
             match run.trim_to(journals.iter().find(|journal| journal.number == run.ledger))? {
                 Some(outcome) => outcomes[place] = outcome,
@@ -181,22 +179,4 @@ async fn record(db: &Session, runs: &[EntryRun], rows_max: usize, if_locked: IfL
         }
     }
     Err(Error::unavailable("The database", "other writers keep moving the journal's head"))
-}
-
-/// Runs the statements in one database transaction.
-async fn write(db: &Session, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<NewHead>> {
-    match db {
-        Session::Postgres(dedicated) => {
-            let mut connection = with_timeout(dedicated.take()).await?;
-            let new_heads = postgres::write(&mut connection, statements, if_locked).await?;
-            dedicated.keep(connection).await;
-            Ok(new_heads)
-        }
-        Session::Sqlite(writer) => {
-            let transaction = store::begin(writer).await?;
-            let new_heads = plain::write(&transaction, statements).await?;
-            transaction.commit().await?;
-            Ok(new_heads)
-        }
-    }
 }

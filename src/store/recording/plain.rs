@@ -5,7 +5,8 @@ use sea_orm::{
     QueryFilter, Set, Statement,
 };
 
-use super::rows::{HeadMove, NewHead, Rows};
+use super::NewHead;
+use super::rows::{HeadMove, Rows};
 use crate::error::Result;
 use crate::store::sql;
 use crate::store::tables::journal::{self, Column};

@@ -7,7 +7,8 @@ use sea_orm::sqlx::{self, Arguments, AssertSqlSafe, Connection, Encode, PgConnec
 use sea_orm::{ColumnTrait, ColumnType, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait, Value};
 use uuid::Uuid;
 
-use super::rows::{HeadMove, NewHead, Rows};
+use super::rows::{HeadMove, Rows};
+use super::{IfLocked, NewHead};
 use crate::error::{Error, Result};
 use crate::ids::EpochId;
 use crate::store::tables::tag;
@@ -16,22 +17,19 @@ use crate::store::with_timeout;
 const MOVE_HEADS: &str = "UPDATE journals \
     SET head = step.head, hash = step.hash, last_id = step.last_id, recorded_at = step.recorded_at \
     FROM unnest($1, $2, $3, $4, $5, $6, $7) AS step (ledger, epoch, previous, head, hash, last_id, recorded_at) \
-    WHERE journals.number = step.ledger AND journals.epoch = step.epoch AND journals.hash = step.previous";
+    WHERE journals.number = step.ledger AND journals.epoch = step.epoch";
 
-const AND_IS_FREE: &str = "AND step.ledger = ANY (ARRAY \
-    (SELECT number FROM journals WHERE number = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED))";
+/// Locks the journals and reads them as they then are. So a write that has waited for the entry before its own goes on,
+/// although the statement began before that entry was committed.
+const LOCK_HEADS: &str = "SELECT ROW (number, hash) FROM journals WHERE number = ANY ($1) FOR NO KEY UPDATE";
+
+/// A statement sees only what was committed when it began. One that reads the rows of earlier entries needs this too.
+const AND_SEES_PREVIOUS: &str = "AND journals.hash = step.previous";
 
 const IS_MOVED: &str = "ledger = ANY (ARRAY (SELECT number FROM moved))";
 
 /// An entry can have more tags than one statement writes in time. The others follow in statements of their own.
 const STATEMENT_TAGS_MAX: usize = 10_000;
-
-/// What a write does about a journal that another transaction has locked.
-#[derive(Clone, Copy)]
-pub enum IfLocked {
-    Wait,
-    Skip,
-}
 
 pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_locked: IfLocked) -> Result<Vec<NewHead>> {
     if let [rows] = &statements[..]
@@ -49,12 +47,11 @@ pub async fn write(connection: &mut PgConnection, statements: Vec<Rows>, if_lock
 }
 
 async fn execute(connection: &mut PgConnection, rows: &Rows, if_locked: IfLocked) -> Result<Vec<NewHead>> {
-    let condition = match if_locked {
-        IfLocked::Wait => "",
-        IfLocked::Skip => AND_IS_FREE,
-    };
+    let unless_locked = if if_locked == IfLocked::Skip { "SKIP LOCKED" } else { "" };
+    let and_sees_previous = if rows.stale_tags.is_empty() { "" } else { AND_SEES_PREVIOUS };
     let mut statement = Statement::with_moved(&format!(
-        "{MOVE_HEADS} {condition} RETURNING journals.number, journals.epoch, journals.head"
+        "{MOVE_HEADS} AND ROW (step.ledger, step.previous) = ANY (ARRAY ({LOCK_HEADS} {unless_locked})) \
+         {and_sees_previous} RETURNING journals.number, journals.epoch, journals.head"
     ));
     let mut tags = rows.tags.chunks(STATEMENT_TAGS_MAX);
     statement.add_head_moves(&rows.head_moves)?;

@@ -30,14 +30,6 @@ pub struct HeadMove {
     pub to: Head,
 }
 
-/// Where a [`HeadMove`] that applied has left a journal.
-#[derive(PartialEq)]
-pub struct NewHead {
-    pub ledger: LedgerNumber,
-    pub epoch: EpochId,
-    pub number: i64,
-}
-
 /// About as many rows as a posting takes: each key of its metadata is a tag.
 pub fn count(posting: &Posting) -> usize {
     let of_operations = posting.operations.iter().map(|it| 1 + posting.legs[it.leg as usize].labels.metadata_keys());

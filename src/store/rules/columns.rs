@@ -17,6 +17,11 @@ pub fn differ_for_rules<M: ModelTrait>(old: &M, new: &M) -> bool {
         || differ_in::<operation_route::Entity, M>(old, new)
 }
 
+/// The rules of an account's row concern no other account.
+pub fn is_account<M: ModelTrait>() -> bool {
+    M::Entity::default().table_name() == account::Entity.table_name()
+}
+
 fn differ_in<Narrow, M>(old: &M, new: &M) -> bool
 where
     Narrow: EntityTrait<Model: PartialEq, ActiveModel: TryIntoModel<Narrow::Model>>,
