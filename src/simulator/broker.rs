@@ -42,6 +42,11 @@ impl Broker {
         self.end_consumers(|_| true);
     }
 
+    pub fn purge(&mut self) {
+        self.restart();
+        self.ready.clear();
+    }
+
     pub fn is_empty(&self) -> bool {
         self.ready.is_empty() && self.consumers.iter().all(|consumer| consumer.unacked.is_empty())
     }

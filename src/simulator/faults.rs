@@ -12,7 +12,7 @@ use super::world::World;
 use crate::error::Result;
 use crate::journal::{Journals, epoch};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     Crash,
     Freeze,
@@ -23,9 +23,14 @@ pub enum Fault {
     RedisFailover,
     BrokerRestart,
     LeaderAway,
+    DatabaseRestore,
+    QueuePurge,
     /// No fault, but it races with the clients like one: an epoch is ended as if its ledger were idle.
     Retirement,
 }
+
+/// These can destroy an acknowledged posting. Its ledger must then halt.
+pub const DESTRUCTIVE: [Fault; 2] = [Fault::DatabaseRestore, Fault::QueuePurge];
 
 /// A run has only some kinds of fault, so that those meet each other more often.
 pub fn choose_kinds() -> Vec<Fault> {
@@ -35,6 +40,11 @@ pub fn choose_kinds() -> Vec<Fault> {
     fastrand::shuffle(&mut kinds);
     kinds.truncate(fastrand::usize(..4));
     kinds.extend(fastrand::choose_multiple([RedisFlush, RedisRestore, RedisFailover], fastrand::usize(1..3)));
+    if fastrand::u8(..8) == 0 {
+        // Only a replica that lives on is sure to know what it has acknowledged.
+        kinds.retain(|kind| *kind != Crash);
+        kinds.extend(DESTRUCTIVE);
+    }
     kinds
 }
 
@@ -43,6 +53,9 @@ pub async fn run(world: &World, kinds: &[Fault]) {
     for _ in 0..fastrand::usize(1..10) {
         sleep(up_to(2 * world.pause_ms_max + 30)).await;
         lock(&world.services.redis).save();
+        if fastrand::bool() {
+            lock(&world.services.database).save();
+        }
         sleep(up_to(40)).await;
         strike(world, *fastrand::choice(kinds).expect("there is a kind"));
     }
@@ -71,6 +84,8 @@ fn strike(world: &World, fault: Fault) {
         Fault::RedisFailover => lock(&services.redis).fail_over(),
         Fault::BrokerRestart => lock(&services.broker).restart(),
         Fault::LeaderAway => lock(&services.broker).leaderless_until = until,
+        Fault::DatabaseRestore => lock(&services.database).restore(),
+        Fault::QueuePurge => lock(&services.broker).purge(),
         Fault::Retirement => {
             let (journals, ledger) = (replicas[number].journals.clone(), fastrand::usize(..world.ledgers));
             tokio::spawn(async move { retire(&journals, ledger).await });

@@ -14,6 +14,7 @@ use crate::ids::{PostingId, RouteId};
 use crate::posting::{
     self, Address, Balance, Books, Head, Kind, LedgerRules, LegRoute, Position, Posting, Precision, Stamp, Transaction,
 };
+use crate::store::tables::journal::State;
 use crate::values::Amount;
 
 /// A ledger at one point of its journal.
@@ -32,6 +33,16 @@ pub fn check(database: &Database, history: &History) -> anyhow::Result<()> {
         ensure!(ledger.journal.halt_reason.is_none(), "promise 1: a ledger halted: {:?}", ledger.journal.halt_reason);
     }
     ensure!(database.quarantined.is_empty(), "promise 1: a message is in quarantine");
+    Ok(())
+}
+
+/// All that is promised once the database or the queue has lost data.
+pub fn check_kept_or_halted(database: &Database, history: &History) -> anyhow::Result<()> {
+    for (number, ledger) in database.ledgers.iter().enumerate().filter(|(_, it)| it.journal.state != State::Halted) {
+        if let Some(lost) = history.acknowledged(number).find(|&posting| !ledger.postings().any(|it| it == posting)) {
+            bail!("promise 1: posting {} is lost, and its ledger has not halted", lost.id);
+        }
+    }
     Ok(())
 }
 

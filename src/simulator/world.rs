@@ -16,12 +16,15 @@ use super::network::{Network, up_to};
 use super::redis::Redis;
 use super::replica::{Mode, Replica, Services, Settings};
 use super::{clients, faults, lock, promises};
+use crate::error::Code;
 use crate::posting::tests::transfer;
 use crate::protocol::{Rule, TAKEN_OUT};
 use crate::testing::FAKE_CLOCK;
 
 /// No fault lasts this long, and nor does the recovery from one.
 const SETTLING_TIME: Duration = Duration::from_secs(30);
+/// Within this time every replica has thawed, and has looked at each ledger.
+const NOTICING_TIME: Duration = Duration::from_secs(10);
 
 pub struct Run {
     pub seed: u64,
@@ -101,12 +104,17 @@ impl World {
             () = faults::run(self, &kinds) => {}
         }
         let settled = self.settle().await;
+        let is_destructive = kinds.iter().any(|kind| faults::DESTRUCTIVE.contains(kind));
+        if is_destructive {
+            sleep(NOTICING_TIME).await;
+        }
         let database = lock(&self.services.database);
         for entry in database.ledgers.iter().flat_map(|ledger| &ledger.entries) {
             let ids = Vec::from_iter(entry.postings.iter().map(|posting| posting.id.0));
             self.note(format_args!("entry {} is recorded with {ids:?}", entry.number));
         }
-        promises::check(&database, &lock(&self.history)).and(settled)
+        let check = if is_destructive { promises::check_kept_or_halted } else { promises::check };
+        check(&database, &lock(&self.history)).and(settled)
     }
 
     /// Once the faults have ended, every ledger must take a posting again, and record all that it has.
@@ -130,7 +138,7 @@ impl World {
         }
         let journals = lock(&self.replicas)[0].journals.clone();
         for ledger in 0..self.ledgers {
-            while journals.record_all(ledger_id(ledger)).await.is_err() {
+            while journals.record_all(ledger_id(ledger)).await.is_err_and(|error| error.code != Code::Halted) {
                 pause("a tail cannot be recorded").await?;
             }
         }

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::connection::{RedisAddress, Scripts};
+pub use self::connection::RedisAddress;
+#[cfg(test)]
+pub use self::connection::Scripts;
 pub use self::memory::Memory;
 pub use self::preflight::check_redis;
 pub use self::redis::{Redis, RedisClaim};

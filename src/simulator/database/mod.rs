@@ -29,6 +29,7 @@ pub struct Database {
     pub quarantined: Vec<quarantine::Model>,
     parked: BTreeMap<(LedgerNumber, EpochId, i64), Vec<u8>>,
     locks: Vec<Weak<Session>>,
+    backup: Vec<Ledger>,
 }
 
 #[derive(Clone)]
@@ -56,12 +57,25 @@ impl Database {
             let row = journal::ActiveModel { number: Set(number as LedgerNumber), ..row };
             Ledger { journal: row.try_into_model().expect("it is whole"), entries: Vec::new(), changes: Vec::new() }
         };
+        let ledgers = Vec::from_iter((0..ledgers).map(ledger));
         Self {
-            ledgers: (0..ledgers).map(ledger).collect(),
             quarantined: Vec::new(),
             parked: BTreeMap::new(),
-            locks: vec![Weak::new(); ledgers],
+            locks: vec![Weak::new(); ledgers.len()],
+            backup: ledgers.clone(),
+            ledgers,
         }
+    }
+
+    pub fn save(&mut self) {
+        self.backup = self.ledgers.clone();
+    }
+
+    /// It goes back to its backup, which also ends every transaction.
+    pub fn restore(&mut self) {
+        self.ledgers = self.backup.clone();
+        self.parked.clear();
+        self.locks.fill(Weak::new());
     }
 }
 

@@ -91,7 +91,12 @@ impl Transaction {
     ) -> Result<T> {
         let (session, draft) = (self.session.clone(), self.draft.clone());
         let work = move |database: &mut Database| {
-            session.touch().map(|()| edit(lock(&draft).as_mut().expect("a journal is locked"), database))
+            let mut draft = lock(&draft);
+            let draft = draft.as_mut().expect("a journal is locked");
+            if !database.locks[draft.ledger.journal.number as usize].ptr_eq(&Arc::downgrade(&session)) {
+                return Err(failure(Service::Database, "the session has ended"));
+            }
+            session.touch().map(|()| edit(draft, database))
         };
         self.connection.call(work).await?
     }
