@@ -235,6 +235,12 @@ impl Error {
         Self { transaction_id: Some(transaction_id), cause: Some(self.to_string().into()), ..error }
     }
 
+    /// Whether the request is at fault, and not the server or a service.
+    pub fn is_refusal(&self) -> bool {
+        let (status, ..) = self.code.describe();
+        status < 500
+    }
+
     pub fn is_transient(&self) -> bool {
         self.code == Code::Unavailable
     }

@@ -100,7 +100,7 @@ impl Routes {
         operation_id = "createAccountType"
     )]
     async fn create(&self, path: RequestPath, body: Body<NewAccountType>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List account types

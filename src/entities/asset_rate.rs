@@ -118,7 +118,7 @@ impl Routes {
         let sent_metadata = new.metadata.clone();
         let mut row = Model::build(&change, &ledger, new, Uuid::now_v7(), Time::now()).await?;
         match crud::find::<Model>(&change.db, &ledger, Column::From.eq(&row.from).and(Column::To.eq(&row.to))).await? {
-            None => crud::insert(&mut change, &ledger, &row).await?,
+            None => row = create::insert(&mut change, &ledger, row).await?,
             Some(old) => {
                 row.id = old.id;
                 row.created_at = old.created_at;

@@ -1,4 +1,5 @@
-//! Create, get, list, count, patch and delete, with their metadata and their events, once for every entity.
+//! Get, list, count, patch and delete, with their metadata and their events, once for every entity. Creating is in
+//! [`super::create`].
 
 use std::fmt::Display;
 
@@ -14,7 +15,7 @@ use uuid::Uuid;
 use super::change::{Change, LockMode};
 use super::scope::Scope;
 use crate::error::{Code, Error, Result};
-use crate::http::{Body, Count, Counted, Created, Listed, Listing, NoContent, Page, Reply, RequestPath};
+use crate::http::{Body, Count, Counted, Listed, Listing, NoContent, Page, Reply, RequestPath};
 use crate::ids::LedgerId;
 use crate::store::rules::columns::differ_for_rules;
 use crate::store::search::{Candidates, id_of};
@@ -47,6 +48,11 @@ pub trait Resource:
     /// Whether its changes are published as events.
     const IS_ANNOUNCED: bool = true;
 
+    /// Reads what a batch of bodies names in other rows, and leaves it in them for [`Resource::build`].
+    fn load_referenced(_: &Change, _: &Self::Scope, _: Vec<&mut Self::New>) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Checks a body and makes a row of it.
     fn build(
         change: &Change,
@@ -56,8 +62,13 @@ pub trait Resource:
         now: Time,
     ) -> impl Future<Output = Result<Self>> + Send;
 
-    /// Inserts what comes with a new row.
-    fn after_insert(&self, _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
+    /// What the unique index has of the row. Batches insert in this order, so that two cannot wait for each other.
+    fn unique_key(&self) -> &str {
+        ""
+    }
+
+    /// Inserts what comes with new rows.
+    fn after_insert(_: &[&Self], _: &mut Change, _: &Self::Scope) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
     }
 
@@ -79,19 +90,6 @@ pub trait Patch<R: Resource>: Send + 'static {
 
 /// A boxed future is proved to be `Send` once, and not again for each route. See [`crate::erased`].
 type Handler<T> = BoxFuture<'static, T>;
-
-pub fn create<R: Resource>(path: RequestPath, Body(new): Body<R::New>) -> Handler<Result<Created<R>>> {
-    Box::pin(async move { Ok(Reply::of(&create_row(path, new).await?)) })
-}
-
-pub async fn create_row<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
-    let scope = R::Scope::of(&path, R::Scope::UNKNOWN).await?;
-    let mut change = Change::begin(&scope, R::CREATE_LOCK).await?;
-    let row = R::build(&change, &scope, new, Uuid::now_v7().into(), Time::now()).await?;
-    insert(&mut change, &scope, &row).await?;
-    change.commit().await?;
-    Ok(row)
-}
 
 pub fn get<R: Resource>(path: RequestPath) -> Handler<Result<Reply<R>>> {
     Box::pin(async move {
@@ -148,16 +146,6 @@ pub fn delete<R: Resource>(path: RequestPath) -> Handler<Result<NoContent>> {
     })
 }
 
-/// Inserts a row with its tags and its event. The database decides what is unique, so of two concurrent creates that
-/// conflict only one succeeds.
-pub async fn insert<R: Resource>(change: &mut Change, scope: &R::Scope, row: &R) -> Result<()> {
-    let active = <R::Table as EntityTrait>::ActiveModel::from(row.clone());
-    R::Table::insert(active).exec_without_returning(&change.db).await.map_err(write_error::<R>)?;
-    tag_scope::<R>(scope).retag(&change.db, id_of(row), [&None, &metadata(row)]).await?;
-    announce(change, "created", row);
-    row.after_insert(change, scope).await
-}
-
 /// Writes a changed row with its tags and its event. It does nothing if `row` equals `old`.
 pub async fn replace<R: Resource>(change: &mut Change, scope: &R::Scope, old: &R, row: &mut R) -> Result<()> {
     if row != old {
@@ -194,7 +182,11 @@ pub async fn referenced<R: Resource>(
     missing: Code,
 ) -> Result<R> {
     let found = find(&change.db, scope, Expr::col("id").eq(id)).await?;
-    found.ok_or_else(|| missing.field(field, format!("names no {} here", R::NOUN)))
+    found.ok_or_else(|| names_none::<R>(field, missing))
+}
+
+pub fn names_none<R: Resource>(field: &str, missing: Code) -> Error {
+    missing.field(field, format!("names no {} here", R::NOUN))
 }
 
 /// Refuses a delete while any row meets the condition.
@@ -246,13 +238,13 @@ async fn save<R: Resource>(change: &Change, scope: &R::Scope, old: &R, row: &R) 
     Ok(())
 }
 
-fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
+pub(super) fn announce<R: Resource>(change: &mut Change, action: &str, row: &R) {
     if R::IS_ANNOUNCED {
         change.announce(R::NOUN, action, &row.to_json());
     }
 }
 
-fn tag_scope<R: Resource>(scope: &R::Scope) -> TagScope {
+pub(super) fn tag_scope<R: Resource>(scope: &R::Scope) -> TagScope {
     TagScope::new(R::Table::default().table_name(), scope.owner_id())
 }
 
@@ -261,11 +253,17 @@ pub fn metadata<M: ModelTrait>(row: &M) -> Option<Metadata> {
     <Metadata as ValueType>::try_from(value).ok()
 }
 
+/// The refusal of a row that breaks a unique index.
+pub(super) fn duplicate<R: Resource>() -> Error {
+    match R::UNIQUE {
+        Some(Uniqueness { fields, refusal }) => refusal.because(format!("Another {} has this {fields}.", R::NOUN)),
+        None => Error::internal(format!("a {} breaks a unique index", R::NOUN)),
+    }
+}
+
 fn write_error<R: Resource>(error: DbErr) -> Error {
-    match (error.sql_err(), R::UNIQUE) {
-        (Some(SqlErr::UniqueConstraintViolation(_)), Some(Uniqueness { fields, refusal })) => {
-            refusal.because(format!("Another {} has this {fields}.", R::NOUN))
-        }
+    match error.sql_err() {
+        Some(SqlErr::UniqueConstraintViolation(_)) => duplicate::<R>(),
         _ => error.into(),
     }
 }

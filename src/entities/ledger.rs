@@ -99,10 +99,13 @@ impl Resource for Model {
         })
     }
 
-    async fn after_insert(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
-        let journal = journal::Model::empty(change.tenant.id.clone(), self.id);
-        journal::Entity::insert(journal).exec_without_returning(&change.db).await?;
-        stream::open(&change.db, self.id.into(), &change.tenant.id, Some(self.organization_id)).await
+    async fn after_insert(ledgers: &[&Self], change: &mut Change, _: &InOrganization) -> Result<()> {
+        for ledger in ledgers {
+            let journal = journal::Model::empty(change.tenant.id.clone(), ledger.id);
+            journal::Entity::insert(journal).exec_without_returning(&change.db).await?;
+            stream::open(&change.db, ledger.id.into(), &change.tenant.id, Some(ledger.organization_id)).await?;
+        }
+        Ok(())
     }
 
     async fn before_delete(&self, change: &mut Change, _: &InOrganization) -> Result<()> {
@@ -187,7 +190,7 @@ impl Routes {
     /// Create a ledger
     #[oai(path = "/:organization_id/ledgers", method = "post", operation_id = "createLedger")]
     async fn create(&self, path: RequestPath, body: Body<NewLedger>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List an organization's ledgers

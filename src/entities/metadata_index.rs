@@ -116,7 +116,7 @@ impl Routes {
     #[oai(path = "/metadata-indexes/entities/:entity_name", method = "post", operation_id = "createMetadataIndex")]
     async fn create(&self, path: RequestPath, body: Body<NewMetadataIndex>) -> Result<Created<Model>> {
         let new = (checked_entity_name(path.text("entity_name"))?, body.0);
-        crud::create(path, Body(new)).await
+        create::one(path, Body(new)).await
     }
 
     /// List metadata indexes

@@ -206,7 +206,7 @@ impl Routes {
         operation_id = "createOperationRoute"
     )]
     async fn create(&self, path: RequestPath, body: Body<NewOperationRoute>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List operation routes

@@ -203,7 +203,7 @@ impl Routes {
     /// Create an organization
     #[oai(path = "/organizations", method = "post", operation_id = "createOrganization")]
     async fn create(&self, path: RequestPath, body: Body<NewOrganization>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List organizations

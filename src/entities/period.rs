@@ -87,7 +87,7 @@ impl Routes {
     /// It cannot be opened again.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/periods", method = "post", operation_id = "closePeriod")]
     async fn create(&self, path: RequestPath, body: Body<NewPeriod>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List closed periods

@@ -99,7 +99,7 @@ impl Routes {
     /// Create a portfolio
     #[oai(path = "/:organization_id/ledgers/:ledger_id/portfolios", method = "post", operation_id = "createPortfolio")]
     async fn create(&self, path: RequestPath, body: Body<NewPortfolio>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List portfolios

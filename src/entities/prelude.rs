@@ -9,7 +9,7 @@ pub use sea_orm::entity::prelude::*;
 pub use super::change::{Change, LockMode};
 pub use super::crud::{self, Patch, Resource, Uniqueness};
 pub use super::scope::Scope;
-pub use super::{Status, patch_text};
+pub use super::{Status, create, patch_text};
 pub use crate::error::{Code, Result};
 pub use crate::http::{
     Body, Count, Counted, Created, Filter, Listed, Listing, NoContent, Page, PagingStyle, Reply, RequestPath, Tag,

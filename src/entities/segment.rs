@@ -92,7 +92,7 @@ impl Routes {
     /// Create a segment
     #[oai(path = "/:organization_id/ledgers/:ledger_id/segments", method = "post", operation_id = "createSegment")]
     async fn create(&self, path: RequestPath, body: Body<NewSegment>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List segments

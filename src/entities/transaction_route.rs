@@ -166,7 +166,7 @@ impl Routes {
         operation_id = "createTransactionRoute"
     )]
     async fn create(&self, path: RequestPath, body: Body<NewTransactionRoute>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List transaction routes

@@ -109,13 +109,17 @@ impl Resource for Model {
         })
     }
 
-    async fn after_insert(&self, change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
-        let streams = stream::StreamBounds::of_tenant(&change.db, &tenant.id).await?;
-        let starts = streams
-            .iter()
-            .map(|bounds| delivery::NewDelivery { stream: bounds.id, webhook_id: Some(self.id), offset: bounds.end() })
-            .collect();
-        delivery::start(&change.db, &tenant.id, starts).await
+    async fn after_insert(webhooks: &[&Self], change: &mut Change, tenant: &Arc<Tenant>) -> Result<()> {
+        for webhook in webhooks {
+            let streams = stream::StreamBounds::of_tenant(&change.db, &tenant.id).await?;
+            let webhook_id = Some(webhook.id);
+            let starts = streams
+                .iter()
+                .map(|bounds| delivery::NewDelivery { stream: bounds.id, webhook_id, offset: bounds.end() })
+                .collect();
+            delivery::start(&change.db, &tenant.id, starts).await?;
+        }
+        Ok(())
     }
 
     async fn before_delete(&self, change: &mut Change, _: &Arc<Tenant>) -> Result<()> {
@@ -162,7 +166,7 @@ impl Routes {
     ) -> Result<Confidential<Created<WebhookWithSecret>>> {
         path.tenant.targets().admit(&body.0.url).await?;
         let commits = path.tenant.db().commits.clone();
-        let webhook: Model = crud::create_row(path, NewWebhook { caller, ..body.0 }).await?;
+        let webhook: Model = create::row(path, NewWebhook { caller, ..body.0 }).await?;
         // Events now have somewhere to go, so commits must wake the outbox.
         commits.mute(false);
         Ok(Confidential(Reply::of(&WebhookWithSecret { secret: webhook.secret.clone(), webhook })))

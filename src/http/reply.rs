@@ -69,6 +69,31 @@ impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
     }
 }
 
+/// The results of a batch of creates.
+pub struct BatchReply<T> {
+    pub reply: Reply<T>,
+    pub has_created: bool,
+}
+
+impl<T> IntoResponse for BatchReply<T> {
+    fn into_response(self) -> Response {
+        json(if self.has_created { 201 } else { 200 }, self.reply.0)
+    }
+}
+
+impl<T: Type> ApiResponse for BatchReply<T> {
+    fn meta() -> MetaResponses {
+        let mut meta = Created::<T>::meta();
+        let all_refused = describe(Some(200), "Nothing was created: every item was refused", T::schema_ref());
+        meta.responses.extend(all_refused.responses);
+        meta
+    }
+
+    fn register(registry: &mut Registry) {
+        T::register(registry);
+    }
+}
+
 #[derive(ApiResponse)]
 pub enum NoContent {
     /// It is done.
@@ -112,7 +137,7 @@ pub struct ErrorBody {
     fields: Option<BTreeMap<String, String>>,
     /// The transaction whose outcome is unknown, or that a repeated request has made already.
     transaction_id: Option<PostingId>,
-    /// Of the transaction that an atomic batch was refused for, from 0.
+    /// Of the item that an atomic batch was refused for, from 0.
     position: Option<u16>,
     /// From the token endpoint: the code again, where OAuth 2 clients look for it.
     error: Option<String>,

@@ -1,15 +1,17 @@
 //! Imports accounts. An account that the ledger already has is never changed, and must agree with its line.
 
+use anyhow::ensure;
 use foldhash::HashMap;
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::report::Report;
 use super::sheet::column::{Column, looks_like_alias, looks_like_asset};
 use super::sheet::{RecordStart, Row, Sheet};
-use super::{ApiError, Fault, Importer, Outcome, digest, spelling};
+use super::{ApiError, BATCH_BYTES_MAX, BATCH_LINES_MAX, Fault, Importer, Outcome, digest, spelling};
 use crate::client::{Api, ensure_success, send_with_retries, text};
 use crate::entities::account::check_alias;
 use crate::error::Code;
@@ -31,6 +33,16 @@ pub const COLUMNS: &[Column] = &[
 /// The statuses that a file may give. The API takes any, but an account with one such as `CLOSED` would still transact.
 const STATUSES: [&str; 3] = ["ACTIVE", "INACTIVE", "BLOCKED"];
 const REQUESTS_IN_FLIGHT: usize = 16;
+
+#[derive(Deserialize)]
+struct BatchResults {
+    results: Vec<BatchResult>,
+}
+
+#[derive(Deserialize)]
+struct BatchResult {
+    error: Option<ApiError>,
+}
 
 pub struct AccountImporter<'a> {
     api: Api,
@@ -89,14 +101,26 @@ impl<'a> AccountImporter<'a> {
         )))
     }
 
-    async fn create(&self, wanted: &Value) -> anyhow::Result<Outcome> {
-        let response = send_with_retries(self.api.request(Method::POST, "accounts").json(wanted)).await?;
-        if matches!(response.status().as_u16(), 200..300 | 401 | 403) {
-            // Reading the answer to its end frees the connection for the next.
-            ensure_success(response).await?.bytes().await?;
-            return Ok(Outcome::New);
+    /// Creates the accounts of a batch, each by itself, and returns one outcome for each.
+    async fn create(&self, accounts: &[&Value]) -> anyhow::Result<Vec<Outcome>> {
+        if accounts.is_empty() {
+            return Ok(Vec::new());
         }
-        let refusal: ApiError = response.json().await?;
+        let body = json!({"atomic": false, "accounts": accounts});
+        let response = send_with_retries(self.api.request(Method::POST, "accounts/batch").json(&body)).await?;
+        let BatchResults { results } = ensure_success(response).await?.json().await?;
+        ensure!(results.len() == accounts.len(), "the server did not answer for each account");
+        let mut outcomes = Vec::with_capacity(results.len());
+        for (wanted, BatchResult { error }) in accounts.iter().zip(results) {
+            outcomes.push(match error {
+                None => Outcome::New,
+                Some(refusal) => self.outcome_of_refusal(wanted, refusal).await?,
+            });
+        }
+        Ok(outcomes)
+    }
+
+    async fn outcome_of_refusal(&self, wanted: &Value, refusal: ApiError) -> anyhow::Result<Outcome> {
         // Somebody else may have created the account since the check, or we did in an attempt whose answer was lost.
         if refusal.is(Code::AliasTaken)
             && let outcome @ (Outcome::AlreadyImported | Outcome::Refused(_)) = self.compare(wanted).await?
@@ -136,15 +160,25 @@ impl Importer for AccountImporter<'_> {
     }
 
     async fn send(&self, starts: &[RecordStart], indexes: &[usize], report: &mut Report) -> anyhow::Result<()> {
-        let create = async |start: RecordStart| match self.creation_request(start) {
-            Ok(wanted) => self.create(&wanted).await,
-            Err(fault) => Ok(Outcome::Refused(fault)),
-        };
-        let mut created = stream::iter(indexes).map(|&index| create(starts[index])).buffered(REQUESTS_IN_FLIGHT);
-        for &index in indexes {
-            let outcome = created.next().await.expect("an outcome for each line")?;
-            report.count(starts[index].line, &outcome);
-            report.step();
+        let mut lines = indexes.iter().map(|&index| starts[index]).peekable();
+        while lines.peek().is_some() {
+            let mut batch = Vec::new();
+            let mut bytes = 0;
+            while let Some(start) = lines.next_if(|_| batch.len() < BATCH_LINES_MAX && bytes < BATCH_BYTES_MAX) {
+                let request = self.creation_request(start);
+                bytes += request.as_ref().map_or(0, |wanted| wanted.to_string().len());
+                batch.push((start.line, request));
+            }
+            let accounts = Vec::from_iter(batch.iter().filter_map(|(_, request)| request.as_ref().ok()));
+            let mut created = self.create(&accounts).await?.into_iter();
+            for (line, request) in batch {
+                let outcome = match request {
+                    Ok(_) => created.next().expect("an outcome for each account"),
+                    Err(fault) => Outcome::Refused(fault),
+                };
+                report.count(line, &outcome);
+                report.step();
+            }
         }
         Ok(())
     }

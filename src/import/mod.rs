@@ -30,6 +30,11 @@ use crate::client::Api;
 use crate::error::Code;
 use crate::terminal::printable;
 
+/// The API takes at most this many transactions or accounts in one batch.
+const BATCH_LINES_MAX: usize = 1000;
+/// This is half of the API's limit, which leaves room for the line that crosses it.
+const BATCH_BYTES_MAX: usize = 2 << 20;
+
 #[derive(Args)]
 pub struct Options {
     /// The CSV file

@@ -51,6 +51,11 @@ impl Usage {
         })))
     }
 
+    /// Returns the usage that the current work runs in, if it has one.
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(Self::clone).ok()
+    }
+
     /// Runs work whose reservations are charged here.
     pub async fn run<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> T {
         self.throttle(pin!(CURRENT.scope(self.clone(), work))).await
@@ -152,7 +157,7 @@ pub struct Spawner(Option<Usage>);
 
 impl Spawner {
     pub fn current() -> Self {
-        Self(CURRENT.try_with(Usage::clone).ok())
+        Self(Usage::current())
     }
 
     pub fn spawn<T: Send + 'static>(

@@ -17,9 +17,6 @@ use crate::store::tables::{LedgerNumber, change, journal, posting, stream};
 use crate::store::{self, with_timeout};
 use crate::values::Time;
 
-/// The most rows that one statement inserts.
-const INSERT_MAX: usize = 1000;
-
 /// A point in a stream: just after the change `change` and the posting `posting`,
 /// and `part` events into the next posting.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -176,6 +173,7 @@ pub async fn append(db: &impl ConnectionTrait, id: StreamId, events: &[Event]) -
     if events.is_empty() {
         return Ok(());
     }
+    let texts = Vec::from_iter(events.iter().map(store::json));
     let after_posting = last_posting(db, id).await?;
     let created_at = Time::now();
     let count = events.len() as i64;
@@ -185,13 +183,9 @@ pub async fn append(db: &impl ConnectionTrait, id: StreamId, events: &[Event]) -
     let updated = with_timeout(update.exec_with_returning(db)).await?.pop();
     let updated = updated.ok_or_else(|| Error::internal("a stream has no row"))?;
     let first_number = updated.changes - count + 1;
-    let rows = (first_number..).zip(events).map(|(number, event)| {
-        change::Model { stream: id, number, after_posting, created_at, event: store::json(event) }.into_active_model()
-    });
-    for rows in Vec::from_iter(rows).chunks(INSERT_MAX) {
-        change::Entity::insert_many(rows.to_vec()).exec_without_returning(db).await?;
-    }
-    Ok(())
+    let rows = (first_number..).zip(texts);
+    let rows = rows.map(|(number, event)| change::Model { stream: id, number, after_posting, created_at, event });
+    store::insert::all(db, &Vec::from_iter(rows)).await
 }
 
 async fn last_posting(db: &impl ConnectionTrait, id: StreamId) -> Result<PostingId> {

@@ -13,6 +13,7 @@ pub mod figures;
 mod files;
 pub mod heads;
 pub mod history;
+pub mod insert;
 pub mod installation;
 mod lock;
 pub mod owners;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use partida_migration::{number_tag, text_tag};
 use sea_orm::sea_query::{Expr, ExprTrait, IntoColumnRef, Query};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde_json::{Number, Value};
 use uuid::Uuid;
 
@@ -81,10 +81,16 @@ impl TagScope {
             let stale = Column::Digest.is_in(self.metadata(old)).and(Column::Id.eq(id));
             tag::Entity::delete_many().filter(stale).exec(db).await?;
         }
-        let rows =
-            self.metadata(new).into_iter().map(|digest| tag::Model { digest, id, ledger: 0 }.into_active_model());
-        tag::Entity::insert_many(rows).on_conflict_do_nothing().exec_without_returning(db).await?;
-        Ok(())
+        self.tag_rows(db, &[(id, new.clone())]).await
+    }
+
+    /// Adds the tags of rows, each given by its id and its metadata.
+    pub async fn tag_rows(&self, db: &impl ConnectionTrait, rows: &[(Uuid, Option<Metadata>)]) -> Result<()> {
+        let mut tags = Vec::new();
+        for (id, metadata) in rows {
+            tags.extend(self.metadata(metadata).into_iter().map(|digest| tag::Model { digest, id: *id, ledger: 0 }));
+        }
+        super::insert::missing(db, &tags).await
     }
 }
 

@@ -15,7 +15,8 @@ use crate::client::{Api, send, text};
 /// Each payer starts with this much. A transfer pays 1 to each of its payees.
 const FUNDS: i64 = 1_000_000_000_000;
 const FUNDED_AT_ONCE: usize = 100;
-const SETUP_CONNECTIONS: usize = 16;
+const CREATED_AT_ONCE: usize = 500;
+const CHECK_CONNECTIONS: usize = 64;
 const HISTORY_CONNECTIONS: usize = 4;
 const METADATA_VALUE_BYTES: usize = 100;
 
@@ -95,7 +96,10 @@ impl Ledger {
             shortfall_max: 0.into(),
         };
         let aliases = (1..=pairs).flat_map(|number| [format!("@payer{number}"), format!("@payee{number}")]);
-        for_each_concurrently(aliases, SETUP_CONNECTIONS, async |alias| ledger.create_account(&alias).await).await?;
+        for aliases in Vec::from_iter(aliases).chunks(CREATED_AT_ONCE) {
+            let accounts = Vec::from_iter(aliases.iter().map(|alias| account(alias)));
+            ledger.api.post("accounts/batch", json!({"atomic": true, "accounts": accounts}).to_string()).await?;
+        }
         let payers = Vec::from_iter(1..=pairs);
         for_each_concurrently(payers.chunks(FUNDED_AT_ONCE), HISTORY_CONNECTIONS, async |payers| {
             ledger.fund(payers).await
@@ -105,7 +109,7 @@ impl Ledger {
     }
 
     pub async fn create_account(&self, alias: &str) -> anyhow::Result<()> {
-        self.api.create("accounts", &json!({"alias": alias, "assetCode": "USD", "type": "deposit"})).await?;
+        self.api.create("accounts", &account(alias)).await?;
         Ok(())
     }
 
@@ -231,7 +235,7 @@ impl Ledger {
             let on_hold: i64 = text(balance, "onHold")?.parse()?;
             anyhow::Ok(available.saturating_add(on_hold))
         };
-        let balances = stream::iter(1..=self.pairs).map(funds).buffer_unordered(4 * SETUP_CONNECTIONS);
+        let balances = stream::iter(1..=self.pairs).map(funds).buffer_unordered(CHECK_CONNECTIONS);
         balances.try_fold(0, async |total, funds| Ok(total + i128::from(funds))).await
     }
 }
@@ -242,6 +246,10 @@ async fn for_each_concurrently<T>(
     work: impl AsyncFn(T) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     stream::iter(items).map(Ok).try_for_each_concurrent(at_once, |item| work(item)).await
+}
+
+fn account(alias: &str) -> Value {
+    json!({"alias": alias, "assetCode": "USD", "type": "deposit"})
 }
 
 fn leg(fields: &str, role: &str, number: u32, value: i64) -> String {

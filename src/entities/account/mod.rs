@@ -1,11 +1,17 @@
 //! Accounts: their row, their request bodies and their rules.
 
+mod batch;
+mod references;
 mod routes;
+
+use std::sync::Arc;
 
 pub use routes::Routes;
 
+use self::references::References;
+use super::gathering::Gathered;
 use super::prelude::*;
-use super::{account_type, asset, balance, ledger, portfolio, segment};
+use super::{asset, balance, portfolio, segment};
 use crate::posting::EXTERNAL;
 use crate::store::tables;
 
@@ -48,7 +54,7 @@ pub struct Model {
 
 crate::store::tables::no_relations!();
 
-#[derive(Object)]
+#[derive(Clone, Object)]
 #[oai(rename_all = "camelCase")]
 pub struct NewAccount {
     #[oai(validator(max_length = 100))]
@@ -70,6 +76,8 @@ pub struct NewAccount {
     blocked: Option<bool>,
     status: Option<Status>,
     metadata: Option<Metadata>,
+    #[oai(skip)]
+    references: Arc<References>,
 }
 
 #[derive(Object)]
@@ -113,26 +121,23 @@ impl Resource for Model {
     const NOUN: &str = "account";
     const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "alias", refusal: Code::AliasTaken });
 
-    async fn build(change: &Change, ledger: &InLedger, new: NewAccount, id: AccountId, now: Time) -> Result<Self> {
-        let alias = match new.alias.filter(|alias| !alias.is_empty()) {
+    async fn load_referenced(change: &Change, ledger: &InLedger, accounts: Vec<&mut NewAccount>) -> Result<()> {
+        let references = Arc::new(References::read(change, ledger, &accounts).await?);
+        for new in accounts {
+            new.references = references.clone();
+        }
+        Ok(())
+    }
+
+    async fn build(_: &Change, ledger: &InLedger, mut new: NewAccount, id: AccountId, now: Time) -> Result<Self> {
+        let alias = match new.alias.take().filter(|alias| !alias.is_empty()) {
             None if new.r#type == EXTERNAL => {
                 return Err(Code::MissingField.field("alias", "is required for an external account"));
             }
             None => id.to_string(),
             Some(alias) => check_alias(alias)?,
         };
-        check_type(change, ledger, &new.r#type).await?;
-        if crud::find::<asset::Model>(&change.db, ledger, asset::Column::Code.eq(&new.asset_code)).await?.is_none() {
-            return Err(Code::UnknownAsset.field("assetCode", "names no asset of this ledger"));
-        }
-        if let Some(parent) = new.parent_account_id {
-            let parent: Self =
-                crud::referenced(change, ledger, parent, "parentAccountId", Code::InvalidParentAccount).await?;
-            if parent.asset_code != new.asset_code {
-                return Err(Code::ParentInOtherAsset.field("parentAccountId", format!("holds {}", parent.asset_code)));
-            }
-        }
-        let portfolio = check_portfolio_and_segment(change, ledger, new.portfolio_id, new.segment_id).await?;
+        new.references.check(&new)?;
         let name = new.name.filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| format!("{} {} account", new.asset_code, new.r#type));
         Ok(Self {
@@ -145,7 +150,7 @@ impl Resource for Model {
             r#type: new.r#type,
             asset_code: new.asset_code,
             parent_account_id: new.parent_account_id,
-            entity_id: new.entity_id.or(portfolio.and_then(|portfolio| portfolio.entity_id)),
+            entity_id: new.entity_id.or_else(|| new.references.entity_of(new.portfolio_id?)),
             portfolio_id: new.portfolio_id,
             segment_id: new.segment_id,
             blocked: new.blocked.unwrap_or_default(),
@@ -157,8 +162,12 @@ impl Resource for Model {
         })
     }
 
-    async fn after_insert(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        balance::insert_default(change, ledger, self).await
+    fn unique_key(&self) -> &str {
+        &self.alias
+    }
+
+    async fn after_insert(accounts: &[&Self], change: &mut Change, ledger: &InLedger) -> Result<()> {
+        balance::insert_defaults(change, ledger, accounts).await
     }
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
@@ -167,16 +176,17 @@ impl Resource for Model {
     }
 }
 
+impl Gathered for Model {}
+
 impl Patch<Model> for AccountPatch {
     async fn apply(self, row: &mut Model, change: &Change, ledger: &InLedger) -> Result<()> {
         row.refuse_external()?;
-        check_portfolio_and_segment(
-            change,
-            ledger,
-            self.portfolio_id.value().copied(),
-            self.segment_id.value().copied(),
-        )
-        .await?;
+        if let Some(&id) = self.segment_id.value() {
+            crud::referenced::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
+        }
+        if let Some(&id) = self.portfolio_id.value() {
+            crud::referenced::<portfolio::Model>(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await?;
+        }
         patch_text(&mut row.name, self.name);
         row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
@@ -186,32 +196,6 @@ impl Patch<Model> for AccountPatch {
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
     }
-}
-
-/// Refuses a type that is not registered, if the ledger validates account types.
-async fn check_type(change: &Change, ledger: &InLedger, kind: &str) -> Result<()> {
-    let key = account_type::Column::KeyValue.eq(kind.to_lowercase());
-    if kind != EXTERNAL
-        && ledger::Model::of(&change.db, ledger.id).await?.settings.accounting.validate_account_type
-        && crud::find::<account_type::Model>(&change.db, ledger, key).await?.is_none()
-    {
-        return Err(Code::UnregisteredType.field("type", "is not the `keyValue` of an account type of this ledger"));
-    }
-    Ok(())
-}
-
-/// Refuses a portfolio or a segment that does not exist, and returns the portfolio.
-async fn check_portfolio_and_segment(
-    change: &Change,
-    ledger: &InLedger,
-    portfolio: Option<PortfolioId>,
-    segment: Option<SegmentId>,
-) -> Result<Option<portfolio::Model>> {
-    if let Some(id) = segment {
-        crud::referenced::<segment::Model>(change, ledger, id, "segmentId", Code::UnknownSegment).await?;
-    }
-    let Some(id) = portfolio else { return Ok(None) };
-    crud::referenced(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await.map(Some)
 }
 
 pub fn check_alias(alias: String) -> Result<String> {

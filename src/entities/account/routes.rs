@@ -1,7 +1,12 @@
 //! The routes of accounts.
 
+use super::batch::{self, AccountBatchResults, BATCH_BYTES_MAX, NewAccountBatch};
 use super::{AccountPatch, Column, Model, NewAccount, external_alias};
+use crate::entities::create::OnRefusal;
+use crate::entities::gathering;
 use crate::entities::prelude::*;
+use crate::http::body::Unparsed;
+use crate::http::reply::BatchReply;
 
 async fn by_alias(path: &RequestPath, alias: &str) -> Result<Reply<Model>> {
     let ledger = path.ledger().await?;
@@ -19,7 +24,26 @@ impl Routes {
     /// It starts with one empty balance, whose key is `default`.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/accounts", method = "post", operation_id = "createAccount")]
     async fn create(&self, path: RequestPath, body: Body<NewAccount>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        let ledger = InLedger::of(&path, InLedger::UNKNOWN).await?;
+        let mut outcomes = gathering::create(ledger, vec![Ok(body.0)], OnRefusal::KeepOthers).await?;
+        Ok(Reply::of(&outcomes.remove(0)?))
+    }
+
+    /// Create up to 1,000 accounts
+    ///
+    /// The body may have 4 MiB. A refused atomic batch gets the error of its first refused account, with that one's
+    /// `position`.
+    #[oai(
+        path = "/:organization_id/ledgers/:ledger_id/accounts/batch",
+        method = "post",
+        operation_id = "createAccountBatch"
+    )]
+    async fn create_batch(
+        &self,
+        path: RequestPath,
+        body: Unparsed<NewAccountBatch, BATCH_BYTES_MAX>,
+    ) -> Result<BatchReply<AccountBatchResults>> {
+        batch::create(path, &body.0).await
     }
 
     /// List accounts

@@ -104,8 +104,11 @@ impl Resource for Model {
         })
     }
 
-    async fn after_insert(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
-        crud::insert(change, ledger, &account::Model::external(self)).await
+    async fn after_insert(assets: &[&Self], change: &mut Change, ledger: &InLedger) -> Result<()> {
+        for asset in assets {
+            create::insert(change, ledger, account::Model::external(asset)).await?;
+        }
+        Ok(())
     }
 
     async fn before_delete(&self, change: &mut Change, ledger: &InLedger) -> Result<()> {
@@ -150,7 +153,7 @@ impl Routes {
     /// Also creates the account `@external/<code>`, through which the asset enters and leaves the ledger.
     #[oai(path = "/:organization_id/ledgers/:ledger_id/assets", method = "post", operation_id = "createAsset")]
     async fn create(&self, path: RequestPath, body: Body<NewAsset>) -> Result<Created<Model>> {
-        crud::create(path, body).await
+        create::one(path, body).await
     }
 
     /// List assets

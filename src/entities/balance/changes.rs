@@ -6,8 +6,8 @@ use super::view::BalanceView;
 use crate::entities::account;
 use crate::entities::prelude::*;
 use crate::posting::{DEFAULT_KEY, Direction, EXTERNAL, MIRROR_KEY, Overdraft, Position};
-use crate::store::balances;
 use crate::store::tables::balance::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
+use crate::store::{balances, insert};
 use crate::values::Amount;
 
 /// The most balances that one account may have. Listing an account's operations takes a read for each of them.
@@ -34,11 +34,16 @@ pub struct BalancePatch {
     settings: Option<BalanceSettings>,
 }
 
-/// Gives a new account the balance that every account starts with.
-pub async fn insert_default(change: &mut Change, ledger: &InLedger, account: &account::Model) -> Result<()> {
-    let direction = if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit };
-    let row = Model::empty(Owner::of_account(account), DEFAULT_KEY.into(), direction, account.created_at);
-    row.insert(change, ledger).await?;
+/// Gives new accounts the balance that every account starts with.
+pub async fn insert_defaults(change: &mut Change, ledger: &InLedger, accounts: &[&account::Model]) -> Result<()> {
+    let rows = Vec::from_iter(accounts.iter().map(|account| {
+        let direction = if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit };
+        Model::empty(Owner::of_account(account), DEFAULT_KEY.into(), direction, account.created_at)
+    }));
+    insert::all(&change.db, &rows).await?;
+    for row in rows {
+        announce(change, "created", BalanceView::new(ledger, row, Position::default()));
+    }
     Ok(())
 }
 
@@ -180,7 +185,7 @@ impl Model {
         }
     }
 
-    pub async fn insert(self, change: &mut Change, ledger: &InLedger) -> Result<BalanceView> {
+    async fn insert(self, change: &mut Change, ledger: &InLedger) -> Result<BalanceView> {
         let insert = Entity::insert(ActiveModel { number: NotSet, ..self.clone().into_active_model() });
         insert.exec_without_returning(&change.db).await.map_err(|error| match error.sql_err() {
             Some(SqlErr::UniqueConstraintViolation(_)) => {

@@ -5,5 +5,5 @@ mod changes;
 mod routes;
 mod view;
 
-pub(super) use self::changes::{insert_default, remove};
+pub(super) use self::changes::{insert_defaults, remove};
 pub use self::routes::Routes;

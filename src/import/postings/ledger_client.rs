@@ -11,14 +11,10 @@ use uuid::Uuid;
 use super::payment::{NAME_KEY, Payment, REFERENCE_KEY};
 use crate::client::{Api, ensure_success, send_with_retries};
 use crate::error::Code;
-use crate::import::{ApiError, Outcome};
+use crate::import::{ApiError, BATCH_BYTES_MAX, BATCH_LINES_MAX, Outcome};
 use crate::posting::ids_at;
 use crate::values::{Amount, Time};
 
-/// The API takes at most this many transactions in one batch.
-const BATCH_LINES_MAX: usize = 1000;
-/// This is half of the API's limit, which leaves room for the line that crosses it.
-const BATCH_BYTES_MAX: usize = 2 << 20;
 /// A server allows pages of this size unless its operator has lowered the limit.
 const PAGE_LIMIT: &str = "100";
 const REQUESTS_IN_FLIGHT: usize = 16;

@@ -1,0 +1,86 @@
+//! Inserts any number of rows into any table, with few statements.
+
+use sea_orm::sea_query::ArrayType;
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DbBackend, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait,
+    PrimaryKeyToColumn, PrimaryKeyTrait, QueryResult, Statement, Value,
+};
+use uuid::Uuid;
+
+use super::with_timeout;
+use crate::error::Result;
+
+/// The most rows in one statement. SQLite binds each value by itself, and PostgreSQL each column.
+const POSTGRES_ROWS_MAX: usize = 5000;
+const SQLITE_ROWS_MAX: usize = 128;
+
+type ColumnOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::Column;
+
+/// Inserts the rows in order. A key that the database numbers is left to it.
+pub async fn all<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[M]) -> Result<()> {
+    run(db, &Vec::from_iter(rows), "").await.map(drop)
+}
+
+/// Like [`all`], but skips each row that would break a unique index.
+pub async fn missing<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[M]) -> Result<()> {
+    run(db, &Vec::from_iter(rows), "ON CONFLICT DO NOTHING").await.map(drop)
+}
+
+/// Like [`missing`], and returns the `id` of each row that it has inserted.
+pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[&M]) -> Result<Vec<Uuid>> {
+    let inserted = run(db, rows, "ON CONFLICT DO NOTHING RETURNING id").await?;
+    inserted.iter().map(|row| Ok(row.try_get_by_index(0)?)).collect()
+}
+
+async fn run<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[&M], ending: &str) -> Result<Vec<QueryResult>> {
+    let backend = db.get_database_backend();
+    let is_postgres = backend == DbBackend::Postgres;
+    let columns = written_columns::<M::Entity>();
+    let names = Vec::from_iter(columns.iter().map(|column| format!(r#""{}""#, column.as_str()))).join(", ");
+    let table = M::Entity::default().table_name();
+    let mut returned = Vec::new();
+    for rows in rows.chunks(if is_postgres { POSTGRES_ROWS_MAX } else { SQLITE_ROWS_MAX }) {
+        let (source, values) = if is_postgres { as_arrays(&columns, rows) } else { as_values(&columns, rows) };
+        let sql = format!("INSERT INTO {table} ({names}) {source} {ending}");
+        returned.extend(with_timeout(db.query_all_raw(Statement::from_sql_and_values(backend, sql, values))).await?);
+    }
+    Ok(returned)
+}
+
+fn written_columns<E: EntityTrait>() -> Vec<E::Column> {
+    let is_key = |column| E::PrimaryKey::from_column(column).is_some();
+    E::Column::iter().filter(|&column| !(E::PrimaryKey::auto_increment() && is_key(column))).collect()
+}
+
+/// One array for each column, so that every count of rows shares one prepared statement.
+fn as_arrays<M: ModelTrait>(columns: &[ColumnOf<M>], rows: &[&M]) -> (String, Vec<Value>) {
+    let mut arrays = Vec::new();
+    let mut unnest = |kind, values| {
+        arrays.push(Value::Array(kind, Some(Box::new(values))));
+        format!("unnest(${})", arrays.len())
+    };
+    let mut unnested = Vec::new();
+    let mut selected = Vec::new();
+    for (index, &column) in columns.iter().enumerate() {
+        let mut values = Vec::from_iter(rows.iter().map(|row| row.get(column)));
+        if column.def().is_null() {
+            // sea-orm's arrays cannot have nulls, so a second array says which values are only fillers.
+            let is_set = values.iter().map(|value| value.is_some().into()).collect();
+            for value in values.iter_mut().filter(|value| !value.is_some()) {
+                *value = value.dummy_value();
+            }
+            unnested.push(format!("{} AS is_set{index}", unnest(ArrayType::Bool, is_set)));
+            selected.push(format!("CASE WHEN is_set{index} THEN value{index} END"));
+        } else {
+            selected.push(format!("value{index}"));
+        }
+        unnested.push(format!("{} AS value{index}", unnest(values[0].array_type(), values)));
+    }
+    (format!("SELECT {} FROM (SELECT {}) AS new", selected.join(", "), unnested.join(", ")), arrays)
+}
+
+fn as_values<M: ModelTrait>(columns: &[ColumnOf<M>], rows: &[&M]) -> (String, Vec<Value>) {
+    let places = vec![vec!["?"; columns.len()].join(","); rows.len()].join("),(");
+    let values = rows.iter().flat_map(|row| columns.iter().map(|&column| row.get(column)));
+    (format!("VALUES ({places})"), values.collect())
+}
