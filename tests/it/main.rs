@@ -25,6 +25,7 @@ mod bank;
 mod batches;
 mod broker;
 mod commands;
+mod creates;
 mod crud;
 mod deletes;
 mod downloads;

@@ -75,6 +75,7 @@ fn body(schema: &str, receiver: &str) -> Value {
         "NewLedger" | "NewTenant" | "NewPortfolio" | "NewSegment" => json!({"name": "Second"}),
         "NewAsset" => json!({"name": "Real", "type": "currency", "code": "BRL"}),
         "NewAccount" => json!({"assetCode": "{code}", "type": "deposit", "parentAccountId": "{account_id}"}),
+        "NewAccountBatch" => json!({"atomic": true, "accounts": [body("NewAccount", receiver)]}),
         "NewAssetRate" => json!({"from": "USD", "to": "BRL", "rate": 5}),
         "NewAccountType" => json!({"name": "Loan", "keyValue": "loan"}),
         "NewBalance" => json!({"key": "savings"}),
