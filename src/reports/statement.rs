@@ -112,7 +112,7 @@ impl Progress {
         let journal = ledger.tenant.journals.record_all(ledger.id).await?;
         let position_at = async |time| -> Result<DatedPosition> {
             let moment = Moment::of(ledger.reader(), &journal, time).await?;
-            Ok(moment.positions(ledger.reader(), &[balance.number]).await?.remove(0))
+            Ok(moment.positions(ledger.tenant.db(), &[balance.number]).await?.remove(0))
         };
         let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
         let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {

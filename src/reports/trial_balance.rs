@@ -166,7 +166,7 @@ async fn lines_of(
     grouping: Option<Grouping>,
 ) -> Result<Vec<TrialBalanceLine>> {
     let _slot = ledger.tenant.slow_query_slot().await;
-    let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
+    let positions = moment.positions(ledger.tenant.db(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
     Ok(rows.into_iter().zip(positions).filter_map(|(row, position)| row.into_line(position, grouping)).collect())
 }
 

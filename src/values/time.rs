@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat, SubsecRound, Utc};
-use sea_orm::DeriveValueType;
+use sea_orm::{DbErr, DeriveValueType, TryFromU64};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A moment in the years 1 to 9999, to the microsecond: what both databases keep unchanged and compare alike.
@@ -64,6 +64,13 @@ impl Time {
             return Err(NotATime);
         };
         Self::from_micros(utc.and_utc().timestamp_micros()).ok_or(NotATime)
+    }
+}
+
+// sea-orm asks this of every part of a primary key.
+impl TryFromU64 for Time {
+    fn try_from_u64(number: u64) -> Result<Self, DbErr> {
+        DateTime::try_from_u64(number).map(Self)
     }
 }
 

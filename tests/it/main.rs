@@ -19,6 +19,7 @@ macro_rules! on_shapes {
     };
 }
 
+mod backdating;
 mod bad_input;
 mod balances;
 mod bank;

@@ -70,7 +70,7 @@ impl Load {
                 (2, Manner::Repeated, book.get("/transactions?limit=100"))
             }
             "statements" => {
-                // A past figure reads every operation that was backdated to before it.
+                // A past figure has to add the operations that were backdated to before it.
                 let account = book.account("shop").await;
                 post_wide(&book, "shop", 30, Some("2020-01-01")).await;
                 let period = "start_date=2020-06-01&end_date=2020-06-30";

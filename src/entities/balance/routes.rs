@@ -234,7 +234,7 @@ fn parse_past_time(date: Option<String>) -> Result<Time> {
 async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<BalanceView>> {
     let _slot = ledger.tenant.slow_query_slot().await;
     let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
-    let positions = moment.positions(ledger.reader(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
+    let positions = moment.positions(ledger.tenant.db(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
     let mut views = Vec::new();
     for (row, position) in rows.into_iter().zip(positions) {
         if row.created_at <= date || position.version > 0 {

@@ -4,6 +4,7 @@ pub mod balance;
 mod events;
 pub mod journal;
 mod side;
+pub mod sums;
 
 pub use events::{change, stream};
 pub use side::{amendment, expiry, message, parked, quarantine, tag};
