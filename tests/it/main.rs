@@ -19,12 +19,14 @@ macro_rules! on_shapes {
     };
 }
 
+mod backdating;
 mod bad_input;
 mod balances;
 mod bank;
 mod batches;
 mod broker;
 mod commands;
+mod creates;
 mod crud;
 mod deletes;
 mod downloads;
