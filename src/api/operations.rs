@@ -39,12 +39,13 @@ impl Routes {
     )]
     async fn list(&self, path: RequestPath, listing: Listing<OperationView>) -> Result<Reply<Page<OperationView>>> {
         let (ledger, account) = account::Model::of_path(&path).await?;
-        let balances = balances::all_of_account(ledger.reader(), ledger.id, account.id).await?;
+        let balances = balances::all_of_account(&ledger.shared_reads(), ledger.id, account.id).await?;
         let search = search(&listing.filters);
         let ranges = balances.iter().map(|balance| search.candidates(balance.number));
-        let rows = listing.merged_rows(ledger.reader(), ranges.collect()).await?;
+        let db = ledger.shared_reads_if(listing.is_plain_page(&[]));
+        let rows = listing.merged_rows(&db, ranges.collect()).await?;
         let views =
-            views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, &balances, rows).await?;
+            views::operation::of_rows(&ledger.shared_reads(), ledger.ids(), ledger.number, &balances, rows).await?;
         let views = amended(&ledger, views).await?;
         Ok(Reply::serialized(&listing.page(views, |view| view.id.0)))
     }
@@ -115,7 +116,7 @@ async fn find(path: &RequestPath) -> Result<(InLedger, OperationView)> {
 /// Gives operations the descriptions and metadata that PATCH has set since they were posted.
 async fn amended(ledger: &InLedger, mut views: Vec<OperationView>) -> Result<Vec<OperationView>> {
     let ids = Vec::from_iter(views.iter().map(|view| view.id.0));
-    let amendments = amendments::read(ledger.point_reads(), ledger.number, &ids).await?;
+    let amendments = amendments::read(&ledger.shared_reads(), ledger.number, &ids).await?;
     for view in &mut views {
         view.amend(&amendments);
     }

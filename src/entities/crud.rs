@@ -97,7 +97,7 @@ pub fn get<R: Resource>(path: RequestPath) -> Handler<Result<Reply<R>>> {
     Box::pin(async move {
         let id = id_in_path::<R>(&path)?;
         let scope = R::Scope::of(&path, Code::NotFound).await?;
-        Ok(Reply::of(&by_id(&path.tenant.db().reader, &scope, id).await?))
+        Ok(Reply::of(&by_id(&path.tenant.shared_reads(), &scope, id).await?))
     })
 }
 
@@ -181,7 +181,9 @@ pub async fn remove<R: Resource>(change: &mut Change, scope: &R::Scope, mut row:
 }
 
 pub async fn by_id<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, id: R::Id) -> Result<R> {
-    let found = find(db, scope, Expr::col("id").eq(id)).await?;
+    // A plan that was made while the table was small could otherwise read the whole scope through another index.
+    let is_in_scope = sql::unindexed(scope.row_condition().and(Expr::col("deleted_at").is_null()));
+    let found = first(db, R::Table::find().filter(Expr::col("id").eq(id)).filter(is_in_scope)).await?;
     found.ok_or_else(|| R::MISSING.because(format!("There is no {} {id} here.", R::NOUN)))
 }
 
@@ -211,7 +213,11 @@ pub async fn refuse_if_used<R: Resource>(
 }
 
 pub async fn find<R: Resource>(db: &impl ConnectionTrait, scope: &R::Scope, condition: Expr) -> Result<Option<R>> {
-    let mut found = with_timeout(all::<R>(scope).filter(condition).one(db)).await?;
+    first(db, all::<R>(scope).filter(condition)).await
+}
+
+async fn first<R: Resource>(db: &impl ConnectionTrait, select: Select<R::Table>) -> Result<Option<R>> {
+    let mut found = with_timeout(select.one(db)).await?;
     R::load_related(db, found.as_mut_slice()).await?;
     Ok(found)
 }

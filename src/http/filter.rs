@@ -5,7 +5,7 @@ use std::str::FromStr;
 use partida_migration::search_form;
 use poem_openapi::registry::MetaSchema;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{Condition, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{Condition, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
 use super::Listed;
@@ -14,7 +14,7 @@ use super::query::METADATA_PREFIX;
 use crate::error::{Code, Result};
 use crate::posting::ids_at;
 use crate::store::search::{AccessPath, Candidates, IdSource};
-use crate::store::sql::Folded;
+use crate::store::sql::{self, Folded};
 use crate::store::with_timeout;
 use crate::values::{Amount, Time};
 
@@ -158,10 +158,16 @@ impl Filters {
         value.parse().ok()
     }
 
+    /// Whether these filters were sent, and no others.
+    pub(super) fn are_just(&self, names: &[&str]) -> bool {
+        let sent = self.sent.iter().map(|(filter, _)| &filter.name);
+        self.dates.is_none() && self.metadata.is_empty() && sent.eq(names)
+    }
+
     /// Adds the conditions to a query, and an access path for each filter that an index can serve.
     pub(super) async fn apply<E: EntityTrait>(
         &self,
-        db: &DatabaseConnection,
+        db: &impl ConnectionTrait,
         mut rows: Candidates<E>,
     ) -> Result<Candidates<E>> {
         let mut conditions = self.conditions.clone();
@@ -176,8 +182,8 @@ impl Filters {
             if ids.len() <= PREFIX_MATCHES_MAX {
                 rows.access_paths.push(AccessPath(vec![IdSource::Known(ids)]));
             }
-            // No index can serve a CASE, so the database never makes a page by sorting all matches of a common prefix.
-            conditions = conditions.add(Expr::Case(Box::new(Expr::case(has_prefix, true).finally(false))));
+            // The database must not make a page by sorting all matches of a common prefix.
+            conditions = conditions.add(sql::unindexed(has_prefix));
         }
         for (key, text) in &self.metadata {
             if let Some(digests) = rows.tag_scope.as_ref().map(|scope| scope.matching(key, text)) {

@@ -7,7 +7,7 @@ use poem::{Request, RequestBody};
 use poem_openapi::registry::{MetaParamIn, MetaSchema, MetaSchemaRef, Registry};
 use poem_openapi::types::{ParseFromJSON, ToJSON, Type};
 use poem_openapi::{ApiExtractor, ApiExtractorType, Enum, ExtractParamOptions};
-use sea_orm::{DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, Select};
+use sea_orm::{ConnectionTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, Select};
 use uuid::Uuid;
 
 use super::filter::{Filter, Filters};
@@ -65,8 +65,13 @@ pub struct Listing<L> {
 }
 
 impl<L: Listed> Listing<L> {
+    /// Whether the page has just these filters, and is reached without skipping rows.
+    pub fn is_plain_page(&self, filters: &[&str]) -> bool {
+        self.pagination.skip == 0 && self.filters.are_just(filters)
+    }
+
     /// Reads the rows that [`Listing::page`] makes a page of.
-    pub async fn rows<E: EntityTrait>(&self, db: &DatabaseConnection, rows: Candidates<E>) -> Result<Vec<E::Model>> {
+    pub async fn rows<E: EntityTrait>(&self, db: &impl ConnectionTrait, rows: Candidates<E>) -> Result<Vec<E::Model>> {
         let mut rows = self.filters.apply(db, rows).await?;
         if let Some(name) = self.pagination.sort_by_name {
             rows.select =
@@ -80,7 +85,7 @@ impl<L: Listed> Listing<L> {
     /// Like [`Listing::rows`], for a list whose rows are in several ranges of an index. Each range is read by itself.
     pub async fn merged_rows<E: EntityTrait>(
         &self,
-        db: &DatabaseConnection,
+        db: &impl ConnectionTrait,
         ranges: Vec<Candidates<E>>,
     ) -> Result<Vec<E::Model>> {
         let mut filtered = Vec::new();

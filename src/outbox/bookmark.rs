@@ -1,6 +1,6 @@
 //! A reader's place in a stream, with enough to tell whether the stream is still the one that it read.
 
-use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
 use super::stream::{Offset, StreamBounds};
 use crate::error::Result;
@@ -22,14 +22,14 @@ pub struct Bookmark {
 }
 
 impl Bookmark {
-    pub async fn at(db: &DatabaseConnection, bounds: &StreamBounds, offset: Offset) -> Result<Self> {
+    pub async fn at(db: &impl ConnectionTrait, bounds: &StreamBounds, offset: Offset) -> Result<Self> {
         let change_time = change_time(db, bounds, offset).await?;
         let begun_posting = begun_posting(db, bounds, offset).await?;
         Ok(Self { offset, change_time, begun_posting })
     }
 
     /// Whether the bookmark lies after events that the database no longer has.
-    pub async fn is_lost(&self, db: &DatabaseConnection, bounds: &StreamBounds) -> Result<bool> {
+    pub async fn is_lost(&self, db: &impl ConnectionTrait, bounds: &StreamBounds) -> Result<bool> {
         if bounds.end().is_before(self.offset) || !has_posting(db, bounds, self.offset.posting).await? {
             return Ok(true);
         }
@@ -43,12 +43,12 @@ fn differ<T: PartialEq>(then: Option<T>, now: Option<T>) -> bool {
     then.zip(now).is_some_and(|(then, now)| then != now)
 }
 
-async fn change_time(db: &DatabaseConnection, bounds: &StreamBounds, offset: Offset) -> Result<Option<Time>> {
+async fn change_time(db: &impl ConnectionTrait, bounds: &StreamBounds, offset: Offset) -> Result<Option<Time>> {
     let select = change::Entity::find_by_id((bounds.id, offset.change)).select_only().column(change::Column::CreatedAt);
     with_timeout(select.into_tuple().one(db)).await
 }
 
-async fn has_posting(db: &DatabaseConnection, bounds: &StreamBounds, id: PostingId) -> Result<bool> {
+async fn has_posting(db: &impl ConnectionTrait, bounds: &StreamBounds, id: PostingId) -> Result<bool> {
     if id == bounds.start().posting || id == bounds.end().posting {
         return Ok(true);
     }
@@ -57,7 +57,7 @@ async fn has_posting(db: &DatabaseConnection, bounds: &StreamBounds, id: Posting
     Ok(with_timeout(select.into_tuple::<PostingId>().one(db)).await?.is_some())
 }
 
-async fn begun_posting(db: &DatabaseConnection, bounds: &StreamBounds, offset: Offset) -> Result<Option<PostingId>> {
+async fn begun_posting(db: &impl ConnectionTrait, bounds: &StreamBounds, offset: Offset) -> Result<Option<PostingId>> {
     let Some(ledger) = bounds.ledger().filter(|_| offset.part > 0) else { return Ok(None) };
     let later = posting::Entity::find()
         .select_only()

@@ -14,7 +14,7 @@ use crate::ids::PostingId;
 use crate::memory::usage::Usage;
 use crate::posting::{Kind, Posting};
 use crate::store::tables::{LedgerNumber, change, message, posting};
-use crate::store::{self, postings, with_timeout};
+use crate::store::{self, Database, Reads, postings, with_timeout};
 
 /// The most postings with messages that one page has. Each may have a megabyte of them.
 const MESSAGES_MAX: usize = 32;
@@ -72,18 +72,21 @@ impl Page {
 }
 
 /// Reads the wanted events of up to `limit` changes and `limit` postings, between `from` and the end of the stream.
+/// The postings are read through `probes`. To learn the size of a change takes reading it, so those never are.
 pub async fn read(
-    db: &DatabaseConnection,
+    db: &Database,
+    probes: &Reads,
     bounds: &StreamBounds,
     from: Offset,
     limit: u64,
     wants: &(impl Fn(&str) -> bool + Sync),
 ) -> Result<Page> {
     let end = bounds.end();
-    let changes = if from.change < end.change { read_changes(db, bounds, from, limit).await? } else { Vec::new() };
+    let changes =
+        if from.change < end.change { read_changes(&db.reader, bounds, from, limit).await? } else { Vec::new() };
     let postings = match bounds.ledger() {
         Some(ledger) if from.posting < end.posting => {
-            read_postings(db, ledger, [from.posting, end.posting], limit, wants).await?
+            read_postings(probes, ledger, [from.posting, end.posting], limit, wants).await?
         }
         _ => Vec::new(),
     };
@@ -128,7 +131,7 @@ async fn read_changes(
 
 /// Reads postings with their events. The operations of a posting are read only if one of its events is wanted.
 async fn read_postings(
-    db: &DatabaseConnection,
+    db: &Reads,
     ledger: StreamLedger,
     [after, last]: [PostingId; 2],
     limit: u64,
@@ -160,7 +163,7 @@ async fn read_postings(
 
 /// Reads the rows' operations, and the holds that they settle. Returns the events of each row.
 async fn build_events(
-    db: &DatabaseConnection,
+    db: &Reads,
     ledger: StreamLedger,
     mut rows: Vec<posting::Model>,
     message_rows: &[message::Model],
@@ -195,11 +198,7 @@ fn message_source(row: &posting::Model) -> Option<PostingId> {
 }
 
 /// Returns the transactions that have messages, among the rows and the earlier holds that they commit.
-async fn sources_with_messages(
-    db: &DatabaseConnection,
-    ledger: LedgerNumber,
-    rows: &[posting::Model],
-) -> Result<Vec<PostingId>> {
+async fn sources_with_messages(db: &Reads, ledger: LedgerNumber, rows: &[posting::Model]) -> Result<Vec<PostingId>> {
     let Some((first, last)) = rows.first().zip(rows.last()) else { return Ok(Vec::new()) };
     let within = of_ledger(ledger)
         .select_only()

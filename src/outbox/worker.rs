@@ -302,7 +302,8 @@ impl DeliveryWorker<'_> {
         }
         let read = |limit| async move {
             let _permit = self.forwarder.readers.acquire().await;
-            reader::read(&self.forwarder.db.reader, bounds, from, limit, wants).await
+            let db = &self.forwarder.db;
+            reader::read(db, &db.unshared_reads(), bounds, from, limit, wants).await
         };
         backlog::read_fitting(&self.delivery.tenant_id, limit, read).await
     }

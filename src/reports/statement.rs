@@ -1,7 +1,10 @@
 //! One balance over a period: where it began, each operation in the order of its date, and where it ended.
 
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    Select,
+};
 use serde::{Deserialize, Serialize};
 
 use super::statement_line::StatementLine;
@@ -52,7 +55,7 @@ impl StatementReader {
         dates: [Option<Time>; 2],
         resumed: Option<Progress>,
     ) -> Result<Self> {
-        let of_account = balances::all_of_account(ledger.reader(), ledger.id, account_id).await?;
+        let of_account = balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?;
         // A key may have been deleted and used again.
         let latest = of_account.into_iter().filter(|row| row.key == key).max_by_key(|row| row.number);
         let missing =
@@ -73,7 +76,7 @@ impl StatementReader {
         let Self { ledger, balance, progress } = self;
         let balances = std::slice::from_ref(balance);
         let views =
-            views::operation::of_rows(ledger.point_reads(), ledger.ids(), ledger.number, balances, rows.clone())
+            views::operation::of_rows(&ledger.shared_reads(), ledger.ids(), ledger.number, balances, rows.clone())
                 .await?;
         let mut lines = Vec::with_capacity(rows.len());
         for (row, view) in rows.iter().zip(views) {
@@ -91,19 +94,45 @@ impl StatementReader {
             Expr::tuple([Column::EffectiveAt, Column::Id].map(Expr::col)).gt(Expr::tuple([time.into(), id.into()]));
         // No line shows metadata, and a page's worth of it could take hundreds of megabytes.
         let without_metadata = operation::Entity::find().select_except([Column::Metadata]);
-        let within = without_metadata.filter(Column::Balance.eq(self.balance.number)).filter(follows);
-        let within = within.filter(Column::EffectiveAt.lte(end)).filter(Column::Noted.eq(false)).limit(limit);
+        let of_balance = without_metadata.filter(Column::Balance.eq(self.balance.number));
+        let is_within = follows.and(Column::EffectiveAt.lte(end));
+        let is_shown = Column::Noted.eq(false).and(Column::Id.lte(head));
         // An operation that is not backdated has its date in its id, so a range of ids finds it.
         let [first_id, _] = ids_at(time);
         let [_, last_id] = ids_at(end);
         let ids = Column::Id.between(first_id, Ord::min(last_id, head.0));
-        let on_time = within.clone().filter(Column::Backdated.eq(false)).filter(ids).order_by_asc(Column::Id);
-        let backdated = within.filter(Expr::cust("backdated")).filter(Column::Id.lte(head));
+        let by_id = of_balance.clone().filter(ids).order_by_asc(Column::Id);
+        let is_on_time = Column::Backdated.eq(false).and(is_within.clone()).and(is_shown.clone());
+        let backdated = of_balance.filter(Expr::cust("backdated")).filter(is_within);
         let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
-        let mut rows = with_timeout(on_time.all(self.ledger.reader())).await?;
-        rows.extend(with_timeout(backdated.all(self.ledger.reader())).await?);
+        let mut rows = self.first_matches(by_id, is_on_time, limit).await?;
+        rows.extend(self.first_matches(backdated, is_shown, limit).await?);
         rows.sort_by_key(|row| (row.effective_at, row.id));
         Ok(rows)
+    }
+
+    /// The first rows of a range of an index that meet a condition. Any number of others may lie between them, so only
+    /// the range's start is read with a shared statement. That is usually enough.
+    async fn first_matches(
+        &self,
+        range: Select<operation::Entity>,
+        condition: Expr,
+        limit: u64,
+    ) -> Result<Vec<operation::Model>> {
+        let start = range.clone().expr_as(condition.clone(), "is_match").limit(limit).into_query();
+        let start = with_timeout(self.ledger.shared_reads().query_all(&start)).await?;
+        let mut matches = Vec::with_capacity(start.len());
+        for row in &start {
+            if row.try_get("", "is_match")? {
+                matches.push(operation::Model::from_query_result(row, "")?);
+            }
+        }
+        let found = matches.len() as u64;
+        if start.len() as u64 == limit && found < limit {
+            let rest = range.filter(condition).offset(found).limit(limit - found);
+            matches.extend(with_timeout(rest.all(self.ledger.reader())).await?);
+        }
+        Ok(matches)
     }
 }
 
@@ -111,8 +140,10 @@ impl Progress {
     async fn at_start(ledger: &InLedger, balance: &balance::Model, [start, end]: [Option<Time>; 2]) -> Result<Self> {
         let journal = ledger.tenant.journals.record_all(ledger.id).await?;
         let position_at = async |time| -> Result<DatedPosition> {
-            let moment = Moment::of(ledger.reader(), &journal, time).await?;
-            Ok(moment.positions(ledger.reader(), &[balance.number]).await?.remove(0))
+            // Only before the journal's head can there be later operations that were dated back, which take a scan.
+            let db = ledger.shared_reads_if(time >= journal.recorded_at);
+            let moment = Moment::of(&db, &journal, time).await?;
+            Ok(moment.positions(&db, &[balance.number]).await?.remove(0))
         };
         let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
         let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {

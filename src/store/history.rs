@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde::{Deserialize, Serialize};
 
 use super::tables::{journal, operation, posting};
@@ -92,7 +92,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub async fn of(db: &DatabaseConnection, journal: &journal::Model, time: Time) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, journal: &journal::Model, time: Time) -> Result<Self> {
         use posting::Column::{Id, Ledger, RecordedAt};
         let before = posting::Entity::find().select_only().column(Id).filter(Ledger.eq(journal.number));
         let before = before.filter(Id.lte(Ord::min(ids_at(time)[1], journal.last_id.0))).filter(RecordedAt.lte(time));
@@ -101,7 +101,7 @@ impl Moment {
     }
 
     /// Returns one position for each balance, in their order.
-    pub async fn positions(&self, db: &DatabaseConnection, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
+    pub async fn positions(&self, db: &impl ConnectionTrait, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
         use operation::Column::{Balance, EffectiveAt, Id};
         let backend = db.get_database_backend();
         let select = balance::Entity::find().select_only().column(balance::Column::Number);

@@ -20,6 +20,7 @@ mod postgres_url;
 pub mod postings;
 mod preflight;
 mod readiness;
+mod reads;
 pub mod recording;
 mod rows;
 pub mod rules;
@@ -45,6 +46,7 @@ pub use commits::CommitNotifier;
 pub use lock::Lock;
 pub use postgres_url::postgres_url;
 pub use readiness::Readiness;
+pub use reads::Reads;
 pub use rows::{by_ids, fitting, json};
 pub use session::Session;
 pub use tables::journal::Model as JournalRow;
@@ -60,6 +62,8 @@ pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 pub const SQLITE_FILE: &str = "partida.db";
 const SQLITE_READERS: u32 = 4;
 const POINT_READ_CONNECTIONS: u32 = 4;
+/// One can run a statement while the other's rows are on their way. More would only make the groups smaller.
+const SHARED_READ_CONNECTIONS: usize = 2;
 
 #[derive(Clone)]
 pub enum Location {
@@ -85,6 +89,8 @@ pub struct Database {
     pub commits: CommitNotifier,
     pub readiness: Arc<Readiness>,
     pub change_slots: Arc<Erased<ChangeSlots>>,
+    /// SQLite has none, since it has no round trips to save.
+    read_queue: Option<Arc<reads::Queue>>,
     location: Location,
     purpose: Purpose,
 }
@@ -119,6 +125,12 @@ impl Database {
             Location::Embedded { .. } => 1,
             Location::Postgres { connections_max, .. } => connections_max,
         });
+        let read_queue = match &location {
+            Location::Embedded { .. } => None,
+            Location::Postgres { url, .. } => {
+                Some(reads::Queue::new((0..SHARED_READ_CONNECTIONS).map(|_| *dedicated(url, purpose)).collect()))
+            }
+        };
         Ok(Self {
             reader,
             point_reads,
@@ -126,6 +138,7 @@ impl Database {
             commits: CommitNotifier::default(),
             readiness,
             change_slots: Arc::new(change_slots.into()),
+            read_queue,
             location,
             purpose,
         })
@@ -146,12 +159,13 @@ impl Database {
 
 fn session(location: &Location, purpose: Purpose, on_sqlite: &DatabaseConnection) -> Session {
     match location {
-        Location::Postgres { url, .. } => {
-            let setup = Setup { purpose, tuning: connect::PLAN_ONCE };
-            Session::Postgres(DedicatedConnection::new(connect::postgres_options(url, 1, setup)))
-        }
+        Location::Postgres { url, .. } => Session::Postgres(dedicated(url, purpose)),
         Location::Embedded { .. } => Session::Sqlite(on_sqlite.clone()),
     }
+}
+
+fn dedicated(url: &Url, purpose: Purpose) -> Box<DedicatedConnection> {
+    DedicatedConnection::new(connect::postgres_options(url, 1, Setup { purpose, tuning: connect::PLAN_ONCE }))
 }
 
 /// Starts a transaction that will write.

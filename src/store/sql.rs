@@ -10,7 +10,7 @@ use uuid::Uuid;
 /// The most values in one statement's list. It is well within what either database can bind.
 pub const LIST_MAX: usize = 4000;
 /// No probe reaches this limit. It only keeps PostgreSQL's planner from turning probes back into a join.
-const PROBE_ROWS_MAX: u64 = u16::MAX as u64;
+pub(super) const PROBE_ROWS_MAX: u64 = u16::MAX as u64;
 
 /// `column IN (values)`. On PostgreSQL the values are one array, so that every count shares one prepared statement.
 pub fn any_of<V>(backend: DbBackend, column: impl ColumnTrait, values: impl IntoIterator<Item = V>) -> Expr
@@ -67,6 +67,11 @@ pub fn magnitude(backend: DbBackend, amount: Expr) -> Expr {
         DbBackend::Postgres => Expr::cust_with_expr("CAST($1 AS numeric)", amount),
         _ => Expr::tuple([Expr::cust_with_expr("instr(? || '.', '.')", amount.clone()), amount]),
     }
+}
+
+/// The same condition, in a form that no index can serve. The database must then find the rows by the others.
+pub fn unindexed(condition: Expr) -> Expr {
+    Expr::Case(Box::new(Expr::case(condition, true).finally(false)))
 }
 
 /// `None` if the table has no such column.

@@ -10,7 +10,7 @@ use crate::journal::Journals;
 use crate::outbox::Targets;
 use crate::registry::{Meter, Permit};
 use crate::store::tables::LedgerNumber;
-use crate::store::{Database, owners};
+use crate::store::{Database, Reads, owners};
 
 /// Only [`Platform`] makes one, for a request that it has admitted.
 pub struct Tenant {
@@ -38,6 +38,11 @@ pub struct InLedger {
 impl Tenant {
     pub fn db(&self) -> &Database {
         &self.journals.db
+    }
+
+    /// See [`Database::shared_reads`] for the statements that it may run.
+    pub fn shared_reads(&self) -> Reads {
+        self.db().shared_reads().of_tenant(&self.id)
     }
 
     /// Waits for permission to do work that may keep a connection of the pool for long.
@@ -98,7 +103,12 @@ impl InLedger {
         &self.tenant.db().reader
     }
 
-    pub fn point_reads(&self) -> &sea_orm::DatabaseConnection {
-        &self.tenant.db().point_reads
+    pub fn shared_reads(&self) -> Reads {
+        self.tenant.shared_reads()
+    }
+
+    /// For a query that only probes indexes in some cases, and may scan in others.
+    pub fn shared_reads_if(&self, only_probes: bool) -> Reads {
+        if only_probes { self.shared_reads() } else { self.tenant.db().unshared_reads() }
     }
 }

@@ -2,15 +2,15 @@
 
 use foldhash::HashMap;
 use poem_openapi::Object;
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter};
+use sea_orm::ConnectionTrait;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::ids::{AccountId, BalanceId, LedgerId, LedgerIds, OperationId, OrganizationId, PostingId, RouteId};
 use crate::posting::{BalanceIdentity, Direction, Labels, Operation, OperationType, Position, Posting};
 use crate::store::amendments::Amendments;
-use crate::store::tables::{LedgerNumber, balance, operation, posting};
-use crate::store::{self, postings};
+use crate::store::postings;
+use crate::store::tables::{LedgerNumber, balance, operation};
 use crate::values::{Amount, Metadata, Time};
 
 /// One change to one balance.
@@ -165,13 +165,11 @@ pub async fn of_rows(
     balances: &[balance::Model],
     rows: Vec<operation::Model>,
 ) -> Result<Vec<OperationView>> {
-    use posting::Column::{Id, Ledger, Metadata};
-    // A transaction's metadata can be large, and no operation shows it.
-    let select = posting::Entity::find().select_except([Metadata]).filter(Ledger.eq(number));
-    let by_id = async |ids: Vec<PostingId>| store::by_ids(db, select.clone(), Id, &ids).await;
-    let mut found = by_id(rows.iter().map(|row| row.id.posting()).collect()).await?;
-    let settled_holds = found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject).collect();
-    found.extend(by_id(settled_holds).await?);
+    let posting_ids = Vec::from_iter(rows.iter().map(|row| row.id.posting()));
+    let mut found = postings::headings(db, number, &posting_ids).await?;
+    let settled_holds = Vec::from_iter(found.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject));
+    found.extend(postings::headings(db, number, &settled_holds).await?);
+    let identities = Vec::from_iter(balances.iter().map(balance::Model::identity));
     let found: HashMap<_, _> = found.iter().map(|row| (row.id, row)).collect();
     let view = |row: operation::Model| {
         let id = row.id;
@@ -180,7 +178,7 @@ pub async fn of_rows(
             Some(hold_id) if posting.kind.settles() => found.get(&hold_id)?,
             _ => posting,
         };
-        let balance = balances.iter().find(|balance| balance.number == row.balance)?.identity();
+        let balance = identities.iter().find(|balance| balance.number == row.balance)?;
         let context = Context {
             ledger,
             transaction_id: opening.id,
@@ -190,7 +188,7 @@ pub async fn of_rows(
             recorded_at: posting.recorded_at,
         };
         let (operation, labels) = postings::from_operation_row(row);
-        Some(context.view(id, &balance, &operation, labels))
+        Some(context.view(id, balance, &operation, labels))
     };
     rows.into_iter().map(view).collect::<Option<_>>().ok_or_else(|| Error::internal("an operation has no posting"))
 }

@@ -9,6 +9,27 @@ use crate::lookup::{account_id, balance_path, lend, lines, words};
 use crate::reports::{dated, read_statement};
 use crate::routes::Route;
 
+on_shapes!([Embedded, Postgres]: no_line_is_lost_among_annotations_and_backdated_operations);
+
+async fn no_line_is_lost_among_annotations_and_backdated_operations(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    for amount in 1..=3 {
+        bank.fund("shop", amount).await.created();
+        bank.send(dated(EXTERNAL, "shop", 10 * amount, &format!("2024-01-0{amount}"))).await.created();
+        for key in 0..4 {
+            let notes = [transfer("wallet", "shop", 99), dated("wallet", "shop", 99, &format!("2024-01-0{amount}"))];
+            for (index, note) in notes.iter().enumerate() {
+                bank.post("/transactions/annotation", note).key(format!("{amount} {key} {index}")).await.created();
+            }
+        }
+    }
+    let statement = format!("/reports/statement?account_id={}", account_id(&bank, "shop").await);
+    for limit in [1, 2, 5, 100] {
+        let (_, seen) = read_statement(&bank, &format!("{statement}&limit={limit}")).await;
+        assert_eq!(seen, ["10 10 0", "20 30 0", "30 60 0", "1 61 0", "2 63 0", "3 66 0"], "{limit} to a page");
+    }
+}
+
 #[tokio::test]
 async fn a_line_shows_what_its_operation_moved() {
     let bank = Bank::open(Shape::Embedded).await;

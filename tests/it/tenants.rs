@@ -9,6 +9,7 @@ mod issuer;
 mod keys;
 mod provider;
 mod registry;
+mod shared_reads;
 mod sharing;
 
 use std::time::Duration;

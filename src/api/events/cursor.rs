@@ -7,7 +7,7 @@ use crate::http::page::{invalid_cursor, read_cursor, write_cursor};
 use crate::ids::{PostingId, StreamId};
 use crate::outbox::Bookmark;
 use crate::outbox::stream::{Offset, StreamBounds};
-use crate::store::Database;
+use crate::store::Reads;
 use crate::values::Time;
 
 /// A cursor is written as a JSON array. That of a delivery has only the first two fields.
@@ -21,19 +21,19 @@ struct Cursor {
     begun_posting: Option<PostingId>,
 }
 
-pub async fn write(db: &Database, bounds: &StreamBounds, offset: Offset) -> Result<String> {
-    let Bookmark { change_time, begun_posting, .. } = Bookmark::at(&db.reader, bounds, offset).await?;
+pub async fn write(db: &Reads, bounds: &StreamBounds, offset: Offset) -> Result<String> {
+    let Bookmark { change_time, begun_posting, .. } = Bookmark::at(db, bounds, offset).await?;
     Ok(write_cursor(&(bounds.id, offset, change_time, begun_posting)))
 }
 
-pub async fn read(db: &Database, bounds: &StreamBounds, text: &str) -> Result<Offset> {
+pub async fn read(db: &Reads, bounds: &StreamBounds, text: &str) -> Result<Offset> {
     let Cursor { stream, offset, change_time, begun_posting } = read_cursor(text)?;
     if stream != bounds.id {
         return Err(invalid_cursor());
     }
     check_kept(bounds, offset)?;
     let bookmark = Bookmark { offset, change_time, begun_posting };
-    if bookmark.is_lost(&db.reader, bounds).await? {
+    if bookmark.is_lost(db, bounds).await? {
         return Err(refusal("follows events that were lost when the database went back"));
     }
     Ok(offset)

@@ -81,7 +81,7 @@ pub async fn replay(tenant: &Tenant, id: DeliveryId, replay: DeliveryReplay) -> 
     let bounds = find(tenant, id).await?.bounds;
     let from = match (replay.cursor, replay.since) {
         (Some(_), Some(_)) => return Err(Code::InvalidField.field("since", "cannot go with `cursor`")),
-        (Some(text), None) => Some(cursor::read(db, &bounds, &text).await?),
+        (Some(text), None) => Some(cursor::read(&db.unshared_reads(), &bounds, &text).await?),
         (None, Some(time)) => Some(bounds.offset_at(&db.reader, time).await?),
         (None, None) => None,
     };

@@ -41,10 +41,10 @@ pub async fn page(
     let read_at_once = if is_filtered { limit.max(LIMIT_DEFAULT) } else { limit };
 
     let _slot = tenant.slow_query_slot().await;
-    let db = &tenant.db().reader;
+    let db = &tenant.shared_reads();
     let bounds = StreamBounds::of(db, stream).await?;
     let sent = match cursor.filter(|cursor| !cursor.is_empty()) {
-        Some(text) => Some(cursor::read(tenant.db(), &bounds, &text).await?),
+        Some(text) => Some(cursor::read(db, &bounds, &text).await?),
         None => None,
     };
     let mut end = sent.unwrap_or(bounds.start());
@@ -56,7 +56,7 @@ pub async fn page(
         if has_enough || is_large || !end.is_before(bounds.end()) {
             break;
         }
-        let read = reader::read(db, &bounds, end, read_at_once, &|kind| types.admit(kind)).await?;
+        let read = reader::read(tenant.db(), db, &bounds, end, read_at_once, &|kind| types.admit(kind)).await?;
         end = if read.events.len() > room { read.events[room - 1].offset_after } else { read.end };
         items.extend(read.events.into_iter().take(room).map(|item| item.event));
     }
@@ -64,6 +64,6 @@ pub async fn page(
     if let Some(offset) = sent {
         cursor::check_kept(&StreamBounds::of(db, stream).await?, offset)?;
     }
-    let next_cursor = cursor::write(tenant.db(), &bounds, end).await?;
+    let next_cursor = cursor::write(db, &bounds, end).await?;
     Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(bounds.end()) }))
 }

@@ -20,7 +20,7 @@ pub struct RelatedPostings {
 impl RelatedPostings {
     pub async fn read(ledger: &InLedger, id: PostingId) -> Result<Self> {
         let unrecorded = ledger.tenant.journals.unrecorded(ledger.id).await?;
-        Ok(Self { recorded: postings::about(ledger.point_reads(), ledger.number, &[id]).await?, unrecorded })
+        Ok(Self { recorded: postings::about(&ledger.shared_reads(), ledger.number, &[id]).await?, unrecorded })
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Posting>> {

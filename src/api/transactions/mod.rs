@@ -226,7 +226,7 @@ impl Routes {
         let ledger = path.ledger().await?;
         let found = read(&ledger, id).await?;
         let mut views = [TransactionView::of(ledger.ids(), &found.transaction, found.recording)];
-        views::transaction::amend(ledger.point_reads(), ledger.number, &mut views).await?;
+        views::transaction::amend(&ledger.shared_reads(), ledger.number, &mut views).await?;
         Ok(Reply::serialized(&views[0]))
     }
 

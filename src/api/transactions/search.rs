@@ -36,7 +36,8 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
     let mut candidates = matching_transactions(&ledger, &listing.filters).await?;
     // A count does not get this access path, which is slower than a scan when it yields most rows.
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
-    let mut rows = listing.rows(ledger.reader(), candidates).await?;
+    let db = ledger.shared_reads_if(listing.is_plain_page(&["account_id"]));
+    let mut rows = listing.rows(&db, candidates).await?;
     // The page is made of ids first, so that the extra row that tells whether more follow is never read in full.
     let page = listing.page(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
     rows.truncate(page.items.len());
@@ -91,7 +92,7 @@ async fn part_as_json(ledger: InLedger, rows: Vec<PostingRow>, part_index: usize
 }
 
 async fn views(ledger: &InLedger, rows: Vec<PostingRow>) -> Result<Vec<TransactionView>> {
-    let db = ledger.point_reads();
+    let db = &ledger.shared_reads();
     let transactions = postings::transactions(db, ledger.number, rows).await?;
     let mut views =
         Vec::from_iter(transactions.iter().map(|found| TransactionView::of(ledger.ids(), found, Recording::Done)));
@@ -105,7 +106,7 @@ pub async fn count(ledger: &InLedger, listing: Listing<Counted<TransactionView>>
 
 async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<TransactionCandidates> {
     let balances = match filters.get("account_id") {
-        Some(account_id) => Some(balances::all_of_account(ledger.reader(), ledger.id, account_id).await?),
+        Some(account_id) => Some(balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?),
         None => None,
     };
     let status = filters.get::<String>("status");

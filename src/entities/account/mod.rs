@@ -254,7 +254,7 @@ impl Model {
     pub async fn of_path(path: &RequestPath) -> Result<(InLedger, Self)> {
         let id = path.id("account_id")?;
         let ledger = path.ledger().await?;
-        let account = crud::by_id(ledger.reader(), &ledger, id).await?;
+        let account = crud::by_id(&ledger.shared_reads(), &ledger, id).await?;
         Ok((ledger, account))
     }
 

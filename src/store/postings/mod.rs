@@ -7,10 +7,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DerivePartialModel, EntityTrait, FromQueryResult, PartialModelTrait, QueryFilter,
+    QueryOrder, QuerySelect,
+};
 
 use self::rows::{assemble, stored_legs};
 pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
+use super::rows::by_ids_as;
 use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
@@ -18,8 +22,9 @@ use super::{by_ids, fitting, with_timeout};
 use crate::error::Result;
 use crate::ids::{OperationId, PostingId};
 use crate::memory::usage;
-use crate::posting::{BalanceIdentity, BalanceNumber, Posting, Stamp, Transaction};
+use crate::posting::{BalanceIdentity, BalanceNumber, Kind, Posting, Stamp, Transaction};
 use crate::store::tables::balance;
+use crate::values::Time;
 
 pub type PostingRow = posting::Model;
 
@@ -60,6 +65,27 @@ pub async fn rows_by(
         return Ok(Vec::new());
     }
     by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
+}
+
+/// What an operation shows of its posting. The other columns, such as the legs and the metadata, can be large.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "posting::Entity")]
+pub struct Heading {
+    pub id: PostingId,
+    pub kind: Kind,
+    pub subject: Option<PostingId>,
+    pub asset: String,
+    pub description: String,
+    pub effective_at: Time,
+    pub recorded_at: Time,
+}
+
+pub async fn headings(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Heading>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let select = Heading::select_cols(posting::Entity::find().select_only()).filter(Column::Ledger.eq(ledger));
+    by_ids_as(db, select, Column::Id, ids).await
 }
 
 /// The transactions that these rows open, in their order. Of each refund, only the amount is read.
@@ -117,8 +143,9 @@ async fn identities(
     let mut identities = HashMap::default();
     for numbers in numbers.chunks(LIST_MAX) {
         let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let rows = with_timeout(balance::Entity::find().filter(wanted).all(db)).await?;
-        identities.extend(rows.iter().map(|row| (row.number, row.identity())));
+        let select = balance::Entity::find().filter(wanted).into_partial_model::<balance::IdentityColumns>();
+        let rows = with_timeout(select.all(db)).await?;
+        identities.extend(rows.into_iter().map(|row| (row.number, row.into_identity())));
     }
     Ok(identities)
 }

@@ -2,7 +2,8 @@
 
 use sea_orm::sea_query::Expr;
 use sea_orm::{
-    Condition, DatabaseConnection, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Select,
+    Condition, ConnectionTrait, DatabaseConnection, EntityTrait, PaginatorTrait, QueryFilter, QueryOrder, QuerySelect,
+    Select,
 };
 
 use super::{AccessPath, IdRange, IdSource};
@@ -36,7 +37,13 @@ impl<E: EntityTrait> Candidates<E> {
         self.filter(has_tags.fold(Condition::any(), Condition::add))
     }
 
-    pub async fn read(&self, db: &DatabaseConnection, range: IdRange, skip: u64, limit: u64) -> Result<Vec<E::Model>> {
+    pub async fn read(
+        &self,
+        db: &impl ConnectionTrait,
+        range: IdRange,
+        skip: u64,
+        limit: u64,
+    ) -> Result<Vec<E::Model>> {
         if self.access_paths.is_empty() {
             return with_timeout(page_of(self.select.clone(), range, skip, limit).all(db)).await;
         }

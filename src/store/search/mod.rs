@@ -10,9 +10,7 @@ pub mod transactions;
 use std::collections::BTreeSet;
 
 use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Query, SelectStatement};
-use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseConnection, EntityTrait, FromQueryResult, ModelTrait, Order, Select,
-};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, ModelTrait, Order, Select};
 use uuid::Uuid;
 
 pub use self::candidates::{Candidates, page_of};
@@ -58,7 +56,7 @@ impl IdSource {
         Self::Rows(Query::select().from_subquery(select.column("id").limit(i64::MAX as u64).take(), "found").take())
     }
 
-    async fn next(&self, db: &DatabaseConnection, range: IdRange, count: u64) -> Result<Vec<Uuid>> {
+    async fn next(&self, db: &impl ConnectionTrait, range: IdRange, count: u64) -> Result<Vec<Uuid>> {
         let (select, range) = match self {
             Self::Known(ids) => return Ok(range.sorted(ids.iter().copied().filter(|&id| range.has(id)), |&id| id)),
             Self::Rows(select) => (select, range),
@@ -109,7 +107,7 @@ impl IdRange {
 
 /// The rows of `select` in the range, from the `skip`th on. There must be an access path.
 async fn page<E: EntityTrait>(
-    db: &DatabaseConnection,
+    db: &impl ConnectionTrait,
     select: &Select<E>,
     access_paths: &[AccessPath],
     range: IdRange,
@@ -135,7 +133,7 @@ async fn page<E: EntityTrait>(
 }
 
 async fn count<E: EntityTrait>(
-    db: &DatabaseConnection,
+    db: &impl ConnectionTrait,
     select: &Select<E>,
     access_paths: &[AccessPath],
 ) -> Result<u64> {
@@ -147,7 +145,7 @@ async fn count<E: EntityTrait>(
     Ok(count)
 }
 
-async fn count_of(db: &DatabaseConnection, rows: SelectStatement) -> Result<u64> {
+async fn count_of(db: &impl ConnectionTrait, rows: SelectStatement) -> Result<u64> {
     let count = Query::select().expr(Expr::col(Asterisk).count()).from_subquery(rows, "counted").take();
     let count: Option<i64> =
         with_timeout(db.query_one(&count)).await?.map(|row| row.try_get_by_index(0)).transpose()?;
@@ -158,8 +156,8 @@ pub fn id_of<M: ModelTrait>(row: &M) -> Uuid {
     sql::column::<M::Entity>("id").map_or(Uuid::nil(), |column| row.get(column).unwrap())
 }
 
-struct IdWalk<'a> {
-    db: &'a DatabaseConnection,
+struct IdWalk<'a, C> {
+    db: &'a C,
     access_paths: &'a [AccessPath],
     /// `None` once an access path has run out.
     range: Option<IdRange>,
@@ -180,7 +178,7 @@ impl Stretch {
     }
 }
 
-impl IdWalk<'_> {
+impl<C: ConnectionTrait> IdWalk<'_, C> {
     /// The next ids in order, among which are all that match.
     async fn next(&mut self) -> Result<Option<Vec<Uuid>>> {
         let Some(range) = self.range else { return Ok(None) };

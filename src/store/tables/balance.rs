@@ -81,11 +81,33 @@ impl Model {
     }
 
     pub fn identity(&self) -> Arc<BalanceIdentity> {
+        let Self { number, id, account_id, direction, .. } = *self;
+        let Address { alias, key } = self.address();
+        let account_type = self.account_type.clone();
+        IdentityColumns { number, id, account_id, alias, key, direction, account_type }.into_identity()
+    }
+}
+
+/// What a posting's leg needs of a balance's row.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "Entity")]
+pub struct IdentityColumns {
+    pub number: i64,
+    id: BalanceId,
+    account_id: AccountId,
+    alias: String,
+    key: String,
+    direction: Direction,
+    account_type: String,
+}
+
+impl IdentityColumns {
+    pub fn into_identity(self) -> Arc<BalanceIdentity> {
         Arc::new(BalanceIdentity {
             number: self.number,
             id: self.id,
             account_id: self.account_id,
-            address: self.address(),
+            address: Address { alias: self.alias, key: self.key },
             direction: self.direction,
             is_external: self.account_type == EXTERNAL,
         })
