@@ -61,14 +61,6 @@ impl Folded {
     }
 }
 
-/// A value that orders stored amounts above zero: by their count of integer digits, and then as text.
-pub fn magnitude(backend: DbBackend, amount: Expr) -> Expr {
-    match backend {
-        DbBackend::Postgres => Expr::cust_with_expr("CAST($1 AS numeric)", amount),
-        _ => Expr::tuple([Expr::cust_with_expr("instr(? || '.', '.')", amount.clone()), amount]),
-    }
-}
-
 /// The same condition, in a form that no index can serve. The database must then find the rows by the others.
 pub fn unindexed(condition: Expr) -> Expr {
     Expr::Case(Box::new(Expr::case(condition, true).finally(false)))

@@ -4,12 +4,13 @@ use harness::client::{EXTERNAL, split, transfer};
 use harness::server::Shape;
 use serde_json::json;
 
-use crate::bank::{Bank, UNKNOWN_ID, stored, with};
+use crate::bank::{Bank, UNKNOWN_ID, column, recorded, stored, with};
 use crate::lookup::{account_id, account_path, assert_pages, count, id, ids};
 
 on_shapes!([Embedded, Async]:
     a_filter_finds_its_own_or_is_refused,
     transactions_are_searched,
+    amounts_are_found_whether_rare_or_common,
     rare_operations_are_found_in_a_long_list,
 );
 
@@ -96,6 +97,38 @@ async fn transactions_are_searched(shape: Shape) {
         if expected.len() > 2 {
             assert_pages(&bank, &path, &expected).await;
         }
+    }
+}
+
+async fn amounts_are_found_whether_rare_or_common(shape: Shape) {
+    let bank = Bank::open(shape).await;
+    let tiny = format!("0.{}1", "0".repeat(29));
+    let [huge, huger] = [1, 2].map(|last| format!("1{}{last}", "0".repeat(43)));
+    for amount in [&tiny, &huge, &huger] {
+        bank.fund("shop", amount).await.created();
+    }
+    // These are more than a search reads from the index of amounts.
+    for key in 0..5 {
+        let batch = json!({"atomic": true, "transactions": vec![transfer(EXTERNAL, "fees", 7); 410]});
+        bank.post("/transactions/batch", batch).key(key).await.expect(201);
+    }
+    bank.fund("fees", 8).await.created();
+    recorded(&bank, 2055).await;
+
+    for (query, expected, total) in [
+        (format!("max_amount={tiny}"), &[&*tiny][..], 1),
+        (format!("min_amount=-5&max_amount={tiny}"), &[&tiny], 1),
+        ("max_amount=0".into(), &[], 0),
+        (format!("min_amount={huge}"), &[&huger, &huge], 2),
+        (format!("min_amount={huger}"), &[&huger], 1),
+        (format!("min_amount=101&max_amount={huge}"), &[&huge], 1),
+        ("min_amount=9&max_amount=8".into(), &[], 0),
+        ("min_amount=7.5&max_amount=8".into(), &["8"], 1),
+        ("min_amount=7&max_amount=8".into(), &["8", "7"], 2051),
+    ] {
+        let page = bank.get(&format!("/transactions?{query}&limit=2&sort_order=desc")).await.expect(200);
+        assert_eq!(column(&page, "amount"), expected, "{query}");
+        assert_eq!(count(&bank, &format!("/transactions?{query}")).await, total, "{query}");
     }
 }
 

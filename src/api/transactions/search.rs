@@ -10,6 +10,7 @@ use crate::ids::PostingId;
 use crate::memory::usage::{self, Spawner};
 use crate::posting::Status;
 use crate::store::postings::PostingRow;
+use crate::store::search::AmountRange;
 use crate::store::search::transactions::{self, TransactionCandidates, TransactionSearch};
 use crate::store::{self, balances, postings};
 use crate::tenancy::InLedger;
@@ -18,6 +19,8 @@ use crate::views::{self, Recording, TransactionView};
 
 /// A page whose postings are larger than this is read and sent in parts of about this size.
 const PART_KILOBYTES: usize = 1 << 10;
+/// Each row's legs are searched once for each balance of the account, which with many is too slow to be shared.
+const SHARED_SOURCES_MAX: usize = 8;
 
 impl Listed for TransactionView {
     const PAGING: PagingStyle = PagingStyle::Cursor;
@@ -36,7 +39,8 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
     let mut candidates = matching_transactions(&ledger, &listing.filters).await?;
     // A count does not get this access path, which is slower than a scan when it yields most rows.
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
-    let db = ledger.shared_reads_if(listing.is_plain_page(&["account_id"]));
+    let only_probes = listing.is_plain_page(&["account_id"]) && candidates.source_count() <= SHARED_SOURCES_MAX;
+    let db = ledger.shared_reads_if(only_probes);
     let mut rows = listing.rows(&db, candidates).await?;
     // The page is made of ids first, so that the extra row that tells whether more follow is never read in full.
     let page = listing.page(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
@@ -115,8 +119,7 @@ async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<T
         route: filters.get("route"),
         parent: filters.get("parent_transaction_id"),
         balances: balances.map(|rows| rows.iter().map(|row| row.number).collect()),
-        min_amount: filters.get("min_amount"),
-        max_amount: filters.get("max_amount"),
+        amounts: AmountRange { min: filters.get("min_amount"), max: filters.get("max_amount") },
     };
-    Ok(search.candidates(ledger.tenant.db(), ledger.number))
+    search.candidates(ledger.tenant.db(), ledger.number).await
 }

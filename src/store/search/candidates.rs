@@ -37,6 +37,11 @@ impl<E: EntityTrait> Candidates<E> {
         self.filter(has_tags.fold(Condition::any(), Condition::add))
     }
 
+    /// The number of ranges of an index that a round of the search reads.
+    pub fn source_count(&self) -> usize {
+        self.access_paths.iter().map(|AccessPath(sources)| sources.len()).sum()
+    }
+
     pub async fn read(
         &self,
         db: &impl ConnectionTrait,

@@ -3,6 +3,7 @@
 //! An [`AccessPath`] yields ids in order, among which are all that match one filter. Each round follows whichever path
 //! gets furthest with the same number of ids, and fetches the rows with those ids that meet all conditions.
 
+mod amounts;
 mod candidates;
 pub mod operations;
 pub mod transactions;
@@ -13,6 +14,7 @@ use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, ModelTrait, Order, Select};
 use uuid::Uuid;
 
+pub use self::amounts::AmountRange;
 pub use self::candidates::{Candidates, page_of};
 use super::tables::tag;
 use super::{sql, with_timeout};

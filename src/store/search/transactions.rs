@@ -4,14 +4,15 @@ use sea_orm::sea_query::{Expr, ExprTrait, Query, SelectStatement};
 use sea_orm::{ColumnTrait, EntityTrait, QueryFilter};
 
 use super::operations::operations_of;
-use super::{AccessPath, Candidates, IdSource};
+use super::{AccessPath, AmountRange, Candidates, IdSource};
+use crate::error::Result;
 use crate::ids::PostingId;
 use crate::posting::{BalanceNumber, Kind, Status};
 use crate::store::tables::LedgerNumber;
 use crate::store::tables::posting::{Column, Entity};
 use crate::store::tags::{self, TagScope};
-use crate::store::{Database, postings, sql};
-use crate::values::{Amount, Time};
+use crate::store::{Database, postings};
+use crate::values::Time;
 
 /// The amount that a transaction shows. For a hold (kind 1) that was committed (kind 2), it is the commit's.
 const SHOWN_AMOUNT: &str = "coalesce(CASE postings.kind WHEN 1 THEN (SELECT amount FROM postings later \
@@ -26,12 +27,11 @@ pub struct TransactionSearch {
     pub parent: Option<PostingId>,
     /// A transaction must have a leg on one of these.
     pub balances: Option<Vec<BalanceNumber>>,
-    pub min_amount: Option<Amount>,
-    pub max_amount: Option<Amount>,
+    pub amounts: AmountRange,
 }
 
 impl TransactionSearch {
-    pub fn candidates(&self, db: &Database, ledger: LedgerNumber) -> TransactionCandidates {
+    pub async fn candidates(&self, db: &Database, ledger: LedgerNumber) -> Result<TransactionCandidates> {
         let scope = TagScope::of_postings(ledger);
         let select = Entity::find().filter(Column::Ledger.eq(ledger)).filter(Column::Kind.is_not_in(Kind::UNLISTED));
         let mut found = Candidates::new(select, Some(TagScope::of_postings(ledger)));
@@ -57,15 +57,11 @@ impl TransactionSearch {
             found.access_paths.push(AccessPath(balances.iter().flat_map(sources).collect()));
         }
 
-        let magnitude = |amount: Expr| sql::magnitude(db.reader.get_database_backend(), amount);
-        let bound = |amount: Amount| magnitude(Ord::max(amount, Amount::ZERO).into());
-        if let Some(min) = self.min_amount {
-            found = found.filter(magnitude(Expr::cust(SHOWN_AMOUNT)).gte(bound(min)));
+        if self.amounts.is_bounded() {
+            found = found.filter(self.amounts.has(db.reader.get_database_backend(), SHOWN_AMOUNT));
+            found.access_paths.extend(self.amounts.path_if_rare(&db.reader, postings_of(ledger)).await?);
         }
-        if let Some(max) = self.max_amount {
-            found = found.filter(magnitude(Expr::cust(SHOWN_AMOUNT)).lte(bound(max)));
-        }
-        found
+        Ok(found)
     }
 }
 
