@@ -35,7 +35,15 @@ impl<T, const STATUS: u16> Reply<T, STATUS> {
     where
         T: Serialize,
     {
-        let mut bytes = Vec::with_capacity(3072);
+        Self::serialized_in(3072, value)
+    }
+
+    /// For a long answer whose size is roughly known, so that it is not copied as it grows.
+    pub fn serialized_in(expected_bytes: usize, value: &T) -> Self
+    where
+        T: Serialize,
+    {
+        let mut bytes = Vec::with_capacity(expected_bytes);
         serde_json::to_writer(&mut bytes, value).expect("responses have only string keys");
         Self(bytes.into(), PhantomData)
     }

@@ -7,7 +7,7 @@
 use std::fmt;
 
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde::ser::SerializeStruct;
+use serde::ser::{self, SerializeStruct};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
@@ -115,7 +115,11 @@ pub struct Text(String);
 
 impl Text {
     pub fn of(value: &impl Serialize) -> serde_json::Result<Self> {
-        serde_json::to_string(value).map(Self)
+        // This has room for an ordinary transaction. Growing to its size would copy it five times.
+        let mut bytes = Vec::with_capacity(3072);
+        serde_json::to_writer(&mut bytes, value)?;
+        bytes.shrink_to_fit();
+        String::from_utf8(bytes).map(Self).map_err(ser::Error::custom)
     }
 
     /// Fails unless the text is JSON.

@@ -65,5 +65,6 @@ pub async fn page(
         cursor::check_kept(&StreamBounds::of(db, stream).await?, offset)?;
     }
     let next_cursor = cursor::write(db, &bounds, end).await?;
-    Ok(Reply::serialized(&EventPage { items, next_cursor, has_more: end.is_before(bounds.end()) }))
+    let bytes = items.iter().map(Event::bytes).sum::<usize>() + next_cursor.len();
+    Ok(Reply::serialized_in(bytes, &EventPage { items, next_cursor, has_more: end.is_before(bounds.end()) }))
 }

@@ -2,7 +2,7 @@
 
 mod rows;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -20,7 +20,7 @@ use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
 use super::{by_ids, fitting, with_timeout};
 use crate::error::Result;
-use crate::ids::{OperationId, PostingId};
+use crate::ids::PostingId;
 use crate::memory::usage;
 use crate::posting::{BalanceIdentity, BalanceNumber, Kind, Posting, Stamp, Transaction};
 use crate::store::tables::balance;
@@ -127,9 +127,9 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
     let identities = identities(db, &places).await?;
     let mut operations = operations(db, &places).await?;
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
-        let operations =
-            operations.extract_if(OperationId(row.id.0)..=row.id.last_operation(), |_, _| true).map(|(_, row)| row);
-        assemble(row, legs, operations, &identities).map(Arc::new)
+        let mut operations = operations.remove(&row.id).unwrap_or_default();
+        operations.sort_unstable_by_key(|operation| operation.id);
+        assemble(row, legs, operations.into_iter(), &identities).map(Arc::new)
     });
     postings.collect()
 }
@@ -154,8 +154,8 @@ async fn identities(
 async fn operations(
     db: &impl ConnectionTrait,
     places: &[(BalanceNumber, PostingId)],
-) -> Result<BTreeMap<OperationId, operation::Model>> {
-    let mut operations = BTreeMap::new();
+) -> Result<HashMap<PostingId, Vec<operation::Model>>> {
+    let mut operations = HashMap::<_, Vec<_>>::default();
     for places in places.chunks(LIST_MAX) {
         let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation()));
         let place = |column| Expr::col(("place", column));
@@ -164,8 +164,11 @@ async fn operations(
             .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
         let backend = db.get_database_backend();
         let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
-        let rows = with_timeout(operation::Model::find_by_statement(select).all(db)).await?;
-        operations.extend(rows.into_iter().map(|row| (row.id, row)));
+        for row in with_timeout(db.query_all_raw(select)).await? {
+            let row = operation::Model::from_query_result(&row, "")?;
+            // Most postings have two, and a row is too large to leave room for more.
+            operations.entry(row.id.posting()).or_insert_with(|| Vec::with_capacity(2)).push(row);
+        }
     }
     Ok(operations)
 }
