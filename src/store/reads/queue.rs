@@ -154,6 +154,7 @@ impl State {
         let now = Instant::now();
         self.excluded_until.retain(|_, until| now < *until);
         if let Some((Some(tenant_id), _)) = of_tenants.into_iter().max_by_key(|&(_, bytes)| bytes) {
+            tracing::info!(tenant = %tenant_id, "a tenant's rows are large, so its reads run one by one for a while");
             self.excluded_until.insert(tenant_id.clone(), now + EXCLUSION);
         }
     }

@@ -103,5 +103,6 @@ async fn large_rows_come_whole_and_spoil_no_other_read(shape: Shape) {
     let page = page.expect(200);
     assert_eq!(column(&page, "id"), made);
     assert!(page["items"].as_array().expect("items").iter().all(|item| item["metadata"] == metadata));
+    assert_eq!(server.log().contains("a tenant's rows are large"), shape == Shape::Redis, "{}", server.log());
     assert_eq!(id(&large.transaction(&made[0]).await.expect(200)), made[0]);
 }
