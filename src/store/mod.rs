@@ -21,6 +21,7 @@ mod postgres_url;
 pub mod postings;
 mod preflight;
 mod readiness;
+mod reads;
 pub mod recording;
 pub mod records;
 mod rows;
@@ -47,6 +48,7 @@ pub use commits::CommitNotifier;
 pub use lock::Lock;
 pub use postgres_url::postgres_url;
 pub use readiness::Readiness;
+pub use reads::Reads;
 pub use rows::{by_ids, fitting, json};
 pub use session::Session;
 pub use tables::journal::Model as JournalRow;
@@ -62,6 +64,8 @@ pub const STATEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 pub const SQLITE_FILE: &str = "partida.db";
 const SQLITE_READERS: u32 = 4;
 const POINT_READ_CONNECTIONS: u32 = 4;
+/// One can run a statement while the other's rows are on their way. More would only make the groups smaller.
+const SHARED_READ_CONNECTIONS: usize = 2;
 
 #[derive(Clone)]
 pub enum Location {
@@ -87,6 +91,8 @@ pub struct Database {
     pub commits: CommitNotifier,
     pub readiness: Arc<Readiness>,
     pub change_slots: Arc<Erased<ChangeSlots>>,
+    /// SQLite has none, since it has no round trips to save.
+    read_queue: Option<Arc<reads::Queue>>,
     location: Location,
     purpose: Purpose,
 }
@@ -121,6 +127,12 @@ impl Database {
             Location::Embedded { .. } => 1,
             Location::Postgres { connections_max, .. } => connections_max,
         });
+        let read_queue = match &location {
+            Location::Embedded { .. } => None,
+            Location::Postgres { url, .. } => {
+                Some(reads::Queue::new((0..SHARED_READ_CONNECTIONS).map(|_| *dedicated(url, purpose)).collect()))
+            }
+        };
         Ok(Self {
             reader,
             point_reads,
@@ -128,6 +140,7 @@ impl Database {
             commits: CommitNotifier::default(),
             readiness,
             change_slots: Arc::new(change_slots.into()),
+            read_queue,
             location,
             purpose,
         })
@@ -143,6 +156,7 @@ impl Database {
             commits: CommitNotifier::default(),
             readiness: Arc::new(Readiness::start(Session::Sqlite(DatabaseConnection::default()))),
             change_slots: Arc::new(ChangeSlots::new(1).into()),
+            read_queue: None,
             location: Location::Embedded { folder: PathBuf::new() },
             purpose: Purpose::Command,
         }
@@ -163,12 +177,13 @@ impl Database {
 
 fn session(location: &Location, purpose: Purpose, on_sqlite: &DatabaseConnection) -> Session {
     match location {
-        Location::Postgres { url, .. } => {
-            let setup = Setup { purpose, tuning: connect::PLAN_ONCE };
-            Session::Postgres(DedicatedConnection::new(connect::postgres_options(url, 1, setup)))
-        }
+        Location::Postgres { url, .. } => Session::Postgres(dedicated(url, purpose)),
         Location::Embedded { .. } => Session::Sqlite(on_sqlite.clone()),
     }
+}
+
+fn dedicated(url: &Url, purpose: Purpose) -> Box<DedicatedConnection> {
+    DedicatedConnection::new(connect::postgres_options(url, 1, Setup { purpose, tuning: connect::PLAN_ONCE }))
 }
 
 /// Starts a transaction that will write.

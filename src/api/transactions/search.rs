@@ -10,6 +10,7 @@ use crate::ids::PostingId;
 use crate::memory::usage::{self, Spawner};
 use crate::posting::Status;
 use crate::store::postings::PostingRow;
+use crate::store::search::AmountRange;
 use crate::store::search::transactions::{self, TransactionCandidates, TransactionSearch};
 use crate::store::{self, balances, postings};
 use crate::tenancy::InLedger;
@@ -18,6 +19,8 @@ use crate::views::{self, Recording, TransactionView};
 
 /// A page whose postings are larger than this is read and sent in parts of about this size.
 const PART_KILOBYTES: usize = 1 << 10;
+/// Each row's legs are searched once for each balance of the account, which with many is too slow to be shared.
+const SHARED_SOURCES_MAX: usize = 8;
 
 impl Listed for TransactionView {
     const PAGING: PagingStyle = PagingStyle::Cursor;
@@ -36,7 +39,9 @@ pub async fn list(ledger: InLedger, listing: &Listing<TransactionView>) -> Resul
     let mut candidates = matching_transactions(&ledger, &listing.filters).await?;
     // A count does not get this access path, which is slower than a scan when it yields most rows.
     candidates.access_paths.extend(listing.filters.dates.map(|dates| transactions::by_dates(ledger.number, dates)));
-    let mut rows = listing.rows(ledger.reader(), candidates).await?;
+    let only_probes = listing.is_plain_page(&["account_id"]) && candidates.source_count() <= SHARED_SOURCES_MAX;
+    let db = ledger.shared_reads_if(only_probes);
+    let mut rows = listing.rows(&db, candidates).await?;
     // The page is made of ids first, so that the extra row that tells whether more follow is never read in full.
     let page = listing.page(rows.iter().map(|row| row.id).collect(), |id: &PostingId| id.0);
     rows.truncate(page.items.len());
@@ -91,7 +96,7 @@ async fn part_as_json(ledger: InLedger, rows: Vec<PostingRow>, part_index: usize
 }
 
 async fn views(ledger: &InLedger, rows: Vec<PostingRow>) -> Result<Vec<TransactionView>> {
-    let db = ledger.point_reads();
+    let db = &ledger.shared_reads();
     let transactions = postings::transactions(db, ledger.number, rows).await?;
     let mut views =
         Vec::from_iter(transactions.iter().map(|found| TransactionView::of(ledger.ids(), found, Recording::Done)));
@@ -105,7 +110,7 @@ pub async fn count(ledger: &InLedger, listing: Listing<Counted<TransactionView>>
 
 async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<TransactionCandidates> {
     let balances = match filters.get("account_id") {
-        Some(account_id) => Some(balances::all_of_account(ledger.reader(), ledger.id, account_id).await?),
+        Some(account_id) => Some(balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?),
         None => None,
     };
     let status = filters.get::<String>("status");
@@ -114,8 +119,7 @@ async fn matching_transactions(ledger: &InLedger, filters: &Filters) -> Result<T
         route: filters.get("route"),
         parent: filters.get("parent_transaction_id"),
         balances: balances.map(|rows| rows.iter().map(|row| row.number).collect()),
-        min_amount: filters.get("min_amount"),
-        max_amount: filters.get("max_amount"),
+        amounts: AmountRange { min: filters.get("min_amount"), max: filters.get("max_amount") },
     };
-    Ok(search.candidates(ledger.tenant.db(), ledger.number))
+    search.candidates(ledger.tenant.db(), ledger.number).await
 }

@@ -5,7 +5,7 @@ mod checkpoints;
 mod position;
 
 use foldhash::HashMap;
-use sea_orm::{ColumnTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use uuid::Uuid;
 
 pub use position::DatedPosition;
@@ -35,7 +35,7 @@ pub struct Moment {
 }
 
 impl Moment {
-    pub async fn of(db: &DatabaseConnection, journal: &journal::Model, time: Time) -> Result<Self> {
+    pub async fn of(db: &impl ConnectionTrait, journal: &journal::Model, time: Time) -> Result<Self> {
         use posting::Column::{Id, Ledger, RecordedAt};
         let before = posting::Entity::find().select_only().column(Id).filter(Ledger.eq(journal.number));
         let before = before.filter(Id.lte(Ord::min(ids_at(time)[1], journal.last_id.0))).filter(RecordedAt.lte(time));
@@ -45,7 +45,9 @@ impl Moment {
 
     /// Returns one position for each balance, in their order.
     pub async fn positions(&self, db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
-        let mut positions = self.recorded_positions(&db.reader, numbers).await?;
+        // A report on many balances is slow work, which has its place in the pool.
+        let reads = if numbers.len() == 1 { db.shared_reads() } else { db.unshared_reads() };
+        let mut positions = self.recorded_positions(&reads, numbers).await?;
         let mut operations = Reader::new(&db.reader);
         let counts = if self.cut < self.head { operations.count(numbers, self, MANY).await? } else { Vec::new() };
         let (many, few): (Vec<_>, Vec<_>) = counts.into_iter().partition(|&(_, count)| count == MANY);
@@ -67,7 +69,7 @@ impl Moment {
     /// The positions after the last operations that were recorded by this moment.
     async fn recorded_positions(
         &self,
-        db: &DatabaseConnection,
+        db: &impl ConnectionTrait,
         numbers: &[BalanceNumber],
     ) -> Result<HashMap<BalanceNumber, DatedPosition>> {
         let select = balance::Entity::find().select_only().column(balance::Column::Number);

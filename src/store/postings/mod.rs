@@ -2,24 +2,29 @@
 
 mod rows;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{
+    ColumnTrait, ConnectionTrait, DerivePartialModel, EntityTrait, FromQueryResult, PartialModelTrait, QueryFilter,
+    QueryOrder, QuerySelect,
+};
 
 use self::rows::{assemble, stored_legs};
 pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
+use super::rows::by_ids_as;
 use super::sql::{LIST_MAX, any_of, probe_for_each};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
 use super::{by_ids, fitting, with_timeout};
 use crate::error::Result;
-use crate::ids::{OperationId, PostingId};
+use crate::ids::PostingId;
 use crate::memory::usage;
-use crate::posting::{BalanceIdentity, BalanceNumber, Posting, Stamp, Transaction};
+use crate::posting::{BalanceIdentity, BalanceNumber, Kind, Posting, Stamp, Transaction};
 use crate::store::tables::balance;
+use crate::values::Time;
 
 pub type PostingRow = posting::Model;
 
@@ -62,6 +67,27 @@ pub async fn rows_by(
     by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
 }
 
+/// What an operation shows of its posting. The other columns, such as the legs and the metadata, can be large.
+#[derive(DerivePartialModel)]
+#[sea_orm(entity = "posting::Entity")]
+pub struct Heading {
+    pub id: PostingId,
+    pub kind: Kind,
+    pub subject: Option<PostingId>,
+    pub asset: String,
+    pub description: String,
+    pub effective_at: Time,
+    pub recorded_at: Time,
+}
+
+pub async fn headings(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Heading>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let select = Heading::select_cols(posting::Entity::find().select_only()).filter(Column::Ledger.eq(ledger));
+    by_ids_as(db, select, Column::Id, ids).await
+}
+
 /// The transactions that these rows open, in their order. Of each refund, only the amount is read.
 pub async fn transactions(
     db: &impl ConnectionTrait,
@@ -101,9 +127,9 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
     let identities = identities(db, &places).await?;
     let mut operations = operations(db, &places).await?;
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
-        let operations =
-            operations.extract_if(OperationId(row.id.0)..=row.id.last_operation(), |_, _| true).map(|(_, row)| row);
-        assemble(row, legs, operations, &identities).map(Arc::new)
+        let mut operations = operations.remove(&row.id).unwrap_or_default();
+        operations.sort_unstable_by_key(|operation| operation.id);
+        assemble(row, legs, operations.into_iter(), &identities).map(Arc::new)
     });
     postings.collect()
 }
@@ -117,8 +143,9 @@ async fn identities(
     let mut identities = HashMap::default();
     for numbers in numbers.chunks(LIST_MAX) {
         let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let rows = with_timeout(balance::Entity::find().filter(wanted).all(db)).await?;
-        identities.extend(rows.iter().map(|row| (row.number, row.identity())));
+        let select = balance::Entity::find().filter(wanted).into_partial_model::<balance::IdentityColumns>();
+        let rows = with_timeout(select.all(db)).await?;
+        identities.extend(rows.into_iter().map(|row| (row.number, row.into_identity())));
     }
     Ok(identities)
 }
@@ -127,8 +154,8 @@ async fn identities(
 async fn operations(
     db: &impl ConnectionTrait,
     places: &[(BalanceNumber, PostingId)],
-) -> Result<BTreeMap<OperationId, operation::Model>> {
-    let mut operations = BTreeMap::new();
+) -> Result<HashMap<PostingId, Vec<operation::Model>>> {
+    let mut operations = HashMap::<_, Vec<_>>::default();
     for places in places.chunks(LIST_MAX) {
         let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation()));
         let place = |column| Expr::col(("place", column));
@@ -137,8 +164,11 @@ async fn operations(
             .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
         let backend = db.get_database_backend();
         let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
-        let rows = with_timeout(operation::Model::find_by_statement(select).all(db)).await?;
-        operations.extend(rows.into_iter().map(|row| (row.id, row)));
+        for row in with_timeout(db.query_all_raw(select)).await? {
+            let row = operation::Model::from_query_result(&row, "")?;
+            // Most postings have two, and a row is too large to leave room for more.
+            operations.entry(row.id.posting()).or_insert_with(|| Vec::with_capacity(2)).push(row);
+        }
     }
     Ok(operations)
 }

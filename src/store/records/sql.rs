@@ -63,7 +63,7 @@ impl Records for SqlRecords {
     }
 
     async fn journal(&self, ledger_id: LedgerId) -> Result<JournalRow> {
-        JournalRow::of(&self.db.reader, ledger_id).await
+        JournalRow::of(&self.db.shared_reads(), ledger_id).await
     }
 
     async fn journals_of_tenant(&self, tenant_id: &str, ledger_ids: Vec<LedgerId>) -> Result<Vec<JournalRow>> {
