@@ -32,7 +32,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0008_deliveries", sql: include_str!("0008_deliveries.sql") }),
             Box::new(Script { name: "0009_readiness", sql: include_str!("0009_readiness.sql") }),
             Box::new(Script { name: "0010_installation", sql: include_str!("0010_installation.sql") }),
-            Box::new(Script { name: "0012_amounts", sql: include_str!("0012_amounts.sql") }),
+            Box::new(Script { name: "0013_amounts", sql: include_str!("0013_amounts.sql") }),
         ]
     }
 }
