@@ -75,3 +75,47 @@ impl Pacing {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const ROUND: Duration = Duration::from_millis(8);
+
+    struct Item;
+
+    impl Waiting for Item {
+        fn size(&self) -> usize {
+            1
+        }
+    }
+
+    /// The milliseconds that `arriving` items wait behind a batch of `in_flight`, which takes a [`ROUND`].
+    async fn wait_of(in_flight: usize, arriving: usize, is_shared: bool) -> u128 {
+        let (sender, receiver) = mpsc::channel(100);
+        let mut intake = Intake::new(receiver, 100, 100);
+        let mut pacing = Pacing::new();
+        let answered_at = pacing.start(in_flight, 0);
+        tokio::spawn(async move {
+            sleep(ROUND).await;
+            answered_at.send(Instant::now())
+        });
+        (0..arriving).for_each(|_| sender.try_send(Item).unwrap());
+        let began = Instant::now();
+        pacing.gather(&mut intake, is_shared).await;
+        began.elapsed().as_millis()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_batch_waits_for_its_share_of_the_crowd_or_for_the_last_answer() {
+        assert_eq!(wait_of(1, 1, false).await, 0);
+        assert_eq!(wait_of(40, 20, false).await, 0);
+        assert_eq!(wait_of(40, 19, false).await, 8);
+        assert_eq!(wait_of(1, 1, true).await, 0);
+        assert_eq!(wait_of(40, 40, true).await, 0);
+        assert_eq!(wait_of(40, 39, true).await, 12);
+    }
+}

@@ -68,7 +68,7 @@ fn choose(world: &World, ledger: usize) -> Request {
         1 => ClientKey::Implied(fastrand::u64(..)),
         _ => ClientKey::Given(fastrand::u64(..)),
     };
-    Request::Post { action, key }
+    Request::Post { action: action.into(), key }
 }
 
 /// Tries again until the answer is final. Returns whether it was.
@@ -107,7 +107,7 @@ pub async fn send(world: &World, ledger: usize, request: &Request, tries: usize)
 
 fn outline(request: &Request) -> String {
     match request {
-        Request::Post { action: Action::Transfer(transfer), key } => {
+        Request::Post { action, key } if let Some(transfer) = action.transfer() => {
             let [from, to] = [0, 1].map(|leg| &transfer.legs[leg].balance.address);
             format!("{:?} of {} from {from} to {to}, key {key:?}", transfer.kind, transfer.amount)
         }
@@ -126,7 +126,7 @@ async fn serve(replica: &Replica, ledger: usize, call: usize, request: &Request)
                 ClientKey::Given(key) => Some(Key::given(id, &key.to_be_bytes(), b"request", None)),
                 ClientKey::Implied(key) => Some(Key::implied(id, &key.to_be_bytes(), IMPLIED_KEY_WINDOW)),
             };
-            let command = Command { request_id: Some(call.to_string()), ..Command::single(action.clone(), key) };
+            let command = Command { request_id: Some(call.to_string()), ..Command::single(Action::clone(action), key) };
             let receipt = journals.post(id, command).await?.remove(0)?;
             Ok(Answer::Posted { posting: receipt.posting, is_replay: receipt.is_replay })
         }

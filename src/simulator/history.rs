@@ -25,7 +25,7 @@ pub struct Call {
 
 #[derive(Clone, Debug)]
 pub enum Request {
-    Post { action: Action, key: ClientKey },
+    Post { action: Box<Action>, key: ClientKey },
     ReadBalance { account: usize },
     ReadTransaction { id: PostingId },
     ChangeRule { account: usize, allows_sending: bool },

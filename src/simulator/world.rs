@@ -128,7 +128,7 @@ impl World {
         };
         for ledger in 0..self.ledgers {
             let action = transfer(&vec![(0, 1)], &vec![(1, 1)], false)?;
-            let request = Request::Post { action, key: ClientKey::Given(0) };
+            let request = Request::Post { action: action.into(), key: ClientKey::Given(0) };
             while !clients::send(self, ledger, &request, 1).await {
                 pause("a ledger takes no posting").await?;
             }

@@ -30,12 +30,12 @@ async fn assert_paid_20(bank: &Bank) {
     bank.audit(21).await;
 }
 
-/// Asserts that postings are published, in format 2, and recorded.
+/// Asserts that postings are published, in format 3, and recorded.
 async fn assert_queued(installation: &Installation, broker: &Broker) -> Result<()> {
     let bank = open(installation, broker).await?;
     pay_20(&bank).await;
     let messages = broker.published().await?;
-    assert!(!messages.is_empty() && messages.iter().all(|body| matches!(body[..], [0x91..=0x9f, 2, ..])));
+    assert!(!messages.is_empty() && messages.iter().all(|body| matches!(body[..], [0x91..=0x9f, 3, ..])));
     assert_paid_20(&bank).await;
     until("the queue is consumed", async || broker.state().await.message_count() == 0).await;
     Ok(())

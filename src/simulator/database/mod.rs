@@ -61,7 +61,7 @@ impl Database {
         Self {
             quarantined: Vec::new(),
             parked: BTreeMap::new(),
-            locks: vec![Weak::new(); ledgers.len()],
+            locks: ledgers.iter().map(|_| Weak::new()).collect(),
             backup: ledgers.clone(),
             ledgers,
         }
