@@ -31,7 +31,7 @@ const QUIET_AFTER: Duration = Duration::from_secs(1);
 pub struct SyncSettings {
     /// The number of rows in one statement.
     pub batch_size: usize,
-    /// The least time that a change waits, so that a busy balance costs one write in that time and not one for each posting.
+    /// The least time that a change waits, so that a busy balance costs one write and not one for each posting.
     pub flush_after: Duration,
     pub poll_interval: Duration,
 }
