@@ -38,8 +38,13 @@ impl Routes {
         operation_id = "listOperations"
     )]
     async fn list(&self, path: RequestPath, listing: Listing<OperationView>) -> Result<Reply<Page<OperationView>>> {
-        let (ledger, account) = account::Model::of_path(&path).await?;
-        let balances = balances::all_of_account(&ledger.shared_reads(), ledger.id, account.id).await?;
+        let account_id = path.id("account_id")?;
+        let ledger = path.ledger().await?;
+        let balances = balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?;
+        // An account is deleted with its balances, so one that is left shows that it is there.
+        if balances.iter().all(|balance| balance.deleted_at.is_some()) {
+            account::Model::of_path(&path).await?;
+        }
         let search = search(&listing.filters);
         let ranges = balances.iter().map(|balance| search.candidates(balance.number));
         let db = ledger.shared_reads_if(listing.is_plain_page(&[]));

@@ -19,7 +19,7 @@ pub struct Brokers {
     /// With a single tenant, its broker is always open.
     pinned: Option<TenantBroker>,
     locate: BrokerLocator,
-    is_async: bool,
+    pub(super) is_async: bool,
     /// Limits how many tenants have a broker open for posting.
     slots: Arc<Semaphore>,
     idle_timeout: Duration,
@@ -86,10 +86,6 @@ impl Brokers {
         self.pinned.as_ref().map(|pinned| &*pinned.broker)
     }
 
-    pub fn is_async(&self) -> bool {
-        self.is_async
-    }
-
     /// Returns `None` in sync mode, or if too many other tenants have their brokers open.
     pub fn for_posting(&self, tenant_id: &str) -> Option<Arc<Broker>> {
         if !self.is_async {
@@ -104,7 +100,7 @@ impl Brokers {
     }
 
     /// Opens the brokers whose queues may contain messages, and closes those that are idle.
-    pub fn set_queues_in_use(&self, mut by_tenant: BTreeMap<String, QueuesInUse>) {
+    pub(super) fn set_queues_in_use(&self, mut by_tenant: BTreeMap<String, QueuesInUse>) {
         self.lock_open().retain(|tenant_id, open| {
             let is_consuming = open.slot.is_some() && by_tenant.contains_key(tenant_id);
             open.broker.is_some() && (open.used_at.elapsed() < self.idle_timeout || is_consuming)

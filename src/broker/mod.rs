@@ -32,6 +32,7 @@ pub use topology::Topology;
 pub use {
     connection::QueueCounts,
     drain::{DrainedQueue, await_empty},
+    queues::PackMessages,
 };
 
 use self::breaker::{Breaker, Outcome, Permit};

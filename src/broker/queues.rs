@@ -8,6 +8,8 @@ use tokio::time::Instant;
 use super::{Brokers, OutgoingMessage, QueuesInUse};
 use crate::error::{Error, Result};
 
+pub type PackMessages<'a> = &'a (dyn Fn() -> Vec<OutgoingMessage> + Sync);
+
 #[async_trait]
 pub trait Queues: Send + Sync {
     /// Whether postings go through the queues. Otherwise those are only drained.
@@ -16,8 +18,8 @@ pub trait Queues: Send + Sync {
     /// The name of the tenant's queue, unless postings should be written directly to the database for now.
     async fn usable_queue(&self, tenant_id: &str) -> Option<String>;
 
-    /// Returns whether the broker has confirmed every message.
-    async fn publish(&self, tenant_id: &str, messages: Vec<OutgoingMessage>) -> bool;
+    /// Returns whether the broker has confirmed every message. They are packed only if they can be sent.
+    async fn publish(&self, tenant_id: &str, pack: PackMessages<'_>) -> bool;
 
     /// Returns once the queue has been empty at some moment after `since`. Many ledgers can thus share one proof.
     ///
@@ -40,7 +42,7 @@ pub trait Queues: Send + Sync {
 #[async_trait]
 impl Queues for Brokers {
     fn is_async(&self) -> bool {
-        self.is_async()
+        self.is_async
     }
 
     async fn usable_queue(&self, tenant_id: &str) -> Option<String> {
@@ -48,10 +50,10 @@ impl Queues for Brokers {
         broker.publisher().await.map(|_| broker.queue().to_owned())
     }
 
-    async fn publish(&self, tenant_id: &str, messages: Vec<OutgoingMessage>) -> bool {
+    async fn publish(&self, tenant_id: &str, pack: PackMessages<'_>) -> bool {
         let Some(broker) = self.for_posting(tenant_id) else { return false };
         let Some(publisher) = broker.publisher().await else { return false };
-        publisher.publish(messages).await
+        publisher.publish(pack()).await
     }
 
     async fn drain(

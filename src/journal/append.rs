@@ -59,9 +59,14 @@ pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<WorkingSet
     Ok(ledger)
 }
 
-/// Learns the current head. A live state that is behind what the database has `recorded` has lost entries.
+/// Learns the current head.
 pub async fn catch_up(journals: &Journals, ledger: &mut WorkingSet, recorded: i64) -> Result<()> {
     let verdict = offer(journals, ledger, None, Turn::default(), Instant::now()).await?;
+    require_intact(verdict, ledger, recorded)
+}
+
+/// A live state that is behind what the database has `recorded` has lost entries.
+fn require_intact(verdict: Verdict, ledger: &WorkingSet, recorded: i64) -> Result<()> {
     if verdict == Verdict::LiveStateLost || ledger.head.number < recorded {
         return Err(live_state_lost());
     }
@@ -81,9 +86,7 @@ pub async fn take_turn(
         let appended =
             journals.live.append(&ledger.epoch.journal, ledger.head.number, offer, ledger.epoch.marks()).await?;
         let must_wait = matches!(appended, Appended::Behind { is_anothers_turn: true, .. });
-        if take_in(ledger, None, appended)? == Verdict::LiveStateLost || ledger.head.number < recorded {
-            return Err(live_state_lost());
-        }
+        require_intact(take_in(ledger, None, appended)?, ledger, recorded)?;
         if !must_wait {
             return Ok(());
         }

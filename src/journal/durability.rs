@@ -105,8 +105,8 @@ async fn publish(journals: &Journals, epoch: &Epoch, entries: &[Arc<Entry>]) -> 
         return Ok(false);
     }
     // The messages are packed within the span, since they carry its trace.
-    let publish = async { queues.publish(&epoch.journal.tenant_id, message::pack(&epoch.journal, entries)).await };
-    Ok(publish.instrument(child_span("publish")).await)
+    let pack = || message::pack(&epoch.journal, entries);
+    Ok(queues.publish(&epoch.journal.tenant_id, &pack).instrument(child_span("publish")).await)
 }
 
 /// Recovery drains only the queue that the journal's row names, so the row must name it before the first publish.
@@ -131,10 +131,11 @@ async fn record_beside_others(journals: &Journals, epoch: &Epoch, tail: &Tail, f
         Some(first) => {
             // The write waits in the database for the commit of the entry before it.
             let own_part = EntryRun::of(&epoch.journal, tail.after(first - 1).to_vec());
-            if journals.recorder.record(own_part).await? == Outcome::Recorded {
-                epoch.mark_recorded(last);
-            } else {
-                fence::pass(journals, epoch).await?;
+            match journals.recorder.record(own_part).await? {
+                Outcome::Recorded => epoch.mark_recorded(last),
+                // The whole tail would wait just as long again.
+                locked @ Outcome::Locked => return locked.require(),
+                _ => _ = fence::pass(journals, epoch).await?,
             }
         }
         None => {

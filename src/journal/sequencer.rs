@@ -139,12 +139,14 @@ impl Sequencer {
     ) -> Result<(WorkingSet, Decided), AttemptError> {
         let mut ledger = self.take_or_open_ledger().await?;
         let journals = &*self.journals;
-        self.wait_for_room(&mut ledger, requests).await?;
+        let has_commands = requests.iter().any(|request| request.command().is_some());
+        if has_commands {
+            self.wait_for_room(&mut ledger).await?;
+        }
         let mut facts = look_up(journals, &mut ledger, requests).await?;
 
         // Even a refusal or a read is true only of a head that the live state has confirmed since the request came.
         let mut is_head_confirmed = false;
-        let has_commands = requests.iter().any(|request| request.command().is_some());
         let mut turn = Turn::default();
         let decided = loop {
             // 1. Catch up. The database may be ahead of this replica, and entries that it has missed may change the
@@ -197,13 +199,9 @@ impl Sequencer {
     }
 
     /// Postings wait briefly while the tail is full. If it stays so, deciding refuses them.
-    async fn wait_for_room(&self, ledger: &mut WorkingSet, requests: &[Request]) -> Result<()> {
+    async fn wait_for_room(&self, ledger: &mut WorkingSet) -> Result<()> {
         let deadline = Instant::now() + ROOM_TIMEOUT;
-        let has_commands = || requests.iter().any(|request| request.command().is_some());
-        while ledger.is_full(self.journals.limits.tail_bytes, ledger.base)
-            && has_commands()
-            && Instant::now() < deadline
-        {
+        while ledger.is_full(self.journals.limits.tail_bytes, ledger.base) && Instant::now() < deadline {
             sleep(ROOM_POLL_INTERVAL).await;
             let recorded = fence::pass(&self.journals, &ledger.epoch).await?;
             ledger.trim(recorded);

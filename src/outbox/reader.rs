@@ -170,7 +170,7 @@ async fn build_events(
 ) -> Result<HashMap<PostingId, Vec<Event>>> {
     let wanted_count = rows.len();
     let holds = Vec::from_iter(rows.iter().filter(|row| row.kind.settles()).filter_map(|row| row.subject));
-    rows.extend(postings::rows_by(db, ledger.number, posting::Column::Id, &holds).await?);
+    rows.extend(postings::rows_by_id(db, ledger.number, &holds).await?);
     let found = postings::complete(db, rows).await?;
     let by_id: HashMap<_, &Arc<Posting>> = found.iter().map(|posting| (posting.id, posting)).collect();
 

@@ -2,8 +2,8 @@
 
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, IntoActiveModel, JoinType, PaginatorTrait, QueryFilter,
-    QueryOrder, QuerySelect, Select,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, FromQueryResult, IntoActiveModel, JoinType,
+    PaginatorTrait, QueryFilter, QueryOrder, QuerySelect, Select,
 };
 use serde::{Deserialize, Serialize};
 
@@ -169,7 +169,7 @@ pub async fn open(
 
 /// Adds the events of a change to a stream. Call it last before the commit: the stream's row stays locked until then,
 /// so that numbers commit in order.
-pub async fn append(db: &impl ConnectionTrait, id: StreamId, events: &[Event]) -> Result<()> {
+pub async fn append(db: &DatabaseTransaction, id: StreamId, events: &[Event]) -> Result<()> {
     if events.is_empty() {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! One balance over a period: where it began, each operation in the order of its date, and where it ended.
 
+use futures_util::future::try_join;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
     ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
@@ -105,8 +106,10 @@ impl StatementReader {
         let is_on_time = Column::Backdated.eq(false).and(is_within.clone()).and(is_shown.clone());
         let backdated = of_balance.filter(Expr::cust("backdated")).filter(is_within);
         let backdated = backdated.order_by_asc(Column::EffectiveAt).order_by_asc(Column::Id);
-        let mut rows = self.first_matches(by_id, is_on_time, limit).await?;
-        rows.extend(self.first_matches(backdated, is_shown, limit).await?);
+        let (mut rows, backdated) =
+            try_join(self.first_matches(by_id, is_on_time, limit), self.first_matches(backdated, is_shown, limit))
+                .await?;
+        rows.extend(backdated);
         rows.sort_by_key(|row| (row.effective_at, row.id));
         Ok(rows)
     }

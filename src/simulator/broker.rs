@@ -11,7 +11,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::lock;
 use super::network::{Process, Service, failure, up_to};
-use crate::broker::{Brokers, DrainedQueue, Handler, OutgoingMessage, QueueCounts, Queues, QueuesInUse, await_empty};
+use crate::broker::{
+    Brokers, DrainedQueue, Handler, OutgoingMessage, PackMessages, QueueCounts, Queues, QueuesInUse, await_empty,
+};
 use crate::error::Result;
 
 const QUEUE: &str = "postings";
@@ -145,8 +147,8 @@ impl Queues for Connection {
         (!self.is_draining.load(Relaxed)).then(|| QUEUE.into())
     }
 
-    async fn publish(&self, _: &str, messages: Vec<OutgoingMessage>) -> bool {
-        for message in messages {
+    async fn publish(&self, _: &str, pack: PackMessages<'_>) -> bool {
+        for message in pack() {
             if self.is_draining.load(Relaxed) || DrainedQueue::publish(self, message).await.is_err() {
                 return false;
             }

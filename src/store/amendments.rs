@@ -2,14 +2,15 @@
 
 use foldhash::HashMap;
 use sea_orm::sea_query::OnConflict;
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel};
 use uuid::Uuid;
 
-use super::by_ids;
+use super::probe::{Probe, columns_of};
 use super::tables::LedgerNumber;
 use super::tables::amendment::{Column, Entity, Model};
 use super::tags::TagScope;
 use crate::error::{Error, Result};
+use crate::ids::OperationId;
 use crate::posting::{Labels, Posting};
 
 pub type Amendment = Model;
@@ -17,12 +18,19 @@ pub type Amendment = Model;
 pub type Amendments = HashMap<Uuid, Amendment>;
 
 pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid]) -> Result<Amendments> {
-    let rows = by_ids(db, Entity::find().filter(Column::Ledger.eq(ledger)), Column::Id, ids).await?;
+    let mut ids = ids.to_vec();
+    ids.sort_unstable();
+    // A posting's operations follow its own id, so one range of the index has all that are wanted of it.
+    let of_postings = ids.chunk_by(|&one, &next| OperationId(one).posting() == OperationId(next).posting());
+    let ranges = of_postings.map(|ids| (ledger, ids[0], ids[ids.len() - 1])).collect();
+    let conditions = &["ledger = key1 AND id BETWEEN key2 AND key3"];
+    let probe = Probe { table: "amendments", columns: &columns_of::<Entity>(), conditions };
+    let rows: Vec<Model> = probe.find(db, ranges).await?;
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }
 
 /// Stores an amendment of a recorded posting, or of one of its operations, and makes the tags follow.
-pub async fn put(db: &impl ConnectionTrait, posting: &Posting, new: Model) -> Result<()> {
+pub async fn put(db: &DatabaseTransaction, posting: &Posting, new: Model) -> Result<()> {
     let (tag_scope, Labels { metadata: first, .. }) =
         match posting.operations_with_legs().find(|(id, ..)| id.0 == new.id) {
             Some((_, leg, _)) => (TagScope::of_operations(leg.balance.number), &leg.labels),

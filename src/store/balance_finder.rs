@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use sea_orm::sea_query::{Condition, Expr, ExprTrait, SelectStatement, ValueTuple};
-use sea_orm::{ColumnTrait, ConnectionTrait, DbBackend, FromQueryResult, IdenStatic, Iterable, Value};
+use sea_orm::sea_query::ValueTuple;
+use sea_orm::{FromQueryResult, IdenStatic, Iterable, Value};
 
-use super::balances::BalanceWithPosition;
+use super::balances::{BalanceWithPosition, OF_LAST_OPERATION, POSITION};
+use super::probe::{Probe, columns_of};
 use super::rules::columns::account;
-use super::sql::{LIST_MAX, probe_for_each};
-use super::tables::balance::{self, Column};
-use super::{BatchQuery, Session, rules, with_timeout};
+use super::tables::balance;
+use super::{BatchQuery, Session, rules};
 use crate::error::Result;
 use crate::ids::{AccountId, BalanceId, LedgerId};
 use crate::posting::{Address, Balance};
@@ -25,16 +25,17 @@ pub enum BalanceFilter {
 }
 
 impl BalanceFilter {
-    /// The first columns of the one index that should serve it, and their values.
-    fn key(&self, ledger_id: LedgerId) -> (&'static [&'static str], Vec<Value>) {
-        match self {
-            Self::Id(id) => (&["ledger_id", "id"], vec![ledger_id.into(), (*id).into()]),
-            Self::Account(id) => (&["account_id"], vec![(*id).into()]),
-            Self::Alias(alias) => (&["ledger_id", "alias"], vec![ledger_id.into(), alias.into()]),
+    /// A condition on the first columns of the one index that should serve it, and the key for its [`Probe`].
+    fn key(&self, search_number: i64, ledger_id: LedgerId) -> (&'static str, Vec<Value>) {
+        let (condition, parts): (_, &[Value]) = match self {
+            Self::Id(id) => ("ledger_id = key2 AND id = key3", &[ledger_id.into(), (*id).into()]),
+            Self::Account(id) => ("account_id = key2", &[(*id).into()]),
+            Self::Alias(alias) => ("ledger_id = key2 AND alias = key3", &[ledger_id.into(), alias.into()]),
             Self::Address(Address { alias, key }) => {
-                (&["ledger_id", "alias", "key"], vec![ledger_id.into(), alias.into(), key.into()])
+                ("ledger_id = key2 AND alias = key3 AND key = key4", &[ledger_id.into(), alias.into(), key.into()])
             }
-        }
+        };
+        (condition, [&[search_number.into()], parts].concat())
     }
 }
 
@@ -64,7 +65,7 @@ pub struct BalanceFinder(pub Session);
 /// Keys that agree in this can share a statement.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Statement {
-    key_columns: &'static [&'static str],
+    condition: &'static str,
     with_accounts: bool,
 }
 
@@ -75,17 +76,16 @@ impl BatchQuery for BalanceFinder {
     async fn run(&mut self, searches: &[BalanceSearch]) -> Result<Vec<Vec<FoundBalance>>> {
         let mut found = Vec::from_iter(searches.iter().map(|_| Vec::new()));
         for (statement, keys) in keys_by_statement(searches) {
-            for keys in keys.chunks(LIST_MAX) {
-                let select = statement.select(self.0.get_database_backend(), keys);
-                for row in with_timeout(self.0.query_all(&select)).await? {
-                    let number = row.try_get::<i64>("", "column1")? as usize;
-                    let balance = BalanceWithPosition::from_row(&row)?;
-                    let read_account = || account::Model::from_query_result(&row, ACCOUNT_PREFIX);
-                    let account = statement.with_accounts.then(read_account).transpose()?;
-                    // The key of a search by account does not name the ledger.
-                    if balance.row.ledger_id == searches[number].ledger_id {
-                        found[number].push(FoundBalance { balance, account });
-                    }
+            let condition = format!("{} AND deleted_at IS NULL", statement.condition);
+            let probe = Probe { table: "balances", columns: &statement.columns(), conditions: &[&condition] };
+            for row in probe.find_raw(&self.0, keys).await? {
+                let number = row.try_get::<i64>("", "search_number")? as usize;
+                let balance = BalanceWithPosition::from_row(&row)?;
+                let read_account = || account::Model::from_query_result(&row, ACCOUNT_PREFIX);
+                let account = statement.with_accounts.then(read_account).transpose()?;
+                // The key of a search by account does not name the ledger.
+                if balance.row.ledger_id == searches[number].ledger_id {
+                    found[number].push(FoundBalance { balance, account });
                 }
             }
         }
@@ -98,9 +98,8 @@ fn keys_by_statement(searches: &[BalanceSearch]) -> BTreeMap<Statement, Vec<Valu
     let mut keys = BTreeMap::<_, Vec<_>>::new();
     for (number, search) in (0i64..).zip(searches) {
         for filter in &search.filters {
-            let (key_columns, mut key) = filter.key(search.ledger_id);
-            key.insert(0, number.into());
-            let statement = Statement { key_columns, with_accounts: search.with_accounts };
+            let (condition, key) = filter.key(number, search.ledger_id);
+            let statement = Statement { condition, with_accounts: search.with_accounts };
             keys.entry(statement).or_default().push(ValueTuple::Many(key));
         }
     }
@@ -108,27 +107,18 @@ fn keys_by_statement(searches: &[BalanceSearch]) -> BTreeMap<Statement, Vec<Valu
 }
 
 impl Statement {
-    fn select(&self, backend: DbBackend, keys: &[ValueTuple]) -> SelectStatement {
-        let mut matches = Condition::all();
-        for (number, &name) in (2..).zip(self.key_columns) {
-            matches = matches.add(Expr::col((balance::Entity, name)).equals(("wanted", format!("column{number}"))));
-        }
-        let matches = matches.add(Column::DeletedAt.is_null()).into();
-        let mut select = probe_for_each(backend, "wanted", keys.iter().cloned(), balance::Entity, matches);
-        select.column(("wanted", "column1"));
-        if self.with_accounts {
-            for column in account::Column::iter() {
-                select.expr_as(of_account(column), format!("{ACCOUNT_PREFIX}{}", column.as_str()));
-            }
-        }
-        BalanceWithPosition::select(select)
+    fn columns(&self) -> String {
+        let row = columns_of::<balance::Entity>();
+        let own = format!("{row}, key1 AS search_number, (SELECT {POSITION} {OF_LAST_OPERATION}) AS position");
+        let of_account = account::Column::iter().filter(|_| self.with_accounts).map(of_account);
+        of_account.fold(own, |columns, column| columns + ", " + &column)
     }
 }
 
 /// Unlike a join, a subquery is always one probe of the index.
-fn of_account(column: account::Column) -> Expr {
-    match column {
-        account::Column::Id => Expr::col((balance::Entity, Column::AccountId)),
-        _ => Expr::cust(format!("(SELECT {} FROM accounts WHERE id = balances.account_id)", column.as_str())),
+fn of_account(column: account::Column) -> String {
+    match column.as_str() {
+        "id" => format!("account_id AS {ACCOUNT_PREFIX}id"),
+        name => format!("(SELECT {name} FROM accounts WHERE id = balances.account_id) AS {ACCOUNT_PREFIX}{name}"),
     }
 }

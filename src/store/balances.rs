@@ -1,11 +1,12 @@
 //! Reads balances. Their figures come from their last recorded operation, never from their own row.
 
-use sea_orm::sea_query::{Expr, Query, SelectStatement};
+use sea_orm::sea_query::{Expr, Query};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QueryResult, QuerySelect,
-    QueryTrait, Select,
+    ColumnTrait, ConnectionTrait, FromQueryResult, QueryFilter, QueryOrder, QueryResult, QuerySelect, QueryTrait,
+    Select,
 };
 
+use super::probe::{Probe, columns_of};
 use super::tables::balance::{self, Column};
 use super::tables::operation;
 use super::with_timeout;
@@ -15,6 +16,8 @@ use crate::posting::Position;
 
 /// The SQL for the text of the [`Position`] after an operation.
 pub(super) const POSITION: &str = "version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used";
+/// The SQL that follows the columns which are wanted of the last operation of a row of `balances`.
+pub(super) const OF_LAST_OPERATION: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
 /// The number of balances that [`Pages`] reads at a time.
 const PAGE: u64 = 2000;
 
@@ -24,11 +27,6 @@ pub struct BalanceWithPosition {
 }
 
 impl BalanceWithPosition {
-    pub(super) fn select(mut rows: SelectStatement) -> SelectStatement {
-        rows.expr_as(last_position(None), "position");
-        rows
-    }
-
     pub(super) fn from_row(row: &QueryResult) -> Result<Self> {
         let position = parse_position(row.try_get("", "position")?)?;
         Ok(Self { row: balance::Model::from_query_result(row, "")?, position })
@@ -37,7 +35,8 @@ impl BalanceWithPosition {
 
 /// The selected balances, all of one moment.
 pub async fn read(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<Vec<BalanceWithPosition>> {
-    let rows = with_timeout(db.query_all(&BalanceWithPosition::select(select.into_query()))).await?;
+    let select = select.expr_as(last_position(None), "position").into_query();
+    let rows = with_timeout(db.query_all(&select)).await?;
     rows.iter().map(BalanceWithPosition::from_row).collect()
 }
 
@@ -47,7 +46,9 @@ pub async fn all_of_account(
     ledger_id: LedgerId,
     account_id: AccountId,
 ) -> Result<Vec<balance::Model>> {
-    let mut rows = with_timeout(balance::Entity::find().filter(Column::AccountId.eq(account_id)).all(db)).await?;
+    let probe =
+        Probe { table: "balances", columns: &columns_of::<balance::Entity>(), conditions: &["account_id = key1"] };
+    let mut rows: Vec<balance::Model> = probe.find(db, vec![account_id]).await?;
     rows.retain(|row| row.ledger_id == ledger_id);
     Ok(rows)
 }

@@ -4,6 +4,7 @@ use sea_orm::{
     ColumnTrait, ConnectionTrait, DbBackend, EntityTrait, QueryFilter, QueryOrder, QueryResult, QuerySelect, Statement,
 };
 
+use super::balances::OF_LAST_OPERATION;
 use super::sql::any_of;
 use super::tables::balance::{self, Column};
 use super::{Database, json, with_timeout};
@@ -16,7 +17,6 @@ const PAGE: u64 = 1000;
 
 /// Returns the version that each row then has.
 pub async fn copy(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(BalanceNumber, i64)>> {
-    const LAST: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
     const FIGURES: &str = "version, available, on_hold, overdraft_used";
     let backend = db.writer.get_database_backend();
     // On PostgreSQL the statement only probes indexes, so it need not be planned each time.
@@ -27,8 +27,8 @@ pub async fn copy(db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<(Balan
     // sea-query cannot set several columns from one subquery.
     let update = format!(
         "UPDATE balances SET ({FIGURES}, updated_at) = \
-         (SELECT {FIGURES}, CASE WHEN backdated THEN updated_at ELSE effective_at END {LAST}) \
-         WHERE {these} AND version < (SELECT version {LAST}) RETURNING number, version"
+         (SELECT {FIGURES}, CASE WHEN backdated THEN updated_at ELSE effective_at END {OF_LAST_OPERATION}) \
+         WHERE {these} AND version < (SELECT version {OF_LAST_OPERATION}) RETURNING number, version"
     );
     let updated = with_timeout(writer.query_all_raw(Statement::from_sql_and_values(backend, update, [list]))).await?;
     let mut versions: Vec<_> = updated.iter().map(QueryResult::try_get_many_by_index).collect::<Result<_, _>>()?;

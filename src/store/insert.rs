@@ -2,46 +2,49 @@
 
 use sea_orm::sea_query::ArrayType;
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DbBackend, EntityName, EntityTrait, IdenStatic, Iterable, ModelTrait,
-    PrimaryKeyToColumn, PrimaryKeyTrait, QueryResult, Statement, Value,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityName, EntityTrait, IdenStatic, Iterable,
+    ModelTrait, PrimaryKeyToColumn, PrimaryKeyTrait, QueryResult, Statement, Value,
 };
 use uuid::Uuid;
 
-use super::with_timeout;
+use super::{sql, with_timeout};
 use crate::error::Result;
 
-/// The most rows in one statement. SQLite binds each value by itself, and PostgreSQL each column.
 const POSTGRES_ROWS_MAX: usize = 5000;
-const SQLITE_ROWS_MAX: usize = 128;
 
 type ColumnOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::Column;
 
 /// Inserts the rows in order. A key that the database numbers is left to it.
-pub async fn all<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[M]) -> Result<()> {
+pub async fn all<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
     run(db, &Vec::from_iter(rows), "").await.map(drop)
 }
 
 /// Like [`all`], but skips each row that would break a unique index.
-pub async fn missing<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[M]) -> Result<()> {
+pub async fn missing<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
     run(db, &Vec::from_iter(rows), "ON CONFLICT DO NOTHING").await.map(drop)
 }
 
 /// Like [`missing`], and returns the `id` of each row that it has inserted.
-pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[&M]) -> Result<Vec<Uuid>> {
+pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[&M]) -> Result<Vec<Uuid>> {
     let inserted = run(db, rows, "ON CONFLICT DO NOTHING RETURNING id").await?;
     inserted.iter().map(|row| Ok(row.try_get_by_index(0)?)).collect()
 }
 
-async fn run<M: ModelTrait + Sync>(db: &impl ConnectionTrait, rows: &[&M], ending: &str) -> Result<Vec<QueryResult>> {
+async fn run<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[&M], ending: &str) -> Result<Vec<QueryResult>> {
+    if rows.is_empty() {
+        return Ok(Vec::new());
+    }
     let backend = db.get_database_backend();
     let is_postgres = backend == DbBackend::Postgres;
     let columns = written_columns::<M::Entity>();
     let names = Vec::from_iter(columns.iter().map(|column| format!(r#""{}""#, column.as_str()))).join(", ");
     let table = M::Entity::default().table_name();
     let mut returned = Vec::new();
-    for rows in rows.chunks(if is_postgres { POSTGRES_ROWS_MAX } else { SQLITE_ROWS_MAX }) {
+    for rows in rows.chunks(if is_postgres { POSTGRES_ROWS_MAX } else { sql::SQLITE_ROWS_MAX }) {
         let (source, values) = if is_postgres { as_arrays(&columns, rows) } else { as_values(&columns, rows) };
-        let sql = format!("INSERT INTO {table} ({names}) {source} {ending}");
+        // A failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
+        let insert = if is_postgres { "INSERT" } else { "INSERT OR FAIL" };
+        let sql = format!("{insert} INTO {table} ({names}) {source} {ending}");
         returned.extend(with_timeout(db.query_all_raw(Statement::from_sql_and_values(backend, sql, values))).await?);
     }
     Ok(returned)
@@ -79,8 +82,9 @@ fn as_arrays<M: ModelTrait>(columns: &[ColumnOf<M>], rows: &[&M]) -> (String, Ve
     (format!("SELECT {} FROM (SELECT {}) AS new", selected.join(", "), unnested.join(", ")), arrays)
 }
 
+/// The first column is always a key, so only the surplus rows have it null.
 fn as_values<M: ModelTrait>(columns: &[ColumnOf<M>], rows: &[&M]) -> (String, Vec<Value>) {
-    let places = vec![vec!["?"; columns.len()].join(","); rows.len()].join("),(");
     let values = rows.iter().flat_map(|row| columns.iter().map(|&column| row.get(column)));
-    (format!("VALUES ({places})"), values.collect())
+    let places = sql::padded_values(columns.len(), rows.len());
+    (format!("SELECT * FROM ({places}) WHERE column1 IS NOT NULL"), values.collect())
 }

@@ -20,6 +20,7 @@ pub mod owners;
 mod postgres_url;
 pub mod postings;
 mod preflight;
+mod probe;
 mod readiness;
 mod reads;
 pub mod recording;

@@ -25,16 +25,6 @@ pub async fn by_ids<E: EntityTrait>(
     column: E::Column,
     ids: &[impl Copy + Into<Uuid>],
 ) -> Result<Vec<E::Model>> {
-    by_ids_as(db, select, column, ids).await
-}
-
-/// Like [`by_ids`], for a query that selects only some columns.
-pub(super) async fn by_ids_as<E: EntityTrait, Row: FromQueryResult>(
-    db: &impl ConnectionTrait,
-    select: Select<E>,
-    column: E::Column,
-    ids: &[impl Copy + Into<Uuid>],
-) -> Result<Vec<Row>> {
     let backend = db.get_database_backend();
     let mut rows = Vec::new();
     for ids in ids.chunks(LIST_MAX) {
@@ -44,7 +34,7 @@ pub(super) async fn by_ids_as<E: EntityTrait, Row: FromQueryResult>(
             column.as_str(),
             ids.iter().map(|&id| id.into()).collect(),
         ));
-        rows.extend(super::with_timeout(Row::find_by_statement(found).all(db)).await?);
+        rows.extend(super::with_timeout(E::Model::find_by_statement(found).all(db)).await?);
     }
     Ok(rows)
 }

@@ -1,14 +1,14 @@
 //! The few expressions that the two databases spell differently.
 
 use sea_orm::sea_query::extension::postgres::PgFunc;
-use sea_orm::sea_query::{
-    Asterisk, Expr, ExprTrait, Func, IntoValueTuple, JoinType, Query, SelectStatement, ValueType,
-};
+use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Func, JoinType, Query, SelectStatement, ValueType};
 use sea_orm::{ColumnTrait, DbBackend, EntityTrait, QueryFilter, QueryTrait, Select, Value};
 use uuid::Uuid;
 
 /// The most values in one statement's list. It is well within what either database can bind.
 pub const LIST_MAX: usize = 4000;
+/// The most rows in a list of `VALUES`. SQLite keeps a program for each text that it has run, and that grows with the list.
+pub(super) const SQLITE_ROWS_MAX: usize = 128;
 /// No probe reaches this limit. It only keeps PostgreSQL's planner from turning probes back into a join.
 pub(super) const PROBE_ROWS_MAX: u64 = u16::MAX as u64;
 
@@ -28,6 +28,7 @@ fn array<V: Into<Value> + ValueType>(values: impl IntoIterator<Item = V>) -> Val
 }
 
 /// The rows of `select` whose `column` is one of `ids`, in no order. Each id is one probe of an index.
+/// For a query that never varies, a [`Probe`](super::probe::Probe) is cheaper.
 pub fn with_ids<E: EntityTrait>(
     backend: DbBackend,
     select: Select<E>,
@@ -38,8 +39,19 @@ pub fn with_ids<E: EntityTrait>(
     if backend != DbBackend::Postgres {
         return select.filter(column.is_in(ids)).into_query();
     }
-    let probe = select.filter(column.equals(("wanted", "column1"))).into_query();
-    lateral_probes("wanted", ids, E::default(), probe)
+    let wanted = Query::select().expr_as(Func::cust("unnest").arg(array(ids)), "wanted_id").take();
+    let probe = select.filter(column.equals("wanted_id")).into_query().limit(PROBE_ROWS_MAX).take();
+    Query::select()
+        .column((E::default(), Asterisk))
+        .from_subquery(wanted, "wanted")
+        .join_lateral(JoinType::InnerJoin, probe, E::default(), Expr::cust("true"))
+        .take()
+}
+
+/// `VALUES` for SQLite, with room for at least `rows`. The surplus rows stay unbound, and so are null. A few prepared
+/// statements thus serve every count of rows.
+pub(super) fn padded_values(columns: usize, rows: usize) -> String {
+    format!("VALUES ({})", vec![vec!["?"; columns].join(","); rows.next_power_of_two()].join("),("))
 }
 
 /// A column of text, with its case taken out and compared by its bytes.
@@ -69,55 +81,4 @@ pub fn unindexed(condition: Expr) -> Expr {
 /// `None` if the table has no such column.
 pub fn column<E: EntityTrait>(name: &str) -> Option<E::Column> {
     name.parse().ok()
-}
-
-/// The rows of `table` that meet `condition` for any of `values`, whose columns are `alias.column1` and so on.
-/// Each value is one probe of an index: left to choose, PostgreSQL may scan a whole table or ledger instead.
-pub fn probe_for_each(
-    backend: DbBackend,
-    alias: &'static str,
-    values: impl IntoIterator<Item = impl IntoValueTuple>,
-    table: impl EntityTrait,
-    condition: Expr,
-) -> SelectStatement {
-    if backend == DbBackend::Postgres {
-        let probe = Query::select().column(Asterisk).from(table).and_where(condition).take();
-        return lateral_probes(alias, values, table, probe);
-    }
-    Query::select()
-        .column((table, Asterisk))
-        .from_values(values, alias)
-        .join(JoinType::InnerJoin, table, condition)
-        .take()
-}
-
-/// Makes PostgreSQL run `probe` once for each of the values.
-fn lateral_probes(
-    alias: &'static str,
-    values: impl IntoIterator<Item = impl IntoValueTuple>,
-    table: impl EntityTrait,
-    mut probe: SelectStatement,
-) -> SelectStatement {
-    Query::select()
-        .column((table, Asterisk))
-        .from_subquery(unnested(values), alias)
-        .join_lateral(JoinType::InnerJoin, probe.limit(PROBE_ROWS_MAX).take(), table, Expr::cust("true"))
-        .take()
-}
-
-/// Works like `VALUES`, but has one array for each column, so that every count of rows shares one prepared statement.
-fn unnested(rows: impl IntoIterator<Item = impl IntoValueTuple>) -> SelectStatement {
-    let mut columns: Vec<Vec<Value>> = Vec::new();
-    for (index, value) in rows.into_iter().flat_map(|row| row.into_value_tuple().into_iter().enumerate()) {
-        match columns.get_mut(index) {
-            Some(column) => column.push(value),
-            None => columns.push(vec![value]),
-        }
-    }
-    let mut select = Query::select();
-    for (number, values) in (1..).zip(columns) {
-        let array = Value::Array(values[0].array_type(), Some(Box::new(values)));
-        select.expr_as(Func::cust("unnest").arg(array), format!("column{number}"));
-    }
-    select
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use partida_migration::{number_tag, text_tag};
 use sea_orm::sea_query::{Expr, ExprTrait, IntoColumnRef, Query};
-use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use serde_json::{Number, Value};
 use uuid::Uuid;
 
@@ -73,7 +73,7 @@ impl TagScope {
     }
 
     /// Makes a row's tags follow a change to its metadata.
-    pub async fn retag(&self, db: &impl ConnectionTrait, id: Uuid, [old, new]: [&Option<Metadata>; 2]) -> Result<()> {
+    pub async fn retag(&self, db: &DatabaseTransaction, id: Uuid, [old, new]: [&Option<Metadata>; 2]) -> Result<()> {
         if old == new {
             return Ok(());
         }
@@ -85,7 +85,7 @@ impl TagScope {
     }
 
     /// Adds the tags of rows, each given by its id and its metadata.
-    pub async fn tag_rows(&self, db: &impl ConnectionTrait, rows: &[(Uuid, Option<Metadata>)]) -> Result<()> {
+    pub async fn tag_rows(&self, db: &DatabaseTransaction, rows: &[(Uuid, Option<Metadata>)]) -> Result<()> {
         let mut tags = Vec::new();
         for (id, metadata) in rows {
             tags.extend(self.metadata(metadata).into_iter().map(|digest| tag::Model { digest, id: *id, ledger: 0 }));

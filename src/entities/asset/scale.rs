@@ -61,7 +61,7 @@ impl Check<'_> {
             let ids = tags::transactions_after(&self.change.db, is_pending, after, PAGE).await?;
             let Some(&last) = ids.last() else { return Ok(()) };
             after = last;
-            let holds = postings::rows_by(&self.change.db, self.ledger.number, posting::Column::Id, &ids).await?;
+            let holds = postings::rows_by_id(&self.change.db, self.ledger.number, &ids).await?;
             self.require_legs_fit(&holds, "the open hold")?;
         }
     }

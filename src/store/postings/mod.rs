@@ -6,34 +6,30 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use sea_orm::sea_query::{Expr, ExprTrait};
-use sea_orm::{
-    ColumnTrait, ConnectionTrait, DerivePartialModel, EntityTrait, FromQueryResult, PartialModelTrait, QueryFilter,
-    QueryOrder, QuerySelect,
-};
+use futures_util::future::try_join;
+use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
 
 use self::rows::{assemble, stored_legs};
 pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
-use super::rows::by_ids_as;
-use super::sql::{LIST_MAX, any_of, probe_for_each};
+use super::probe::{Probe, columns_of};
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
-use super::{by_ids, fitting, with_timeout};
+use super::{fitting, with_timeout};
 use crate::error::Result;
 use crate::ids::PostingId;
 use crate::memory::usage;
 use crate::posting::{BalanceIdentity, BalanceNumber, Kind, Posting, Stamp, Transaction};
-use crate::store::tables::balance;
+use crate::store::tables::balance::IdentityColumns;
 use crate::values::Time;
 
 pub type PostingRow = posting::Model;
 
+const HAS_ID: &str = "ledger = key1 AND id = key2";
+const HAS_SUBJECT: &str = "ledger = key1 AND subject = key2";
+
 /// The postings with these ids, and all that are about them.
 pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-    // In this order a settlement is never found without its hold.
-    let mut rows = rows_by(db, ledger, Column::Subject, ids).await?;
-    rows.extend(rows_by(db, ledger, Column::Id, ids).await?);
-    complete(db, rows).await
+    complete(db, rows_where(db, &[HAS_SUBJECT, HAS_ID], ledger, ids).await?).await
 }
 
 /// The rows after one id and up to another, in order: at most `limit`, and fewer if they are large.
@@ -51,25 +47,28 @@ pub async fn page(
 }
 
 pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-    complete(db, rows_by(db, ledger, Column::Id, ids).await?).await
+    complete(db, rows_by_id(db, ledger, ids).await?).await
 }
 
-pub async fn rows_by(
+pub async fn rows_by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<PostingRow>> {
+    rows_where(db, &[HAS_ID], ledger, ids).await
+}
+
+async fn rows_where(
     db: &impl ConnectionTrait,
+    conditions: &[&str],
     ledger: LedgerNumber,
-    column: Column,
     ids: &[PostingId],
-) -> Result<Vec<posting::Model>> {
-    // Most batches look for none, and building a query is not free.
-    if ids.is_empty() {
-        return Ok(Vec::new());
-    }
-    by_ids(db, posting::Entity::find().filter(Column::Ledger.eq(ledger)), column, ids).await
+) -> Result<Vec<PostingRow>> {
+    Probe { table: "postings", columns: &columns_of::<posting::Entity>(), conditions }.find(db, keys(ledger, ids)).await
+}
+
+fn keys(ledger: LedgerNumber, ids: &[PostingId]) -> Vec<(LedgerNumber, PostingId)> {
+    ids.iter().map(|&id| (ledger, id)).collect()
 }
 
 /// What an operation shows of its posting. The other columns, such as the legs and the metadata, can be large.
-#[derive(DerivePartialModel)]
-#[sea_orm(entity = "posting::Entity")]
+#[derive(FromQueryResult)]
 pub struct Heading {
     pub id: PostingId,
     pub kind: Kind,
@@ -81,11 +80,8 @@ pub struct Heading {
 }
 
 pub async fn headings(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Heading>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
-    }
-    let select = Heading::select_cols(posting::Entity::find().select_only()).filter(Column::Ledger.eq(ledger));
-    by_ids_as(db, select, Column::Id, ids).await
+    let columns = "id, kind, subject, asset, description, effective_at, recorded_at";
+    Probe { table: "postings", columns, conditions: &[HAS_ID] }.find(db, keys(ledger, ids)).await
 }
 
 /// The transactions that these rows open, in their order. Of each refund, only the amount is read.
@@ -95,7 +91,7 @@ pub async fn transactions(
     mut rows: Vec<PostingRow>,
 ) -> Result<Vec<Transaction>> {
     let ids = Vec::from_iter(rows.iter().map(|row| row.id));
-    let later = rows_by(db, ledger, Column::Subject, &ids).await?;
+    let later = rows_where(db, &[HAS_SUBJECT], ledger, &ids).await?;
     let (settlements, refunds): (Vec<_>, Vec<_>) = later.into_iter().partition(|row| row.kind.settles());
     rows.extend(settlements);
 
@@ -124,8 +120,7 @@ pub async fn complete(db: &impl ConnectionTrait, mut rows: Vec<posting::Model>) 
     // Each pair of a balance and a posting is a place in the table of operations.
     let places = rows.iter().zip(&legs).flat_map(|(row, legs)| legs.iter().map(|leg| (leg.balance, row.id)));
     let places = Vec::from_iter(places.collect::<BTreeSet<_>>());
-    let identities = identities(db, &places).await?;
-    let mut operations = operations(db, &places).await?;
+    let (identities, mut operations) = try_join(identities(db, &places), operations(db, &places)).await?;
     let postings = rows.into_iter().zip(legs).map(|(row, legs)| {
         let mut operations = operations.remove(&row.id).unwrap_or_default();
         operations.sort_unstable_by_key(|operation| operation.id);
@@ -140,14 +135,9 @@ async fn identities(
 ) -> Result<HashMap<BalanceNumber, Arc<BalanceIdentity>>> {
     let mut numbers: Vec<_> = places.iter().map(|&(balance, _)| balance).collect();
     numbers.dedup();
-    let mut identities = HashMap::default();
-    for numbers in numbers.chunks(LIST_MAX) {
-        let wanted = any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let select = balance::Entity::find().filter(wanted).into_partial_model::<balance::IdentityColumns>();
-        let rows = with_timeout(select.all(db)).await?;
-        identities.extend(rows.into_iter().map(|row| (row.number, row.into_identity())));
-    }
-    Ok(identities)
+    let probe = Probe { table: "balances", columns: IdentityColumns::NAMES, conditions: &["number = key1"] };
+    let rows: Vec<IdentityColumns> = probe.find(db, numbers).await?;
+    Ok(rows.into_iter().map(|row| (row.number, row.into_identity())).collect())
 }
 
 /// A posting's operations on one balance are a short range of the table's one index.
@@ -155,20 +145,14 @@ async fn operations(
     db: &impl ConnectionTrait,
     places: &[(BalanceNumber, PostingId)],
 ) -> Result<HashMap<PostingId, Vec<operation::Model>>> {
+    let conditions = &["balance = key1 AND id BETWEEN key2 AND key3"];
+    let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation())).collect();
     let mut operations = HashMap::<_, Vec<_>>::default();
-    for places in places.chunks(LIST_MAX) {
-        let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation()));
-        let place = |column| Expr::col(("place", column));
-        let within = Expr::col(operation::Column::Balance)
-            .eq(place("column1"))
-            .and(Expr::col(operation::Column::Id).between(place("column2"), place("column3")));
-        let backend = db.get_database_backend();
-        let select = backend.build(&probe_for_each(backend, "place", ranges, operation::Entity, within));
-        for row in with_timeout(db.query_all_raw(select)).await? {
-            let row = operation::Model::from_query_result(&row, "")?;
-            // Most postings have two, and a row is too large to leave room for more.
-            operations.entry(row.id.posting()).or_insert_with(|| Vec::with_capacity(2)).push(row);
-        }
+    let probe = Probe { table: "operations", columns: &columns_of::<operation::Entity>(), conditions };
+    for row in probe.find_raw(db, ranges).await? {
+        let row = operation::Model::from_query_result(&row, "")?;
+        // Most postings have two, and a row is too large to leave room for more.
+        operations.entry(row.id.posting()).or_insert_with(|| Vec::with_capacity(2)).push(row);
     }
     Ok(operations)
 }

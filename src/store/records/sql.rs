@@ -91,17 +91,10 @@ impl Records for SqlRecords {
     }
 
     async fn postings_by_id(&self, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-        // Most batches look for none.
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
         postings::by_id(&self.db.point_reads, ledger, ids).await
     }
 
     async fn postings_about(&self, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-        if ids.is_empty() {
-            return Ok(Vec::new());
-        }
         postings::about(&self.db.point_reads, ledger, ids).await
     }
 

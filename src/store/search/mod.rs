@@ -93,7 +93,7 @@ impl IdRange {
 
     pub fn sorted<T>(self, items: impl IntoIterator<Item = T>, id: impl Fn(&T) -> Uuid) -> Vec<T> {
         let mut items = Vec::from_iter(items);
-        items.sort_by_key(|item| self.rank(id(item)));
+        items.sort_by_cached_key(|item| self.rank(id(item)));
         items
     }
 

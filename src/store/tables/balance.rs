@@ -89,8 +89,7 @@ impl Model {
 }
 
 /// What a posting's leg needs of a balance's row.
-#[derive(DerivePartialModel)]
-#[sea_orm(entity = "Entity")]
+#[derive(sea_orm::FromQueryResult)]
 pub struct IdentityColumns {
     pub number: i64,
     id: BalanceId,
@@ -102,6 +101,8 @@ pub struct IdentityColumns {
 }
 
 impl IdentityColumns {
+    pub const NAMES: &str = "number, id, account_id, alias, key, direction, account_type";
+
     pub fn into_identity(self) -> Arc<BalanceIdentity> {
         Arc::new(BalanceIdentity {
             number: self.number,
