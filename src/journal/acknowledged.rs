@@ -6,14 +6,15 @@ use crate::error::Result;
 use crate::ids::{EpochId, LedgerId};
 use crate::posting::{Entry, Hash};
 use crate::store::records::Records;
-use crate::store::tables::journal;
+use crate::store::tables::journal::{self, State};
 use crate::values::Time;
 
 const LEDGERS_MAX: u64 = 100_000;
 
-pub struct Acknowledged(Cache<LedgerId, LastEntry>);
+/// A ledger has one entry for each epoch, until a check has shown that a later epoch continues it.
+pub struct Acknowledged(Cache<LedgerId, Vec<LastEntry>>);
 
-#[derive(Clone)]
+#[derive(Clone, Copy, PartialEq)]
 struct LastEntry {
     number: i64,
     hash: Hash,
@@ -30,30 +31,78 @@ impl Default for Acknowledged {
 
 impl Acknowledged {
     pub fn note(&self, journal: &journal::Model, entry: &Entry) {
-        let journal::Model { ledger_id, epoch, loss_accepted_at, .. } = *journal;
-        self.0.insert(ledger_id, LastEntry { number: entry.number, hash: entry.hash, epoch, loss_accepted_at });
+        let journal::Model { epoch, loss_accepted_at, .. } = *journal;
+        self.update(journal, |entries| {
+            add(entries, LastEntry { number: entry.number, hash: entry.hash, epoch, loss_accepted_at });
+        });
     }
 
     /// Whether the journal has been through a recovery of which this server has yet to check the result.
     pub fn is_unchecked(&self, journal: &journal::Model) -> bool {
-        self.last_of(journal).is_some_and(|last| last.epoch != journal.epoch)
+        self.last_of(journal).any(|last| last.epoch != journal.epoch)
     }
 
-    /// The number of the entry, if the database does not have it. Ask only when its epoch has nothing left to record.
+    /// The number of an entry that the database does not have. Those of an open epoch may still be on their way, and
+    /// are passed over. Ask about a closed epoch only when it has nothing left to record.
     pub async fn missing_entry(&self, records: &dyn Records, journal: &journal::Model) -> Result<Option<i64>> {
-        let Some(last) = self.last_of(journal) else { return Ok(None) };
-        if !records.has_entry(journal.number, last.number, last.hash).await? {
-            return Ok(Some(last.number));
+        for last in self.last_of(journal).filter(|last| journal.state != State::Open || last.epoch != journal.epoch) {
+            if !records.has_entry(journal.number, last.number, last.hash).await? {
+                return Ok(Some(last.number));
+            }
+            self.update(journal, |entries| {
+                entries.retain(|other| *other != last);
+                add(entries, LastEntry { epoch: journal.epoch, ..last });
+            });
         }
-        self.0.entry(journal.ledger_id).and_upsert_with(|current| match current.map(|current| current.into_value()) {
-            Some(later) if later.hash != last.hash => later,
-            _ => LastEntry { epoch: journal.epoch, ..last },
-        });
         Ok(None)
     }
 
-    /// What was acknowledged before an operator accepted a loss counts no more.
-    fn last_of(&self, journal: &journal::Model) -> Option<LastEntry> {
-        self.0.get(&journal.ledger_id).filter(|last| last.loss_accepted_at >= journal.loss_accepted_at)
+    fn last_of(&self, journal: &journal::Model) -> impl Iterator<Item = LastEntry> {
+        self.0.get(&journal.ledger_id).into_iter().flatten().filter(|last| last.counts_for(journal))
     }
+
+    fn update(&self, journal: &journal::Model, change: impl FnOnce(&mut Vec<LastEntry>)) {
+        self.0.entry(journal.ledger_id).and_upsert_with(|current| {
+            let mut entries = current.map(|current| current.into_value()).unwrap_or_default();
+            entries.retain(|last| last.counts_for(journal));
+            change(&mut entries);
+            entries
+        });
+    }
+}
+
+impl LastEntry {
+    /// What was acknowledged before an operator accepted a loss counts no more.
+    fn counts_for(&self, journal: &journal::Model) -> bool {
+        self.loss_accepted_at >= journal.loss_accepted_at
+    }
+}
+
+/// Within an epoch, an entry vouches for all before it.
+fn add(entries: &mut Vec<LastEntry>, new: LastEntry) {
+    match entries.iter_mut().find(|last| last.epoch == new.epoch) {
+        Some(last) if last.number > new.number => {}
+        Some(last) => *last = new,
+        None => entries.push(new),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn an_answer_in_a_new_epoch_leaves_the_old_one_to_be_checked() {
+    use sea_orm::{Set, TryIntoModel};
+
+    use crate::posting::{Head, Kind, Posting, Stamp};
+
+    let [old, new] = [(); 2].map(|()| {
+        let row = journal::ActiveModel { number: Set(1), ..journal::Model::empty(String::new(), LedgerId::default()) };
+        row.try_into_model().unwrap()
+    });
+    let entry = Entry::after(Head::default(), vec![Posting::blank(Kind::Barrier, Stamp::default()).into()]);
+    let acknowledged = Acknowledged::default();
+    acknowledged.note(&old, &entry);
+    assert!(!acknowledged.is_unchecked(&old));
+    acknowledged.note(&new, &entry);
+    assert!(acknowledged.is_unchecked(&new));
+    assert!(!acknowledged.is_unchecked(&journal::Model { loss_accepted_at: Some(Time::now()), ..new }));
 }

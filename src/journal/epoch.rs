@@ -46,7 +46,12 @@ pub async fn open(journals: &Journals, ledger_id: LedgerId) -> Result<journal::M
         EpochStatus::Closed(closed) => reopen(journals, closed).await?,
     }
     let journal = read().await?;
-    if journal.state == State::Open { Ok(journal) } else { Err(recovered_by_another()) }
+    if journal.state != State::Open {
+        return Err(recovered_by_another());
+    }
+    // The epoch may be another replica's, which does not know what this one has acknowledged.
+    halt_if_acknowledged_is_lost(journals, &journal).await?;
+    Ok(journal)
 }
 
 /// Compares a row with the live state as it is after the row was read. Closes the epoch if the two disagree.
@@ -63,7 +68,7 @@ pub async fn assess(journals: &Journals, journal: journal::Model) -> Result<Epoc
     {
         return Err(halted);
     }
-    if journal.state == State::Open && journals.acknowledged.is_unchecked(&journal) {
+    if journal.state == State::Open {
         halt_if_acknowledged_is_lost(journals, &journal).await?;
     }
     match (journal.state, health) {
