@@ -34,6 +34,7 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0010_installation", sql: include_str!("0010_installation.sql") }),
             Box::new(Script { name: "0011_amounts", sql: include_str!("0011_amounts.sql") }),
             Box::new(Script { name: "0012_backdated_sums", sql: include_str!("0012_backdated_sums.sql") }),
+            Box::new(OnlyOnSqlite(Script { name: "0013_sqlite_plans", sql: include_str!("0013_sqlite_plans.sql") })),
         ]
     }
 }
@@ -54,6 +55,21 @@ impl MigrationTrait for Script {
     async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
         let sql = translate(self.sql, manager.get_database_backend());
         manager.get_connection().execute_unprepared(&sql).await.map(drop)
+    }
+}
+
+struct OnlyOnSqlite(Script);
+
+impl MigrationName for OnlyOnSqlite {
+    fn name(&self) -> &str {
+        self.0.name
+    }
+}
+
+#[async_trait::async_trait]
+impl MigrationTrait for OnlyOnSqlite {
+    async fn up(&self, manager: &SchemaManager) -> Result<(), DbErr> {
+        if manager.get_database_backend() == DbBackend::Sqlite { self.0.up(manager).await } else { Ok(()) }
     }
 }
 

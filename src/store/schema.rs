@@ -53,3 +53,23 @@ async fn has_table(db: &impl ConnectionTrait, name: &str) -> anyhow::Result<bool
     };
     Ok(db.query_one_raw(Statement::from_sql_and_values(backend, query, [name.into()])).await?.is_some())
 }
+
+#[cfg(test)]
+#[tokio::test]
+async fn sqlite_uses_an_index_instead_of_reading_a_whole_ledger_or_balance() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = Database::connect(super::Location::Embedded { folder: folder.path().into() }).await.unwrap();
+    db.migrate().await.unwrap();
+    for (rows, index) in [
+        ("postings WHERE ledger = 1 AND subject = x'01'", "postings_by_subject"),
+        ("operations WHERE balance = 1 AND direction = 0 AND version > 1000 ORDER BY id", "operations_by_direction"),
+        ("operations WHERE balance = 1 AND kind = 2 AND kind > 1 ORDER BY id", "operations_by_kind"),
+        ("operations WHERE balance = 1 AND route_id = x'01' ORDER BY id", "operations_by_route"),
+        ("operations WHERE balance = 1 AND route_code = 'a' ORDER BY id", "operations_by_rubric"),
+    ] {
+        let explain = Statement::from_string(DbBackend::Sqlite, format!("EXPLAIN QUERY PLAN SELECT * FROM {rows}"));
+        let step = db.writer.query_one_raw(explain).await.unwrap().unwrap();
+        let plan: String = step.try_get("", "detail").unwrap();
+        assert!(plan.contains(index), "{rows}: {plan}");
+    }
+}
