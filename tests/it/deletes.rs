@@ -45,8 +45,11 @@ async fn money_keeps_its_place(shape: Shape) {
 
     bank.act(&hold, "commit").await.created();
     let (account, balance) = (account_path(&bank, "shop").await, balance_path(&bank, "shop").await);
+    let operations = format!("{account}/operations");
+    bank.get(&operations).await.expect(200);
     bank.delete(&account).await.expect(204);
     bank.get(&balance).await.refused(404, "0007");
+    bank.get(&operations).await.refused(404, "0007");
     bank.pay("wallet", "shop", 1).await.refused(422, "0019");
     bank.account("shop").await;
     bank.act(&hold, "revert").await.refused(422, "0019");
