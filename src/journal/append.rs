@@ -116,7 +116,7 @@ fn take_in(ledger: &mut WorkingSet, entry: Option<&Arc<Entry>>, appended: Append
         Appended::Current { durable } => (Verdict::Accepted, Vec::from_iter(entry.cloned()), durable),
         Appended::Behind { missed, durable, .. } => {
             // A try whose answer was lost may have stored the entry. It then comes back as the first that was missed.
-            let has_landed = entry.is_some_and(|entry| missed[0].hash == entry.hash);
+            let has_landed = entry.is_some_and(|entry| missed[0].is_copy_of(entry));
             if missed.iter().skip(has_landed.into()).any(|entry| entry.postings[0].kind != Kind::Barrier) {
                 ledger.shared_at = Some(Instant::now());
             }
@@ -151,7 +151,7 @@ async fn send(
 pub async fn reopen_if_landed(journals: &Journals, ledger_id: LedgerId, entry: &Entry) -> Result<Option<WorkingSet>> {
     let ledger = open(journals, ledger_id).await?;
     let is_recorded = journals.records.has_entry(ledger.epoch.journal.number, entry.number, entry.hash).await?;
-    let is_in_tail = ledger.tail().entries().iter().any(|other| other.hash == entry.hash);
+    let is_in_tail = ledger.tail().entries().iter().any(|other| other.is_copy_of(entry));
     Ok((is_recorded || is_in_tail).then_some(ledger))
 }
 

@@ -54,6 +54,11 @@ impl Entry {
         self.number - 1 == head.number && self.previous == head.hash
     }
 
+    /// An equal hash is not enough, since it leaves out keys and labels.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.hash == other.hash && self.encoded() == other.encoded()
+    }
+
     pub fn estimated_bytes(&self) -> usize {
         *self.bytes.get_or_init(|| self.postings.iter().map(|posting| posting.estimated_bytes()).sum())
     }
@@ -73,7 +78,7 @@ impl Entry {
         {
             return Err(broken("its content does not match its hash"));
         }
-        Ok(Arc::new(entry))
+        Ok(Arc::new(Self { encoded: bytes.to_vec().into(), ..entry }))
     }
 }
 
@@ -194,6 +199,16 @@ mod tests {
             let stored = Entry::decode(&BASE64_STANDARD.decode(text.trim()).unwrap()).unwrap();
             assert_eq!((stored.head(), &stored.postings), (sample.head(), &sample.postings));
         }
+    }
+
+    #[test]
+    fn another_request_for_the_same_money_is_no_copy() {
+        let mut posting = Posting::clone(&sample().postings[0]);
+        posting.labels.description = "another order".into();
+        let other = Entry::after(Head::default(), vec![posting.into()]);
+        assert_eq!(other.hash, sample().hash);
+        assert!(!other.is_copy_of(&sample()));
+        assert!(Entry::decode(other.encoded()).unwrap().is_copy_of(&other));
     }
 
     #[test]

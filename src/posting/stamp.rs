@@ -10,6 +10,12 @@ const OPERATION_BITS: u32 = 16;
 const OPERATION_MASK: u128 = (1 << OPERATION_BITS) - 1;
 /// The number of bits that a UUIDv7 has below its milliseconds.
 const BITS_BELOW_TIME: u32 = 80;
+/// An id that cannot come from the clock follows the last by a random step. Replicas that decide on the same head then
+/// still choose different ids, and so their entries have different hashes.
+const STEP_MASK: u128 = (1 << 28) - 1;
+/// After a clock was set far back, the ids of one millisecond must last for long. So the last quarter has small steps.
+const SMALL_STEP_MASK: u128 = 0xff;
+const LAST_QUARTER: u128 = 0b11 << 60;
 
 /// A posting's id, a UUIDv7, and its recorded time.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,7 +33,9 @@ impl Stamp {
             Builder::from_unix_timestamp_millis(time.0.timestamp_millis().unsigned_abs(), &bytes).into_uuid();
         // The cleared bit leaves room to count up without reaching the UUID's variant bits.
         let from_clock = from_clock.as_u128() & !OPERATION_MASK & !(1 << 61);
-        let following = self.id.0.as_u128() + ((1 + (random & 0xff)) << OPERATION_BITS);
+        let last = self.id.0.as_u128();
+        let step_mask = if last & LAST_QUARTER == LAST_QUARTER { SMALL_STEP_MASK } else { STEP_MASK };
+        let following = last + ((1 + (random & step_mask)) << OPERATION_BITS);
         Self { id: PostingId(Uuid::from_u128(from_clock.max(following))), time }
     }
 }
@@ -62,9 +70,29 @@ pub fn ids_at(time: Time) -> [Uuid; 2] {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn replicas_whose_clocks_are_behind_choose_different_ids() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let head = Stamp::default().next("2030-01-01".parse().unwrap(), u128::MAX);
+        let ids = BTreeSet::from_iter((0..1000).map(|_| head.next(Time::default(), random.u128(..)).id));
+        assert_eq!(ids.len(), 1000);
+    }
+
+    #[test]
+    fn the_ids_of_one_millisecond_last_for_billions_of_postings() {
+        let head = Stamp::default().next("2030-01-01".parse().unwrap(), u128::MAX);
+        let [before_last, last] = (0..1_000_000)
+            .fold([head; 2], |[_, last], _| [last, last.next(Time::default(), u128::MAX)])
+            .map(|stamp| stamp.id.0.as_u128());
+        let end_of_ids = head.id.0.as_u128() | ((1 << 62) - 1);
+        assert!((end_of_ids - last) / (last - before_last) > 10_000_000_000);
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded())]
