@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 /// The most values in one statement's list. It is well within what either database can bind.
 pub const LIST_MAX: usize = 4000;
-/// The most rows in a list of `VALUES`. SQLite keeps a program for each text that it has run, and that grows with the list.
+/// The most rows in a list of `VALUES`. SQLite keeps a program for each text that it has run, which grows with it.
 pub(super) const SQLITE_ROWS_MAX: usize = 128;
 /// No probe reaches this limit. It only keeps PostgreSQL's planner from turning probes back into a join.
 pub(super) const PROBE_ROWS_MAX: u64 = u16::MAX as u64;

@@ -89,7 +89,11 @@ async fn strike<'a>(site: &mut Site, crowd: &Crowd, rounds: &'a [Round], posting
     let (start, mut slowest) = (Instant::now(), (Duration::ZERO, &rounds[0]));
     for (number, round) in (1..).zip(rounds) {
         let due = (postings * number / rounds.len() as u64).max(crowd.postings() + POSTINGS_BETWEEN_ROUNDS_MIN);
-        until("the clients post", async || crowd.postings() >= due).await;
+        // Each step has a time limit of its own, so that a long storm asks no more speed of a machine than a short one.
+        while crowd.postings() < due {
+            let step = due.min(crowd.postings() + POSTINGS_BETWEEN_ROUNDS_MIN);
+            until("the clients post", async || crowd.postings() >= step).await;
+        }
         println!("round {number}, at {:.1?} and {} postings: {round:?}", start.elapsed(), crowd.postings());
         site.suffer(round, crowd).await;
 
