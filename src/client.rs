@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use backon::{ExponentialBuilder, Retryable};
+use clap::Args;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
 use uuid::Uuid;
 
+use crate::error::Code;
 use crate::terminal::printable;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -72,6 +75,47 @@ impl Api {
             Some(token) => request.bearer_auth(token),
             None => request,
         }
+    }
+}
+
+/// The flags of a command that works on one ledger of a running server.
+#[derive(Args)]
+pub struct LedgerOptions {
+    /// The ledger, as http://HOST/v1/organizations/ID/ledgers/ID
+    #[arg(long, value_name = "LEDGER_URL", value_parser = parse_ledger_url)]
+    url: Url,
+    /// Sent as a bearer token
+    #[arg(long, env = "LEDGER_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+}
+
+impl LedgerOptions {
+    pub fn api(&self) -> anyhow::Result<Api> {
+        Api::at(&self.url, self.token.as_deref())
+    }
+}
+
+fn parse_ledger_url(text: &str) -> anyhow::Result<Url> {
+    let url: Url = text.parse()?;
+    let segments_from_end: Vec<_> = url.path().trim_end_matches('/').rsplit('/').collect();
+    let is_ledger =
+        matches!(segments_from_end[..], [_, "ledgers", _, "organizations", "v1", ..]) && url.query().is_none();
+    ensure!(is_ledger, "must end in /v1/organizations/ID/ledgers/ID");
+    Ok(url)
+}
+
+/// The API's error body.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ApiError {
+    pub code: String,
+    pub message: String,
+    pub transaction_id: Option<Uuid>,
+}
+
+impl ApiError {
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.describe().1
     }
 }
 

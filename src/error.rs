@@ -162,6 +162,11 @@ catalogue! {
     InvalidScript = 400 "0048" "Invalid DSL File",
     EmptyScript = 400 "0049" "Empty DSL File",
 
+    InvalidBankFile = 400 "P015" "Invalid Bank File",
+    BankFileConflict = 409 "P016" "Bank File Contradicts Stored Ones",
+    AlreadyMatched = 409 "P017" "Already Matched",
+    Unmatchable = 422 "P018" "Cannot Be Matched",
+
     Busy = 429 "P429" "Ledger Busy",
     Internal = 500 "P500" "Internal Error",
     OutcomeUnknown = 503 "0095" "Outcome Unknown",

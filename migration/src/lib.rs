@@ -35,6 +35,8 @@ impl MigratorTrait for Migrator {
             Box::new(Script { name: "0011_amounts", sql: include_str!("0011_amounts.sql") }),
             Box::new(Script { name: "0012_backdated_sums", sql: include_str!("0012_backdated_sums.sql") }),
             Box::new(OnlyOnSqlite(Script { name: "0013_sqlite_plans", sql: include_str!("0013_sqlite_plans.sql") })),
+            Box::new(Script { name: "0014_accounting", sql: include_str!("0014_accounting.sql") }),
+            Box::new(Script { name: "0015_reconciliation", sql: include_str!("0015_reconciliation.sql") }),
         ]
     }
 }

@@ -6,6 +6,7 @@ mod events;
 mod login;
 mod operations;
 mod probes;
+mod reconciliation;
 mod reports;
 mod transactions;
 
@@ -36,7 +37,7 @@ macro_rules! routes {
 
 routes!(
     (organization, ledger, asset, asset_rate, portfolio, segment, account_type, account, balance),
-    (operation_route, transaction_route, transactions, operations, period, reports),
+    (operation_route, transaction_route, transactions, operations, period, reports, reconciliation),
     (events, webhook, metadata_index, login, admin, probes)
 );
 

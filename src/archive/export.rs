@@ -7,12 +7,13 @@ use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
 use sea_orm::sea_query::{Expr, ExprTrait};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, IsolationLevel, QueryFilter, QueryOrder,
-    QuerySelect, QueryTrait, Select, TransactionTrait,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, EntityTrait, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
+    Select,
 };
 use uuid::Uuid;
 
 use super::{FORMAT, Line, rows, with_tables};
+use crate::entities::account::former as former_account;
 use crate::entities::{
     account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
     transaction_route,
@@ -23,7 +24,7 @@ use crate::posting::{Entry, Head, Kind};
 use crate::store;
 use crate::store::entries::Entries;
 use crate::store::search::id_of;
-use crate::store::tables::{amendment, balance, journal, message};
+use crate::store::tables::{amendment, balance, bank_line, bank_match, bank_statement, journal, message};
 
 /// How many rows are read at a time.
 const PAGE: u64 = 2000;
@@ -42,8 +43,7 @@ pub async fn export(
         "the ledger may have acknowledged postings that are still in the queue. \
          Stop the server, or let the ledger go idle"
     );
-    let isolation = journals.db.is_postgres().then_some(IsolationLevel::RepeatableRead);
-    let db = journals.db.reader.begin_with_config(isolation, None).await?;
+    let db = journals.db.snapshot().await?;
     if journals.db.is_postgres() {
         // Whatever reads the output may be slow, and this transaction locks no row.
         db.execute_unprepared("SET LOCAL idle_in_transaction_session_timeout = 0").await?;

@@ -12,6 +12,7 @@ use uuid::Uuid;
 
 use super::rows::{self, Row};
 use super::with_tables;
+use crate::entities::account::former as former_account;
 use crate::entities::{
     account, account_type, asset, asset_rate, ledger, operation_route, organization, period, portfolio, segment,
     transaction_route,
@@ -22,7 +23,7 @@ use crate::outbox::stream;
 use crate::posting::{BalanceIdentity, BalanceNumber, Entry, Head, Posting};
 use crate::store::recording::EntryRun;
 use crate::store::tables::journal::{self, State};
-use crate::store::tables::{amendment, balance, entry, tag};
+use crate::store::tables::{amendment, balance, bank_line, bank_match, bank_statement, entry, tag};
 use crate::store::tags::TagScope;
 use crate::store::{self, amendments, postings};
 use crate::values::Time;

@@ -20,7 +20,7 @@ use crate::posting::Posting;
 use crate::values::json;
 
 /// The version of the file's format. It rises whenever an older release could not read the file.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -48,7 +48,7 @@ macro_rules! with_tables {
     ($call:ident) => {
         $call! {
             asset, asset_rate, portfolio, segment, account_type, account, balance, operation_route, transaction_route,
-            period
+            period, former_account, bank_statement, bank_line, bank_match
         }
     };
 }

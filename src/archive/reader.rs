@@ -55,7 +55,7 @@ impl<'a> Reader<'a> {
         let line = serde_json::from_str(&text).context("this is not a line that `partida export` writes")?;
         ensure!(matches!(line, Line::Partida { .. }) == (self.line_number == 1), "the header must be the first line");
         let checked = match line {
-            Line::Partida { format: FORMAT, ledger, .. } => {
+            Line::Partida { format: 1..=FORMAT, ledger, .. } => {
                 self.ledger_id = ledger;
                 CheckedLine::Header
             }

@@ -10,6 +10,7 @@ mod ledger;
 mod listener;
 mod peer;
 mod quarantine;
+mod reconcile;
 mod response_body;
 mod serve;
 mod tenant;
@@ -59,6 +60,8 @@ enum Command {
     /// Bring data in from a file
     #[command(subcommand)]
     Import(Import),
+    /// Store a bank's statement, match its lines with an account's operations, and prove its balance
+    Reconcile(reconcile::Options),
     /// Let a halted ledger go on from what its database has, accepting the loss
     Reopen(ledger::Selector),
     /// Say what a copy of a database is for, if it shares Redis or RabbitMQ with the original
@@ -79,9 +82,9 @@ enum Command {
 
 #[derive(Subcommand)]
 enum Import {
-    /// Accounts, from a CSV file with the columns alias, asset and type
+    /// Accounts, from a CSV or XLSX file with the columns alias, asset and type
     Accounts(import::Options),
-    /// Transfers, from a CSV file with the columns from, to, amount and asset
+    /// Transfers, from a CSV or XLSX file with the columns from, to, amount and asset
     Postings {
         #[command(flatten)]
         options: import::Options,
@@ -133,6 +136,7 @@ async fn run(command: Command) -> anyhow::Result<()> {
             import::postings(options, posting_options).await
         }
         Command::Import(Import::Ledger(options)) => archive::import(&start_up()?, options).await,
+        Command::Reconcile(options) => reconcile::run(options).await,
         Command::Reopen(selector) => {
             let db = selector.database(&start_up()?).await?;
             let ledger_id = selector.ledger_id;

@@ -11,7 +11,7 @@ use poem::http::StatusCode;
 use super::error::{PageError, Result};
 use super::history::{History, Point};
 use super::ui::{self, Detail};
-use crate::values::Total;
+use crate::values::{Calendar, Total};
 
 const LINE_COLOR: RGBColor = RGBColor(15, 118, 110);
 const GRID_COLOR: RGBColor = RGBColor(229, 231, 235);
@@ -33,10 +33,11 @@ struct Size {
 
 /// Renders the chart in two sizes, of which the style sheet shows one. Scaling a single SVG down to a phone's width
 /// would make its labels too small to read.
-pub fn render(history: &History, asset: &str) -> Result<Html> {
+pub fn render(history: &History, asset: &str, calendar: &Calendar) -> Result<Html> {
     let points = &history.points;
-    let svg = |size| draw(points, size).map_err(|error| PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error));
-    let describe = |point: &Point| format!("{} on {}", point.balance, point.time.0.date_naive());
+    let svg =
+        |size| draw(points, calendar, size).map_err(|error| PageError::new(StatusCode::INTERNAL_SERVER_ERROR, error));
+    let describe = |point: &Point| format!("{} on {}", point.balance, calendar.day_of(point.time));
     let label = format!("The balance went from {} to {}", describe(&points[0]), describe(&points[points.len() - 1]));
     let lowest = points.iter().map(|point| point.balance.clone()).min().unwrap_or_default();
     let highest = points.iter().map(|point| point.balance.clone()).max().unwrap_or_default();
@@ -54,11 +55,12 @@ pub fn render(history: &History, asset: &str) -> Result<Html> {
     })
 }
 
-fn draw(points: &[Point], size: Size) -> std::result::Result<String, Box<dyn Error>> {
-    let start = points[0].time.0;
+fn draw(points: &[Point], calendar: &Calendar, size: Size) -> std::result::Result<String, Box<dyn Error>> {
+    let local = |point: &Point| calendar.local(point.time).naive_local();
+    let start = local(&points[0]);
     let exponent = unit_exponent(points);
     let days_since_start =
-        |point: &Point| (point.time.0 - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
+        |point: &Point| (local(point) - start).as_seconds_f64() / TimeDelta::days(1).as_seconds_f64();
     let height = |point: &Point| (approximate(&point.balance) / 10_f64.powi(exponent)).round() as i64;
 
     // A balance stays as it is until the next operation, so the line goes in steps.
@@ -149,7 +151,7 @@ fn the_axis_is_labelled_exactly_at_any_size() {
         let point =
             |time: &str, balance: &str| Point { time: time.parse().unwrap(), balance: balance.parse().unwrap() };
         let points = [point("2024-05-06", "0"), point("2024-05-07", amount)];
-        let svg = draw(&points, WIDE).unwrap();
+        let svg = draw(&points, &Calendar::default(), WIDE).unwrap();
         assert!(svg.contains(&format!("{label}\n</text>")), "{amount}: {svg}");
     }
 }

@@ -63,7 +63,7 @@ fn destination<'a>(delivery: &Delivery, webhooks: &'a [Webhook]) -> &'a str {
 }
 
 fn row(request: &PageRequest, delivery: &Delivery, webhooks: &[Webhook]) -> [Html; 5] {
-    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".to_html(), ui::timestamp);
+    let time_or_dash = |time: Option<Time>| time.map_or_else(|| "—".to_html(), |time| ui::timestamp(request, time));
     let is_failing = delivery.state == "failing";
     [
         html! {

@@ -66,10 +66,10 @@ pub async fn read(request: &PageRequest, wants_every_operation: bool) -> Result<
     // Reading end-of-day balances does not, unless operations were backdated across those days, as by an import. It is
     // not known beforehand which is faster, so both run and the first to finish is used.
     let present = Time::now().min(builder.closing.time).max(builder.read_until);
-    let first_day = builder.read_until.0.date_naive();
+    let [first_day, last_day] = [builder.read_until, present].map(|time| request.calendar().day_of(time).0);
     let end_of_day_balances = tokio::select! {
         done = builder.read_more_pages(request, usize::MAX) => done.map(|()| Vec::new())?,
-        points = end_of_day_balances(request, first_day, present.0.date_naive()) => points?,
+        points = end_of_day_balances(request, first_day, last_day) => points?,
         () = tokio::time::sleep(TIMEOUT) => return Ok(None),
     };
     for point in end_of_day_balances {

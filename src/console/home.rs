@@ -51,7 +51,7 @@ async fn entity_list(request: &PageRequest, path: &str, empty: Html) -> Result<H
             (empty)
         } @else {
             ul.entity-list {
-                @for NamedEntity { id, name } in &items {
+                @for NamedEntity { id, name, .. } in &items {
                     @let href = request.url(&format!("{path}/{id}"), &[]);
                     li { a.entity href=(href) { strong { (name) } small { (id) } } }
                 }

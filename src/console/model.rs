@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use uuid::Uuid;
 
+use crate::posting::LedgerSettings;
 use crate::values::json::Exact;
 use crate::values::{Amount, Time, Total};
 
@@ -23,6 +24,8 @@ pub struct NamedEntity {
     pub id: Uuid,
     #[serde(alias = "legalName")]
     pub name: String,
+    /// Only a ledger has these.
+    pub settings: Option<LedgerSettings>,
 }
 
 #[derive(Deserialize)]

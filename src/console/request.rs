@@ -15,7 +15,8 @@ use super::query::{self, QueryPairs};
 use super::{PATH, session};
 use crate::error::Code;
 use crate::http::upload;
-use crate::values::Time;
+use crate::posting::LedgerSettings;
+use crate::values::{Calendar, Time};
 
 const FORM_BYTES_MAX: usize = 64 << 10;
 
@@ -57,8 +58,12 @@ impl PageRequest {
             uri: http_request.uri().clone(),
             fields: fields.map(|(name, value)| (name.into(), value.trim().into())).collect(),
             entity_id: path_id("id")?.unwrap_or_default(),
-            organization: path_id("organization")?.map(|id| NamedEntity { id, name: "Organization".into() }),
-            ledger: path_id("ledger")?.map(|id| NamedEntity { id, name: "Ledger".into() }),
+            organization: path_id("organization")?.map(|id| NamedEntity {
+                id,
+                name: "Organization".into(),
+                settings: None,
+            }),
+            ledger: path_id("ledger")?.map(|id| NamedEntity { id, name: "Ledger".into(), settings: None }),
             error: None,
         })
     }
@@ -83,6 +88,12 @@ impl PageRequest {
             Err(error) if error.is(Code::TooLittleScope) => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    /// Times are shown in UTC outside a ledger, and to a viewer who may not read the ledger.
+    pub fn calendar(&self) -> Calendar {
+        let settings = self.ledger.as_ref().and_then(|ledger| ledger.settings.as_ref());
+        settings.map(LedgerSettings::calendar).unwrap_or_default()
     }
 
     pub fn with_error(self, error: PageError) -> Self {

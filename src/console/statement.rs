@@ -21,7 +21,7 @@ const DEFAULT_PERIOD: Days = Days::new(31);
 /// Writes the default period and balance into the request's fields, so that the form, the page and the CSV file all use
 /// the same values.
 pub fn normalize_filters(request: &mut PageRequest) -> Result<()> {
-    let end = request.date_field("end_date")?.unwrap_or_else(|| Time::now().0.date_naive());
+    let end = request.date_field("end_date")?.unwrap_or_else(|| request.calendar().day_of(Time::now()).0);
     let month_before = NaiveDate::max(end - DEFAULT_PERIOD, Time::FIRST.0.date_naive());
     let start = request.date_field("start_date")?.unwrap_or(month_before);
     request.set_field("start_date", start);
@@ -66,7 +66,7 @@ pub async fn table(request: &PageRequest, asset: &str) -> Result<Html> {
         let title = if line.description.is_empty() { "Transaction" } else { &line.description };
         let is_increase = line.change > Total::ZERO;
         [
-            ui::timestamp(line.date),
+            ui::timestamp(request, line.date),
             transactions::link_with_date(request, line.transaction_id, title, line.date),
             ui::status_badge(&line.r#type),
             ui::number(&line.amount, asset),
@@ -76,7 +76,11 @@ pub async fn table(request: &PageRequest, asset: &str) -> Result<Html> {
     });
     let columns =
         [WideText("Date"), Text("Description"), Text("Type"), Number("Amount"), Number("Change"), Number("Balance")];
-    let period = format!("{} to {}", ui::format_date(statement.start_date), ui::format_date(statement.end_date));
+    let period = format!(
+        "{} to {}",
+        ui::format_date(request, statement.start_date),
+        ui::format_date(request, statement.end_date)
+    );
     // A statement can only be paged forwards. An empty cursor leads back to its first page.
     let is_first_page = request.field("cursor").is_empty();
     let first = PagerLink { label: "First page", value: if is_first_page { None } else { Some(String::new()) } };

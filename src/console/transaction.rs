@@ -37,19 +37,19 @@ fn details(request: &PageRequest, transaction: &Transaction) -> Html {
     let mut details = vec![
         Detail::new("Amount", ui::money(transaction.amount, asset)),
         Detail::new("Status", ui::status_badge(status)),
-        Detail::new(date_label, ui::timestamp(transaction.created_at)),
+        Detail::new(date_label, ui::timestamp(request, transaction.created_at)),
     ];
     // The destination of a hold has no leg until the hold is captured, so it is named here.
     if matches!(status, "PENDING" | "CANCELED") {
         details.push(Detail::new("For", transaction.destination.join(", ")));
     }
     if was_held && status != "PENDING" {
-        details.push(Detail::new("Settled", ui::timestamp(transaction.updated_at)));
+        details.push(Detail::new("Settled", ui::timestamp(request, transaction.updated_at)));
     }
     if status == "PENDING"
         && let Some(expires_at) = transaction.expires_at
     {
-        details.push(Detail::new("Expires", ui::timestamp(expires_at)));
+        details.push(Detail::new("Expires", ui::timestamp(request, expires_at)));
     }
     if let Some(refunded) = transaction.refunded_amount {
         details.push(Detail::new("Refunded", ui::money(refunded, asset)));
@@ -66,7 +66,7 @@ pub async fn confirm(request: &PageRequest, transaction: &Transaction) -> Result
     let page = format!("transactions/{}", transaction.id);
     let details = [
         Detail::new("Transaction", transaction.id.to_string()),
-        Detail::new("Date", ui::timestamp(transaction.updated_at)),
+        Detail::new("Date", ui::timestamp(request, transaction.updated_at)),
     ];
     let fallback = html! { (outcome_alert(transaction)) (ui::card("", ui::description_list(details))) };
     confirmation::show(request, Confirmation { page: &page, required_api_paths: &[&page], fallback }).await

@@ -40,7 +40,8 @@ pub async fn search(mut request: PageRequest) -> Result<Response> {
         }
         (ui::or_error(results))
     };
-    layout::page(&request, Heading::new("Transactions", "Last posted first. Times are UTC."), ui::card("", content))
+    let subtitle = format!("Last posted first. Times are {}.", request.calendar().zone);
+    layout::page(&request, Heading::new("Transactions", &subtitle), ui::card("", content))
 }
 
 async fn search_results(request: &mut PageRequest) -> Result<Html> {
@@ -95,7 +96,7 @@ pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Html {
         let source = summarize_aliases(&transaction.source);
         let destination = summarize_aliases(&transaction.destination);
         [
-            ui::timestamp(transaction.created_at),
+            ui::timestamp(request, transaction.created_at),
             link_with_date(request, transaction.id, &title(transaction), transaction.created_at),
             html! { span.muted { (source) " → " (destination) } },
             ui::status_badge(&transaction.status.code),
@@ -109,7 +110,7 @@ pub fn table(request: &PageRequest, transactions: &[Transaction]) -> Html {
 pub fn link_with_date(request: &PageRequest, id: Uuid, title: &str, date: Time) -> Html {
     html! {
         (ui::link(title, &request.url(&format!("transactions/{id}"), &[])))
-        small.for-narrow { (ui::timestamp(date)) }
+        small.for-narrow { (ui::timestamp(request, date)) }
     }
 }
 

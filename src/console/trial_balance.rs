@@ -44,7 +44,7 @@ pub async fn show(mut request: PageRequest) -> Result<Response> {
     };
     let subtitle = match request.field("date") {
         "" => "As the books stand now.".into(),
-        date => format!("As the books stood at the end of {date}, UTC."),
+        date => format!("As the books stood at the end of {date}, in the ledger's time zone."),
     };
     let page = layout::page(&request, Heading::new("Trial balance", &subtitle), ui::card("", content))?;
     Ok(if starts_download { csv_download().start_after_load(&request, page) } else { page })

@@ -34,6 +34,13 @@ pub async fn row<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
     batch(&scope, vec![Ok(new)], OnRefusal::KeepOthers).await?.remove(0)
 }
 
+/// Checks a body and makes its row, which is not stored.
+pub async fn dry_run<R: Resource>(path: RequestPath, new: R::New) -> Result<R> {
+    let scope = R::Scope::of(&path, R::Scope::UNKNOWN).await?;
+    let change = Change::begin(&scope, R::CREATE_LOCK).await?;
+    R::build(&change, &scope, new, Uuid::now_v7().into(), Time::now()).await
+}
+
 /// Creates rows with their events, in one commit. An item that has been refused already keeps its place.
 pub async fn batch<R: Resource>(
     scope: &R::Scope,

@@ -3,9 +3,10 @@
 use super::prelude::*;
 use crate::outbox::stream;
 use crate::posting::{Accounting, Kind, LedgerSettings};
-use crate::store::balances;
 use crate::store::tables::{balance, journal, posting};
+use crate::store::{balances, change_lock, rules};
 use crate::tenancy::InOrganization;
+use crate::values::Zone;
 
 /// A set of books. Money never moves between ledgers.
 #[derive(Clone, Debug, PartialEq, DeriveEntityModel, Object)]
@@ -33,11 +34,14 @@ pub struct Model {
 
 crate::store::tables::no_relations!();
 
-/// A setting that is absent stays as it is, and one that is null goes back to false.
+/// A setting that is absent stays as it is, and one that is null goes back to its default.
 #[derive(Object)]
 struct LedgerSettingsPatch {
     #[oai(nullable)]
     accounting: MaybeUndefined<AccountingPatch>,
+    /// An IANA name such as `America/Sao_Paulo`. By default `UTC`. Closed periods keep the zone that they have.
+    #[oai(nullable, validator(max_length = 100))]
+    timezone: MaybeUndefined<String>,
 }
 
 #[derive(Object)]
@@ -84,6 +88,10 @@ impl Resource for Model {
     const UNIQUE: Option<Uniqueness> = Some(Uniqueness { fields: "name", refusal: Code::LedgerNameTaken });
 
     async fn build(_: &Change, organization: &InOrganization, new: NewLedger, id: LedgerId, now: Time) -> Result<Self> {
+        let mut settings = LedgerSettings::default();
+        if let Some(sent) = new.settings {
+            sent.apply_to(&mut settings, None)?;
+        }
         Ok(Self {
             id,
             organization_id: organization.id,
@@ -91,7 +99,7 @@ impl Resource for Model {
             search_name: search_form(&new.name),
             name: new.name,
             status: Status::or_active(new.status),
-            settings: new.settings.map(|sent| sent.merged_with(&LedgerSettings::default())).unwrap_or_default(),
+            settings,
             metadata: Metadata::stored(new.metadata),
             created_at: now,
             updated_at: now,
@@ -150,28 +158,38 @@ impl Patch<Model> for LedgerPatch {
 }
 
 impl Patch<Model> for LedgerSettingsPatch {
-    async fn apply(self, row: &mut Model, _: &Change, _: &InOrganization) -> Result<()> {
-        row.settings = self.merged_with(&row.settings);
-        Ok(())
+    async fn apply(self, row: &mut Model, change: &Change, _: &InOrganization) -> Result<()> {
+        // This lock keeps a period from being closed meanwhile.
+        change_lock::lock(&change.db, row.id.into(), LockMode::Exclusive).await?;
+        self.apply_to(&mut row.settings, rules::closed_through(&change.db, row.id).await?)
     }
 }
 
 impl LedgerSettingsPatch {
-    fn merged_with(self, old: &LedgerSettings) -> LedgerSettings {
+    fn apply_to(self, settings: &mut LedgerSettings, closed_through: Option<Time>) -> Result<()> {
         let flag = |sent, old| match sent {
             MaybeUndefined::Undefined => old,
             MaybeUndefined::Null => false,
             MaybeUndefined::Value(flag) => flag,
         };
-        let accounting = match self.accounting {
-            MaybeUndefined::Undefined => old.accounting.clone(),
+        let old = &settings.accounting;
+        settings.accounting = match self.accounting {
+            MaybeUndefined::Undefined => old.clone(),
             MaybeUndefined::Null => Accounting::default(),
             MaybeUndefined::Value(sent) => Accounting {
-                validate_account_type: flag(sent.validate_account_type, old.accounting.validate_account_type),
-                validate_routes: flag(sent.validate_routes, old.accounting.validate_routes),
+                validate_account_type: flag(sent.validate_account_type, old.validate_account_type),
+                validate_routes: flag(sent.validate_routes, old.validate_routes),
             },
         };
-        LedgerSettings { accounting }
+        let zone = match self.timezone {
+            MaybeUndefined::Undefined => return Ok(()),
+            MaybeUndefined::Null => Zone::default(),
+            MaybeUndefined::Value(name) => {
+                name.parse().map_err(|error| Code::InvalidSetting.field("timezone", error))?
+            }
+        };
+        settings.change_timezone(zone, closed_through);
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use sea_orm::{Condition, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, 
 use uuid::Uuid;
 
 use super::Listed;
-use super::parameters::{Parameters, SDK_DATES};
+use super::parameters::Parameters;
 use super::query::METADATA_PREFIX;
 use crate::error::{Code, Result};
 use crate::posting::ids_at;
@@ -127,8 +127,7 @@ pub struct Filters {
 }
 
 impl Filters {
-    pub(super) fn parse<L: Listed>(parameters: &Parameters) -> Result<Self> {
-        let dates = dates(parameters)?;
+    pub(super) fn parse<L: Listed>(parameters: &Parameters, dates: Option<[Time; 2]>) -> Result<Self> {
         let mut conditions =
             Condition::all().add_option(dates.map(|[start, end]| Expr::col(L::DATE_COLUMN).between(start, end)));
         if L::HAS_DATED_IDS
@@ -192,29 +191,4 @@ impl Filters {
         }
         Ok(rows.filter(conditions))
     }
-}
-
-/// Midaz's API wants both dates or neither. Its SDKs, which spell them differently, let either be left out.
-fn dates(parameters: &Parameters) -> Result<Option<[Time; 2]>> {
-    let start = parameters.any_of(&["start_date", SDK_DATES[0]])?;
-    let end = parameters.any_of(&["end_date", SDK_DATES[1]])?;
-    let may_be_open = start.or(end).is_some_and(|sent| SDK_DATES.contains(&sent.name));
-    match period(start.map(|sent| sent.value), end.map(|sent| sent.value))? {
-        [None, None] => Ok(None),
-        [Some(start), Some(end)] => Ok(Some([start, end])),
-        [start, end] if may_be_open => Ok(Some([start.unwrap_or(Time::FIRST), end.unwrap_or(Time::LAST)])),
-        _ => Err(Code::OneDateOnly.because("Give both `start_date` and `end_date`, or neither.")),
-    }
-}
-
-/// Reads `start_date` and `end_date`.
-pub fn period(start: Option<&str>, end: Option<&str>) -> Result<[Option<Time>; 2]> {
-    let start = start.map(str::parse).transpose().map_err(|error| Code::InvalidDate.field("start_date", error))?;
-    let end = end.map(Time::parse_end).transpose().map_err(|error| Code::InvalidDate.field("end_date", error))?;
-    if let (Some(start), Some(end)) = (start, end)
-        && start > end
-    {
-        return Err(Code::DatesReversed.field("start_date", "is after `end_date`"));
-    }
-    Ok([start, end])
 }

@@ -3,28 +3,32 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use poem::{Request, RequestBody};
+use poem::{FromRequest, Request, RequestBody};
 use poem_openapi::registry::{MetaParamIn, MetaSchema, MetaSchemaRef, Registry};
 use poem_openapi::types::{ParseFromJSON, ToJSON, Type};
 use poem_openapi::{ApiExtractor, ApiExtractorType, Enum, ExtractParamOptions};
 use sea_orm::{ConnectionTrait, DatabaseConnection, EntityTrait, QueryFilter, QueryOrder, Select};
 use uuid::Uuid;
 
+use super::dates::DateRange;
 use super::filter::{Filter, Filters};
 use super::page::{LIMIT_DEFAULT, Page, write_cursor};
 use super::pagination::{Cursor, CursorDirection, Pagination, PagingStyle};
 use super::parameters::{Parameters, SDK_DATES, SDK_SORT_FIELD, SDK_SORT_ORDER};
 use super::query::ANY_METADATA;
-use super::{Count, Service, schema};
+use super::{Count, RequestPath, Service, schema};
 use crate::error::Result;
 use crate::registry::Permit;
 use crate::store::search::{Candidates, id_of, page_of};
 use crate::store::sql::Folded;
 use crate::tenancy::Tenant;
-use crate::values::Time;
+use crate::values::{Calendar, Time};
 
 /// The number of rows that are read at a time only to be skipped.
 const SKIPPED_AT_ONCE: u64 = 1000;
+
+const DATES_DESCRIPTION: &str =
+    "Bounds `createdAt`, inclusively. Give both or neither. Without an offset it is in the ledger's time zone.";
 
 /// Says how a list is paged, and which filters it takes.
 pub trait Listed: Send {
@@ -213,7 +217,7 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
             properties.extend(sdk_names.map(|name| (name, schema::unpublished())));
         }
         let dates = ["start_date", "end_date"];
-        properties.extend(dates.map(|name| (name, text("Bounds `createdAt`, inclusively. Give both or neither."))));
+        properties.extend(dates.map(|name| (name, text(DATES_DESCRIPTION))));
         // These are unpublished, because a generated client would send the default `limit` and so cut the list short.
         if L::PAGING == PagingStyle::Optional {
             for (_, property) in &mut properties {
@@ -230,11 +234,25 @@ impl<'a, L: Listed> ApiExtractor<'a> for Listing<L> {
     async fn from_request(request: &'a Request, _: &mut RequestBody, _: ExtractParamOptions<()>) -> poem::Result<Self> {
         let parameters = Parameters(request.params()?);
         let pagination = Pagination::parse::<L>(&parameters, Service::of(request)?.platform.policy.page_size_max)?;
-        let filters = Filters::parse::<L>(&parameters)?;
+        let dates = match DateRange::of_list(&parameters)? {
+            Some(range) => Some(resolve(range, request).await?),
+            None => None,
+        };
+        let filters = Filters::parse::<L>(&parameters, dates)?;
         let slot = match request.data::<Arc<Tenant>>() {
             Some(tenant) if L::PAGING != PagingStyle::Optional => tenant.slow_query_slot().await,
             _ => None,
         };
         Ok(Self { pagination, filters, _slot: slot, listed: PhantomData })
     }
+}
+
+/// Dates are in the zone of the ledger that the path names. Outside a ledger they are in UTC.
+async fn resolve(range: DateRange, request: &Request) -> poem::Result<[Time; 2]> {
+    let calendar = match RequestPath::from_request_without_body(request).await {
+        Ok(path) if path.has("ledger_id") && !range.is_exact() => path.ledger().await?.calendar().await?,
+        _ => Calendar::default(),
+    };
+    let [start, end] = range.resolve(&calendar)?;
+    Ok([start.unwrap_or(Time::FIRST), end.unwrap_or(Time::LAST)])
 }

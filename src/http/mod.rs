@@ -2,6 +2,7 @@
 
 pub mod body;
 mod cors;
+pub mod dates;
 pub mod edge;
 pub mod filter;
 pub mod guard;

@@ -33,6 +33,10 @@ pub struct RequestPath {
 }
 
 impl RequestPath {
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|known| known == name)
+    }
+
     /// Panics if the route has no parameter of this name.
     pub fn text(&self, name: &str) -> &str {
         let index = self.names.iter().position(|known| known == name);

@@ -35,12 +35,15 @@ pub struct AllowedParameters {
     unpublished: Vec<String>,
     /// The fields of the operation's body, to tell a client that sent one of them in the query.
     body_fields: Vec<&'static str>,
+    /// Those that may be given several times.
+    lists: Vec<&'static str>,
 }
 
 impl AllowedParameters {
     pub fn of(operation: &MetaOperation) -> Self {
         let mut published = Vec::new();
         let mut unpublished = Vec::new();
+        let mut lists = Vec::new();
         for parameter in operation.params.iter().filter(|parameter| parameter.in_type == MetaParamIn::Query) {
             if !parameter.schema.is_object() {
                 published.push(parameter.name.clone());
@@ -49,10 +52,16 @@ impl AllowedParameters {
             for (name, property) in &parameter.schema.unwrap_inline().properties {
                 let names = if schema::is_unpublished(property) { &mut unpublished } else { &mut published };
                 names.push(name.to_string());
+                lists.extend(property.is_array().then_some(*name));
             }
         }
         let bodies = operation.request.iter().flat_map(|request| &request.content);
-        Self { published, unpublished, body_fields: bodies.flat_map(|body| schema::fields(&body.schema)).collect() }
+        Self {
+            published,
+            unpublished,
+            lists,
+            body_fields: bodies.flat_map(|body| schema::fields(&body.schema)).collect(),
+        }
     }
 
     pub fn check(&self, query: &str) -> Result<()> {
@@ -65,7 +74,7 @@ impl AllowedParameters {
             if !self.takes(if is_metadata { ANY_METADATA } else { &name }) {
                 return Err(self.unknown(&name));
             }
-            if seen.contains(&name) {
+            if seen.contains(&name) && !self.lists.contains(&&*name) {
                 return Err(refusal(&name, "must be given once"));
             }
             // An empty cursor is the start of a list, and metadata can be an empty string.

@@ -77,23 +77,22 @@ impl<T: Type, const STATUS: u16> ApiResponse for Reply<T, STATUS> {
     }
 }
 
-/// The results of a batch of creates.
-pub struct BatchReply<T> {
+/// The answer to a request that may succeed without creating anything.
+pub struct CreatedOrNot<T> {
     pub reply: Reply<T>,
     pub has_created: bool,
 }
 
-impl<T> IntoResponse for BatchReply<T> {
+impl<T> IntoResponse for CreatedOrNot<T> {
     fn into_response(self) -> Response {
         json(if self.has_created { 201 } else { 200 }, self.reply.0)
     }
 }
 
-impl<T: Type> ApiResponse for BatchReply<T> {
+impl<T: Type> ApiResponse for CreatedOrNot<T> {
     fn meta() -> MetaResponses {
         let mut meta = Created::<T>::meta();
-        let all_refused = describe(Some(200), "Nothing was created: every item was refused", T::schema_ref());
-        meta.responses.extend(all_refused.responses);
+        meta.responses.extend(describe(Some(200), "Nothing was created", T::schema_ref()).responses);
         meta
     }
 

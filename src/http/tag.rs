@@ -20,6 +20,7 @@ pub enum Tag {
     Operations,
     Periods,
     Reports,
+    Reconciliation,
     Events,
     Webhooks,
     Settings,

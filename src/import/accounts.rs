@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::report::Report;
-use super::sheet::column::{Column, looks_like_alias, looks_like_asset};
-use super::sheet::{RecordStart, Row, Sheet};
-use super::{ApiError, BATCH_BYTES_MAX, BATCH_LINES_MAX, Fault, Importer, Outcome, digest, spelling};
-use crate::client::{Api, ensure_success, send_with_retries, text};
+use super::{BATCH_BYTES_MAX, BATCH_LINES_MAX, Importer, Outcome, digest, spelling};
+use crate::client::{Api, ApiError, ensure_success, send_with_retries, text};
 use crate::entities::account::check_alias;
 use crate::error::Code;
+use crate::files::Fault;
+use crate::files::sheet::column::{Column, looks_like_alias, looks_like_asset};
+use crate::files::sheet::{RecordStart, Row, Sheet};
 use crate::values::json::Exact;
 
 pub const COLUMNS: &[Column] = &[

@@ -1,14 +1,11 @@
-//! Imports accounts and postings from CSV, through the HTTP API.
+//! Imports accounts and postings from CSV or XLSX, through the HTTP API.
 //!
 //! An import makes two passes. The first checks every line, and only if none has a fault does the second send the new
 //! ones. Nothing is remembered between runs: the server is asked what it already has, by alias or by idempotency key.
 
 mod accounts;
-mod amount;
-mod date;
 mod postings;
 mod report;
-mod sheet;
 mod spelling;
 
 use std::fs;
@@ -16,18 +13,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
-use serde::Deserialize;
-use url::Url;
-use uuid::Uuid;
 
 use self::accounts::AccountImporter;
 use self::postings::PostingImporter;
 pub use self::postings::PostingOptions;
 use self::report::{Counts, Pass, Report};
-use self::sheet::column::Column;
-use self::sheet::{RecordStart, Sheet, SheetOptions};
-use crate::client::Api;
-use crate::error::Code;
+use crate::client::LedgerOptions;
+use crate::files::Fault;
+use crate::files::options::SheetOptions;
+use crate::files::sheet::column::Column;
+use crate::files::sheet::{RecordStart, Sheet};
 use crate::terminal::printable;
 
 /// The API takes at most this many transactions or accounts in one batch.
@@ -37,23 +32,16 @@ const BATCH_BYTES_MAX: usize = 2 << 20;
 
 #[derive(Args)]
 pub struct Options {
-    /// The CSV file
+    /// The CSV or XLSX file
     file: PathBuf,
-    /// The ledger, as http://HOST/v1/organizations/ID/ledgers/ID
-    #[arg(long, value_name = "LEDGER_URL", value_parser = parse_ledger_url)]
-    url: Url,
-    /// Sent as a bearer token
-    #[arg(long, env = "LEDGER_TOKEN", hide_env_values = true)]
-    token: Option<String>,
+    #[command(flatten)]
+    ledger: LedgerOptions,
     /// Check the file and change nothing
     #[arg(long)]
     check: bool,
     #[command(flatten)]
     sheet: SheetOptions,
 }
-
-/// A message that tells the user what is wrong with a file or a line, and how to put it right.
-type Fault = String;
 
 /// What happened to a line or, during the check, what would happen to it.
 enum Outcome {
@@ -63,21 +51,6 @@ enum Outcome {
     /// The payer lacks the funds. The check allows this, since an earlier line of the file may bring them.
     Unfunded(Fault),
     Refused(Fault),
-}
-
-/// The API's error body.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ApiError {
-    code: String,
-    message: String,
-    transaction_id: Option<Uuid>,
-}
-
-impl ApiError {
-    fn is(&self, code: Code) -> bool {
-        self.code == code.describe().1
-    }
 }
 
 /// Checks and sends the lines of one kind of file. A line is identified by its index in `starts`.
@@ -95,7 +68,7 @@ trait Importer {
 pub async fn accounts(options: Options) -> anyhow::Result<()> {
     let run = async {
         let sheet = open_sheet(&options, accounts::COLUMNS)?;
-        let api = Api::at(&options.url, options.token.as_deref())?;
+        let api = options.ledger.api()?;
         import(&options, &sheet, AccountImporter::new(api, &sheet).await?).await
     };
     run.await.map_err(printable_error)
@@ -104,8 +77,8 @@ pub async fn accounts(options: Options) -> anyhow::Result<()> {
 pub async fn postings(options: Options, posting_options: PostingOptions) -> anyhow::Result<()> {
     let run = async {
         let sheet = open_sheet(&options, postings::COLUMNS)?;
-        let api = Api::at(&options.url, options.token.as_deref())?;
-        import(&options, &sheet, PostingImporter::new(api, &sheet, &posting_options)?).await
+        let api = options.ledger.api()?;
+        import(&options, &sheet, PostingImporter::new(api, &sheet, &posting_options).await?).await
     };
     run.await.map_err(printable_error)
 }
@@ -168,13 +141,4 @@ type Digest = [u8; 16];
 
 fn digest(text: &str) -> Digest {
     *blake3::hash(text.as_bytes()).as_bytes().first_chunk().expect("a hash has 32 bytes")
-}
-
-fn parse_ledger_url(text: &str) -> anyhow::Result<Url> {
-    let url: Url = text.parse()?;
-    let segments_from_end: Vec<_> = url.path().trim_end_matches('/').rsplit('/').collect();
-    let is_ledger =
-        matches!(segments_from_end[..], [_, "ledgers", _, "organizations", "v1", ..]) && url.query().is_none();
-    ensure!(is_ledger, "must end in /v1/organizations/ID/ledgers/ID");
-    Ok(url)
 }

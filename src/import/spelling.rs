@@ -5,9 +5,9 @@
 use chrono::{Datelike, NaiveDate};
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 
-use super::amount::{self, DecimalMark};
-use super::date;
-use super::sheet::{to_nfc, unescaped};
+use crate::files::amount::{self, DecimalMark};
+use crate::files::date;
+use crate::files::sheet::{to_nfc, unescaped};
 use crate::values::{Amount, Time};
 
 /// Excel saves a whole number of this many digits with an exponent, and keeps six of them.

@@ -207,7 +207,7 @@ impl Draft<'_> {
 
 impl Books for Draft<'_> {
     fn rules(&self) -> LedgerRules {
-        self.ledger.rules.ledger.unwrap_or_default()
+        self.ledger.rules.ledger.clone().unwrap_or_default()
     }
 
     fn balance(&self, address: &Address) -> Option<&Balance> {

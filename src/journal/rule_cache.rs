@@ -72,9 +72,9 @@ impl RuleCache {
 
     /// Reads whatever of the needs is missing. All of it stays until the next [`RuleCache::shrink`].
     pub async fn load(&mut self, records: &dyn Records, ledger_id: LedgerId, needs: Needs<'_>) -> Result<()> {
-        let ledger = match self.ledger {
+        let ledger = match &mut self.ledger {
             Some(ledger) => ledger,
-            None => *self.ledger.insert(records.ledger_rules(ledger_id).await?),
+            missing => missing.insert(records.ledger_rules(ledger_id).await?),
         };
 
         let mut route_ids = needs.route_ids(ledger.validates_routes);

@@ -8,7 +8,7 @@ use crate::error::{Code, Result};
 use crate::posting::Kind;
 use crate::values::api_type;
 
-const ENTITIES: [&str; 15] = [
+const ENTITIES: [&str; 17] = [
     "organization",
     "ledger",
     "asset",
@@ -24,6 +24,8 @@ const ENTITIES: [&str; 15] = [
     "operation",
     "period",
     "metadata_index",
+    "bank_statement",
+    "bank_match",
 ];
 const PATTERNS_MAX: usize = 64;
 

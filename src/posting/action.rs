@@ -5,7 +5,7 @@ use poem_openapi::Object;
 use super::{Address, Direction, Kind, Labels, Leg, Message};
 use crate::error::{Code, Result};
 use crate::ids::PostingId;
-use crate::values::{Amount, Time};
+use crate::values::{Amount, WrittenTime};
 
 /// This counts both sides together. A mass payout fits, and one transaction cannot stall a ledger for long.
 pub const LEGS_MAX: usize = 1000;
@@ -40,8 +40,8 @@ pub struct Transfer {
     pub asset: String,
     pub amount: Amount,
     pub kind: Kind,
-    pub effective_at: Option<Time>,
-    pub expires_at: Option<Time>,
+    pub effective_at: Option<WrittenTime>,
+    pub expires_at: Option<WrittenTime>,
     pub labels: Labels,
     pub legs: Vec<Leg<LegRequest>>,
     pub messages: Vec<Message>,

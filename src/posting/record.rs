@@ -81,6 +81,9 @@ impl Kind {
     /// Every other kind opens a transaction.
     pub const UNLISTED: [Self; 4] = [Self::Commit, Self::Cancel, Self::Barrier, Self::Batch];
 
+    /// These move money for good. A hold only sets it aside, and an annotation moves none.
+    pub const PAYING: [Self; 5] = [Self::Direct, Self::Commit, Self::Revert, Self::Block, Self::Unblock];
+
     pub fn opens(self) -> bool {
         !Self::UNLISTED.contains(&self)
     }

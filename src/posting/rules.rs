@@ -9,7 +9,7 @@ use super::{
 };
 use crate::error::{Code, Error, Result};
 use crate::ids::{PostingId, RouteId};
-use crate::values::Amount;
+use crate::values::{Amount, Calendar};
 
 /// A ledger as it stands just before the posting.
 pub trait Books {
@@ -32,7 +32,7 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     let unknown = |id| Code::NotFound.because(format!("This ledger has no transaction {id}."));
     let subject = |id| books.transaction(id).ok_or_else(|| unknown(id));
     let (mut posting, hold) = match *action {
-        Action::Transfer(ref transfer) => (open_transaction(transfer, books, stamp)?, None),
+        Action::Transfer(ref transfer) => (open_transaction(transfer, books, &rules.calendar, stamp)?, None),
         Action::Revert(id, amount) => (follow_up::revert(&subject(id)?, amount, books, stamp)?, None),
         Action::Commit(id, amount) => {
             let hold = subject(id)?;
@@ -67,9 +67,11 @@ pub fn decide(action: &Action, books: &impl Books, stamp: Stamp) -> Result<Posti
     Ok(posting)
 }
 
-fn open_transaction(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Result<Posting> {
+fn open_transaction(transfer: &Transfer, books: &impl Books, calendar: &Calendar, stamp: Stamp) -> Result<Posting> {
     let is_hold = transfer.kind == Kind::Hold;
-    match (transfer.effective_at, transfer.expires_at) {
+    let effective_at = transfer.effective_at.map(|written| calendar.start(written));
+    let expires_at = transfer.expires_at.map(|written| calendar.start(written));
+    match (effective_at, expires_at) {
         (Some(date), _) if date > stamp.time => {
             return Err(Code::FutureDate.field("transactionDate", "is in the future"));
         }
@@ -105,10 +107,10 @@ fn open_transaction(transfer: &Transfer, books: &impl Books, stamp: Stamp) -> Re
     Ok(Posting {
         asset: transfer.asset.clone(),
         amount: transfer.amount,
-        effective_at: transfer.effective_at.unwrap_or(stamp.time),
+        effective_at: effective_at.unwrap_or(stamp.time),
         legs,
         labels: transfer.labels.clone(),
-        extra: transfer.expires_at.map(|end| Box::new(Extra { expires_at: Some(end), ..Extra::default() })),
+        extra: expires_at.map(|end| Box::new(Extra { expires_at: Some(end), ..Extra::default() })),
         messages: transfer.messages.clone(),
         ..Posting::blank(transfer.kind, stamp)
     })

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 /// The API's tags, in lower case and with hyphens.
-const RESOURCES: [&str; 18] = [
+const RESOURCES: [&str; 19] = [
     "organizations",
     "ledgers",
     "assets",
@@ -22,6 +22,7 @@ const RESOURCES: [&str; 18] = [
     "events",
     "webhooks",
     "settings",
+    "reconciliation",
 ];
 const ADMIN_WORD: &str = "tenants:admin";
 /// Each resource has two bits, one for each verb.

@@ -8,7 +8,10 @@ use sea_orm::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::counterparty;
+use super::heading::end_or_present;
 use super::statement_line::StatementLine;
+use crate::entities::period;
 use crate::error::{Code, Result};
 use crate::ids::{AccountId, BalanceId, OperationId};
 use crate::posting::ids_at;
@@ -56,12 +59,8 @@ impl StatementReader {
         dates: [Option<Time>; 2],
         resumed: Option<Progress>,
     ) -> Result<Self> {
-        let of_account = balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?;
-        // A key may have been deleted and used again.
-        let latest = of_account.into_iter().filter(|row| row.key == key).max_by_key(|row| row.number);
-        let missing =
-            || Code::NotFound.because(format!("This ledger has no account {account_id} with a balance `{key:.100}`."));
-        let balance = latest.ok_or_else(missing)?;
+        let balance =
+            balance_at(&ledger, account_id, key, resumed.as_ref().map_or(dates[1], |first| Some(first.end))).await?;
         let progress = match resumed {
             Some(progress) => progress,
             None => Progress::at_start(&ledger, &balance, dates).await?,
@@ -76,13 +75,13 @@ impl StatementReader {
 
         let Self { ledger, balance, progress } = self;
         let balances = std::slice::from_ref(balance);
-        let views =
-            views::operation::of_rows(&ledger.shared_reads(), ledger.ids(), ledger.number, balances, rows.clone())
-                .await?;
+        let db = ledger.shared_reads();
+        let views = views::operation::of_rows(&db, ledger.ids(), ledger.number, balances, rows.clone());
+        let (views, counterparties) = try_join(views, counterparty::of_operations(ledger, &rows)).await?;
         let mut lines = Vec::with_capacity(rows.len());
-        for (row, view) in rows.iter().zip(views) {
+        for ((row, view), counterparty) in rows.iter().zip(views).zip(counterparties) {
             progress.advance_past(row);
-            lines.push(StatementLine::of(row, view, &progress.running));
+            lines.push(StatementLine::of(row, view, counterparty, &progress.running));
         }
         Ok(StatementPage { lines, has_more })
     }
@@ -139,6 +138,26 @@ impl StatementReader {
     }
 }
 
+/// Finds an account's balance by its key. A key may have been deleted and used again, and then means the latest balance
+/// or, for a closed period, the one that it meant at the closing.
+pub async fn balance_at(
+    ledger: &InLedger,
+    account_id: AccountId,
+    key: &str,
+    end: Option<Time>,
+) -> Result<balance::Model> {
+    let mut rows = balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?;
+    rows.retain(|row| row.key == key);
+    rows.sort_by_key(|row| row.id);
+    if let Some(end) = end.filter(|_| rows.len() > 1)
+        && let Some(period) = period::Model::covering(ledger, end).await?
+    {
+        rows.truncate(Ord::max(1, rows.partition_point(|row| row.created_at <= period.created_at)));
+    }
+    let missing = format!("This ledger has no account {account_id} with a balance `{key:.100}`.");
+    rows.pop().ok_or_else(|| Code::NotFound.because(missing))
+}
+
 impl Progress {
     async fn at_start(ledger: &InLedger, balance: &balance::Model, [start, end]: [Option<Time>; 2]) -> Result<Self> {
         let journal = ledger.tenant.journals.record_all(ledger.id).await?;
@@ -146,8 +165,8 @@ impl Progress {
             let moment = Moment::of(&ledger.shared_reads(), &journal, time).await?;
             Ok(moment.positions(ledger.tenant.db(), &[balance.number]).await?.remove(0))
         };
-        let end = end.unwrap_or(Ord::max(Ord::max(Time::now(), journal.recorded_at), start.unwrap_or_default()));
-        let opening = match start.and_then(|start| Time::from_micros(start.micros() - 1)) {
+        let end = end_or_present([start, end], &journal);
+        let opening = match start.and_then(Time::previous) {
             Some(just_before) => position_at(just_before).await?,
             None => DatedPosition::default(),
         };

@@ -3,6 +3,7 @@
 use poem_openapi::Object;
 use serde::Serialize;
 
+use super::counterparty::Counterparty;
 use crate::ids::{OperationId, PostingId};
 use crate::posting::{Direction, OperationType};
 use crate::store::history::DatedPosition;
@@ -30,6 +31,11 @@ pub struct StatementLine {
     pub direction: Direction,
     /// As it was posted.
     pub description: String,
+    /// The alias of the account on the transaction's other side. Of several, it is the one with the largest leg.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counterparty: Option<String>,
+    /// How many legs the other side has.
+    pub counterparty_count: u32,
     /// What the operation moved, whether of available funds, funds on hold or an overdraft. It is never negative.
     pub amount: Total,
     /// To `balance`.
@@ -46,7 +52,12 @@ impl StatementBalance {
 
 impl StatementLine {
     /// `running` is the balance just after the operation.
-    pub fn of(row: &operation::Model, view: OperationView, running: &DatedPosition) -> Self {
+    pub(super) fn of(
+        row: &operation::Model,
+        view: OperationView,
+        counterparty: Counterparty,
+        running: &DatedPosition,
+    ) -> Self {
         let [before, after] = row.positions();
         // An operation's own amount leaves out the part that drew on an overdraft or repaid one.
         let debt_change = (Total::from(after.overdraft_used) - before.overdraft_used).abs();
@@ -58,6 +69,8 @@ impl StatementLine {
             r#type: view.r#type,
             direction: view.direction,
             description: view.description,
+            counterparty: counterparty.alias,
+            counterparty_count: counterparty.legs as u32,
             amount: debt_change + row.amount,
             change: Total::from(after.net()) - before.net(),
             balance,

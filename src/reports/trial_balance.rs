@@ -2,29 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use poem_openapi::{Enum, Object};
-use sea_orm::sea_query::Expr;
-use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait};
 use serde::Serialize;
-use uuid::Uuid;
 
-use crate::error::{Error, Result};
-use crate::ids::{AccountId, BalanceId};
-use crate::posting::{BalanceNumber, Direction, MIRROR_KEY};
-use crate::store::history::{DatedPosition, Moment};
-use crate::store::tables::balance::{self, Column};
-use crate::store::with_timeout;
+use super::chart::{Accounts, Chart};
+use super::figures::{BalanceRow, Books, Figures, Page, Wanted};
+use super::financial::class_name;
+use super::heading::Heading;
+use crate::error::Result;
+use crate::http::dates::DateRange;
+use crate::ids::AccountId;
 use crate::tenancy::InLedger;
-use crate::values::{Time, Total};
+use crate::values::Total;
 
-/// The number of balances that one query reads.
-const PAGE: u64 = 2000;
-/// The number of pages whose figures are read at the same time.
-const PAGES_AT_ONCE: usize = 2;
-
-#[derive(Clone, Copy, Enum)]
+#[derive(Clone, Copy, PartialEq, Enum)]
 #[oai(rename_all = "snake_case")]
 pub enum Grouping {
     Type,
@@ -32,9 +26,12 @@ pub enum Grouping {
     Segment,
     /// Up to the first `:`.
     AliasPrefix,
+    Class,
+    /// The alias of the account's highest ancestor, or its own if it has no parent.
+    TopAccount,
 }
 
-/// Funds that are on hold count, and a debt is a debit.
+/// Funds that are on hold count, and a debt is a debit. Only a report over a period has the last four figures.
 #[derive(Default, Object, Serialize)]
 #[oai(rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
@@ -46,62 +43,65 @@ pub struct TrialBalanceLine {
     pub account_alias: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub balance_key: Option<String>,
-    /// A type, an id or a prefix. It is empty for accounts without a portfolio or a segment.
+    /// What its accounts have in common. It is empty for accounts without a portfolio or a segment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// The balance at the end, if it is on this side.
     pub debit: Total,
     pub credit: Total,
+    /// The balance before the period. One on the credit side is negative.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opening: Option<Total>,
+    /// What was paid in the period.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub debits: Option<Total>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub credits: Option<Total>,
+    /// `opening` plus `debits`, less `credits`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closing: Option<Total>,
 }
 
-/// A trial balance that is read as it is sent, so that it never has to fit in memory.
+/// A trial balance that is read as it is sent, so that its lines never have to fit in memory.
 pub struct TrialBalanceStream {
-    pub date: Time,
+    pub heading: Heading,
     pub parts: BoxStream<'static, Result<Part>>,
 }
 
 pub enum Part {
-    /// Some lines, or none. Balances that are zero are left out.
+    /// Some lines, or none. Those whose figures are all zero are left out.
     Lines(Vec<TrialBalanceLine>),
     /// One line for each asset. This is always the last part.
     Totals(Vec<TrialBalanceLine>),
 }
 
-#[derive(FromQueryResult)]
-struct BalanceRow {
-    id: BalanceId,
-    number: BalanceNumber,
-    account_id: AccountId,
-    alias: String,
-    key: String,
-    asset_code: String,
-    direction: Direction,
-    account_type: String,
-    /// The portfolio or the segment of the account, if the report is grouped by that.
-    group_id: Option<Uuid>,
-}
+/// With `is_of_period` the lines have their turnover. Otherwise they are as of the end of `dates`.
+pub async fn read(
+    ledger: InLedger,
+    dates: DateRange,
+    is_of_period: bool,
+    grouping: Option<Grouping>,
+) -> Result<TrialBalanceStream> {
+    let books = Books::open(ledger, "trial-balance", dates, if is_of_period { Wanted::All } else { Wanted::Closing });
+    let books = books.await?;
+    let needs_accounts = matches!(grouping, Some(Grouping::Portfolio | Grouping::Segment | Grouping::TopAccount));
+    let mut pages = books.clone().pages(|_, _| true, needs_accounts);
+    let line_of = move |(row, figures)| TrialBalanceLine::of_balance(row, figures, is_of_period);
 
-/// A line of sums for each asset and group.
-#[derive(Default)]
-struct Sums(BTreeMap<(String, Option<String>), TrialBalanceLine>);
-
-/// Reads the trial balance as of `date`, or as it is now if there is no date.
-pub async fn read(ledger: InLedger, date: Option<Time>, grouping: Option<Grouping>) -> Result<TrialBalanceStream> {
-    let slot = ledger.tenant.slow_query_slot().await;
-    let journal = ledger.tenant.journals.record_all(ledger.id).await?;
-    let moment = Moment::of(ledger.reader(), &journal, date.unwrap_or(Time::now().max(journal.recorded_at))).await?;
-    drop(slot);
-
-    let mut pages = pages_of_lines(ledger, moment, grouping).boxed();
-    if grouping.is_some() {
-        let mut groups = Sums::default();
-        while let Some(lines) = pages.try_next().await? {
-            for line in &lines {
-                groups.add(line, line.group.clone());
+    let lines = if let Some(grouping) = grouping {
+        let groups = Groups::read(&books.chart, grouping).await?;
+        let mut sums = Sums::default();
+        while let Some(Page { balances, accounts }) = pages.try_next().await? {
+            for balance in balances {
+                let group = groups.of(&balance.0, &accounts);
+                sums.add(&line_of(balance), Some(group));
             }
         }
-        pages = stream::iter([Ok(groups.into_lines())]).boxed();
-    }
-    Ok(TrialBalanceStream { date: moment.time, parts: with_totals(pages).boxed() })
+        stream::iter([Ok(sums.into_lines())]).boxed()
+    } else {
+        pages.map_ok(move |page| page.balances.into_iter().map(line_of).collect()).boxed()
+    };
+    Ok(TrialBalanceStream { heading: books.heading.clone(), parts: with_totals(lines).boxed() })
 }
 
 /// Passes the pages on, and follows them with the totals of each asset.
@@ -119,94 +119,85 @@ fn with_totals(pages: impl Stream<Item = Result<Vec<TrialBalanceLine>>>) -> impl
     })
 }
 
-fn pages_of_lines(
-    ledger: InLedger,
-    moment: Moment,
-    grouping: Option<Grouping>,
-) -> impl Stream<Item = Result<Vec<TrialBalanceLine>>> {
-    let rows = stream::try_unfold((ledger.clone(), None), move |(ledger, after)| async move {
-        let rows = spawned(balances_after(ledger.clone(), after, grouping)).await?;
-        let Some(last_id) = rows.last().map(|row| row.id) else { return Ok(None) };
-        Ok(Some((rows, (ledger, Some(last_id)))))
-    });
-    rows.map_ok(move |rows| spawned(lines_of(ledger.clone(), rows, moment, grouping))).try_buffered(PAGES_AT_ONCE)
-}
-
-/// Runs a read as a task of its own, so that a client that stops reading keeps no database connection and no slot.
-async fn spawned<T: Send + 'static>(read: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(read).await.map_err(Error::internal)?
-}
-
-/// Reads the next page of balances. Deleted ones are included, since they may have had funds at the report's date.
-async fn balances_after(
-    ledger: InLedger,
-    after: Option<BalanceId>,
-    grouping: Option<Grouping>,
-) -> Result<Vec<BalanceRow>> {
-    use Column::{AccountId, AccountType, Alias, AssetCode, Direction, Id, Key, LedgerId, Number};
-    let group_id = match grouping {
-        Some(Grouping::Portfolio) => "(SELECT portfolio_id FROM accounts WHERE id = balances.account_id)",
-        Some(Grouping::Segment) => "(SELECT segment_id FROM accounts WHERE id = balances.account_id)",
-        _ => "account_id",
-    };
-    let select = balance::Entity::find()
-        .select_only()
-        .columns([Id, Number, AccountId, Alias, Key, AssetCode, Direction, AccountType])
-        .expr_as(Expr::cust(group_id), "group_id")
-        .filter(LedgerId.eq(ledger.id))
-        .apply_if(after, |select, id| select.filter(Id.gt(id)));
-    let _slot = ledger.tenant.slow_query_slot().await;
-    with_timeout(select.order_by_asc(Id).limit(PAGE).into_model().all(ledger.reader())).await
-}
-
-async fn lines_of(
-    ledger: InLedger,
-    rows: Vec<BalanceRow>,
-    moment: Moment,
-    grouping: Option<Grouping>,
-) -> Result<Vec<TrialBalanceLine>> {
-    let _slot = ledger.tenant.slow_query_slot().await;
-    let positions = moment.positions(ledger.tenant.db(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;
-    Ok(rows.into_iter().zip(positions).filter_map(|(row, position)| row.into_line(position, grouping)).collect())
-}
-
-impl BalanceRow {
-    /// `None` for a balance that is zero, or only mirrors a debt.
-    fn into_line(self, position: DatedPosition, grouping: Option<Grouping>) -> Option<TrialBalanceLine> {
-        let worth = position.worth(self.direction);
-        if worth == Total::ZERO || self.key == MIRROR_KEY {
-            return None;
+impl TrialBalanceLine {
+    fn of_balance(row: BalanceRow, figures: Figures, is_of_period: bool) -> Self {
+        let closing = figures.closing();
+        Self {
+            asset_code: row.asset_code,
+            account_id: Some(row.account_id),
+            account_alias: Some(row.alias),
+            balance_key: Some(row.key),
+            group: None,
+            debit: closing.clone().max(Total::ZERO),
+            credit: (-closing.clone()).max(Total::ZERO),
+            opening: is_of_period.then_some(figures.opening),
+            debits: is_of_period.then_some(figures.debits),
+            credits: is_of_period.then_some(figures.credits),
+            closing: is_of_period.then_some(closing),
         }
-        let group = grouping.map(|grouping| match grouping {
-            Grouping::Type => self.account_type,
-            Grouping::AliasPrefix => self.alias.split(':').next().unwrap_or_default().into(),
-            Grouping::Portfolio | Grouping::Segment => self.group_id.map(|id| id.to_string()).unwrap_or_default(),
-        });
-        Some(TrialBalanceLine {
-            asset_code: self.asset_code,
-            account_id: Some(self.account_id),
-            account_alias: Some(self.alias),
-            balance_key: Some(self.key),
-            group,
-            debit: (-worth.clone()).max(Total::ZERO),
-            credit: worth.max(Total::ZERO),
-        })
     }
 }
+
+/// Says which group a balance is in.
+struct Groups<'a> {
+    chart: &'a Chart,
+    grouping: Grouping,
+    /// The alias of the highest ancestor of each parent, if the report is grouped by that.
+    top_aliases: HashMap<AccountId, String>,
+}
+
+impl<'a> Groups<'a> {
+    async fn read(chart: &'a Chart, grouping: Grouping) -> Result<Self> {
+        let parents = if grouping == Grouping::TopAccount { chart.parents().await? } else { Accounts::default() };
+        let mut top_aliases = HashMap::<_, String>::default();
+        for parent in parents.values() {
+            // Climbing only to the first ancestor that is known already visits each account once.
+            let ancestors = std::iter::successors(Some(parent), |account| parents.get(&account.parent_account_id?));
+            let unknown = Vec::from_iter(ancestors.take_while(|account| !top_aliases.contains_key(&account.id)));
+            let Some(highest) = unknown.last() else { continue };
+            let alias = highest.parent_account_id.and_then(|id| top_aliases.get(&id)).unwrap_or(&highest.alias).clone();
+            top_aliases.extend(unknown.iter().map(|account| (account.id, alias.clone())));
+        }
+        Ok(Self { chart, grouping, top_aliases })
+    }
+
+    fn of(&self, row: &BalanceRow, accounts: &Accounts) -> String {
+        let account = || &accounts[&row.account_id];
+        match self.grouping {
+            Grouping::Type => row.account_type.clone(),
+            Grouping::AliasPrefix => row.alias.split(':').next().unwrap_or_default().into(),
+            Grouping::Class => class_name(self.chart.classes.of(&row.account_type)),
+            Grouping::Portfolio => account().portfolio_id.map(|id| id.to_string()).unwrap_or_default(),
+            Grouping::Segment => account().segment_id.map(|id| id.to_string()).unwrap_or_default(),
+            Grouping::TopAccount => {
+                account().parent_account_id.and_then(|id| self.top_aliases.get(&id)).unwrap_or(&row.alias).clone()
+            }
+        }
+    }
+}
+
+/// A line of sums for each asset and group.
+#[derive(Default)]
+struct Sums(BTreeMap<(String, Option<String>), TrialBalanceLine>);
 
 impl Sums {
     fn add(&mut self, line: &TrialBalanceLine, group: Option<String>) {
-        let key = (line.asset_code.clone(), group.clone());
-        let sum = self.0.entry(key).or_insert_with(|| TrialBalanceLine {
-            asset_code: line.asset_code.clone(),
-            group,
-            ..TrialBalanceLine::default()
-        });
+        let sum = self.0.entry((line.asset_code.clone(), group)).or_default();
         sum.debit += &line.debit;
         sum.credit += &line.credit;
+        for (sum, figure) in [
+            (&mut sum.opening, &line.opening),
+            (&mut sum.debits, &line.debits),
+            (&mut sum.credits, &line.credits),
+            (&mut sum.closing, &line.closing),
+        ] {
+            if let Some(figure) = figure {
+                *sum.get_or_insert_default() += figure;
+            }
+        }
     }
 
     fn into_lines(self) -> Vec<TrialBalanceLine> {
-        self.0.into_values().collect()
+        self.0.into_iter().map(|((asset_code, group), sum)| TrialBalanceLine { asset_code, group, ..sum }).collect()
     }
 }

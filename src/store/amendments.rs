@@ -5,7 +5,7 @@ use sea_orm::sea_query::OnConflict;
 use sea_orm::{ConnectionTrait, DatabaseTransaction, EntityTrait, IntoActiveModel};
 use uuid::Uuid;
 
-use super::probe::{Probe, columns_of};
+use super::probe::Probe;
 use super::tables::LedgerNumber;
 use super::tables::amendment::{Column, Entity, Model};
 use super::tags::TagScope;
@@ -24,7 +24,7 @@ pub async fn read(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[Uuid])
     let of_postings = ids.chunk_by(|&one, &next| OperationId(one).posting() == OperationId(next).posting());
     let ranges = of_postings.map(|ids| (ledger, ids[0], ids[ids.len() - 1])).collect();
     let conditions = &["ledger = key1 AND id BETWEEN key2 AND key3"];
-    let probe = Probe { table: "amendments", columns: &columns_of::<Entity>(), conditions };
+    let probe = Probe::of::<Entity>(conditions);
     let rows: Vec<Model> = probe.find(db, ranges).await?;
     Ok(rows.into_iter().map(|row| (row.id, row)).collect())
 }

@@ -77,7 +77,7 @@ impl BatchQuery for BalanceFinder {
         let mut found = Vec::from_iter(searches.iter().map(|_| Vec::new()));
         for (statement, keys) in keys_by_statement(searches) {
             let condition = format!("{} AND deleted_at IS NULL", statement.condition);
-            let probe = Probe { table: "balances", columns: &statement.columns(), conditions: &[&condition] };
+            let probe = Probe { table: "balances", columns: statement.columns().into(), conditions: &[&condition] };
             for row in probe.find_raw(&self.0, keys).await? {
                 let number = row.try_get::<i64>("", "search_number")? as usize;
                 let balance = BalanceWithPosition::from_row(&row)?;

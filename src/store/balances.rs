@@ -1,17 +1,16 @@
 //! Reads balances. Their figures come from their last recorded operation, never from their own row.
 
-use sea_orm::sea_query::{Expr, Query};
+use sea_orm::sea_query::Expr;
 use sea_orm::{
     ColumnTrait, ConnectionTrait, FromQueryResult, QueryFilter, QueryOrder, QueryResult, QuerySelect, QueryTrait,
     Select,
 };
 
-use super::probe::{Probe, columns_of};
+use super::probe::Probe;
 use super::tables::balance::{self, Column};
-use super::tables::operation;
 use super::with_timeout;
 use crate::error::Result;
-use crate::ids::{AccountId, BalanceId, LedgerId, OperationId};
+use crate::ids::{AccountId, BalanceId, LedgerId};
 use crate::posting::Position;
 
 /// The SQL for the text of the [`Position`] after an operation.
@@ -35,7 +34,8 @@ impl BalanceWithPosition {
 
 /// The selected balances, all of one moment.
 pub async fn read(db: &impl ConnectionTrait, select: Select<balance::Entity>) -> Result<Vec<BalanceWithPosition>> {
-    let select = select.expr_as(last_position(None), "position").into_query();
+    let select =
+        select.expr_as(Expr::cust(format!("(SELECT {POSITION} {OF_LAST_OPERATION})")), "position").into_query();
     let rows = with_timeout(db.query_all(&select)).await?;
     rows.iter().map(BalanceWithPosition::from_row).collect()
 }
@@ -46,8 +46,7 @@ pub async fn all_of_account(
     ledger_id: LedgerId,
     account_id: AccountId,
 ) -> Result<Vec<balance::Model>> {
-    let probe =
-        Probe { table: "balances", columns: &columns_of::<balance::Entity>(), conditions: &["account_id = key1"] };
+    let probe = Probe::of::<balance::Entity>(&["account_id = key1"]);
     let mut rows: Vec<balance::Model> = probe.find(db, vec![account_id]).await?;
     rows.retain(|row| row.ledger_id == ledger_id);
     Ok(rows)
@@ -73,19 +72,7 @@ impl Pages {
     }
 }
 
-/// For a row of `balances`: the text of a [`Position`] after its last operation, of those up to an id.
-pub(super) fn last_position(up_to: Option<OperationId>) -> Expr {
-    let mut last = Query::select();
-    last.expr(Expr::cust(POSITION))
-        .from(operation::Entity)
-        .and_where(Expr::cust("balance = balances.number"))
-        .and_where_option(up_to.map(|id| operation::Column::Id.lte(id)))
-        .order_by((operation::Entity, operation::Column::Id), sea_orm::Order::Desc)
-        .limit(1);
-    last.into()
-}
-
-/// Reads the result of [`last_position`], which is null for a balance that has no operation.
+/// Reads the [`POSITION`] of a last operation, which is null for a balance that has no operation.
 pub(super) fn parse_position(text: Option<String>) -> Result<Position> {
     text.map_or(Ok(Position::default()), |text| text.parse())
 }

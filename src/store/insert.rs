@@ -30,6 +30,15 @@ pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &DatabaseTransaction, ro
     inserted.iter().map(|row| Ok(row.try_get_by_index(0)?)).collect()
 }
 
+/// Like [`missing`], and returns how many it has inserted.
+pub async fn missing_counted<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<usize> {
+    let mut count = 0;
+    for rows in rows.chunks(POSTGRES_ROWS_MAX) {
+        count += run(db, &Vec::from_iter(rows), "ON CONFLICT DO NOTHING RETURNING 1").await?.len();
+    }
+    Ok(count)
+}
+
 async fn run<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[&M], ending: &str) -> Result<Vec<QueryResult>> {
     if rows.is_empty() {
         return Ok(Vec::new());

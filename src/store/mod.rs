@@ -20,7 +20,7 @@ pub mod owners;
 mod postgres_url;
 pub mod postings;
 mod preflight;
-mod probe;
+pub mod probe;
 mod readiness;
 mod reads;
 pub mod recording;
@@ -34,13 +34,15 @@ mod setup;
 pub mod sql;
 pub mod tables;
 pub mod tags;
+pub mod turnover;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use sea_orm::{
-    DatabaseConnection, DatabaseTransaction, DbBackend, SqliteTransactionMode, TransactionOptions, TransactionTrait,
+    DatabaseConnection, DatabaseTransaction, DbBackend, IsolationLevel, SqliteTransactionMode, TransactionOptions,
+    TransactionTrait,
 };
 use url::Url;
 
@@ -50,7 +52,7 @@ pub use lock::Lock;
 pub use postgres_url::postgres_url;
 pub use readiness::Readiness;
 pub use reads::Reads;
-pub use rows::{by_ids, fitting, json};
+pub use rows::{by_ids, fitting, json, json_name};
 pub use session::Session;
 pub use tables::journal::Model as JournalRow;
 
@@ -165,6 +167,12 @@ impl Database {
 
     pub fn is_postgres(&self) -> bool {
         self.writer.get_database_backend() == DbBackend::Postgres
+    }
+
+    /// Starts a transaction whose reads are all of one moment.
+    pub async fn snapshot(&self) -> Result<DatabaseTransaction> {
+        let isolation = self.is_postgres().then_some(IsolationLevel::RepeatableRead);
+        with_timeout(self.reader.begin_with_config(isolation, None)).await
     }
 
     pub fn read_session(&self) -> Session {

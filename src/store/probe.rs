@@ -3,6 +3,8 @@
 //! Most reads of postings and balances are such look-ups. Their SQL is a short template, since a query builder would
 //! take as long to write one as the database takes to run it.
 
+use std::borrow::Cow;
+
 use sea_orm::sea_query::IntoValueTuple;
 use sea_orm::{
     ConnectionTrait, DbBackend, EntityTrait, FromQueryResult, IdenStatic, Iterable, QueryResult, Statement, Value,
@@ -15,7 +17,7 @@ use crate::error::Result;
 /// Its SQL calls the parts of a key `key1`, `key2` and so on.
 pub struct Probe<'a> {
     pub table: &'a str,
-    pub columns: &'a str,
+    pub columns: Cow<'a, str>,
     /// A row comes once for each of these that it meets. An index must serve each.
     pub conditions: &'a [&'a str],
 }
@@ -25,7 +27,12 @@ pub fn columns_of<E: EntityTrait>() -> String {
     Vec::from_iter(E::Column::iter().map(|column| column.as_str())).join(", ")
 }
 
-impl Probe<'_> {
+impl<'a> Probe<'a> {
+    /// Reads whole rows of an entity.
+    pub fn of<E: EntityTrait>(conditions: &'a [&'a str]) -> Self {
+        Self { table: E::default().table_name(), columns: columns_of::<E>().into(), conditions }
+    }
+
     /// The rows that the keys find, in no order.
     pub async fn find<Row: FromQueryResult>(
         &self,

@@ -11,6 +11,11 @@ pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("what is stored has only string keys")
 }
 
+/// The name that an enum's variant has in JSON.
+pub fn json_name(variant: &impl Serialize) -> String {
+    json(variant).replace('"', "")
+}
+
 /// How many rows of these sizes, in kilobytes, go on one page. The first always does.
 pub fn fitting(sizes: impl Iterator<Item = i64>) -> u64 {
     const PAGE_KILOBYTES_MAX: i64 = 4 << 10;

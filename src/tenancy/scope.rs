@@ -10,7 +10,8 @@ use crate::journal::Journals;
 use crate::outbox::Targets;
 use crate::registry::{Meter, Permit};
 use crate::store::tables::LedgerNumber;
-use crate::store::{Database, Reads, owners};
+use crate::store::{Database, Reads, owners, rules};
+use crate::values::Calendar;
 
 /// Only [`Platform`] makes one, for a request that it has admitted.
 pub struct Tenant {
@@ -97,6 +98,11 @@ impl Tenant {
 impl InLedger {
     pub fn ids(&self) -> LedgerIds {
         LedgerIds { organization_id: self.organization_id, ledger_id: self.id }
+    }
+
+    /// It is read each time, since another replica may have just changed it.
+    pub async fn calendar(&self) -> Result<Calendar> {
+        rules::calendar(&self.shared_reads(), self.id).await
     }
 
     pub fn reader(&self) -> &sea_orm::DatabaseConnection {

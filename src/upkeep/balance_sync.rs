@@ -7,7 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use sea_orm::Set;
 use tokio::time::{Instant, sleep};
 
-use super::{ActiveJournals, CONCURRENCY};
+use super::{ActiveJournals, CONCURRENCY, is_posting};
 use crate::error::Result;
 use crate::ids::EpochId;
 use crate::journal::Journals;
@@ -15,7 +15,6 @@ use crate::journal::live::Changed;
 use crate::store::tables::journal::{self, State};
 use crate::store::{Database, JournalRow, figures, with_timeout};
 use crate::telemetry::{GaugeName, GaugePart};
-use crate::values::Time;
 
 /// The most balances that one round takes from one ledger.
 const TAKEN_MAX: usize = 1000;
@@ -25,7 +24,6 @@ const WRITERS: usize = 2;
 /// again meanwhile still costs one write, so a ledger that is busy on a few thousand leaves the database to postings.
 const DELAY_PER_BALANCE: Duration = Duration::from_millis(5);
 const DELAY_MAX: Duration = Duration::from_secs(15);
-const QUIET_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct SyncSettings {
@@ -79,8 +77,7 @@ pub async fn run(journals: &Journals, active: ActiveJournals, settings: SyncSett
 }
 
 fn delay(journal: &JournalRow, behind: usize) -> Duration {
-    let is_posting = journal.recorded_at.checked_add(QUIET_AFTER) > Some(Time::now());
-    if is_posting { DELAY_MAX.min(DELAY_PER_BALANCE.saturating_mul(behind as u32)) } else { Duration::ZERO }
+    if is_posting(journal) { DELAY_MAX.min(DELAY_PER_BALANCE.saturating_mul(behind as u32)) } else { Duration::ZERO }
 }
 
 fn has_more_due(changed: &Changed) -> bool {

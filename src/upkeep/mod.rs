@@ -3,6 +3,7 @@
 mod balance_sync;
 mod expiry;
 mod supervisor;
+mod turnover;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,8 +18,10 @@ use crate::error::Result;
 use crate::journal::{Journals, epoch};
 use crate::store::tables::journal::{self, State};
 use crate::telemetry::{GaugeName, GaugePart};
+use crate::values::Time;
 
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
+const QUIET_AFTER: Duration = Duration::from_secs(1);
 /// How many ledgers are worked on at once.
 const CONCURRENCY: usize = 16;
 
@@ -32,6 +35,7 @@ pub async fn run(journals: Arc<Journals>, sync: SyncSettings) {
         supervise(&journals, sender),
         expiry::run(&journals),
         balance_sync::run(&journals, active.clone(), sync),
+        turnover::run(&journals.db, active.clone()),
         balance_sync::resync(&journals, active),
     );
 }
@@ -69,6 +73,11 @@ pub async fn finish(journals: &Journals, sync: SyncSettings) -> Result<()> {
         epoch::retire(journals, &journal, Duration::ZERO).await?;
     }
     Ok(())
+}
+
+/// Whether postings are coming in, to which background work should leave the database.
+fn is_posting(journal: &journal::Model) -> bool {
+    journal.recorded_at.checked_add(QUIET_AFTER) > Some(Time::now())
 }
 
 /// The queues that each tenant's ledgers use, and whether a ledger is waiting for one to be drained.

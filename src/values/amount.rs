@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use arrayvec::ArrayString;
 use ethnum::{I256, U256, int};
-use num_bigint::BigUint;
+use num_bigint::{BigInt, BigUint, Sign};
 use sea_orm::DeriveValueType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
@@ -19,7 +19,7 @@ const ONE: u128 = 10u128.pow(DECIMALS as u32);
 const BOUND: I256 = int!("1000000000000000000000000000000000000000000000000000000000000000000000000000");
 
 /// An exact decimal. Arithmetic that cannot be exact gives `None`; nothing is ever rounded.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, DeriveValueType)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, DeriveValueType)]
 #[sea_orm(value_type = "String")]
 pub struct Amount(I256);
 
@@ -99,6 +99,12 @@ impl Amount {
             shares[index] += 1u8;
         }
         shares.iter().map(|share| Self(from_big(share) * step_size(scale))).collect()
+    }
+
+    /// `None` if that many units of 10⁻³⁰ are too large.
+    pub(super) fn from_units(units: &BigInt) -> Option<Self> {
+        let size = (units.bits() < 255).then(|| from_big(units.magnitude()))?;
+        Self::bounded(if units.sign() == Sign::Minus { -size } else { size })
     }
 
     fn bounded(units: I256) -> Option<Self> {

@@ -59,6 +59,11 @@ impl Metadata {
         (!metadata.0.is_empty()).then_some(metadata)
     }
 
+    /// The value of a key, with a number or a flag as JSON writes it.
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.0.get(key).map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+    }
+
     /// Applies a PATCH: a null value removes its key, and a null in place of the map removes all.
     pub fn merge(stored: &mut Option<Self>, sent: MaybeUndefined<Self>) -> Result<()> {
         match sent {

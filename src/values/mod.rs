@@ -1,16 +1,40 @@
 //! The small types that the API, the rules and the database share.
 
 mod amount;
+mod calendar;
 pub mod currency;
+mod day;
 pub mod json;
 mod metadata;
 mod time;
 mod total;
 
 pub use amount::Amount;
+pub use calendar::{Calendar, FormerZone, Zone};
+pub use day::Day;
 pub use metadata::Metadata;
-pub use time::Time;
+pub use time::{Time, WrittenTime};
 pub use total::Total;
+
+/// Lets serde read and write a type as its text, with `#[serde(try_from = "String", into = "String")]`.
+macro_rules! text_type {
+    ($type:ty) => {
+        impl TryFrom<String> for $type {
+            type Error = <Self as std::str::FromStr>::Err;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.to_string()
+            }
+        }
+    };
+}
+pub(crate) use text_type;
 
 /// Gives a type that has `Serialize` and `Deserialize` a schema in the API's contract.
 ///

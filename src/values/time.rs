@@ -8,12 +8,23 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFor
 use sea_orm::{DbErr, DeriveValueType, TryFromU64};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::{Calendar, Day};
+
 /// A moment in the years 1 to 9999, to the microsecond: what both databases keep unchanged and compare alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, DeriveValueType)]
 pub struct Time(pub DateTime<Utc>);
 
+/// A moment as a client has written it. Unless it has an offset, it takes a [`Calendar`] to say which is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum WrittenTime {
+    Exact(Time),
+    Local(NaiveDateTime),
+    Day(Day),
+}
+
 #[derive(Debug, thiserror::Error)]
-#[error("must be a date such as 2024-05-06, 2024-05-06 14:30:00 (both UTC) or 2024-05-06T14:30:00-03:00")]
+#[error("must be a date such as 2024-05-06, 2024-05-06 14:30:00 or 2024-05-06T14:30:00-03:00")]
 pub struct NotATime;
 
 impl Time {
@@ -42,32 +53,13 @@ impl Time {
         Self::from_micros(self.micros().checked_add(micros)?)
     }
 
-    /// Reads the inclusive end of a range, where a bare date stands for the whole of that day.
-    pub fn parse_end(text: &str) -> Result<Self, NotATime> {
-        // A time of day wraps around, so this is 23:59:59.999999.
-        let end_of_day = NaiveTime::MIN - Duration::from_micros(1);
-        Self::parse(text, end_of_day)
+    /// The moment before this one, if there is any.
+    pub fn previous(self) -> Option<Self> {
+        Self::from_micros(self.micros() - 1)
     }
 
     fn text(self) -> String {
         self.0.to_rfc3339_opts(SecondsFormat::AutoSi, true)
-    }
-
-    fn parse(text: &str, time_of_bare_date: NaiveTime) -> Result<Self, NotATime> {
-        // chrono would read "24-05-06" as the year 24.
-        if text.find('-') != Some(4) {
-            return Err(NotATime);
-        }
-        let utc = if let Ok(with_offset) = DateTime::parse_from_rfc3339(text) {
-            with_offset.naive_utc()
-        } else if let Ok(without_offset) = NaiveDateTime::from_str(&text.replacen(' ', "T", 1)) {
-            without_offset
-        } else if let Ok(date) = NaiveDate::from_str(text) {
-            date.and_time(time_of_bare_date)
-        } else {
-            return Err(NotATime);
-        };
-        Self::from_micros(utc.and_utc().timestamp_micros()).ok_or(NotATime)
     }
 }
 
@@ -78,11 +70,12 @@ impl TryFromU64 for Time {
     }
 }
 
+/// A date without an offset is in UTC.
 impl FromStr for Time {
     type Err = NotATime;
 
     fn from_str(text: &str) -> Result<Self, NotATime> {
-        Self::parse(text, NaiveTime::MIN)
+        Ok(Calendar::default().start(text.parse()?))
     }
 }
 
@@ -113,7 +106,44 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
+impl FromStr for WrittenTime {
+    type Err = NotATime;
+
+    fn from_str(text: &str) -> Result<Self, NotATime> {
+        // chrono would read "24-05-06" as the year 24.
+        if text.find('-') != Some(4) {
+            return Err(NotATime);
+        }
+        let in_range = |time: NaiveDateTime| Time::from_micros(time.and_utc().timestamp_micros()).ok_or(NotATime);
+        if let Ok(with_offset) = DateTime::parse_from_rfc3339(text) {
+            in_range(with_offset.naive_utc()).map(Self::Exact)
+        } else if let Ok(local) = NaiveDateTime::from_str(&text.replacen(' ', "T", 1)) {
+            in_range(local).and(Ok(Self::Local(local)))
+        } else {
+            text.parse().map(Self::Day).map_err(|_| NotATime)
+        }
+    }
+}
+
+impl Display for WrittenTime {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exact(time) => time.fmt(f),
+            Self::Local(local) => local.fmt(f),
+            Self::Day(day) => day.fmt(f),
+        }
+    }
+}
+
+impl From<Day> for WrittenTime {
+    fn from(day: Day) -> Self {
+        Self::Day(day)
+    }
+}
+
+super::text_type!(WrittenTime);
 super::api_type!(Time, MetaSchema::new_with_format("string", "date-time"));
+super::api_type!(WrittenTime, MetaSchema::new_with_format("string", "date-time"));
 
 #[cfg(test)]
 mod tests {
@@ -129,7 +159,6 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Time>().unwrap().to_string(), meant);
         }
-        assert_eq!(Time::parse_end("2022-02-01").unwrap().to_string(), "2022-02-01T23:59:59.999999Z");
     }
 
     #[test]

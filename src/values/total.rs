@@ -1,10 +1,12 @@
 //! Sums of amounts, which have no upper limit.
 
+use std::cmp::Ordering;
 use std::fmt::{self, Display};
+use std::iter::Sum;
 use std::ops::{Add, AddAssign, Neg, Sub};
 use std::str::FromStr;
 
-use num_bigint::{BigInt, Sign};
+use num_bigint::BigInt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Amount;
@@ -14,24 +16,49 @@ const DECIMALS: usize = Amount::SCALE_MAX as usize;
 const TEXT_BYTES_MAX: usize = 128;
 
 /// An exact sum of amounts, which may be too large to be an [`Amount`] itself. It is written as an amount is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Total(BigInt);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Total(Size);
+
+/// A report adds millions of amounts, so a total that can be an amount always is one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Size {
+    Ordinary(Amount),
+    /// In the units of an amount.
+    Huge(BigInt),
+}
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("must be a plain decimal of at most {TEXT_BYTES_MAX} characters and {DECIMALS} decimals")]
 pub struct NotATotal;
 
 impl Total {
-    pub const ZERO: Self = Self(BigInt::ZERO);
+    pub const ZERO: Self = Self(Size::Ordinary(Amount::ZERO));
 
     pub fn abs(self) -> Self {
         if self < Self::ZERO { -self } else { self }
+    }
+
+    fn from_units(units: BigInt) -> Self {
+        Self(Amount::from_units(&units).map_or(Size::Huge(units), Size::Ordinary))
+    }
+
+    fn units(&self) -> BigInt {
+        match &self.0 {
+            Size::Ordinary(amount) => BigInt::from_signed_bytes_be(&amount.to_be_bytes()),
+            Size::Huge(units) => units.clone(),
+        }
+    }
+}
+
+impl Default for Total {
+    fn default() -> Self {
+        Self::ZERO
     }
 }
 
 impl From<Amount> for Total {
     fn from(amount: Amount) -> Self {
-        Self(BigInt::from_signed_bytes_be(&amount.to_be_bytes()))
+        Self(Size::Ordinary(amount))
     }
 }
 
@@ -41,11 +68,25 @@ impl From<&Total> for Total {
     }
 }
 
+impl<T: Into<Total>> AddAssign<T> for Total {
+    fn add_assign(&mut self, other: T) {
+        let other = other.into();
+        if let (Size::Ordinary(own), Size::Ordinary(other)) = (&mut self.0, &other.0)
+            && let Some(sum) = own.checked_add(*other)
+        {
+            *own = sum;
+        } else {
+            *self = Self::from_units(self.units() + other.units());
+        }
+    }
+}
+
 impl<T: Into<Total>> Add<T> for Total {
     type Output = Self;
 
-    fn add(self, other: T) -> Self {
-        Self(self.0 + other.into().0)
+    fn add(mut self, other: T) -> Self {
+        self += other;
+        self
     }
 }
 
@@ -53,13 +94,13 @@ impl<T: Into<Total>> Sub<T> for Total {
     type Output = Self;
 
     fn sub(self, other: T) -> Self {
-        Self(self.0 - other.into().0)
+        self + other.into().neg()
     }
 }
 
-impl AddAssign<&Total> for Total {
-    fn add_assign(&mut self, other: &Self) {
-        self.0 += &other.0;
+impl<T: Into<Total>> Sum<T> for Total {
+    fn sum<I: Iterator<Item = T>>(parts: I) -> Self {
+        parts.fold(Self::ZERO, Add::add)
     }
 }
 
@@ -67,22 +108,38 @@ impl Neg for Total {
     type Output = Self;
 
     fn neg(self) -> Self {
-        Self(-self.0)
+        Self(match self.0 {
+            Size::Ordinary(amount) => Size::Ordinary(-amount),
+            Size::Huge(units) => Size::Huge(-units),
+        })
+    }
+}
+
+impl Ord for Total {
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (&self.0, &other.0) {
+            (Size::Ordinary(own), Size::Ordinary(other)) => own.cmp(other),
+            _ => self.units().cmp(&other.units()),
+        }
+    }
+}
+
+impl PartialOrd for Total {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
 impl Display for Total {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let sign = match self.0.sign() {
-            Sign::NoSign => return f.write_str("0"),
-            Sign::Minus => "-",
-            Sign::Plus => "",
+        let digits = match &self.0 {
+            Size::Ordinary(amount) => return amount.fmt(f),
+            Size::Huge(units) => units.to_string(),
         };
-        let digits = format!("{:0width$}", self.0.magnitude(), width = DECIMALS + 1);
         let (whole, fraction) = digits.split_at(digits.len() - DECIMALS);
         match fraction.trim_end_matches('0') {
-            "" => write!(f, "{sign}{whole}"),
-            fraction => write!(f, "{sign}{whole}.{fraction}"),
+            "" => f.write_str(whole),
+            fraction => write!(f, "{whole}.{fraction}"),
         }
     }
 }
@@ -98,7 +155,7 @@ impl FromStr for Total {
         if !is_plain || text.len() > TEXT_BYTES_MAX || fraction.len() > DECIMALS {
             return Err(NotATotal);
         }
-        format!("{whole}{fraction:0<DECIMALS$}").parse().map(Self).map_err(|_| NotATotal)
+        format!("{whole}{fraction:0<DECIMALS$}").parse().map(Self::from_units).map_err(|_| NotATotal)
     }
 }
 
@@ -133,6 +190,14 @@ mod tests {
             let [first, second] = texts.map(|text| text.parse::<Amount>().unwrap());
             prop_assert_eq!(Total::from(first).to_string(), first.to_string());
             prop_assert_eq!((Total::from(first) - second).to_string(), first.checked_sub(second).unwrap().to_string());
+        }
+
+        #[test]
+        fn a_sum_may_pass_the_largest_amount_and_come_back(text in r"-?[5-9][0-9]{44}\.[0-9]{0,30}") {
+            let large = text.parse::<Amount>().unwrap();
+            let twice = Total::from(large) + large;
+            prop_assert!(twice.clone().abs() > large.abs().into());
+            prop_assert_eq!(twice - large, large.into());
         }
 
         #[test]

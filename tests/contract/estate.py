@@ -8,6 +8,7 @@ from typing import Any
 import requests
 
 URL = os.environ["PARTIDA_URL"]
+STATEMENT = b"Date,Amount,Balance\n2020-01-01,5,5\n2020-01-02,-2,3\n2020-01-02,2,5"
 session = requests.Session()
 
 
@@ -130,6 +131,25 @@ class Estate:
     @cached_property
     def period_id(self) -> str:
         return create(f"{self.ledger}/periods", closedThrough="1999-12-31")
+
+    @cached_property
+    def bank_statement_id(self) -> str:
+        path = f"{self.ledger}/accounts/{self.account_id}/bank-statements"
+        response = session.post(URL + path, data=STATEMENT, headers=authorization(path), timeout=60)
+        return str(response.json()["statementId"])
+
+    @cached_property
+    def bank_line_ids(self) -> list[str]:
+        _ = self.bank_statement_id
+        return [line["id"] for line in call("GET", f"{self.ledger}/accounts/{self.account_id}/bank-lines")["items"]]
+
+    @property
+    def bank_line_id(self) -> str:
+        return self.bank_line_ids[0]
+
+    @cached_property
+    def bank_match_id(self) -> str:
+        return create(f"{self.ledger}/accounts/{self.account_id}/bank-matches", lineIds=self.bank_line_ids[1:])
 
     @cached_property
     def index_key(self) -> str:

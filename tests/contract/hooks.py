@@ -7,10 +7,11 @@ from typing import Any
 
 import schemathesis
 
-from estate import Estate, authorization, login, send
+from estate import STATEMENT, Estate, authorization, login, send
 
 # Fields whose rules the document can state only in words. `None` leaves the field out.
 ACCEPTABLE: dict[str, object] = {
+    "accountAlias": "@external/USD",
     "amount": "0.5",
     "assetCode": "USD",
     "closedThrough": "2001-01-31",
@@ -51,7 +52,9 @@ def before_call(_context: schemathesis.HookContext, case: schemathesis.Case[Any]
         return
     estate = estate_of("read" if label.startswith(("GET", "HEAD")) else label)
     case.path_parameters = {name: getattr(estate, name) for name in case.path_parameters}
-    if label.endswith("/statement"):
+    if label.endswith("/reconciliation"):
+        _ = estate.bank_statement_id
+    if label.endswith(("/statement", "/reconciliation")):
         case.query = {**case.query, "account_id": estate.account_id}
     if turn % 2 == 1:
         return
@@ -61,6 +64,8 @@ def before_call(_context: schemathesis.HookContext, case: schemathesis.Case[Any]
         case.query = {"date": datetime.now(UTC).isoformat()}
     if label.endswith("/dsl"):
         case.body, case.media_type = SCRIPT, "application/octet-stream"
+    if label.startswith("POST") and label.endswith("/bank-statements"):
+        case.query, case.body = {}, STATEMENT
     if label.endswith("/access_token"):
         case.body, case.media_type = login("PARTIDA_TENANT"), "application/json"
     if label == "POST /v1/admin/tenants":

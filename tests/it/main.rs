@@ -19,6 +19,7 @@ macro_rules! on_shapes {
     };
 }
 
+mod accounting;
 mod backdating;
 mod bad_input;
 mod balances;
@@ -57,6 +58,7 @@ mod queries;
 mod queue;
 mod readme;
 mod recipes;
+mod reconciliation;
 mod replicas;
 mod reports;
 mod reverts;

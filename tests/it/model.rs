@@ -10,7 +10,8 @@ use harness::client::{Book, Reply, Request, until};
 use harness::server::{Installation, Shape};
 use serde_json::{Value, json};
 
-use self::books::{ACCOUNTS, BORROWER, Books, Refusal, Side, TODAY, Transaction, apportion, date, decimal};
+pub use self::books::decimal;
+use self::books::{ACCOUNTS, BORROWER, Books, Refusal, Side, TODAY, Transaction, apportion, date};
 use crate::bank::{stored, with};
 use crate::expiry::in_seconds;
 use crate::export::{export, import};

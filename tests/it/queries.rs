@@ -32,8 +32,9 @@ async fn every_operation_refuses_an_unknown_an_empty_and_a_repeated_parameter() 
             let method: Method = method.to_uppercase().parse().expect("a method");
             let mut queries = vec![("unheard_of", "unheard_of=1".to_owned()), ("unheard_of", "unheard_of=".into())];
             let parameters = operation["parameters"].as_array().into_iter().flatten();
-            for name in parameters.filter(|it| it["in"] == "query").map(|it| text(&it["name"])) {
-                queries.push((name, format!("{name}=1&{name}=1")));
+            for parameter in parameters.filter(|it| it["in"] == "query") {
+                let name = text(&parameter["name"]);
+                queries.extend((parameter["schema"]["type"] != "array").then(|| (name, format!("{name}=1&{name}=1"))));
                 queries.extend((name != "cursor").then(|| (name, format!("{name}="))));
             }
             for (name, query) in queries {
@@ -72,10 +73,10 @@ async fn a_refusal_names_the_parameter_and_the_likely_one() {
         ("/accounts?cursor=abc", "`cursor` is not for this list"),
         ("/balances?metadata.order=7", "`metadata.order` is not a query parameter"),
         ("/reports/trial-balance?as_of=2020-01-01", "The nearest is `date`."),
-        ("/reports/trial-balance?zone=UTC", "It takes `date`, `group_by`, `format`."),
+        ("/reports/trial-balance?zone=UTC", "It takes `date`, `group_by`, `format`, `start_date`, `end_date`."),
         (&format!("{statement}&format=csv&limit=5"), "`limit` cannot go with CSV"),
         (&format!("{next_page}&format=csv"), "`cursor` cannot go with CSV"),
-        (&format!("{next_page}&start_date=2020-01-01"), "`cursor` is from a statement of another period."),
+        (&format!("{next_page}&start_date=2020-01-01"), "`cursor` is from a report of another period."),
         ("/settings?verbose=1", "It takes none."),
         ("/events?type=,", "no type of event matches"),
         ("/asset-rates/from/USD?to=eur", "`to` must be codes in upper case"),

@@ -16,3 +16,8 @@ async fn each_recipe_works_after_the_set_up_alone() {
         follow(&server, "docs/recipes.md", &["## Set-up", &format!("## {recipe}")]).await;
     }
 }
+
+#[tokio::test]
+async fn a_month_goes_from_a_chart_of_accounts_to_its_close() {
+    follow(&Installation::embedded().start().await, "docs/accounting.md", &["## The month"]).await;
+}

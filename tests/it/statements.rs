@@ -50,9 +50,9 @@ async fn a_line_shows_what_its_operation_moved() {
     assert_eq!(new_lines().await, "ON_HOLD 40 -40, DEBIT 30 0, RELEASE 10 10");
     let csv = bank.get(&format!("{path}&format=csv")).await.text;
     let rows: Vec<_> = csv.lines().collect();
-    assert!(rows[0].ends_with(",description,change,balance,on_hold,amount"), "{csv}");
-    assert!(rows[4].ends_with(r#","DEBIT","debit","",0,60,10,30"#), "{csv}");
-    assert!(rows[6].ends_with(r#","CLOSING","","","",70,0,"""#), "{csv}");
+    assert!(rows[0].contains(",description,change,balance,on_hold,amount,counterparty,report,"), "{csv}");
+    assert!(rows[4].contains(r#","DEBIT","debit","",0,60,10,30,"shop","statement","#), "{csv}");
+    assert!(rows[6].contains(r#","CLOSING","","","",70,0,"","","#), "{csv}");
 
     // The wallet has 70, so each of these is in part or in whole a change to its debt.
     lend(&bank, "wallet", None).await.await.expect(200);
@@ -83,7 +83,7 @@ async fn past_figures_and_totals_are_exact_beyond_the_largest_amount() {
     assert_eq!(ends, format!("{once} 0 0"));
     assert_eq!(seen, [format!("{once} {twice} 0"), format!("-{once} {once} 0"), format!("-{once} 0 0")]);
     let csv = bank.get(&format!("{statement}&format=csv&end_date=2024-01-02")).await;
-    assert!(csv.text.ends_with(&format!(",{twice},0,\"\"\r\n")), "{csv}");
+    assert!(csv.text.contains(&format!(r#""CLOSING","","","",{twice},0,"#)), "{csv}");
 
     let history = format!("{}/history?date=2024-01-03T00:00:00Z", balance_path(&bank, "shop").await);
     let past = bank.get(&history).await.expect(200);

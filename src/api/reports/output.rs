@@ -3,22 +3,16 @@
 
 use std::marker::PhantomData;
 
-use futures_util::{Stream, StreamExt, stream};
-use poem::http::header;
+use futures_util::Stream;
 use poem::{IntoResponse, Response};
 use poem_openapi::registry::{MetaMediaType, MetaResponses, Registry};
 use poem_openapi::types::Type;
 use poem_openapi::{ApiResponse, Enum};
 use serde::Serialize;
 
+use super::csv::Csv;
 use crate::error::Result;
 use crate::http::Reply;
-use crate::http::reply::streamed_body;
-use crate::values::Total;
-
-const CSV: &str = "text/csv; charset=utf-8";
-/// Without this at the start of a file, Excel reads UTF-8 as another encoding.
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Copy, Default, PartialEq, Enum)]
 #[oai(rename = "ReportFormat", rename_all = "lowercase")]
@@ -43,45 +37,9 @@ impl<T> Report<T> {
         Self(Reply::<T>::streamed(chunks).into_response(), PhantomData)
     }
 
-    pub fn csv(name: &str, columns: &str, chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
-        let first = stream::iter([Ok([BYTE_ORDER_MARK, columns.as_bytes(), b"\r\n"].concat())]);
-        let download = Response::builder()
-            .content_type(CSV)
-            .header(header::CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\""));
-        Self(download.body(streamed_body(first.chain(chunks))), PhantomData)
+    pub fn csv(csv: &Csv, columns: &str, chunks: impl Stream<Item = Result<Vec<u8>>> + Send + 'static) -> Self {
+        Self(csv.download(columns, chunks), PhantomData)
     }
-}
-
-/// A cell as CSV has it. Whether it is quoted depends on what it is and not on how it looks, which the `csv` crate
-/// cannot do: `007` may be a description.
-pub struct Cell(String);
-
-impl Cell {
-    pub fn figure(figure: &Total) -> Self {
-        Self(figure.to_string())
-    }
-
-    /// Text that a spreadsheet could take for a formula gets a `'` in front.
-    pub fn text(text: impl ToString) -> Self {
-        let text = text.to_string();
-        let is_formula = text.starts_with(['\t', '\r', '\n'])
-            || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-        let guard = if is_formula { "'" } else { "" };
-        Self(format!("\"{guard}{}\"", text.replace('"', "\"\"")))
-    }
-
-    pub fn optional_text(text: Option<impl ToString>) -> Self {
-        text.map_or_else(Self::empty, Self::text)
-    }
-
-    pub fn empty() -> Self {
-        Self::text("")
-    }
-}
-
-pub fn csv_rows<const N: usize>(rows: impl IntoIterator<Item = [Cell; N]>) -> Vec<u8> {
-    let lines = rows.into_iter().map(|row| row.map(|cell| cell.0).join(",") + "\r\n");
-    String::from_iter(lines).into_bytes()
 }
 
 impl<T> IntoResponse for Report<T> {

@@ -4,17 +4,21 @@ use futures_util::{StreamExt, stream};
 use poem_openapi::Object;
 use serde::Serialize;
 
-use super::output::{Cell, Report, csv_rows};
-use crate::error::{Code, Error, Result};
-use crate::http::page::{invalid_cursor, write_cursor};
+use super::csv::{Cell, Csv};
+use super::output::Report;
+use crate::error::Result;
+use crate::http::page::write_cursor;
 use crate::ids::AccountId;
+use crate::reports::heading::Heading;
+use crate::reports::spawned;
 use crate::reports::statement::StatementReader;
 use crate::reports::statement_line::{StatementBalance, StatementLine};
-use crate::store;
+use crate::store::json_name;
 use crate::values::Time;
 
 /// A new column goes last, since programs may read them by position.
-const CSV_COLUMNS: &str = "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold,amount";
+const CSV_COLUMNS: &str =
+    "date,transaction_id,operation_id,type,direction,description,change,balance,on_hold,amount,counterparty";
 /// The number of lines that are read at a time for CSV.
 const CSV_PAGE: u64 = 2000;
 
@@ -26,9 +30,9 @@ pub struct Statement {
     account_alias: String,
     balance_key: String,
     asset_code: String,
-    #[oai(nullable)]
-    start_date: Option<Time>,
-    end_date: Time,
+    #[oai(flatten)]
+    #[serde(flatten)]
+    heading: Heading,
     /// Of the period, on every page.
     opening: StatementBalance,
     closing: StatementBalance,
@@ -39,19 +43,7 @@ pub struct Statement {
     next_cursor: Option<String>,
 }
 
-/// Refuses a reader that was resumed from the cursor of another statement.
-pub fn check_cursor(reader: &StatementReader, [start, end]: [Option<Time>; 2]) -> Result<()> {
-    let progress = &reader.progress;
-    if progress.balance_id != reader.balance.id {
-        return Err(invalid_cursor());
-    }
-    if start.is_some_and(|start| Some(start) != progress.start) || end.is_some_and(|end| end != progress.end) {
-        return Err(Code::InvalidParameter.field("cursor", "is from a statement of another period"));
-    }
-    Ok(())
-}
-
-pub async fn json(mut reader: StatementReader, limit: u64) -> Result<Report<Statement>> {
+pub async fn json(heading: Heading, mut reader: StatementReader, limit: u64) -> Result<Report<Statement>> {
     let page = reader.next_page(limit).await?;
     let StatementReader { balance, progress, .. } = reader;
     Ok(Report::whole(&Statement {
@@ -59,8 +51,7 @@ pub async fn json(mut reader: StatementReader, limit: u64) -> Result<Report<Stat
         account_alias: balance.alias,
         balance_key: balance.key,
         asset_code: balance.asset_code,
-        start_date: progress.start,
-        end_date: progress.end,
+        heading,
         opening: StatementBalance::of(&progress.opening),
         closing: StatementBalance::of(&progress.closing),
         lines: page.lines,
@@ -68,28 +59,31 @@ pub async fn json(mut reader: StatementReader, limit: u64) -> Result<Report<Stat
     }))
 }
 
-pub fn csv(reader: StatementReader) -> Report<Statement> {
-    let progress = &reader.progress;
-    let opening = csv_rows([balance_cells(StatementBalance::of(&progress.opening), progress.start, "OPENING")]);
-    let closing = csv_rows([balance_cells(StatementBalance::of(&progress.closing), Some(progress.end), "CLOSING")]);
-    let lines = stream::try_unfold(Some(reader), async |reader| match reader {
-        // The read is spawned, so that a client that stops reading keeps no database connection and no slot.
-        Some(reader) => tokio::spawn(next_csv_rows(reader)).await.map_err(Error::internal)?.map(Some),
+pub fn csv(heading: &Heading, reader: StatementReader) -> Report<Statement> {
+    let csv = Csv::new(heading);
+    let balance_row = |position, date: Option<Time>, name| {
+        let date = date.map_or_else(Cell::empty, |date| csv.time(date));
+        stream::iter([Ok(csv.rows([balance_cells(StatementBalance::of(position), date, name)]))])
+    };
+    let opening = balance_row(&reader.progress.opening, heading.start_date, "OPENING");
+    let closing = balance_row(&reader.progress.closing, Some(heading.end_date), "CLOSING");
+    let lines = stream::try_unfold(Some((csv.clone(), reader)), async |state| match state {
+        Some((csv, reader)) => spawned(next_csv_rows(csv, reader)).await.map(Some),
         None => Ok(None),
     });
-    Report::csv("statement", CSV_COLUMNS, stream::iter([Ok(opening)]).chain(lines).chain(stream::iter([Ok(closing)])))
+    Report::csv(&csv, CSV_COLUMNS, opening.chain(lines).chain(closing))
 }
 
 /// Reads the next page as CSV, and gives the reader back if more lines follow.
-async fn next_csv_rows(mut reader: StatementReader) -> Result<(Vec<u8>, Option<StatementReader>)> {
+async fn next_csv_rows(csv: Csv, mut reader: StatementReader) -> Result<(Vec<u8>, Option<(Csv, StatementReader)>)> {
     let _slot = reader.ledger.tenant.slow_query_slot().await;
     let page = reader.next_page(CSV_PAGE).await?;
-    Ok((csv_rows(page.lines.iter().map(line_cells)), page.has_more.then_some(reader)))
+    Ok((csv.rows(page.lines.iter().map(|line| line_cells(&csv, line))), page.has_more.then_some((csv, reader))))
 }
 
-fn balance_cells(balance: StatementBalance, date: Option<Time>, name: &str) -> [Cell; 10] {
+fn balance_cells(balance: StatementBalance, date: Cell, name: &str) -> [Cell; 11] {
     [
-        Cell::optional_text(date),
+        date,
         Cell::empty(),
         Cell::empty(),
         Cell::text(name),
@@ -99,12 +93,13 @@ fn balance_cells(balance: StatementBalance, date: Option<Time>, name: &str) -> [
         Cell::figure(&balance.balance),
         Cell::figure(&balance.on_hold),
         Cell::empty(),
+        Cell::empty(),
     ]
 }
 
-fn line_cells(line: &StatementLine) -> [Cell; 10] {
+fn line_cells(csv: &Csv, line: &StatementLine) -> [Cell; 11] {
     [
-        Cell::text(line.date),
+        csv.time(line.date),
         Cell::text(line.transaction_id),
         Cell::text(line.operation_id),
         Cell::text(json_name(&line.r#type)),
@@ -114,10 +109,6 @@ fn line_cells(line: &StatementLine) -> [Cell; 10] {
         Cell::figure(&line.balance),
         Cell::figure(&line.on_hold),
         Cell::figure(&line.amount),
+        Cell::optional_text(line.counterparty.as_ref()),
     ]
-}
-
-/// Returns the name that an enum's variant has in JSON.
-fn json_name(value: &impl Serialize) -> String {
-    store::json(value).replace('"', "")
 }

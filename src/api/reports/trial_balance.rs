@@ -3,24 +3,31 @@
 use futures_util::{StreamExt, TryStreamExt, stream};
 use poem_openapi::Object;
 
-use super::output::{Cell, Report, csv_rows};
+use super::csv::{Cell, Csv};
+use super::output::Report;
+use crate::reports::heading::Heading;
 use crate::reports::trial_balance::{Part, TrialBalanceLine, TrialBalanceStream};
 use crate::store;
 use crate::values::Time;
 
-const CSV_COLUMNS: &str = "line,asset,account_id,account_alias,balance_key,group,debit,credit";
+const CSV_COLUMNS: &str =
+    "line,asset,account_id,account_alias,balance_key,group,debit,credit,opening,debits,credits,closing";
 
 #[derive(Object)]
 pub struct TrialBalance {
+    #[oai(flatten)]
+    heading: Heading,
+    /// The same as `endDate`.
     date: Time,
-    /// Balances that are zero are left out.
+    /// Those whose figures are all zero are left out.
     lines: Vec<TrialBalanceLine>,
     /// One for each asset.
     totals: Vec<TrialBalanceLine>,
 }
 
 pub fn json(report: TrialBalanceStream) -> Report<TrialBalance> {
-    let start = format!(r#"{{"date":"{}","lines":["#, report.date);
+    let heading = store::json(&report.heading);
+    let start = format!(r#"{},"date":"{}","lines":["#, heading.trim_end_matches('}'), report.heading.end_date);
     let mut separator = "";
     let rest = report.parts.map_ok(move |part| match part {
         Part::Lines(lines) if lines.is_empty() => String::new(),
@@ -35,17 +42,19 @@ pub fn json(report: TrialBalanceStream) -> Report<TrialBalance> {
 }
 
 pub fn csv(report: TrialBalanceStream) -> Report<TrialBalance> {
-    let rows = report.parts.map_ok(|part| match part {
+    let csv = Csv::new(&report.heading);
+    let writer = csv.clone();
+    let rows = report.parts.map_ok(move |part| match part {
         Part::Lines(lines) => {
             let kind = |line: &TrialBalanceLine| if line.account_id.is_some() { "balance" } else { "group" };
-            csv_rows(lines.iter().map(|line| cells(kind(line), line)))
+            writer.rows(lines.iter().map(|line| cells(kind(line), line)))
         }
-        Part::Totals(totals) => csv_rows(totals.iter().map(|line| cells("total", line))),
+        Part::Totals(totals) => writer.rows(totals.iter().map(|line| cells("total", line))),
     });
-    Report::csv("trial-balance", CSV_COLUMNS, rows)
+    Report::csv(&csv, CSV_COLUMNS, rows)
 }
 
-fn cells(kind: &str, line: &TrialBalanceLine) -> [Cell; 8] {
+fn cells(kind: &str, line: &TrialBalanceLine) -> [Cell; 12] {
     [
         Cell::text(kind),
         Cell::text(&line.asset_code),
@@ -55,5 +64,9 @@ fn cells(kind: &str, line: &TrialBalanceLine) -> [Cell; 8] {
         Cell::optional_text(line.group.as_ref()),
         Cell::figure(&line.debit),
         Cell::figure(&line.credit),
+        Cell::optional_figure(line.opening.as_ref()),
+        Cell::optional_figure(line.debits.as_ref()),
+        Cell::optional_figure(line.credits.as_ref()),
+        Cell::optional_figure(line.closing.as_ref()),
     ]
 }

@@ -11,7 +11,7 @@ use crate::http::body;
 use crate::ids::RouteId;
 use crate::outbox::NewMessage;
 use crate::posting::{self, Address, Conditions, DEFAULT_KEY, Kind, Labels, LegRequest, Portion};
-use crate::values::{Amount, Metadata, Time};
+use crate::values::{Amount, Metadata, WrittenTime};
 
 #[derive(Object)]
 #[oai(rename_all = "camelCase")]
@@ -20,9 +20,10 @@ pub struct NewTransaction<S: ParseFromJSON + ToJSON> {
     /// Holds the sources' funds until a commit or a cancel.
     pending: Option<bool>,
     /// A pending transaction is cancelled at this moment, if it is still open.
-    expires_at: Option<Time>,
-    /// A past moment that becomes `createdAt`. The balances still move now.
-    transaction_date: Option<Time>,
+    expires_at: Option<WrittenTime>,
+    /// A past moment that becomes `createdAt`. Without an offset it is in the ledger's time zone.
+    /// The balances still move now.
+    transaction_date: Option<WrittenTime>,
     #[oai(validator(max_length = 256))]
     description: Option<String>,
     #[oai(validator(max_length = 256))]

@@ -15,7 +15,7 @@ use crate::journal::{BatchOptions, Command, Item, Key, Receipt};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
-use crate::values::Amount;
+use crate::values::{Amount, Zone};
 use crate::views::{Recording, TransactionView};
 
 pub const BATCH_BYTES_MAX: usize = 4 << 20;
@@ -69,6 +69,9 @@ struct BatchItem {
 pub struct BatchResults {
     /// One for each transaction, in order.
     results: Vec<BatchResult>,
+    /// In a dry run, the ledger's time zone. A client that may only post can learn it here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timezone: Option<Zone>,
 }
 
 #[derive(Object, Serialize)]
@@ -173,7 +176,9 @@ pub async fn batch(path: RequestPath, idempotency: Idempotency, bytes: &[u8]) ->
     let has_posted = receipts.iter().any(Result::is_ok);
     let is_replay = has_posted && receipts.iter().flatten().all(|receipt| receipt.is_replay);
     let results = receipts.iter().map(|receipt| BatchResult::of(ledger.ids(), receipt)).collect();
-    Ok(Posted { reply: Reply::serialized(&BatchResults { results }), is_posted: has_posted && !is_dry, is_replay })
+    let timezone = if is_dry { Some(ledger.calendar().await?.zone) } else { None };
+    let reply = Reply::serialized(&BatchResults { results, timezone });
+    Ok(Posted { reply, is_posted: has_posted && !is_dry, is_replay })
 }
 
 impl BatchResult {

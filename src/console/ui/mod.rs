@@ -11,6 +11,7 @@ pub use self::paging::{PagerLink, cursor_pager, numbered_pager, page_number, pag
 pub use self::table::{Column, table, table_with_totals};
 use super::error::Result;
 use super::model::Metadata;
+use super::request::PageRequest;
 use crate::values::{Time, Total, currency};
 
 /// A longer amount may wrap across lines, since no layout has room for the largest amounts.
@@ -153,12 +154,17 @@ pub fn money(amount: impl Into<Total>, asset: &str) -> Html {
     html! { span.money { (number(amount, asset)) " " small { (asset) } } }
 }
 
-pub fn format_date(time: Time) -> String {
-    time.0.format("%-d %b %Y").to_string()
+pub fn format_date(request: &PageRequest, time: Time) -> String {
+    request.calendar().local(time).format("%-d %b %Y").to_string()
 }
 
-pub fn timestamp(time: Time) -> Html {
-    html! { time datetime=(time) title=(time) { (format_date(time)) " " small { (time.0.format("%H:%M")) } } }
+pub fn timestamp(request: &PageRequest, time: Time) -> Html {
+    let local = request.calendar().local(time);
+    html! {
+        time datetime=(time) title=(local.to_rfc3339()) {
+            (format_date(request, time)) " " small { (local.format("%H:%M")) }
+        }
+    }
 }
 
 pub fn link(text: impl ToHtml, href: &str) -> Html {

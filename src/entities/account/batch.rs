@@ -7,7 +7,7 @@ use crate::entities::create::OnRefusal;
 use crate::entities::gathering;
 use crate::entities::prelude::*;
 use crate::http::body;
-use crate::http::reply::{BatchReply, ErrorBody};
+use crate::http::reply::{CreatedOrNot, ErrorBody};
 
 pub const BATCH_BYTES_MAX: usize = 4 << 20;
 const ITEMS_MAX: usize = 1000;
@@ -36,7 +36,7 @@ struct AccountBatchResult {
     error: Option<ErrorBody>,
 }
 
-pub async fn create(path: RequestPath, bytes: &[u8]) -> Result<BatchReply<AccountBatchResults>> {
+pub async fn create(path: RequestPath, bytes: &[u8]) -> Result<CreatedOrNot<AccountBatchResults>> {
     let mut json = body::json(bytes).await?;
     let items = take_items(&mut json);
     let NewAccountBatch { atomic, .. } = body::parse_value(json)?;
@@ -48,7 +48,7 @@ pub async fn create(path: RequestPath, bytes: &[u8]) -> Result<BatchReply<Accoun
 
     let has_created = outcomes.iter().any(Result::is_ok);
     let results = outcomes.into_iter().map(AccountBatchResult::of).collect();
-    Ok(BatchReply { reply: Reply::of(&AccountBatchResults { results }), has_created })
+    Ok(CreatedOrNot { reply: Reply::of(&AccountBatchResults { results }), has_created })
 }
 
 /// Takes the accounts out of the body, so that a malformed one spoils no other, and leaves a valid one in their place.

@@ -1,6 +1,7 @@
 //! Accounts: their row, their request bodies and their rules.
 
 mod batch;
+pub mod former;
 mod references;
 mod routes;
 
@@ -12,7 +13,7 @@ use self::references::References;
 use super::gathering::Gathered;
 use super::prelude::*;
 use super::{asset, balance, portfolio, segment};
-use crate::posting::EXTERNAL;
+use crate::posting::{Direction, EXTERNAL};
 use crate::store::tables;
 
 pub fn external_alias(asset_code: &str) -> String {
@@ -50,6 +51,10 @@ pub struct Model {
     pub updated_at: Time,
     #[oai(nullable)]
     pub deleted_at: Option<Time>,
+    /// Only an account that is being created has this. It is the direction of its first balance.
+    #[sea_orm(ignore)]
+    #[oai(skip)]
+    pub first_direction: Option<Direction>,
 }
 
 crate::store::tables::no_relations!();
@@ -59,7 +64,8 @@ crate::store::tables::no_relations!();
 pub struct NewAccount {
     #[oai(validator(max_length = 100))]
     asset_code: String,
-    /// Free text. An account of type `external` needs no funds.
+    /// Free text, or the `keyValue` of an account type, whose class it then has. An account of type `external` needs
+    /// no funds.
     #[oai(validator(max_length = 256))]
     r#type: String,
     #[oai(validator(max_length = 256))]
@@ -147,6 +153,7 @@ impl Resource for Model {
             search_name: search_form(&name),
             name,
             alias,
+            first_direction: Some(new.references.direction_of(&new.r#type)),
             r#type: new.r#type,
             asset_code: new.asset_code,
             parent_account_id: new.parent_account_id,
@@ -187,11 +194,13 @@ impl Patch<Model> for AccountPatch {
         if let Some(&id) = self.portfolio_id.value() {
             crud::referenced::<portfolio::Model>(change, ledger, id, "portfolioId", Code::UnknownPortfolio).await?;
         }
+        let old = row.clone();
         patch_text(&mut row.name, self.name);
         row.search_name = search_form(&row.name);
         self.entity_id.update_to(&mut row.entity_id);
         self.portfolio_id.update_to(&mut row.portfolio_id);
         self.segment_id.update_to(&mut row.segment_id);
+        former::keep_for_closed_periods(change, &old, row).await?;
         row.blocked = self.blocked.unwrap_or(row.blocked);
         row.status.replace(self.status);
         Metadata::merge(&mut row.metadata, self.metadata)
@@ -231,6 +240,7 @@ impl Model {
             created_at: asset.created_at,
             updated_at: asset.created_at,
             deleted_at: None,
+            first_direction: Some(Direction::Debit),
         }
     }
 

@@ -8,15 +8,15 @@ use sea_orm::{QuerySelect, TryGetableMany};
 use super::{Model, NewAccount};
 use crate::entities::prelude::*;
 use crate::entities::{account_type, asset, ledger, portfolio, segment};
-use crate::posting::EXTERNAL;
+use crate::posting::{Direction, EXTERNAL};
 use crate::store::sql;
 
 /// Each field has only what exists, of all that the batch names.
 #[derive(Default)]
 pub struct References {
     asset_codes: HashSet<String>,
-    /// This is `None` unless the ledger validates account types.
-    type_keys: Option<HashSet<String>>,
+    validates_types: bool,
+    directions_of_types: HashMap<String, Direction>,
     asset_codes_of_parents: HashMap<AccountId, String>,
     segments: HashSet<SegmentId>,
     entities_of_portfolios: HashMap<PortfolioId, Option<String>>,
@@ -31,13 +31,10 @@ impl References {
         let segments = accounts.iter().filter_map(|new| Some(new.segment_id?.0)).collect();
         let portfolios = accounts.iter().filter_map(|new| Some(new.portfolio_id?.0)).collect();
 
-        let mut type_keys = None;
-        if ledger::Model::of(&change.db, ledger.id).await?.settings.accounting.validate_account_type {
-            type_keys = Some(reader.texts::<account_type::Model>(account_type::Column::KeyValue, types).await?);
-        }
         Ok(Self {
             asset_codes: reader.texts::<asset::Model>(asset::Column::Code, codes).await?,
-            type_keys,
+            validates_types: ledger::Model::of(&change.db, ledger.id).await?.settings.accounting.validate_account_type,
+            directions_of_types: directions_of_types(change, ledger, types).await?,
             asset_codes_of_parents: reader.by_ids::<Model, _, _>(&["id", "asset_code"], parents).await?,
             segments: reader.by_ids::<segment::Model, SegmentId, _>(&["id"], segments).await?,
             entities_of_portfolios: reader.by_ids::<portfolio::Model, _, _>(&["id", "entity_id"], portfolios).await?,
@@ -46,8 +43,8 @@ impl References {
 
     /// Refuses an account that names something which its ledger does not have.
     pub fn check(&self, new: &NewAccount) -> Result<()> {
-        let is_registered = self.type_keys.as_ref().is_none_or(|keys| keys.contains(&new.r#type.to_lowercase()));
-        if new.r#type != EXTERNAL && !is_registered {
+        let is_registered = self.directions_of_types.contains_key(&new.r#type.to_lowercase());
+        if self.validates_types && new.r#type != EXTERNAL && !is_registered {
             let problem = "is not the `keyValue` of an account type of this ledger";
             return Err(Code::UnregisteredType.field("type", problem));
         }
@@ -70,9 +67,29 @@ impl References {
         Ok(())
     }
 
+    /// The direction of the balance that an account of this type starts with.
+    pub fn direction_of(&self, account_type: &str) -> Direction {
+        match account_type {
+            EXTERNAL => Direction::Debit,
+            _ => self.directions_of_types.get(&account_type.to_lowercase()).copied().unwrap_or(Direction::Credit),
+        }
+    }
+
     pub fn entity_of(&self, portfolio: PortfolioId) -> Option<String> {
         self.entities_of_portfolios.get(&portfolio)?.clone()
     }
+}
+
+async fn directions_of_types(
+    change: &Change,
+    ledger: &InLedger,
+    keys: BTreeSet<String>,
+) -> Result<HashMap<String, Direction>> {
+    use account_type::Column::{Class, Contra, KeyValue};
+    let select = crud::all::<account_type::Model>(ledger).select_only().columns([KeyValue, Class, Contra]);
+    let select = select.filter(sql::any_of(change.db.get_database_backend(), KeyValue, keys));
+    let types = with_timeout(select.into_tuple().all(&change.db)).await?;
+    Ok(types.into_iter().map(|(key, class, contra)| (key, account_type::direction(class, contra))).collect())
 }
 
 /// Reads only the columns that are needed, since a thousand rows could have hundreds of megabytes of metadata.

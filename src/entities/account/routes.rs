@@ -6,7 +6,7 @@ use crate::entities::create::OnRefusal;
 use crate::entities::gathering;
 use crate::entities::prelude::*;
 use crate::http::body::Unparsed;
-use crate::http::reply::BatchReply;
+use crate::http::reply::CreatedOrNot;
 
 async fn by_alias(path: &RequestPath, alias: &str) -> Result<Reply<Model>> {
     let ledger = path.ledger().await?;
@@ -42,7 +42,7 @@ impl Routes {
         &self,
         path: RequestPath,
         body: Unparsed<NewAccountBatch, BATCH_BYTES_MAX>,
-    ) -> Result<BatchReply<AccountBatchResults>> {
+    ) -> Result<CreatedOrNot<AccountBatchResults>> {
         batch::create(path, &body.0).await
     }
 

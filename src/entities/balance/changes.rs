@@ -3,8 +3,8 @@
 use sea_orm::{IntoActiveModel, NotSet, Set, SqlErr};
 
 use super::view::BalanceView;
-use crate::entities::account;
 use crate::entities::prelude::*;
+use crate::entities::{account, account_type};
 use crate::posting::{DEFAULT_KEY, Direction, EXTERNAL, MIRROR_KEY, Overdraft, Position};
 use crate::store::tables::balance::{ActiveModel, BalanceScope, BalanceSettings, Column, Entity, Model, of_account};
 use crate::store::{balances, insert};
@@ -19,7 +19,7 @@ pub struct NewBalance {
     /// Without spaces. It is kept in lower case, and is unique in the account.
     #[oai(validator(max_length = 100))]
     key: String,
-    /// By default `credit`.
+    /// By default that of the account's type: `credit`, unless its class says otherwise.
     direction: Option<Direction>,
     #[oai(flatten)]
     rules: BalancePatch,
@@ -37,7 +37,7 @@ pub struct BalancePatch {
 /// Gives new accounts the balance that every account starts with.
 pub async fn insert_defaults(change: &mut Change, ledger: &InLedger, accounts: &[&account::Model]) -> Result<()> {
     let rows = Vec::from_iter(accounts.iter().map(|account| {
-        let direction = if account.r#type == EXTERNAL { Direction::Debit } else { Direction::Credit };
+        let direction = account.first_direction.expect("the account is new");
         Model::empty(Owner::of_account(account), DEFAULT_KEY.into(), direction, account.created_at)
     }));
     insert::all(&change.db, &rows).await?;
@@ -67,7 +67,14 @@ pub async fn create(
     if of_account(ledger.id, account_id).count(&change.db).await? >= BALANCES_MAX {
         return Err(Code::BadRequest.because(format!("An account may have {BALANCES_MAX} balances.")));
     }
-    let direction = new.direction.unwrap_or(Direction::Credit);
+    let direction = match new.direction {
+        Some(direction) => direction,
+        None => {
+            let has_key = account_type::Column::KeyValue.eq(account.r#type.to_lowercase());
+            let found = crud::find::<account_type::Model>(&change.db, ledger, has_key).await?;
+            found.map_or(Direction::Credit, |found| account_type::direction(found.class, found.contra))
+        }
+    };
     let mut row = Model::empty(Owner::of_account(&account), key, direction, Time::now());
     row.set_rules(change, ledger, new.rules).await?;
     row.insert(change, ledger).await

@@ -7,11 +7,13 @@ use super::changes::{self, BalancePatch, NewBalance};
 use super::view::BalanceView;
 use crate::entities::account::{self, external_alias};
 use crate::entities::prelude::*;
+use crate::http::dates;
 use crate::posting::MIRROR_KEY;
 use crate::store::balance_finder::BalanceFilter;
 use crate::store::balances::BalanceWithPosition;
 use crate::store::history::Moment;
 use crate::store::tables::balance::{Column, Entity, Model, of_account, of_ledger};
+use crate::values::WrittenTime;
 
 /// These three stand for the lists of balances, which differ in the query parameters that they take.
 struct OfLedger;
@@ -101,7 +103,7 @@ impl Routes {
     )]
     async fn history(&self, path: RequestPath, date: Query<Option<String>>) -> Result<Reply<BalanceView>> {
         let id = path.id("balance_id")?;
-        let date = parse_past_time(date.0)?;
+        let date = parse_moment(date.0)?;
         let ledger = path.ledger().await?;
         let row = with_timeout(of_ledger(ledger.id).filter(Column::Id.eq(id)).one(ledger.reader())).await?;
         let row = row.ok_or_else(|| missing(id))?;
@@ -120,7 +122,7 @@ impl Routes {
         path: RequestPath,
         date: Query<Option<String>>,
     ) -> Result<Reply<Vec<BalanceView>>> {
-        let date = parse_past_time(date.0)?;
+        let date = parse_moment(date.0)?;
         let (ledger, account) = account::Model::of_path(&path).await?;
         let rows =
             with_timeout(of_account(ledger.id, account.id).order_by_asc(Column::Number).all(ledger.reader())).await?;
@@ -217,21 +219,21 @@ async fn begin_change(path: &RequestPath, mirror_refusal: Code) -> Result<(Chang
     Ok((change, ledger, row))
 }
 
-fn parse_past_time(date: Option<String>) -> Result<Time> {
-    let text = date.ok_or_else(|| Code::MissingDate.field("date", "is required"))?;
-    let date: Time = text.parse().map_err(|error| Code::InvalidDate.field("date", error))?;
-    if !text.contains(':') {
-        return Err(Code::InvalidDate.field("date", "must have a time of day"));
+fn parse_moment(date: Option<String>) -> Result<WrittenTime> {
+    match dates::parse("date", date.as_deref())? {
+        None => Err(Code::MissingDate.field("date", "is required")),
+        Some(WrittenTime::Day(_)) => Err(Code::InvalidDate.field("date", "must have a time of day")),
+        Some(moment) => Ok(moment),
     }
-    if date > Time::now() {
-        return Err(Code::FutureHistory.field("date", "is in the future"));
-    }
-    Ok(date)
 }
 
 /// Returns balances as they were at `date`. One that was created later is left out, unless it has an operation that is
 /// backdated to then.
-async fn history(ledger: &InLedger, rows: Vec<Model>, date: Time) -> Result<Vec<BalanceView>> {
+async fn history(ledger: &InLedger, rows: Vec<Model>, date: WrittenTime) -> Result<Vec<BalanceView>> {
+    let date = ledger.calendar().await?.end(date);
+    if date > Time::now() {
+        return Err(Code::FutureHistory.field("date", "is in the future"));
+    }
     let _slot = ledger.tenant.slow_query_slot().await;
     let moment = Moment::of(ledger.reader(), &ledger.tenant.journals.record_all(ledger.id).await?, date).await?;
     let positions = moment.positions(ledger.tenant.db(), &Vec::from_iter(rows.iter().map(|row| row.number))).await?;

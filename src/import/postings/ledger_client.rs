@@ -9,11 +9,11 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::payment::{NAME_KEY, Payment, REFERENCE_KEY};
-use crate::client::{Api, ensure_success, send_with_retries};
+use crate::client::{Api, ApiError, ensure_success, send_with_retries};
 use crate::error::Code;
-use crate::import::{ApiError, BATCH_BYTES_MAX, BATCH_LINES_MAX, Outcome};
+use crate::import::{BATCH_BYTES_MAX, BATCH_LINES_MAX, Outcome};
 use crate::posting::ids_at;
-use crate::values::{Amount, Time};
+use crate::values::{Amount, Calendar, Time, Zone};
 
 /// A server allows pages of this size unless its operator has lowered the limit.
 const PAGE_LIMIT: &str = "100";
@@ -80,10 +80,7 @@ impl LedgerClient {
             if labels.is_empty() {
                 return Ok(());
             }
-            let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, mode == Mode::DryRun);
-            let request = self.api.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
-            let BatchResponse { results } =
-                ensure_success(send_with_retries(request.body(batch)).await?).await?.json().await?;
+            let BatchResponse { results, .. } = self.send_batch(mode, &items).await?;
             ensure!(
                 results.len() == labels.len(),
                 "the server answered for {} of {} lines",
@@ -94,6 +91,17 @@ impl LedgerClient {
                 on_answer(label, result);
             }
         }
+    }
+
+    async fn send_batch(&self, mode: Mode, items: &str) -> anyhow::Result<BatchResponse> {
+        let batch = format!(r#"{{"atomic":false,"dryRun":{},"transactions":[{items}]}}"#, mode == Mode::DryRun);
+        let request = self.api.request(Method::POST, "transactions/batch").header(CONTENT_TYPE, "application/json");
+        Ok(ensure_success(send_with_retries(request.body(batch)).await?).await?.json().await?)
+    }
+
+    /// Any dry run tells the ledger's time zone, whereas reading its settings would take a further scope.
+    pub async fn calendar(&self) -> anyhow::Result<Calendar> {
+        Ok(Calendar { zone: self.send_batch(Mode::DryRun, "{}").await?.timezone, former_zones: Vec::new() })
     }
 
     /// Finds the transactions that have these keys, by a dry run of a payment between accounts that cannot exist.
@@ -178,6 +186,8 @@ impl LedgerClient {
 #[derive(Deserialize)]
 struct BatchResponse {
     results: Vec<BatchResult>,
+    #[serde(default)]
+    timezone: Zone,
 }
 
 #[derive(Deserialize)]
@@ -243,6 +253,7 @@ impl From<Transaction> for Posted {
             asset: transaction.asset_code,
             reference: metadata.get(REFERENCE_KEY).and_then(Value::as_str).map(String::from),
             date: (!(first..=last).contains(&id)).then_some(transaction.created_at),
+            date_in_utc: None,
             description: transaction.description,
             metadata,
         };

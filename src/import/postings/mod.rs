@@ -22,13 +22,13 @@ use self::ledger_client::{Answer, LedgerClient, Mode};
 use self::payment::{NAME_KEY, Payment, REFERENCE_KEY, key_of_reference};
 use self::recognition::Recognition;
 use self::reference::DamageDetector;
-use super::amount::DecimalMark;
-use super::date::DateOrder;
 use super::report::Report;
-use super::sheet::column::{Column, METADATA, looks_like_alias, looks_like_amount, looks_like_asset};
-use super::sheet::{RecordStart, Sheet};
-use super::{Digest, Fault, Importer, Outcome, digest};
+use super::{Digest, Importer, Outcome, digest};
 use crate::client::Api;
+use crate::files::Fault;
+use crate::files::sheet::column::{Column, METADATA, looks_like_alias, looks_like_amount, looks_like_asset};
+use crate::files::sheet::{RecordStart, Sheet};
+use crate::values::Calendar;
 
 /// These are the names that release 0.1.0 knew. Adding one would change how the files that it imported are read.
 pub(super) const COLUMNS: &[Column] = &[
@@ -55,18 +55,13 @@ pub struct PostingOptions {
     /// Needed unless the file has a `reference` column
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
-    /// For amounts that read two ways, such as 1.234
-    #[arg(long)]
-    decimal_mark: Option<DecimalMark>,
-    /// For dates that read two ways, such as 01/02/2024
-    #[arg(long)]
-    date_order: Option<DateOrder>,
 }
 
 pub(super) struct PostingImporter<'a> {
     ledger: LedgerClient,
     sheet: &'a Sheet,
     options: &'a PostingOptions,
+    calendar: Calendar,
     has_references: bool,
     /// The occurrence of each line, by the line's index.
     occurrences: Vec<Occurrence>,
@@ -81,7 +76,7 @@ struct Occurrence {
 }
 
 impl<'a> PostingImporter<'a> {
-    pub fn new(api: Api, sheet: &'a Sheet, options: &'a PostingOptions) -> anyhow::Result<Self> {
+    pub async fn new(api: Api, sheet: &'a Sheet, options: &'a PostingOptions) -> anyhow::Result<Self> {
         let has_references = sheet.mapping.fields.contains_key("reference");
         ensure!(
             options.name.is_some() || has_references,
@@ -94,7 +89,10 @@ impl<'a> PostingImporter<'a> {
         if options.name.is_some() {
             ensure_metadata_key_is_free(sheet, NAME_KEY, "--name")?;
         }
-        Ok(Self { ledger: LedgerClient::new(api), sheet, options, has_references, occurrences: Vec::new() })
+        let ledger = LedgerClient::new(api);
+        let calendar =
+            if sheet.mapping.fields.contains_key("date") { ledger.calendar().await? } else { Calendar::default() };
+        Ok(Self { ledger, sheet, options, calendar, has_references, occurrences: Vec::new() })
     }
 
     fn name(&self) -> Option<&str> {
@@ -102,7 +100,7 @@ impl<'a> PostingImporter<'a> {
     }
 
     fn payment(&self, start: RecordStart) -> Result<Payment, Fault> {
-        Payment::read(&self.sheet.row(start)?, self.options)
+        Payment::read(&self.sheet.row(start)?, &self.sheet.options, &self.calendar)
     }
 
     /// Reads a line again that is known to have no fault.

@@ -5,11 +5,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::PostingOptions;
 use super::reference::{self, Spelling};
-use crate::import::sheet::{Row, unescaped};
-use crate::import::{Digest, Fault, amount, date, digest};
-use crate::values::{Amount, Time};
+use crate::files::options::SheetOptions;
+use crate::files::sheet::{Row, unescaped};
+use crate::files::{Fault, amount, date};
+use crate::import::{Digest, digest};
+use crate::values::{Amount, Calendar, Time};
 
 /// The metadata key under which a transaction keeps its line's reference.
 pub const REFERENCE_KEY: &str = "reference";
@@ -25,12 +26,14 @@ pub struct Payment {
     pub reference: Option<String>,
     /// A payment without a date is dated when it is posted.
     pub date: Option<Time>,
+    /// What the date meant before the ledger had a time zone. An earlier run may have posted it so.
+    pub date_in_utc: Option<Time>,
     pub description: String,
     pub metadata: Map<String, Value>,
 }
 
 impl Payment {
-    pub fn read(row: &Row, options: &PostingOptions) -> Result<Self, Fault> {
+    pub fn read(row: &Row, options: &SheetOptions, calendar: &Calendar) -> Result<Self, Fault> {
         let asset = row.text("asset").to_uppercase();
         let amount = amount::read(row.text("amount"), &asset, options.decimal_mark)
             .map_err(|problem| row.fault("amount", problem))?;
@@ -40,12 +43,14 @@ impl Payment {
             );
         }
         let date = row.non_empty("date").map(|date| date::read(date, options.date_order)).transpose();
+        let date = date.map_err(|problem| row.fault("date", problem))?;
         Ok(Self {
             from: row.text("from").into(),
             to: row.text("to").into(),
             amount,
             asset,
-            date: date.map_err(|problem| row.fault("date", problem))?,
+            date: date.map(|date| calendar.start(date)),
+            date_in_utc: date.map(|date| Calendar::default().start(date)),
             reference: reference::read(row)?,
             description: row.text("description").into(),
             metadata: row.metadata.clone(),

@@ -14,9 +14,9 @@ use super::matching::{Match, match_lines, possible_groups};
 use super::payment::{OtherKey, Payment, other_keys};
 use super::similarity::{Comparator, Similarity};
 use super::{PostingImporter, REFERENCE};
+use crate::files::sheet::RecordStart;
 use crate::import::Outcome;
 use crate::import::report::Report;
-use crate::import::sheet::RecordStart;
 
 /// A refused line leaves its number unused, so a posted line may have a number beyond its group's present size. If the
 /// token may not list transactions, this many further numbers are tried.
@@ -56,7 +56,7 @@ impl<'a> Recognition<'a> {
             .filter(|finding| importer.has_references || finding.is_resolved)
             .filter_map(|finding| finding.existing_id)
             .collect();
-        let comparator = Comparator::new(&importer.sheet.mapping);
+        let comparator = Comparator::new(&importer.sheet.mapping, importer.calendar.clone());
         let mut recognition = Self { importer, starts, findings, report, comparator, claimed, incomplete_count: 0 };
         if importer.has_references {
             recognition.by_own_references().await?;

@@ -5,10 +5,10 @@
 
 use chrono::Month;
 
-use crate::import::Fault;
-use crate::import::amount::{self, DecimalMark};
-use crate::import::date;
-use crate::import::sheet::{Row, looks_like_formula};
+use crate::files::Fault;
+use crate::files::amount::{self, DecimalMark};
+use crate::files::date;
+use crate::files::sheet::{Row, looks_like_formula};
 use crate::import::spelling::{self, MISTAKEN_ENCODINGS};
 
 /// A spreadsheet keeps this many digits of a number, and turns the rest into zeros.

@@ -5,11 +5,11 @@
 use serde_json::{Value, json};
 
 use super::payment::Payment;
-use crate::import::sheet::column::METADATA;
-use crate::import::sheet::{Mapping, Source};
+use crate::files::sheet::column::METADATA;
+use crate::files::sheet::{Mapping, Source};
 use crate::import::spelling::{self, MISTAKEN_ENCODINGS};
 use crate::import::{Digest, digest};
-use crate::values::Time;
+use crate::values::{Calendar, Time};
 
 const SECOND_MICROS: i64 = 1_000_000;
 const MINUTE_MICROS: i64 = 60 * SECOND_MICROS;
@@ -36,6 +36,7 @@ pub struct Comparator {
     date: Option<DetailColumn>,
     /// The columns of the description and the metadata.
     texts: Vec<DetailColumn>,
+    calendar: Calendar,
 }
 
 struct DetailColumn {
@@ -74,8 +75,8 @@ impl Details {
 }
 
 impl Comparator {
-    pub fn new(mapping: &Mapping) -> Self {
-        let mut comparator = Self { date: None, texts: Vec::new() };
+    pub fn new(mapping: &Mapping, calendar: Calendar) -> Self {
+        let mut comparator = Self { date: None, texts: Vec::new(), calendar };
         for (name, field) in &mapping.fields {
             let column = DetailColumn { name: name.clone(), is_renamed: matches!(field.source, Source::Renamed(_)) };
             if name == "date" {
@@ -99,13 +100,17 @@ impl Comparator {
 
     pub fn line_fingerprints(&self, line: &Payment, similarity: Similarity) -> Vec<Digest> {
         let details = self.details(line);
-        let forms = match similarity {
+        let mut forms = match similarity {
             Similarity::Equal => return vec![details.fingerprint(line)],
             Similarity::Respelt | Similarity::Shortened => vec![details],
             Similarity::Incomplete => {
                 [self.without_renamed(&details), details].into_iter().flat_map(encoding_variants).collect()
             }
         };
+        if line.date_in_utc != line.date {
+            let in_utc = |form: &Details| Details { date: form.date.and(line.date_in_utc), ..form.clone() };
+            forms.extend(Vec::from_iter(forms.iter().map(in_utc)));
+        }
         forms.iter().map(|form| form.respelt(spelling::canonical).fingerprint(line)).collect()
     }
 
@@ -117,7 +122,7 @@ impl Comparator {
             Similarity::Shortened | Similarity::Incomplete => {
                 let spellings = [details.respelt(spelling::canonical), details.respelt(spelling::shortened)];
                 let with_date = |date| spellings.clone().map(|spelling| Details { date, ..spelling });
-                shortened_dates(details.date).into_iter().flat_map(with_date).collect()
+                shortened_dates(details.date, &self.calendar).into_iter().flat_map(with_date).collect()
             }
         };
         forms.dedup();
@@ -158,7 +163,7 @@ impl Comparator {
         }
         let in_line = self.details(line);
         let in_posted = self.details(posted);
-        if !shortened_dates(in_posted.date).contains(&in_line.date) {
+        if !shortened_dates(in_posted.date, &self.calendar).contains(&in_line.date) {
             return describe("date", &in_posted.date.map(|date| date.to_string()).unwrap_or_default());
         }
         for (index, column) in self.texts.iter().enumerate() {
@@ -180,12 +185,13 @@ fn encoding_variants(details: Details) -> Vec<Details> {
 }
 
 /// Returns what a spreadsheet may make of a time, which it saves as shown: to the second, the minute or the day.
-fn shortened_dates(date: Option<Time>) -> Vec<Option<Time>> {
+fn shortened_dates(date: Option<Time>, calendar: &Calendar) -> Vec<Option<Time>> {
     let Some(micros) = date.map(Time::micros) else { return vec![None] };
     let cut = |micros: i64, unit: i64| Time::from_micros(micros - micros.rem_euclid(unit));
     let rounded = cut(micros + SECOND_MICROS / 2, SECOND_MICROS);
+    let day = date.map(|date| calendar.start(calendar.day_of(date).into()));
     let mut dates =
-        vec![date, rounded, cut(micros, SECOND_MICROS), cut(micros, MINUTE_MICROS), cut(micros, DAY_MICROS)];
+        vec![date, rounded, cut(micros, SECOND_MICROS), cut(micros, MINUTE_MICROS), cut(micros, DAY_MICROS), day];
     dates.dedup();
     dates
 }

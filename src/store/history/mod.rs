@@ -12,12 +12,14 @@ pub use position::DatedPosition;
 
 use self::backdated::{PAGE, Reader};
 use self::checkpoints::{Checkpoints, SPACING};
+use super::balances::POSITION;
+use super::probe::Probe;
 use super::tables::sums::Sums;
-use super::tables::{balance, journal, posting};
-use super::{Database, balances, sql, with_timeout};
+use super::tables::{journal, posting};
+use super::{Database, with_timeout};
 use crate::error::Result;
 use crate::ids::{OperationId, PostingId};
-use crate::posting::{BalanceNumber, ids_at};
+use crate::posting::{BalanceNumber, Position, ids_at};
 use crate::values::{Time, Total};
 
 /// From this many backdated operations on, a balance's checkpoints are worth the statements that it takes to read them.
@@ -47,7 +49,7 @@ impl Moment {
     pub async fn positions(&self, db: &Database, numbers: &[BalanceNumber]) -> Result<Vec<DatedPosition>> {
         // A report on many balances is slow work, which has its place in the pool.
         let reads = if numbers.len() == 1 { db.shared_reads() } else { db.unshared_reads() };
-        let mut positions = self.recorded_positions(&reads, numbers).await?;
+        let mut positions = positions_after(&reads, self.cut, numbers.to_vec()).await?;
         let mut operations = Reader::new(&db.reader);
         let counts = if self.cut < self.head { operations.count(numbers, self, MANY).await? } else { Vec::new() };
         let (many, few): (Vec<_>, Vec<_>) = counts.into_iter().partition(|&(_, count)| count == MANY);
@@ -64,19 +66,6 @@ impl Moment {
             position.add(&sums, owes);
         }
         Ok(numbers.iter().map(|number| positions.get(number).cloned().unwrap_or_default()).collect())
-    }
-
-    /// The positions after the last operations that were recorded by this moment.
-    async fn recorded_positions(
-        &self,
-        db: &impl ConnectionTrait,
-        numbers: &[BalanceNumber],
-    ) -> Result<HashMap<BalanceNumber, DatedPosition>> {
-        let select = balance::Entity::find().select_only().column(balance::Column::Number);
-        let select = select.expr(balances::last_position(Some(self.cut)));
-        let these = sql::any_of(db.get_database_backend(), balance::Column::Number, numbers.iter().copied());
-        let rows: Vec<(_, Option<String>)> = with_timeout(select.filter(these).into_tuple().all(db)).await?;
-        rows.into_iter().map(|(number, last)| Ok((number, balances::parse_position(last)?.into()))).collect()
     }
 
     /// Whether the balance would owe if the operations in `sums` were applied to `start` one by one, which their sums
@@ -109,6 +98,27 @@ impl Moment {
         }
         Ok(start.owes())
     }
+}
+
+/// The positions after the last operations that have ids up to `cut`. A balance that has none is left out.
+pub async fn positions_after(
+    db: &impl ConnectionTrait,
+    cut: OperationId,
+    numbers: Vec<BalanceNumber>,
+) -> Result<HashMap<BalanceNumber, DatedPosition>> {
+    let position = format!(
+        "(SELECT {POSITION} FROM operations WHERE balance = key1 AND id <= key2 ORDER BY id DESC LIMIT 1) AS position"
+    );
+    let probe =
+        Probe { table: "balances", columns: format!("number, {position}").into(), conditions: &["number = key1"] };
+    let mut positions = HashMap::default();
+    for row in probe.find_raw(db, numbers.into_iter().map(|number| (number, cut)).collect()).await? {
+        let (number, position): (_, Option<String>) = row.try_get_many_by_index()?;
+        if let Some(position) = position {
+            positions.insert(number, position.parse::<Position>()?.into());
+        }
+    }
+    Ok(positions)
 }
 
 /// Groups the balances that have operations, so that those of each group fit in one page.

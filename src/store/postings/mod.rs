@@ -1,5 +1,6 @@
 //! Reads recorded postings.
 
+pub mod by_date;
 mod rows;
 
 use std::collections::BTreeSet;
@@ -9,9 +10,11 @@ use foldhash::HashMap;
 use futures_util::future::try_join;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
 
+pub use self::rows::{
+    StoredLeg, changes_debt, client_legs, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row,
+};
 use self::rows::{assemble, stored_legs};
-pub use self::rows::{changes_debt, from_operation_row, has_leg_on, leg_amounts, to_operation_rows, to_row};
-use super::probe::{Probe, columns_of};
+use super::probe::Probe;
 use super::tables::posting::{self, Column};
 use super::tables::{LedgerNumber, operation};
 use super::{fitting, with_timeout};
@@ -29,7 +32,7 @@ const HAS_SUBJECT: &str = "ledger = key1 AND subject = key2";
 
 /// The postings with these ids, and all that are about them.
 pub async fn about(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-    complete(db, rows_where(db, &[HAS_SUBJECT, HAS_ID], ledger, ids).await?).await
+    read_where(db, &[HAS_SUBJECT, HAS_ID], ledger, ids).await
 }
 
 /// The rows after one id and up to another, in order: at most `limit`, and fewer if they are large.
@@ -47,7 +50,20 @@ pub async fn page(
 }
 
 pub async fn by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Arc<Posting>>> {
-    complete(db, rows_by_id(db, ledger, ids).await?).await
+    read_where(db, &[HAS_ID], ledger, ids).await
+}
+
+async fn read_where(
+    db: &impl ConnectionTrait,
+    conditions: &[&str],
+    ledger: LedgerNumber,
+    ids: &[PostingId],
+) -> Result<Vec<Arc<Posting>>> {
+    // Most batches of the sequencer ask for none.
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    complete(db, rows_where(db, conditions, ledger, ids).await?).await
 }
 
 pub async fn rows_by_id(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<PostingRow>> {
@@ -60,7 +76,7 @@ async fn rows_where(
     ledger: LedgerNumber,
     ids: &[PostingId],
 ) -> Result<Vec<PostingRow>> {
-    Probe { table: "postings", columns: &columns_of::<posting::Entity>(), conditions }.find(db, keys(ledger, ids)).await
+    Probe::of::<posting::Entity>(conditions).find(db, keys(ledger, ids)).await
 }
 
 fn keys(ledger: LedgerNumber, ids: &[PostingId]) -> Vec<(LedgerNumber, PostingId)> {
@@ -81,7 +97,21 @@ pub struct Heading {
 
 pub async fn headings(db: &impl ConnectionTrait, ledger: LedgerNumber, ids: &[PostingId]) -> Result<Vec<Heading>> {
     let columns = "id, kind, subject, asset, description, effective_at, recorded_at";
-    Probe { table: "postings", columns, conditions: &[HAS_ID] }.find(db, keys(ledger, ids)).await
+    Probe { table: "postings", columns: columns.into(), conditions: &[HAS_ID] }.find(db, keys(ledger, ids)).await
+}
+
+/// The legs that the client named, of each of these postings.
+pub async fn legs_by_id(
+    db: &impl ConnectionTrait,
+    ledger: LedgerNumber,
+    ids: &[PostingId],
+) -> Result<HashMap<PostingId, Vec<StoredLeg>>> {
+    let probe = Probe { table: "postings", columns: "id, amount, legs".into(), conditions: &[HAS_ID] };
+    let legs = probe.find_raw(db, keys(ledger, ids)).await?.into_iter().map(|row| {
+        let (id, amount, legs): (_, _, String) = row.try_get_many_by_index()?;
+        Ok((id, client_legs(id, amount, &legs)?))
+    });
+    legs.collect()
 }
 
 /// The transactions that these rows open, in their order. Of each refund, only the amount is read.
@@ -135,7 +165,7 @@ async fn identities(
 ) -> Result<HashMap<BalanceNumber, Arc<BalanceIdentity>>> {
     let mut numbers: Vec<_> = places.iter().map(|&(balance, _)| balance).collect();
     numbers.dedup();
-    let probe = Probe { table: "balances", columns: IdentityColumns::NAMES, conditions: &["number = key1"] };
+    let probe = Probe { table: "balances", columns: IdentityColumns::NAMES.into(), conditions: &["number = key1"] };
     let rows: Vec<IdentityColumns> = probe.find(db, numbers).await?;
     Ok(rows.into_iter().map(|row| (row.number, row.into_identity())).collect())
 }
@@ -148,7 +178,7 @@ async fn operations(
     let conditions = &["balance = key1 AND id BETWEEN key2 AND key3"];
     let ranges = places.iter().map(|&(balance, id)| (balance, id, id.last_operation())).collect();
     let mut operations = HashMap::<_, Vec<_>>::default();
-    let probe = Probe { table: "operations", columns: &columns_of::<operation::Entity>(), conditions };
+    let probe = Probe::of::<operation::Entity>(conditions);
     for row in probe.find_raw(db, ranges).await? {
         let row = operation::Model::from_query_result(&row, "")?;
         // Most postings have two, and a row is too large to leave room for more.

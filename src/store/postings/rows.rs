@@ -14,14 +14,14 @@ use crate::posting::{
 };
 use crate::store::json;
 use crate::store::tables::{LedgerNumber, operation, posting};
-use crate::values::Amount;
+use crate::values::{Amount, Total};
 
 /// A leg in `postings.legs`, where it is an array of its fields.
 #[derive(Deserialize)]
-pub(super) struct StoredLeg {
+pub struct StoredLeg {
     pub balance: BalanceNumber,
-    side: Direction,
-    amount: Amount,
+    pub side: Direction,
+    pub amount: Amount,
     /// They are here only if no operation has them, as with the payees of a hold.
     #[serde(default)]
     labels: Option<Labels>,
@@ -130,6 +130,20 @@ pub fn leg_amounts(row: &posting::Model) -> Result<Vec<Amount>> {
 
 pub(super) fn stored_legs(row: &posting::Model) -> Result<Vec<StoredLeg>> {
     serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error))
+}
+
+/// Reads `postings.legs` without the legs on mirrors. Those follow the last destination, which completes the amount.
+pub fn client_legs(id: PostingId, amount: Amount, json: &str) -> Result<Vec<StoredLeg>> {
+    let mut legs: Vec<StoredLeg> = serde_json::from_str(json).map_err(|error| damaged(id, error))?;
+    let mut credited = Total::ZERO;
+    let last_destination = legs.iter().position(|leg| {
+        if leg.side == Direction::Credit {
+            credited += leg.amount;
+        }
+        credited == amount.into()
+    });
+    legs.truncate(last_destination.map_or(usize::MAX, |last| last + 1));
+    Ok(legs)
 }
 
 pub(super) fn assemble(

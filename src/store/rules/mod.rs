@@ -7,22 +7,32 @@ use std::collections::BTreeSet;
 use sea_orm::{ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder};
 
 use self::columns::{account, asset, ledger, operation_route, period, transaction_route};
+use super::probe::Probe;
 use super::sql::LIST_MAX;
 use super::tables::balance;
 use super::{by_ids, with_timeout};
 use crate::error::{Code, Result};
 use crate::ids::{LedgerId, RouteId};
 use crate::posting::{AccountState, Balance, LedgerRules, LegRoute, Position, Precision};
-use crate::values::Time;
+use crate::values::{Calendar, Time};
 
 pub async fn of_ledger(db: &impl ConnectionTrait, id: LedgerId) -> Result<LedgerRules> {
-    let found = with_timeout(ledger::Entity::find_by_id(id).one(db)).await?;
-    let ledger = found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))?;
+    let ledger = ledger_row(db, id).await?;
     Ok(LedgerRules {
         is_deleted: ledger.deleted_at.is_some(),
         validates_routes: ledger.settings.accounting.validate_routes,
         closed_through: closed_through(db, id).await?,
+        calendar: ledger.settings.calendar(),
     })
+}
+
+pub async fn calendar(db: &impl ConnectionTrait, id: LedgerId) -> Result<Calendar> {
+    Ok(ledger_row(db, id).await?.settings.calendar())
+}
+
+async fn ledger_row(db: &impl ConnectionTrait, id: LedgerId) -> Result<ledger::Model> {
+    let found = Probe::of::<ledger::Entity>(&["id = key1"]).find(db, vec![id]).await?.pop();
+    found.ok_or_else(|| Code::NotFound.because(format!("There is no ledger {id}.")))
 }
 
 /// The end of the ledger's last closed period.

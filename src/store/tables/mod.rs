@@ -1,13 +1,16 @@
 //! The tables of the journal, of balances and of events. Each table that clients edit is with its entity.
 
 pub mod balance;
+mod bank;
 mod events;
 pub mod journal;
 mod side;
 pub mod sums;
 
+pub use bank::{bank_line, bank_match, bank_statement};
 pub use events::{change, stream};
 pub use side::{amendment, expiry, message, parked, quarantine, tag};
+pub use sums::turnover_page;
 
 /// A journal's compact key within one database.
 pub type LedgerNumber = i32;

@@ -1,4 +1,5 @@
-//! The tables of running sums of backdated operations, which [`crate::store::history`] keeps.
+//! The tables that only make reports faster: the running sums of backdated operations, which
+//! [`crate::store::history`] keeps, and the pages of [`crate::store::turnover`].
 
 use std::ops::{AddAssign, Sub};
 
@@ -80,6 +81,30 @@ pub mod by_id {
         #[sea_orm(primary_key, auto_increment = false)]
         pub id: OperationId,
         pub sums: super::Sums,
+    }
+
+    crate::store::tables::no_relations!();
+}
+
+pub mod turnover_page {
+    use sea_orm::entity::prelude::*;
+
+    use crate::ids::PostingId;
+    use crate::values::Time;
+
+    #[derive(Clone, Debug, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "turnover_pages")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub ledger: i32,
+        /// Its last posting. It starts after that of the page before.
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub through: PostingId,
+        /// When the last posting was recorded.
+        pub recorded_at: Time,
+        /// The earliest date of its legs.
+        pub first_date: Time,
+        pub legs: Vec<u8>,
     }
 
     crate::store::tables::no_relations!();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use harness::client::Book;
 
-use super::books::{ACCOUNTS, Books, TODAY, Transaction, date, decimal};
+use super::books::{ACCOUNTS, Books, Move, TODAY, Transaction, date, decimal};
 use crate::lookup::{account_id, all, asking, balance, balance_path, count, ids, lines, words};
 use crate::reports::read_statement;
 
@@ -15,6 +15,10 @@ pub async fn ask(book: &Book, books: &Books, random: &mut Rng) {
     transactions(book, books).await;
     for day in [random.u32(1..=28), TODAY] {
         trial_balances(book, books, day).await;
+    }
+    let first = random.u32(1..=28);
+    for last in [random.u32(first..=28), TODAY] {
+        turnover(book, books, first, last).await;
     }
     for (account, alias) in ACCOUNTS.iter().enumerate().skip(1) {
         let (available, held) = books.balance(account, TODAY);
@@ -57,6 +61,39 @@ async fn trial_balances(book: &Book, books: &Books, day: u32) {
         let expected: Vec<_> = groups.into_iter().map(|(group, sides)| format!("{group} {}", amounts(sides))).collect();
         assert_eq!(seen, expected, "{date}{grouping}");
     }
+}
+
+/// Money is paid when it leaves or reaches what an account has available and on hold together.
+async fn turnover(book: &Book, books: &Books, first: u32, last: u32) {
+    let end = if last == TODAY { String::new() } else { format!("&end_date={}", date(last)) };
+    let period = format!("start_date={}{end}", date(first));
+    let mut paid = Vec::from_iter(books.moves.iter().filter(|it| it.change + it.held != 0));
+    paid.retain(|it| (first..=last).contains(&it.day));
+
+    let mut expected = Vec::new();
+    for (account, alias) in ACCOUNTS.into_iter().enumerate() {
+        let [opening, closing] =
+            [first - 1, last].map(|day| books.balance(account, day)).map(|(own, held)| -own - held);
+        let changes = paid.iter().filter(|it| it.account == account).map(|it| it.change + it.held);
+        let debits = changes.clone().map(|change| -change.min(0)).sum();
+        let figures = [opening, debits, changes.map(|change| change.max(0)).sum(), closing];
+        expected.extend((figures != [0; 4]).then(|| format!("{alias} {}", amounts(figures))));
+    }
+    let report = book.get(&format!("/reports/trial-balance?{period}")).await.expect(200);
+    assert_eq!(lines(&report["lines"], "accountAlias opening debits credits closing"), expected, "{period}");
+
+    let (mut legs, mut cursor) = (Vec::new(), Some(String::new()));
+    while let Some(next) = cursor {
+        let page = book.get(&asking(&format!("/reports/journal?{period}&limit=25"), "cursor", next)).await.expect(200);
+        legs.extend(lines(&page["lines"], "accountAlias debit credit"));
+        cursor = page["next_cursor"].as_str().map(String::from);
+    }
+    paid.sort_by_key(|it| it.day);
+    let leg = |it: &&Move| {
+        let change = it.change + it.held;
+        format!("{} {}", ACCOUNTS[it.account], amounts([-change.min(0), change.max(0)]))
+    };
+    assert_eq!(legs, Vec::from_iter(paid.iter().map(leg)), "{period}");
 }
 
 async fn statement(book: &Book, books: &Books, account: usize, first: u32, last: u32) {

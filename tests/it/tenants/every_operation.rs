@@ -106,7 +106,8 @@ fn flawed_tokens(claims: &Value, key: &Key, impostor: &Key) -> [(&'static str, S
 async fn rows(installation: &Installation) -> Vec<String> {
     let mut rows = Vec::new();
     let tables = "registry tenants clients organizations ledgers assets asset_rates portfolios segments account_types \
-        accounts operation_routes transaction_routes periods metadata_indexes webhooks outbox postings amendments";
+        accounts operation_routes transaction_routes periods metadata_indexes webhooks outbox postings amendments \
+        bank_statements bank_lines bank_matches";
     for table in tables.split(' ') {
         rows.push(installation.sql(&format!("SELECT * FROM {table} ORDER BY 1, 2")).await);
     }
@@ -128,7 +129,8 @@ impl Trial<'_> {
         assert!(!path.contains('{'), "an estate needs a value for each parameter of {path}");
         let request = client.request(self.operation.method.clone(), path);
         match body.parse() {
-            Ok(Value::String(script)) => with_file(request, "payment.gold", &script),
+            Ok(Value::String(script)) if path.ends_with("/dsl") => with_file(request, "payment.gold", &script),
+            Ok(Value::String(file)) => request.body(file),
             Ok(_) => request.body(body),
             Err(_) => request,
         }

@@ -15,7 +15,7 @@ pub struct Operation {
     pub path: String,
     /// `None` if it has no `security`.
     pub scope: Option<String>,
-    /// A string is a file in the DSL.
+    /// A string is a file: one in the DSL, or a bank's statement.
     pub body: Option<Value>,
     /// The fields of the body that take an id.
     pub id_fields: Vec<String>,
@@ -39,7 +39,7 @@ pub fn operations(document: &Value, receiver: &str) -> Vec<Operation> {
             method: method.to_uppercase().parse().expect("a method"),
             path: path.replace("{entity_name}", "account") + query(method, path),
             scope: operation["security"][0]["clientCredentials"][0].as_str().map(String::from),
-            body: schema.map(|schema| body(schema, receiver)).or(path.ends_with("/dsl").then(|| SCRIPT.into())),
+            body: schema.map(|schema| body(schema, receiver)).or(file(method, path)),
             id_fields: id_fields.map(|(name, _)| name.clone()).collect(),
         }
     };
@@ -52,10 +52,18 @@ pub fn scopes(document: &Value) -> Vec<&str> {
     entries(&flow["scopes"]).map(|(word, _)| word.as_str()).collect()
 }
 
+fn file(method: &str, path: &str) -> Option<Value> {
+    match (method, path.rsplit('/').next()?) {
+        (_, "dsl") => Some(SCRIPT.into()),
+        ("post", "bank-statements") => Some("Date,Amount\n2020-02-02,1".into()),
+        _ => None,
+    }
+}
+
 fn query(method: &str, path: &str) -> &'static str {
     match (method, path.rsplit('/').next().unwrap_or_default()) {
         ("get", "history") => "?date=2021-01-01T00:00:00Z",
-        ("get", "statement" | "transactions") => "?account_id={account_id}",
+        ("get", "statement" | "transactions" | "reconciliation") => "?account_id={account_id}",
         ("get", "deliveries") => "?webhook_id={webhook_id}&ledger_id={ledger_id}",
         _ => "",
     }
@@ -82,6 +90,8 @@ fn body(schema: &str, receiver: &str) -> Value {
         "NewOperationRoute" => json!({"title": "Out", "operationType": "source"}),
         "NewTransactionRoute" => json!({"title": "Pay", "operationRoutes": ["{operation_route_id}"]}),
         "NewPeriod" => json!({"closedThrough": "2010-01-31"}),
+        "NewBankMatch" => json!({"lineIds": ["{bank_line_id}", "{refund_line_id}"]}),
+        "BankLinePosting" => json!({"accountAlias": "{payee}"}),
         "NewMetadataIndex" => json!({"metadataKey": "order"}),
         "NewWebhook" => json!({"url": receiver}),
         "NewBatch" => json!({"atomic": true, "transactions": [transfer("{alias}", "{payee}", 1)]}),

@@ -54,6 +54,15 @@ impl Estate {
                 json!({"title": "Pay", "operationRoutes": [book.post("/operation-routes", route).await.created()]});
             places.insert("transaction_route_id", book.post("/transaction-routes", body).await.created());
         }
+        if operation.is_none_or(|it| it.path.contains("/bank-")) {
+            let file = "Date,Amount\n2020-01-05,-2\n2020-01-05,2\n2020-01-05,-3\n2020-01-05,3";
+            let upload = book.post(&format!("/accounts/{account}/bank-statements"), file).await.expect(201);
+            let lines = ids(&book, &format!("/accounts/{account}/bank-lines")).await;
+            let matched = book.post(&format!("/accounts/{account}/bank-matches"), json!({"lineIds": lines[2..]})).await;
+            places.insert("bank_statement_id", text(&upload["statementId"]).into());
+            places.insert("bank_match_id", matched.created());
+            places.extend([("bank_line_id", lines[0].clone()), ("refund_line_id", lines[1].clone())]);
+        }
         if needs("external_id") {
             let rate = book.put("/asset-rates", json!({"from": code, "to": "CHF", "rate": 1})).await.expect(201);
             places.insert("external_id", text(&rate["externalId"]).into());

@@ -1,0 +1,43 @@
+//! Holds an account's books against its bank's statements.
+//!
+//! A statement's **lines** are stored, and put into **matches** with the account's operations. The two sides of a match
+//! add up to the same. What is in no match is **open**, and explains why the bank and the ledger differ.
+//!
+//! `matching` and `overlap` decide without any I/O. Amounts have the bank's sign here: money that comes in is positive.
+
+pub mod lines;
+pub mod matches;
+mod matching;
+pub mod missing;
+pub mod operations;
+pub mod options;
+mod overlap;
+pub mod report;
+pub mod statements;
+pub mod upload;
+
+use crate::error::Result;
+use crate::ids::AccountId;
+use crate::posting::DEFAULT_KEY;
+use crate::reports::statement::balance_at;
+use crate::store::tables::balance;
+use crate::tenancy::InLedger;
+use crate::values::Calendar;
+
+/// A line and its operation are looked for at most this many days apart, unless a person matches them.
+const REACH_DAYS: i32 = 90;
+
+/// The balance that stands for one account at a bank.
+pub struct BankAccount {
+    pub ledger: InLedger,
+    balance: balance::Model,
+    calendar: Calendar,
+}
+
+impl BankAccount {
+    pub async fn open(ledger: InLedger, account_id: AccountId, balance_key: Option<&str>) -> Result<Self> {
+        let key = balance_key.unwrap_or(DEFAULT_KEY).to_lowercase();
+        let balance = balance_at(&ledger, account_id, &key, None).await?;
+        Ok(Self { calendar: ledger.calendar().await?, ledger, balance })
+    }
+}

@@ -1,0 +1,199 @@
+//! What was paid to and from each balance of a ledger between two moments.
+//!
+//! Reading a million rows of postings takes seconds. So the journal is copied into **pages**, each of which packs the
+//! date, balance and amount of the paid legs of some thousand postings. Where a page ends depends only on the journal,
+//! so anyone may write the next one without a lock. `upkeep` does, and a report does if it finds some missing.
+
+use foldhash::HashMap;
+use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, Select, Statement};
+
+use super::postings::client_legs;
+use super::tables::turnover_page::{Column, Entity, Model};
+use super::tables::{LedgerNumber, journal, posting};
+use super::{Database, begin, insert, with_timeout};
+use crate::error::{Error, Result};
+use crate::ids::PostingId;
+use crate::memory::usage;
+use crate::posting::{BalanceNumber, Direction, Kind};
+use crate::values::{Amount, Time, Total};
+
+/// A page is full at this many postings, or once the text of their legs has this many bytes.
+const PAGE_POSTINGS: u64 = 4096;
+const PAGE_LEG_BYTES: i64 = 1 << 20;
+const PAGES_READ_AT_ONCE: u64 = 8;
+/// The memory that the sums of one balance take, with the room that its collections keep for growing.
+const BALANCE_BYTES: usize = 256;
+
+/// A leg in a page: its date as microseconds after that of the leg before, its balance, and its amount as text. A
+/// credit is negative.
+type PackedLeg<Text> = (i64, BalanceNumber, Text);
+
+/// The sums of one balance's legs that follow [`Turnover::base`].
+#[derive(Clone, Default)]
+pub struct LegSums {
+    /// The debits less the credits that are dated before the period.
+    pub earlier: Total,
+    pub debits: Total,
+    pub credits: Total,
+}
+
+pub struct Turnover {
+    /// The postings up to this one are all dated before the period, and are not summed here. A balance's last operation
+    /// among them tells what they came to.
+    pub base: Option<PostingId>,
+    places: HashMap<BalanceNumber, u32>,
+    sums: Vec<LegSums>,
+}
+
+impl Turnover {
+    /// Sums the postings up to the journal's head that are dated by `end`. Without a `start`, all are before the period.
+    pub async fn read(db: &Database, journal: &journal::Model, start: Option<Time>, end: Time) -> Result<Self> {
+        let is_earlier = |time| start.map_or(time <= end, |start| time < start);
+        let mut turnover = Self { base: Some(journal.last_id), places: HashMap::default(), sums: Vec::new() };
+        // No posting is dated after its recording.
+        if is_earlier(journal.recorded_at) {
+            return Ok(turnover);
+        }
+        while store_next_page(db, journal).await? {}
+
+        let pages =
+            Entity::find().filter(Column::Ledger.eq(journal.number)).filter(Column::Through.lte(journal.last_id));
+        let is_before = start.map_or(Column::RecordedAt.lte(end), |start| Column::RecordedAt.lt(start));
+        turnover.base = end_of_last(db, pages.clone().filter(is_before)).await?;
+        let last_stored = end_of_last(db, pages.clone()).await?.unwrap_or_default();
+
+        let wanted = pages.filter(Column::Through.lte(last_stored)).filter(Column::FirstDate.lte(end));
+        let mut after = turnover.base.unwrap_or_default();
+        while after < last_stored {
+            let next = wanted.clone().filter(Column::Through.gt(after)).order_by_asc(Column::Through);
+            let next = with_timeout(next.limit(PAGES_READ_AT_ONCE).all(&db.reader)).await?;
+            for page in &next {
+                turnover.add(page, is_earlier, end).await?;
+            }
+            after = next.last().map_or(last_stored, |page| page.through);
+        }
+        while let Some(rest) = NewPage::after(db, journal, after).await? {
+            turnover.add(&rest.page, is_earlier, end).await?;
+            after = rest.page.through;
+        }
+        Ok(turnover)
+    }
+
+    pub fn of(&self, balance: BalanceNumber) -> LegSums {
+        self.places.get(&balance).map(|&place| self.sums[place as usize].clone()).unwrap_or_default()
+    }
+
+    async fn add(&mut self, page: &Model, is_earlier: impl Fn(Time) -> bool, end: Time) -> Result<()> {
+        let damaged = || Error::internal(format!("the page of turnover that ends at {} is damaged", page.through));
+        let legs: Vec<PackedLeg<&str>> = rmp_serde::from_slice(&page.legs).map_err(|_| damaged())?;
+        let known_balances = self.sums.len();
+        let mut date = Time::default();
+        for (step, balance, amount) in legs {
+            if step != 0 {
+                date = Time::from_micros(date.micros() + step).ok_or_else(damaged)?;
+            }
+            if date > end {
+                continue;
+            }
+            let amount: Amount = amount.parse().map_err(|_| damaged())?;
+            let sums = self.sums_mut(balance);
+            if is_earlier(date) {
+                sums.earlier += amount;
+            } else if amount > Amount::ZERO {
+                sums.debits += amount;
+            } else {
+                sums.credits += -amount;
+            }
+        }
+        usage::reserve(BALANCE_BYTES * (self.sums.len() - known_balances)).await
+    }
+
+    fn sums_mut(&mut self, balance: BalanceNumber) -> &mut LegSums {
+        let place = *self.places.entry(balance).or_insert(self.sums.len() as u32) as usize;
+        if place == self.sums.len() {
+            self.sums.push(LegSums::default());
+        }
+        &mut self.sums[place]
+    }
+}
+
+/// Stores one more page, if the journal has enough postings to fill it. Returns whether it did.
+pub async fn store_next_page(db: &Database, journal: &journal::Model) -> Result<bool> {
+    let after = end_of_last(db, Entity::find().filter(Column::Ledger.eq(journal.number))).await?.unwrap_or_default();
+    if !has_postings_for_a_page(db, journal, after).await? {
+        return Ok(false);
+    }
+    let Some(NewPage { page, is_full: true }) = NewPage::after(db, journal, after).await? else { return Ok(false) };
+    let transaction = with_timeout(begin(&db.writer)).await?;
+    insert::missing(&transaction, &[page]).await?;
+    with_timeout(transaction.commit()).await?;
+    Ok(true)
+}
+
+async fn end_of_last(db: &Database, pages: Select<Entity>) -> Result<Option<PostingId>> {
+    let ends = pages.select_only().column(Column::Through).order_by_desc(Column::Through);
+    with_timeout(ends.into_tuple().one(&db.reader)).await
+}
+
+/// This reads only an index, so it is cheap to ask often.
+async fn has_postings_for_a_page(db: &Database, journal: &journal::Model, after: PostingId) -> Result<bool> {
+    use posting::Column::{Id, Ledger};
+    let ids = posting::Entity::find().select_only().column(Id).filter(Ledger.eq(journal.number));
+    let ids = ids.filter(Id.gt(after)).filter(Id.lte(journal.last_id)).order_by_asc(Id);
+    Ok(with_timeout(ids.offset(PAGE_POSTINGS - 1).into_tuple::<PostingId>().one(&db.reader)).await?.is_some())
+}
+
+struct NewPage {
+    page: Model,
+    is_full: bool,
+}
+
+#[derive(FromQueryResult)]
+struct PostingColumns {
+    id: PostingId,
+    kind: Kind,
+    amount: Amount,
+    recorded_at: Time,
+    effective_at: Time,
+    legs: String,
+    /// Of this posting's legs and those before it in the page.
+    bytes: i64,
+}
+
+impl NewPage {
+    /// Packs the postings that follow one. `None` if there are none.
+    async fn after(db: &Database, journal: &journal::Model, after: PostingId) -> Result<Option<Self>> {
+        let rows = Self::read_postings(db, journal.number, [after, journal.last_id]).await?;
+        let Some(last) = rows.last() else { return Ok(None) };
+        let mut legs: Vec<PackedLeg<Amount>> = Vec::new();
+        let mut first_date = Time::LAST;
+        let mut micros = Time::default().micros();
+        for row in rows.iter().filter(|row| Kind::PAYING.contains(&row.kind)) {
+            first_date = first_date.min(row.effective_at);
+            for leg in client_legs(row.id, row.amount, &row.legs)? {
+                let amount = if leg.side == Direction::Debit { leg.amount } else { -leg.amount };
+                legs.push((row.effective_at.micros() - micros, leg.balance, amount));
+                micros = row.effective_at.micros();
+            }
+        }
+        let legs = rmp_serde::to_vec(&legs).map_err(Error::internal)?;
+        let page = Model { ledger: journal.number, through: last.id, recorded_at: last.recorded_at, first_date, legs };
+        Ok(Some(Self { page, is_full: rows.len() as u64 == PAGE_POSTINGS || last.bytes >= PAGE_LEG_BYTES }))
+    }
+
+    async fn read_postings(
+        db: &Database,
+        ledger: LedgerNumber,
+        [after, last]: [PostingId; 2],
+    ) -> Result<Vec<PostingColumns>> {
+        let sql = format!(
+            "SELECT * FROM (\
+                SELECT id, kind, amount, recorded_at, effective_at, legs, sum(length(legs)) OVER (ORDER BY id) AS bytes \
+                FROM postings WHERE ledger = $1 AND id > $2 AND id <= $3 ORDER BY id LIMIT {PAGE_POSTINGS}\
+            ) AS page WHERE bytes - length(legs) < {PAGE_LEG_BYTES} ORDER BY id"
+        );
+        let values = [ledger.into(), after.into(), last.into()];
+        let statement = Statement::from_sql_and_values(db.reader.get_database_backend(), sql, values);
+        with_timeout(PostingColumns::find_by_statement(statement).all(&db.reader)).await
+    }
+}
