@@ -62,10 +62,13 @@ impl Figures {
     }
 }
 
+/// Chooses among balances.
+pub type Selector = fn(&Chart, &BalanceRow) -> bool;
+
 /// Some balances, without those whose figures are all zero.
 pub struct Page {
     pub balances: Vec<(BalanceRow, Figures)>,
-    /// Their accounts, if those were asked for.
+    /// Those of their accounts that were asked for.
     pub accounts: Accounts,
 }
 
@@ -92,18 +95,14 @@ impl Books {
     }
 
     /// Reads the figures of the balances that `is_shown` selects, in the order in which those were created.
-    pub fn pages(
-        self: Arc<Self>,
-        is_shown: fn(&Chart, &BalanceRow) -> bool,
-        needs_accounts: bool,
-    ) -> BoxStream<'static, Result<Page>> {
+    pub fn pages(self: Arc<Self>, is_shown: Selector, needs_account: Selector) -> BoxStream<'static, Result<Page>> {
         let rows = stream::try_unfold((self.clone(), BalanceId::default()), async |(books, after)| {
             let rows = spawned(books.clone().balances_after(after)).await?;
             Ok(rows.last().map(|row| row.id).map(|last_id| (rows, (books, last_id))))
         });
         let pages = rows.map_ok(move |mut rows| {
             rows.retain(|row| row.key != MIRROR_KEY && is_shown(&self.chart, row));
-            spawned(self.clone().page(rows, needs_accounts))
+            spawned(self.clone().page(rows, needs_account))
         });
         pages.try_buffered(PAGES_AT_ONCE).boxed()
     }
@@ -118,7 +117,7 @@ impl Books {
         with_timeout(select.limit(PAGE).into_model().all(self.ledger.reader())).await
     }
 
-    async fn page(self: Arc<Self>, rows: Vec<BalanceRow>, needs_accounts: bool) -> Result<Page> {
+    async fn page(self: Arc<Self>, rows: Vec<BalanceRow>, needs_account: Selector) -> Result<Page> {
         let _slot = self.ledger.tenant.slow_query_slot().await;
         let needs_opening = self.wanted != Wanted::Turnover;
         let mut bases = Default::default();
@@ -134,7 +133,8 @@ impl Books {
         let figures = Vec::from_iter(rows.iter().map(figures_of));
         let balances =
             Vec::from_iter(rows.into_iter().zip(figures).filter(|(_, figures)| *figures != Figures::default()));
-        let account_ids = balances.iter().filter(|_| needs_accounts).map(|(row, _)| row.account_id).collect();
+        let account_ids =
+            balances.iter().filter(|(row, _)| needs_account(&self.chart, row)).map(|(row, _)| row.account_id).collect();
         Ok(Page { accounts: self.chart.accounts(account_ids).await?, balances })
     }
 }

@@ -9,7 +9,7 @@ use poem_openapi::{Enum, Object};
 use serde::Serialize;
 
 use super::chart::{Accounts, Chart};
-use super::figures::{BalanceRow, Books, Figures, Page, Wanted};
+use super::figures::{BalanceRow, Books, Figures, Page, Selector, Wanted};
 use super::financial::class_name;
 use super::heading::Heading;
 use crate::error::Result;
@@ -84,8 +84,11 @@ pub async fn read(
 ) -> Result<TrialBalanceStream> {
     let books = Books::open(ledger, "trial-balance", dates, if is_of_period { Wanted::All } else { Wanted::Closing });
     let books = books.await?;
-    let needs_accounts = matches!(grouping, Some(Grouping::Portfolio | Grouping::Segment | Grouping::TopAccount));
-    let mut pages = books.clone().pages(|_, _| true, needs_accounts);
+    let needs_account: Selector = match grouping {
+        Some(Grouping::Portfolio | Grouping::Segment | Grouping::TopAccount) => |_, _| true,
+        _ => |_, _| false,
+    };
+    let mut pages = books.clone().pages(|_, _| true, needs_account);
     let line_of = move |(row, figures)| TrialBalanceLine::of_balance(row, figures, is_of_period);
 
     let lines = if let Some(grouping) = grouping {

@@ -1,7 +1,7 @@
 //! Reads camt.053, the statement of ISO 20022, in any of its versions.
 
 use super::markup::{self, Step};
-use super::{BankFile, BankLine};
+use super::{BankFile, BankLine, tidy};
 use crate::files::Fault;
 use crate::values::{Amount, Day};
 
@@ -82,7 +82,7 @@ impl Reader {
         let day = || text.get(..10).and_then(|day| day.parse().ok()).map(Some).ok_or_else(malformed);
         let Self { statement, item, .. } = self;
         match path {
-            "/Acct/Id/IBAN" | "/Acct/Id/Othr/Id" => statement.bank_account = Some(text.into()),
+            "/Acct/Id/IBAN" | "/Acct/Id/Othr/Id" => statement.bank_account = Some(tidy(text)),
             "/Acct/Ccy" => statement.currency = Some(text.into()),
             "/Bal/Tp/CdOrPrtry/Cd" | "/Ntry/Sts" | "/Ntry/Sts/Cd" => item.code = text.into(),
             "/Bal/Amt" | "/Ntry/Amt" => item.amount = Some(text.parse().map_err(|_| malformed())?),

@@ -11,7 +11,9 @@ mod tests;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
+use chrono::Datelike;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,7 @@ use super::sheet::workbook;
 use crate::values::{Amount, Calendar, Day, Total};
 
 const LINES_MAX: usize = 250_000;
+const YEARS: RangeInclusive<i32> = 1900..=9999;
 /// Longer texts are cut. They only help to match lines and to recognize them.
 const TEXT_CHARACTERS_MAX: usize = 500;
 
@@ -129,10 +132,12 @@ impl Reading<'_> {
         file.skipped += file.lines.extract_if(.., |line| line.amount == Amount::ZERO).count();
         file.lines.sort_by_key(|line| line.day);
         file.end = file.end.max(file.lines.last().map(|line| line.day));
-        if file.end.is_none() {
-            return Err("The file has no lines.".into());
+        let end = file.end.ok_or("The file has no lines.")?;
+        let first_day = file.lines.first().map_or(end, |line| line.day);
+        match [first_day, end].into_iter().find(|day| !YEARS.contains(&day.0.year())) {
+            Some(day) => Err(format!("The file has the date {day}, which cannot be right.")),
+            None => Ok(file),
         }
-        Ok(file)
     }
 
     fn of_one_account(&self, mut statements: Vec<BankFile>) -> Result<Vec<BankFile>, Fault> {
@@ -156,6 +161,13 @@ impl Reading<'_> {
     }
 }
 
+/// Makes one line of a text, of limited length and without control characters.
+fn tidy(text: &str) -> String {
+    let words = text.split(|character: char| character.is_whitespace() || character.is_control());
+    let line = Vec::from_iter(words.filter(|word| !word.is_empty()).take(TEXT_CHARACTERS_MAX)).join(" ");
+    format!("{line:.TEXT_CHARACTERS_MAX$}")
+}
+
 fn too_many_lines() -> Fault {
     format!("A statement may have {LINES_MAX} lines. Download a shorter period.")
 }
@@ -166,9 +178,7 @@ impl BankFile {
             return Err(too_many_lines());
         }
         for text in [&mut line.reference, &mut line.payment_reference, &mut line.description] {
-            let words = text.split(|character: char| character.is_whitespace() || character.is_control());
-            let tidy = Vec::from_iter(words.filter(|word| !word.is_empty())).join(" ");
-            *text = format!("{tidy:.TEXT_CHARACTERS_MAX$}");
+            *text = tidy(text);
         }
         self.lines.push(line);
         Ok(())

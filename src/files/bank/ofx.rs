@@ -2,8 +2,9 @@
 
 use chrono::NaiveDate;
 
+use super::columns::is_balance_row;
 use super::markup::{self, Step};
-use super::{BankFile, BankLine};
+use super::{BankFile, BankLine, tidy};
 use crate::files::Fault;
 use crate::files::amount::{self, DecimalMark};
 use crate::values::{Amount, Day};
@@ -79,7 +80,7 @@ impl Reader {
         }
         match name {
             "CURDEF" => statement.currency = Some(text.into()),
-            "ACCTID" => statement.bank_account = Some(text.into()),
+            "ACCTID" => statement.bank_account = Some(tidy(text)),
             "DTEND" => statement.end = read_day(text),
             "BALAMT" if self.is_in_ledger_balance => statement.closing = Some(read_amount(name, text)?),
             "DTASOF" if self.is_in_ledger_balance => self.balance_day = read_day(text),
@@ -106,6 +107,11 @@ impl Reader {
         let Some(Transaction { day, amount, line }) = self.transaction.take() else { return Ok(()) };
         let (day, amount) = day.zip(amount).ok_or("a transaction lacks DTPOSTED or TRNAMT.")?;
         let statement = self.statement.as_mut().ok_or("a transaction is outside any statement.")?;
+        // Some banks list each day's balance as if it were a transaction.
+        if is_balance_row(&line.description) {
+            statement.skipped += 1;
+            return Ok(());
+        }
         statement.push(BankLine { day, amount, ..line })
     }
 
@@ -128,8 +134,12 @@ fn read_day(text: &str) -> Option<Day> {
     NaiveDate::parse_from_str(text.get(..8)?, "%Y%m%d").ok()?.to_string().parse().ok()
 }
 
-/// OFX allows either decimal mark and no groups of digits, though some banks group them all the same.
+/// OFX allows either decimal mark and no groups of digits, though some banks group them all the same. Some write zero
+/// as the mark alone.
 fn read_amount(name: &str, text: &str) -> Result<Amount, Fault> {
+    if matches!(text, "." | ",") {
+        return Ok(Amount::ZERO);
+    }
     let mark = if text.rfind(',') > text.rfind('.') { DecimalMark::Comma } else { DecimalMark::Point };
     amount::read(text, "", Some(mark)).map_err(|_| format!("{name} \"{text:.60}\" is not an amount."))
 }

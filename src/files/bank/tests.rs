@@ -21,6 +21,7 @@ const OFX: &str = "OFXHEADER:100\r\nENCODING:USASCII\r\nCHARSET:1252\r\n\r\n<OFX
 <CURDEF>BRL<BANKACCTFROM><ACCTID>42</BANKACCTFROM><BANKTRANLIST><DTEND>20250331
 <STMTTRN><DTPOSTED>20250313230000[-3:BRT]<TRNAMT>1200,50<FITID>f1<CHECKNUM>000<MEMO>Sale & more</STMTTRN>
 <STMTTRN><DTPOSTED>20250314<TRNAMT>-300.00<FITID>f2<CHECKNUM>77<NAME>Rent<BANKACCTTO><ACCTID>9</BANKACCTTO></STMTTRN>
+<STMTTRN><DTPOSTED>20250314<TRNAMT>1000.50<MEMO>Saldo do dia</STMTTRN><STMTTRN><DTPOSTED>20250314<TRNAMT>.</STMTTRN>
 <STMTTRN><DTPOSTED>20250314</DTPOSTED><TRNAMT>-.5</TRNAMT><MEMO>A &lt; B</MEMO></STMTTRN></BANKTRANLIST>
 <LEDGERBAL><BALAMT>1000<DTASOF>20250331</LEDGERBAL><AVAILBAL><BALAMT>7<DTASOF>20250401</AVAILBAL>
 </STMTRS></STMTTRNRS></BANKMSGSRSV1></OFX>";
@@ -196,6 +197,7 @@ fn a_refusal_names_its_cause_or_its_flag() {
         (CSV.replace("Description", "Kind"), "--map 'Kind=description'"),
         (format!("{CSV},Total,900,\n"), "--skip 'Total'"),
         (CSV.replace("Date,Description,Amount,Balance\n", ""), "--no-header"),
+        (CSV.replace("2025-03-13", "0025-03-13"), "the date 0025-03-13"),
         (OFX.replace("BRL", "USD"), "is in USD"),
         (OFX.replace("</OFX>", ""), "cut off"),
         (OFX.replace("Sale & more", "<3 you"), "is damaged"),

@@ -215,6 +215,6 @@ impl Mapper<'_> {
 fn missing_column_fault(name: &str) -> Fault {
     format!(
         "No header names the column `{name}`. Give a column that title, rename one with --map TITLE={name}, \
-         or give every line one value with --set {name}=VALUE."
+         or give every line one value with --set {name}=VALUE. If the file has no header, say --no-header too."
     )
 }

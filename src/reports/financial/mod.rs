@@ -11,8 +11,8 @@ use serde::Serialize;
 
 pub use self::tree::FinancialLine;
 use self::tree::Tree;
-use super::chart::{ACCOUNT_BYTES, Chart};
-use super::figures::{BalanceRow, Books, Page, Wanted};
+use super::chart::ACCOUNT_BYTES;
+use super::figures::{Books, Page, Selector, Wanted};
 use super::heading::Heading;
 use crate::entities::account_type::AccountClass::{self, Asset, Equity, Expense, Liability, Revenue};
 use crate::error::Result;
@@ -78,7 +78,7 @@ pub struct IncomeStatementTotals {
 /// Lines that are more than `depth` levels down are left out. They still count in the totals above them.
 pub async fn balance_sheet(ledger: InLedger, end: Option<WrittenTime>, depth: u32) -> Result<BalanceSheet> {
     let books = Books::open(ledger, "balance-sheet", DateRange { start: None, end }, Wanted::Closing).await?;
-    let has_line = |class| !matches!(class, Some(Revenue | Expense));
+    let has_line: Selector = |chart, row| !matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense));
     let Summary { heading, lines, totals } = Summary::read(books, |_, _| true, has_line, depth).await?;
     let totals = totals.into_iter().map(|(asset_code, totals)| BalanceSheetTotals {
         asset_code,
@@ -95,7 +95,7 @@ pub async fn income_statement(ledger: InLedger, dates: DateRange, depth: u32) ->
     let books = Books::open(ledger, "income-statement", dates, Wanted::Turnover).await?;
     let counts =
         |chart: &Chart, row: &BalanceRow| matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense) | None);
-    let Summary { heading, lines, totals } = Summary::read(books, counts, |class| class.is_some(), depth).await?;
+    let Summary { heading, lines, totals } = Summary::read(books, counts, has_line, depth).await?;
     let totals = totals.into_iter().map(|(asset_code, totals)| IncomeStatementTotals {
         asset_code,
         revenue: totals.of(Some(Revenue)),
@@ -132,14 +132,9 @@ impl ClassTotals {
 }
 
 impl Summary {
-    /// The balances for which `counts` holds are in the totals, and those of some classes also have lines.
-    async fn read(
-        books: Arc<Books>,
-        counts: fn(&Chart, &BalanceRow) -> bool,
-        has_line: fn(Option<AccountClass>) -> bool,
-        depth: u32,
-    ) -> Result<Self> {
-        let mut pages = books.clone().pages(counts, true);
+    /// The balances for which `counts` holds are in the totals, and some of them also have lines.
+    async fn read(books: Arc<Books>, counts: Selector, has_line: Selector, depth: u32) -> Result<Self> {
+        let mut pages = books.clone().pages(counts, has_line);
         let mut tree = Tree::new(&books.chart.classes, books.chart.parents().await?);
         let mut totals = BTreeMap::<_, ClassTotals>::new();
         while let Some(Page { balances, mut accounts }) = pages.try_next().await? {
@@ -149,7 +144,7 @@ impl Summary {
                 let is_debit_natured = class.map(AccountClass::natural_side) == Some(Direction::Debit);
                 let amount = if is_debit_natured { figures.closing() } else { -figures.closing() };
                 *totals.entry(row.asset_code.clone()).or_default().0.entry(class).or_default() += &amount;
-                if has_line(class) {
+                if has_line(&books.chart, &row) {
                     tree.add(row.account_id, accounts.remove(&row.account_id), row.asset_code, amount);
                 }
             }

@@ -78,7 +78,7 @@ async fn a_file_that_cannot_be_read_says_what_to_do() {
     let cyrillic = b"from,to,amount,asset,memo\nwallet,shop,1,USD,\xc2\xfb\xef\xeb\xe0\xf2\xe0 \xe7\xe0 \xec\xe0\xe9\n";
     for (content, words) in [
         (&b""[..], "The file is empty"),
-        (b"PK\x03\x04\x14\0", "Save its sheet as CSV"),
+        (b"PK\x03\x04\x14\0", "Save it as XLSX or CSV"),
         (b"from;to;amount\nwallet;shop;1\n", "--set asset=VALUE"),
         (b"from,to,amount,asset,Amount\nwallet,shop,1,USD,2\n", "`amount` is given twice"),
         (HEADER.as_bytes(), "no lines below its header"),

@@ -11,6 +11,18 @@ use crate::bank::{Bank, column, recorded};
 on_shapes!([Embedded, Async]: an_interrupted_import_posts_the_rest);
 
 #[tokio::test]
+async fn a_line_is_known_after_the_ledger_has_been_given_a_time_zone() {
+    let bank = Bank::open(Shape::Embedded).await;
+    let first = format!("{HEADER},date\nwallet,shop,5,USD,2025-03-01\n");
+    assert_posted(import(&bank, "postings --name may", &first).await, 1, 0);
+    bank.patch("/settings", r#"{"timezone": "America/Sao_Paulo"}"#).await.expect(200);
+    let extended = format!("{first}wallet,shop,5,USD,2025-03-02\n");
+    assert_posted(import(&bank, "postings --name may", &extended).await, 1, 1);
+    assert_posted(import(&bank, "postings --name may", &extended).await, 0, 2);
+    assert_eq!(column(&imported(&bank, "may").await, "createdAt"), ["2025-03-01T00:00:00Z", "2025-03-02T03:00:00Z"]);
+}
+
+#[tokio::test]
 async fn equal_lines_and_equal_files_are_told_apart() {
     let bank = Bank::open(Shape::Embedded).await;
     let twice = format!("{HEADER}\nwallet,shop,5,USD\nwallet,shop,5,USD\n");
