@@ -117,7 +117,8 @@ async fn chart(request: &PageRequest, asset: &str) -> Result<Html> {
         @if let Some(time) = history.daily_after {
             div.overview {
                 p.muted {
-                    "This period is very busy. After " (ui::timestamp(request, time)) ", only the end of each day is drawn."
+                    "This period is very busy. After " (ui::timestamp(request, time))
+                    ", only the end of each day is drawn."
                 }
                 (ui::link_button("Draw every operation", &full_chart_url))
             }

@@ -124,7 +124,8 @@ fn tables_are_read_as_banks_lay_them_out() {
             "",
             Some("1000"),
             "Extrato;;;\nConta;42;;\n\nData;Histórico;Débito;Crédito\n12/12/2024;SALDO ANTERIOR;;100,00\n\
-             13/03/2025;Venda;;R$ 1.200,50\n14/03/2025;Aluguel;300,00;\n14/03/2025;Tarifa;0,50;-\n;Sujeito a alteração;;",
+             13/03/2025;Venda;;R$ 1.200,50\n14/03/2025;Aluguel;300,00;\n14/03/2025;Tarifa;0,50;-\n\
+             ;Sujeito a alteração;;",
         ),
         ("", None, "Date,Debit,Credit\n2025-03-13,0,1200.5\n2025-03-14,-300,0\n2025-03-14,-0.5,0"),
         ("", None, "Date,Amount,D/C\n2025-03-13,1200.5,C\n2025-03-14,300,D\n2025-03-14,0.5,debit"),
