@@ -93,8 +93,8 @@ pub async fn balance_sheet(ledger: InLedger, end: Option<WrittenTime>, depth: u3
 
 pub async fn income_statement(ledger: InLedger, dates: DateRange, depth: u32) -> Result<IncomeStatement> {
     let books = Books::open(ledger, "income-statement", dates, Wanted::Turnover).await?;
-    let counts =
-        |chart: &Chart, row: &BalanceRow| matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense) | None);
+    let counts: Selector = |chart, row| matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense) | None);
+    let has_line: Selector = |chart, row| chart.classes.of(&row.account_type).is_some();
     let Summary { heading, lines, totals } = Summary::read(books, counts, has_line, depth).await?;
     let totals = totals.into_iter().map(|(asset_code, totals)| IncomeStatementTotals {
         asset_code,
