@@ -94,7 +94,7 @@ impl<T: Into<Total>> Sub<T> for Total {
     type Output = Self;
 
     fn sub(self, other: T) -> Self {
-        self + other.into().neg()
+        self.add(other.into().neg())
     }
 }
 
