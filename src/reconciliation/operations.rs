@@ -14,6 +14,7 @@ use crate::error::{Code, Result};
 use crate::ids::{OperationId, PostingId};
 use crate::memory::usage;
 use crate::posting::{Direction, Kind, Position, ids_at};
+use crate::store::balances::{POSITION, POSITION_BEFORE};
 use crate::store::probe::Probe;
 use crate::store::{amendments, with_timeout};
 use crate::values::{Amount, Day, Time};
@@ -44,17 +45,12 @@ pub struct Operation {
     pub settled_on: Option<Day>,
 }
 
-#[derive(FromQueryResult)]
 struct Row {
     id: OperationId,
     leg: i16,
     effective_at: Time,
-    available_before: Amount,
-    on_hold_before: Amount,
-    overdraft_used_before: Amount,
-    available: Amount,
-    on_hold: Amount,
-    overdraft_used: Amount,
+    before: Position,
+    after: Position,
     description: String,
     reference: String,
     settled_on: Option<Day>,
@@ -119,28 +115,31 @@ impl<Db: ConnectionTrait> Reader<'_, Db> {
 
     async fn rows(&self, [after, last]: [OperationId; 2]) -> Result<Vec<Row>> {
         let sql = format!(
-            "SELECT id, leg, effective_at, available_before, on_hold_before, overdraft_used_before, \
-                available, on_hold, overdraft_used, description, {REFERENCE}, \
+            "SELECT id, leg, effective_at, {POSITION_BEFORE}, {POSITION}, description, {REFERENCE}, \
                 (SELECT last_day FROM bank_matches WHERE ledger_id = $1 AND bank_matches.id = operations.id) AS settled_on \
              FROM operations WHERE balance = $2 AND id > $3 AND id <= $4 ORDER BY id LIMIT {PAGE}"
         );
         let BankAccount { ledger, balance, .. } = self.account;
         let values = [ledger.id.into(), balance.number.into(), after.into(), last.into()];
         let statement = Statement::from_sql_and_values(self.db.get_database_backend(), sql, values);
-        with_timeout(Row::find_by_statement(statement).all(self.db)).await
+        let rows = with_timeout(self.db.query_all_raw(statement)).await?.into_iter().map(|row| {
+            let (id, leg, effective_at, before, after, description, reference, settled_on) =
+                row.try_get_many_by_index()?;
+            let [before, after] = [before, after].map(|text: String| text.parse());
+            Ok(Row { id, leg, effective_at, before: before?, after: after?, description, reference, settled_on })
+        });
+        rows.collect()
     }
 
     /// Makes one operation of the rows of each leg, unless they leave the balance's worth as it was.
     fn legs(&self, rows: &[Row]) -> Vec<Operation> {
-        let worth = |[available, on_hold, overdraft_used]: [Amount; 3]| {
-            let position = Position { version: 0, available, on_hold, overdraft_used };
+        let worth = |position: Position| {
             position.worth(self.account.balance.direction).expect("the rules bound a balance's worth")
         };
         let legs = rows.chunk_by(|one, next| (one.id.posting(), one.leg) == (next.id.posting(), next.leg));
         let operations = legs.filter_map(|rows| {
             let (first, last) = (rows.first()?, rows.last()?);
-            let before = worth([first.available_before, first.on_hold_before, first.overdraft_used_before]);
-            let credited = worth([last.available, last.on_hold, last.overdraft_used]).checked_sub(before)?;
+            let credited = worth(last.after).checked_sub(worth(first.before))?;
             (credited != Amount::ZERO).then(|| Operation {
                 id: first.id,
                 transaction_id: first.id.posting(),

@@ -1,7 +1,7 @@
 //! The chart of accounts as a report shows it: as it is now, or for a closed period as it was at the closing.
 
-use foldhash::HashMap;
-use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use foldhash::{HashMap, HashMapExt};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
 use crate::entities::account::{self, former};
 use crate::entities::account_type::Classes;
@@ -24,7 +24,6 @@ pub struct Chart {
     closed_through: Option<Time>,
 }
 
-#[derive(FromQueryResult)]
 pub struct ChartAccount {
     pub id: AccountId,
     pub alias: String,
@@ -49,10 +48,17 @@ impl Chart {
     /// Deleted accounts are found too, since they may have had funds at the report's date.
     pub async fn accounts(&self, ids: Vec<AccountId>) -> Result<Accounts> {
         let (Some(&first), Some(&last)) = (ids.iter().min(), ids.iter().max()) else { return Ok(Accounts::default()) };
-        let columns = "id, alias, name, type AS account_type, parent_account_id, portfolio_id, segment_id".into();
+        let columns = "id, alias, name, type, parent_account_id, portfolio_id, segment_id".into();
         let probe = Probe { table: "accounts", columns, conditions: &["id = key1"] };
-        let rows: Vec<ChartAccount> = probe.find(self.ledger.reader(), ids).await?;
-        let mut accounts = Accounts::from_iter(rows.into_iter().map(|account| (account.id, account)));
+        let mut accounts = Accounts::with_capacity(ids.len());
+        for row in probe.find_raw(self.ledger.reader(), ids).await? {
+            let (id, alias, name, account_type, parent_account_id, portfolio_id, segment_id) =
+                row.try_get_many_by_index()?;
+            accounts.insert(
+                id,
+                ChartAccount { id, alias, name, account_type, parent_account_id, portfolio_id, segment_id },
+            );
+        }
 
         // These are read second, so that they undo any change that the first read has seen.
         for former::Model { account_id, name, portfolio_id, segment_id, .. } in self.former(first, last).await? {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect};
+use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 
 use super::chart::{Accounts, Chart};
 use super::heading::{Heading, end_or_present};
@@ -36,7 +36,6 @@ pub enum Wanted {
     All,
 }
 
-#[derive(FromQueryResult)]
 pub struct BalanceRow {
     id: BalanceId,
     number: BalanceNumber,
@@ -114,7 +113,19 @@ impl Books {
         let select = balance::Entity::find().select_only().columns(columns);
         let select = select.filter(LedgerId.eq(self.ledger.id)).filter(Id.gt(after)).order_by_asc(Id);
         let _slot = self.ledger.tenant.slow_query_slot().await;
-        with_timeout(select.limit(PAGE).into_model().all(self.ledger.reader())).await
+        // Columns are read by their places, which is much quicker than by their names.
+        let rows = with_timeout(select.limit(PAGE).into_tuple().all(self.ledger.reader())).await?.into_iter();
+        let rows = rows.map(|(id, number, account_id, alias, key, asset_code, direction, account_type)| BalanceRow {
+            id,
+            number,
+            account_id,
+            alias,
+            key,
+            asset_code,
+            direction,
+            account_type,
+        });
+        Ok(rows.collect())
     }
 
     async fn page(self: Arc<Self>, rows: Vec<BalanceRow>, needs_account: Selector) -> Result<Page> {

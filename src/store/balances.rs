@@ -14,7 +14,10 @@ use crate::ids::{AccountId, BalanceId, LedgerId};
 use crate::posting::Position;
 
 /// The SQL for the text of the [`Position`] after an operation.
-pub(super) const POSITION: &str = "version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used";
+pub const POSITION: &str = "version || ' ' || available || ' ' || on_hold || ' ' || overdraft_used";
+/// The SQL for the text of the [`Position`] before an operation.
+pub const POSITION_BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
+    || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
 /// The SQL that follows the columns which are wanted of the last operation of a row of `balances`.
 pub(super) const OF_LAST_OPERATION: &str = "FROM operations WHERE balance = balances.number ORDER BY id DESC LIMIT 1";
 /// The number of balances that [`Pages`] reads at a time.

@@ -4,8 +4,11 @@
 //! date, balance and amount of the paid legs of some thousand postings. Where a page ends depends only on the journal,
 //! so anyone may write the next one without a lock. `upkeep` does, and a report does if it finds some missing.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use sea_orm::{ColumnTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, Select, Statement};
+use tokio::task::JoinHandle;
 
 use super::postings::client_legs;
 use super::tables::turnover_page::{Column, Entity, Model};
@@ -48,10 +51,10 @@ pub struct Turnover {
 impl Turnover {
     /// Sums the postings up to the journal's head that are dated by `end`. Without a `start`, all are before the period.
     pub async fn read(db: &Database, journal: &journal::Model, start: Option<Time>, end: Time) -> Result<Self> {
-        let is_earlier = |time| start.map_or(time <= end, |start| time < start);
+        let period = start.map_or(end.micros() + 1, Time::micros)..end.micros() + 1;
         let mut turnover = Self { base: Some(journal.last_id), places: HashMap::default(), sums: Vec::new() };
         // No posting is dated after its recording.
-        if is_earlier(journal.recorded_at) {
+        if journal.recorded_at.micros() < period.start {
             return Ok(turnover);
         }
         while store_next_page(db, journal).await? {}
@@ -63,17 +66,17 @@ impl Turnover {
         let last_stored = end_of_last(db, pages.clone()).await?.unwrap_or_default();
 
         let wanted = pages.filter(Column::Through.lte(last_stored)).filter(Column::FirstDate.lte(end));
-        let mut after = turnover.base.unwrap_or_default();
-        while after < last_stored {
-            let next = wanted.clone().filter(Column::Through.gt(after)).order_by_asc(Column::Through);
-            let next = with_timeout(next.limit(PAGES_READ_AT_ONCE).all(&db.reader)).await?;
-            for page in &next {
-                turnover.add(page, is_earlier, end).await?;
+        let mut pages = read_ahead(db, &wanted, turnover.base.unwrap_or_default()).await.map_err(Error::internal)??;
+        while let Some(last) = pages.last() {
+            let next = read_ahead(db, &wanted, last.through);
+            for page in &pages {
+                turnover.add(page, &period).await?;
             }
-            after = next.last().map_or(last_stored, |page| page.through);
+            pages = next.await.map_err(Error::internal)??;
         }
+        let mut after = last_stored;
         while let Some(rest) = NewPage::after(db, journal, after).await? {
-            turnover.add(&rest.page, is_earlier, end).await?;
+            turnover.add(&rest.page, &period).await?;
             after = rest.page.through;
         }
         Ok(turnover)
@@ -83,21 +86,20 @@ impl Turnover {
         self.places.get(&balance).map(|&place| self.sums[place as usize].clone()).unwrap_or_default()
     }
 
-    async fn add(&mut self, page: &Model, is_earlier: impl Fn(Time) -> bool, end: Time) -> Result<()> {
+    /// `period` is in microseconds.
+    async fn add(&mut self, page: &Model, period: &Range<i64>) -> Result<()> {
         let damaged = || Error::internal(format!("the page of turnover that ends at {} is damaged", page.through));
         let legs: Vec<PackedLeg<&str>> = rmp_serde::from_slice(&page.legs).map_err(|_| damaged())?;
         let known_balances = self.sums.len();
-        let mut date = Time::default();
+        let mut date = 0;
         for (step, balance, amount) in legs {
-            if step != 0 {
-                date = Time::from_micros(date.micros() + step).ok_or_else(damaged)?;
-            }
-            if date > end {
+            date += step;
+            if date >= period.end {
                 continue;
             }
             let amount: Amount = amount.parse().map_err(|_| damaged())?;
             let sums = self.sums_mut(balance);
-            if is_earlier(date) {
+            if date < period.start {
                 sums.earlier += amount;
             } else if amount > Amount::ZERO {
                 sums.debits += amount;
@@ -128,6 +130,13 @@ pub async fn store_next_page(db: &Database, journal: &journal::Model) -> Result<
     insert::missing(&transaction, &[page]).await?;
     with_timeout(transaction.commit()).await?;
     Ok(true)
+}
+
+/// Reads the next pages in a task of its own, so that the database works while the last ones are summed.
+fn read_ahead(db: &Database, pages: &Select<Entity>, after: PostingId) -> JoinHandle<Result<Vec<Model>>> {
+    let next = pages.clone().filter(Column::Through.gt(after)).order_by_asc(Column::Through).limit(PAGES_READ_AT_ONCE);
+    let reader = db.reader.clone();
+    tokio::spawn(async move { with_timeout(next.all(&reader)).await })
 }
 
 async fn end_of_last(db: &Database, pages: Select<Entity>) -> Result<Option<PostingId>> {
@@ -167,7 +176,7 @@ impl NewPage {
         let Some(last) = rows.last() else { return Ok(None) };
         let mut legs: Vec<PackedLeg<Amount>> = Vec::new();
         let mut first_date = Time::LAST;
-        let mut micros = Time::default().micros();
+        let mut micros = 0;
         for row in rows.iter().filter(|row| Kind::PAYING.contains(&row.kind)) {
             first_date = first_date.min(row.effective_at);
             for leg in client_legs(row.id, row.amount, &row.legs)? {

@@ -178,12 +178,12 @@ impl FromStr for Amount {
         if whole.len() > INTEGER_DIGITS || fraction.len() > DECIMALS {
             return Err(NotAnAmount::TooManyDigits);
         }
-        let mut number = U256::ZERO;
-        for digit in whole.bytes().chain(fraction.bytes()) {
-            number = number * 10 + u128::from(digit - b'0');
-        }
-        let missing_decimals = (DECIMALS - fraction.len()) as u32;
-        let amount = Self((number * 10u128.pow(missing_decimals)).as_i256());
+        // Reports parse millions of amounts, so digits are gathered in 128 bits, up to thirty at a time.
+        let digits = |text: &str| text.bytes().fold(0, |number, digit| number * 10 + u128::from(digit - b'0'));
+        let (high, low) = whole.split_at(whole.len().saturating_sub(DECIMALS));
+        let whole = U256::new(digits(high)).wrapping_mul(ONE.into()) + digits(low);
+        let fraction = digits(fraction) * 10u128.pow((DECIMALS - fraction.len()) as u32);
+        let amount = Self((whole.wrapping_mul(ONE.into()) + fraction).as_i256());
         Ok(if text.starts_with('-') { -amount } else { amount })
     }
 }

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ids::OperationId;
 use crate::memory::usage;
 use crate::posting::{BalanceNumber, Position};
-use crate::store::balances::POSITION;
+use crate::store::balances::{POSITION, POSITION_BEFORE};
 use crate::store::tables::sums::Sums;
 use crate::store::{json, with_timeout};
 use crate::values::Time;
@@ -19,9 +19,6 @@ use crate::values::Time;
 pub const PAGE: usize = 4096;
 /// The memory that a row takes while it is read.
 const ROW_BYTES: usize = 512;
-/// The SQL for the text of the [`Position`] before an operation.
-const BEFORE: &str = "CASE WHEN noted THEN version ELSE version - 1 END \
-    || ' ' || available_before || ' ' || on_hold_before || ' ' || overdraft_used_before";
 const BY_DATE: &str = "operations_backdated";
 const BY_ID: &str = "operations_backdated_by_id";
 
@@ -138,7 +135,8 @@ impl<'a> Reader<'a> {
     }
 
     async fn read(&mut self, index: &str, rest: &str, values: Vec<Value>) -> Result<Vec<Operation>> {
-        let sql = format!("SELECT balance, effective_at, id, {BEFORE}, {POSITION} {} AND {rest}", self.from(index));
+        let sql =
+            format!("SELECT balance, effective_at, id, {POSITION_BEFORE}, {POSITION} {} AND {rest}", self.from(index));
         let rows = self.query(sql, values).await?;
         if rows.len() > self.rows_reserved {
             usage::reserve(ROW_BYTES * (rows.len() - self.rows_reserved)).await?;
