@@ -239,7 +239,7 @@ mod tests {
             Item::new(is_line, day(parts[0].parse().unwrap()), parts[1].parse().unwrap(), &[reference], parts[3])
         };
         let items = lines.iter().map(|text| read(true, text)).chain(operations.iter().map(|text| read(false, text)));
-        let names = Vec::from_iter(('a'..).take(lines.len()).chain('1'..));
+        let names = Vec::from_iter(('a'..).take(lines.len()).chain('1'..='9'));
         let found = find(&Vec::from_iter(items), 3).into_iter();
         let found =
             BTreeSet::from_iter(found.map(|group| String::from_iter(group.into_iter().map(|index| names[index]))));
