@@ -159,6 +159,9 @@ impl Patch<Model> for LedgerPatch {
 
 impl Patch<Model> for LedgerSettingsPatch {
     async fn apply(self, row: &mut Model, change: &Change, _: &InOrganization) -> Result<()> {
+        if self.timezone.is_undefined() {
+            return self.apply_to(&mut row.settings, None);
+        }
         // This lock keeps a period from being closed meanwhile.
         change_lock::lock(&change.db, row.id.into(), LockMode::Exclusive).await?;
         self.apply_to(&mut row.settings, rules::closed_through(&change.db, row.id).await?)

@@ -33,7 +33,7 @@ pub struct SheetOptions {
     /// The file has no header, so --map names its columns by their places
     #[arg(long)]
     pub no_header: bool,
-    /// Take stray quotes for ordinary characters, and rows with more or fewer cells than the header as they are
+    /// Take stray quotes for ordinary characters, missing cells for empty ones, and surplus cells for more of the last
     #[arg(long)]
     pub loose: bool,
     /// The sheet to read, if a workbook has several

@@ -1,5 +1,8 @@
 //! The dates in a query.
 
+use std::fmt::Display;
+use std::str::FromStr;
+
 use super::parameters::{Parameters, SDK_DATES};
 use crate::error::{Code, Result};
 use crate::values::{Calendar, Time, WrittenTime};
@@ -11,7 +14,8 @@ pub struct DateRange {
     pub end: Option<WrittenTime>,
 }
 
-pub fn parse(name: &str, text: Option<&str>) -> Result<Option<WrittenTime>> {
+/// Reads a day or a moment.
+pub fn parse<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> Result<Option<T>> {
     text.map(str::parse).transpose().map_err(|error| Code::InvalidDate.field(name, error))
 }
 

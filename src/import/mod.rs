@@ -67,6 +67,10 @@ trait Importer {
 
 pub async fn accounts(options: Options) -> anyhow::Result<()> {
     let run = async {
+        ensure!(
+            options.sheet.decimal_mark.is_none() && options.sheet.date_order.is_none(),
+            "accounts have no amounts and no dates, so --decimal-mark and --date-order do not go with them"
+        );
         let sheet = open_sheet(&options, accounts::COLUMNS)?;
         let api = options.ledger.api()?;
         import(&options, &sheet, AccountImporter::new(api, &sheet).await?).await

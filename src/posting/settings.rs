@@ -15,13 +15,15 @@ pub struct LedgerRules {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Object, Serialize, Deserialize, FromJsonQueryResult)]
+#[oai(rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub struct LedgerSettings {
     pub accounting: Accounting,
     /// Every date without an offset is in this zone.
     #[serde(default)]
     pub timezone: Zone,
-    #[oai(skip)]
+    /// The zones that closed periods have kept, the oldest first. Absent if there are none.
+    #[oai(default, skip_serializing_if_is_empty)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_timezones: Vec<FormerZone>,
 }

@@ -70,7 +70,7 @@ pub(super) fn rows(ledger_id: LedgerId, members: Vec<Member>) -> impl Iterator<I
 
 /// Returns whether all were stored. If not, some member is in a match already, and the change must be dropped.
 pub(super) async fn store(db: &DatabaseTransaction, rows: &[bank_match::Model]) -> Result<bool> {
-    Ok(insert::missing_counted(db, rows).await? == rows.len())
+    Ok(insert::missing(db, rows).await? == rows.len() as u64)
 }
 
 pub async fn create(account: &BankAccount, new: NewBankMatch) -> Result<BankMatch> {

@@ -6,13 +6,12 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::matches::{self, NewBankMatch};
-use super::operations::REFERENCE_KEY;
 use super::{BankAccount, lines, statements};
 use crate::error::{Code, Error, Result};
 use crate::journal::{Command, Key, Receipt};
 use crate::posting::{Action, Address, DEFAULT_KEY, Direction, Kind, Labels, LegRequest, Portion, Transfer};
 use crate::store::tables::bank_line;
-use crate::values::{Amount, WrittenTime};
+use crate::values::{Amount, REFERENCE_KEY, WrittenTime};
 
 const DESCRIPTION_CHARACTERS_MAX: usize = 256;
 

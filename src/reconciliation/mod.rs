@@ -18,7 +18,6 @@ pub mod upload;
 
 use crate::error::Result;
 use crate::ids::AccountId;
-use crate::posting::DEFAULT_KEY;
 use crate::reports::statement::balance_at;
 use crate::store::tables::balance;
 use crate::tenancy::InLedger;
@@ -36,8 +35,7 @@ pub struct BankAccount {
 
 impl BankAccount {
     pub async fn open(ledger: InLedger, account_id: AccountId, balance_key: Option<&str>) -> Result<Self> {
-        let key = balance_key.unwrap_or(DEFAULT_KEY).to_lowercase();
-        let balance = balance_at(&ledger, account_id, &key, None).await?;
+        let balance = balance_at(&ledger, account_id, balance_key, None).await?;
         Ok(Self { calendar: ledger.calendar().await?, ledger, balance })
     }
 }

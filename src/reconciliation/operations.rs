@@ -17,14 +17,12 @@ use crate::posting::{Direction, Kind, Position, ids_at};
 use crate::store::balances::{POSITION, POSITION_BEFORE};
 use crate::store::probe::Probe;
 use crate::store::{amendments, with_timeout};
-use crate::values::{Amount, Day, Time};
+use crate::values::{Amount, Day, REFERENCE_KEY, Time};
 
 /// This is more than the operations that one posting can have on a balance.
 const PAGE: usize = 4000;
 /// The memory that an operation takes while it is matched or shown.
 const OPERATION_BYTES: usize = 512;
-/// The key of metadata in which a transaction or a leg may have its reference.
-pub const REFERENCE_KEY: &str = "reference";
 const REFERENCE: &str = "coalesce(substr(CAST(metadata ->> 'reference' AS text), 1, 500), '') AS reference";
 
 #[derive(Object, Serialize)]

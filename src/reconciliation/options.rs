@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded;
 
+use super::overlap::FirstDay;
 use crate::error::{Code, Result};
 use crate::files::bank::BankOptions;
 use crate::files::options::SheetOptions;
@@ -31,6 +32,9 @@ pub struct RunOptions {
     /// How many days a line and an operation may be apart to be matched by their amounts. By default 3, at most 31
     #[arg(long)]
     days: Option<u8>,
+    /// How much of its first day the file has, if neither its balances nor its references tell
+    #[arg(long)]
+    pub first_day: Option<FirstDay>,
     /// Do not read the file with the flags that are remembered for the account
     #[arg(long)]
     pub forget: bool,

@@ -3,7 +3,9 @@
 //! Banks change references and descriptions between downloads and formats. So a line is known by its day and its amount,
 //! and by how many such lines there are.
 
-use foldhash::HashMap;
+use clap::ValueEnum;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::files::Fault;
 use crate::files::bank::{BankFile, BankLine};
@@ -26,24 +28,35 @@ pub struct Fit {
     pub history: History,
 }
 
-/// Where a file starts within its first day.
-#[derive(Clone, Copy, PartialEq)]
-enum Start {
-    /// It has all lines of that day.
-    Midnight,
-    /// It may go on where an earlier download ended, so a line with another reference is another line.
-    Later,
+/// How much of its first day a file has.
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FirstDay {
+    /// All lines of that day
+    Whole,
+    /// It may go on where an earlier download ended, so a line with another reference is another line
+    Rest,
 }
 
-pub fn fit(file: &BankFile, [first_day, last_day]: [Day; 2], stored: &Stored) -> Result<Fit, Fault> {
+pub fn fit(file: &BankFile, days: [Day; 2], stored: &Stored, said: Option<FirstDay>) -> Result<Fit, Fault> {
+    let readings = said.map_or(vec![FirstDay::Rest, FirstDay::Whole], |said| vec![said]);
+    let mut attempts = readings.into_iter().map(|reading| Attempt::new(file, days, stored, reading));
     let known_opening = stored.history.and_then(|history| history.opening.as_ref());
     let (Some(known_opening), Some(_)) = (known_opening, file.opening) else {
-        return Attempt::new(file, [first_day, last_day], stored, Start::Later).map(Attempt::into_fit);
+        let first = attempts.next().expect("there is a reading")?;
+        return match attempts.next().transpose()? {
+            Some(whole) if whole.is_new != first.is_new && whole.may_have_new_references() => Err(format!(
+                "The file has the amounts that are stored for {}, under other references. If they are the same lines, \
+                 say --first-day whole. If they are later lines of that day, say --first-day rest.",
+                days[0]
+            )),
+            _ => Ok(first.into_fit()),
+        };
     };
     // Balances on both sides show which reading is right.
     let mut gap = Total::ZERO;
-    for start in [Start::Later, Start::Midnight] {
-        let attempt = Attempt::new(file, [first_day, last_day], stored, start)?;
+    for attempt in attempts {
+        let attempt = attempt?;
         match attempt.gap(known_opening) {
             None => return Ok(attempt.into_fit()),
             Some(found) => gap = found,
@@ -67,10 +80,12 @@ struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    fn new(file: &'a BankFile, days: [Day; 2], stored: &'a Stored<'a>, start: Start) -> Result<Self, Fault> {
+    fn new(file: &'a BankFile, days: [Day; 2], stored: &'a Stored<'a>, reading: FirstDay) -> Result<Self, Fault> {
         let [first_day, last_day] = days;
-        let trusts_references = start == Start::Later
-            && stored.lines.iter().any(|line| line.day == first_day && !line.reference.is_empty());
+        // An earlier download can have ended within the first day only if nothing is stored for the days after it.
+        let trusts_references = reading == FirstDay::Rest
+            && stored.lines.iter().all(|line| line.day == first_day)
+            && stored.lines.iter().any(|line| !line.reference.is_empty());
         let (is_new, unpaired) = pair(&file.lines, &stored.lines, trusts_references.then_some(first_day));
         if let Some(lost) = unpaired.iter().find(|line| first_day < line.day && line.day < last_day) {
             return Err(format!(
@@ -79,9 +94,17 @@ impl<'a> Attempt<'a> {
                 lost.day, lost.amount, lost.description, lost.statement_id
             ));
         }
-        let is_earlier = |line: &&&bank_line::Model| start == Start::Later && line.day == first_day;
+        let is_earlier = |line: &&&bank_line::Model| reading == FirstDay::Rest && line.day == first_day;
         let earlier = unpaired.iter().filter(is_earlier).map(|line| line.amount).sum::<Total>();
         Ok(Self { file, days, stored, is_new, earlier: earlier + &stored.sum_of_earlier_lines })
+    }
+
+    /// Whether the file repeats all that is stored for its days, and yet has none of those references.
+    fn may_have_new_references(&self) -> bool {
+        let mut stored = HashSet::from_iter(self.stored.lines.iter().map(|line| line.reference.as_str()));
+        stored.remove("");
+        self.is_new.iter().filter(|&&is_new| !is_new).count() == self.stored.lines.len()
+            && !self.file.lines.iter().any(|line| stored.contains(line.reference.as_str()))
     }
 
     fn sum_of_new_lines(&self, counts: impl Fn(Day) -> bool) -> Total {

@@ -12,7 +12,7 @@ use super::lines::{self, Line};
 use super::matches::{self, Member};
 use super::matching::{self, Item};
 use super::options::{UploadOptions, as_flags};
-use super::overlap::{self, Stored};
+use super::overlap::{self, FirstDay, Stored};
 use super::statements::{self, BankStatement};
 use super::{BankAccount, REACH_DAYS, operations};
 use crate::entities::account_type::Classes;
@@ -61,7 +61,7 @@ pub async fn upload(account: &BankAccount, bytes: Vec<u8>, mut options: UploadOp
     usage::reserve(LINE_BYTES * file.lines.len()).await?;
     let skipped_rows = file.skipped as i64;
 
-    let mut plan = Plan::new(account, file, layout, latest).await?;
+    let mut plan = Plan::new(account, file, options.run.first_day, layout, latest).await?;
     plan.match_open_lines(account, options.days()).await?;
     drop(slot);
 
@@ -125,10 +125,15 @@ struct Plan {
 }
 
 impl Plan {
-    async fn new(account: &BankAccount, file: BankFile, layout: String, latest: Option<BankStatement>) -> Result<Self> {
+    async fn new(
+        account: &BankAccount,
+        file: BankFile,
+        said: Option<FirstDay>,
+        layout: String,
+        latest: Option<BankStatement>,
+    ) -> Result<Self> {
         let BankAccount { ledger, balance, .. } = account;
-        let last_day = file.end.expect("a file that has been read has an end");
-        let first_day = file.lines.first().map_or(last_day, |line| line.day);
+        let [first_day, last_day] = file.days().expect("a file that has been read has days");
         let (mut recent, sum_from_first_day) = recent_lines(account, [first_day, last_day]).await?;
         let history = latest.as_ref().map(|latest| &latest.history);
         let stored = Stored {
@@ -140,7 +145,7 @@ impl Plan {
                 .collect(),
             sum_of_earlier_lines: history.map_or(Total::ZERO, |known| known.sum_of_lines.clone() - sum_from_first_day),
         };
-        let fit = overlap::fit(&file, [first_day, last_day], &stored)
+        let fit = overlap::fit(&file, [first_day, last_day], &stored, said)
             .map_err(|fault| Code::BankFileConflict.because(fault))?;
 
         let statement = BankStatement {
@@ -215,7 +220,7 @@ impl Plan {
             return Err(raced());
         }
         if self.tells_news() {
-            if insert::missing_counted(&change.db, std::slice::from_ref(&self.statement)).await? == 0 {
+            if insert::missing(&change.db, std::slice::from_ref(&self.statement)).await? == 0 {
                 return Err(raced());
             }
             insert::all(&change.db, &self.new_lines).await?;

@@ -14,7 +14,7 @@ use super::statement_line::StatementLine;
 use crate::entities::period;
 use crate::error::{Code, Result};
 use crate::ids::{AccountId, BalanceId, OperationId};
-use crate::posting::ids_at;
+use crate::posting::{DEFAULT_KEY, ids_at};
 use crate::store::history::{DatedPosition, Moment};
 use crate::store::tables::balance;
 use crate::store::tables::operation::{self, Column};
@@ -55,7 +55,7 @@ impl StatementReader {
     pub async fn open(
         ledger: InLedger,
         account_id: AccountId,
-        key: &str,
+        key: Option<&str>,
         dates: [Option<Time>; 2],
         resumed: Option<Progress>,
     ) -> Result<Self> {
@@ -143,19 +143,20 @@ impl StatementReader {
 pub async fn balance_at(
     ledger: &InLedger,
     account_id: AccountId,
-    key: &str,
+    key: Option<&str>,
     end: Option<Time>,
 ) -> Result<balance::Model> {
+    let key = key.unwrap_or(DEFAULT_KEY).to_lowercase();
     let mut rows = balances::all_of_account(&ledger.shared_reads(), ledger.id, account_id).await?;
     rows.retain(|row| row.key == key);
-    rows.sort_by_key(|row| row.id);
+    rows.sort_by_key(|row| row.number);
     if let Some(end) = end.filter(|_| rows.len() > 1)
         && let Some(period) = period::Model::covering(ledger, end).await?
     {
         rows.truncate(Ord::max(1, rows.partition_point(|row| row.created_at <= period.created_at)));
     }
-    let missing = format!("This ledger has no account {account_id} with a balance `{key:.100}`.");
-    rows.pop().ok_or_else(|| Code::NotFound.because(missing))
+    let missing = || format!("This ledger has no account {account_id} with a balance `{key:.100}`.");
+    rows.pop().ok_or_else(|| Code::NotFound.because(missing()))
 }
 
 impl Progress {

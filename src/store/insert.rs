@@ -3,7 +3,7 @@
 use sea_orm::sea_query::ArrayType;
 use sea_orm::{
     ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityName, EntityTrait, IdenStatic, Iterable,
-    ModelTrait, PrimaryKeyToColumn, PrimaryKeyTrait, QueryResult, Statement, Value,
+    ModelTrait, PrimaryKeyToColumn, PrimaryKeyTrait, Statement, Value,
 };
 use uuid::Uuid;
 
@@ -16,47 +16,47 @@ type ColumnOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::Column;
 
 /// Inserts the rows in order. A key that the database numbers is left to it.
 pub async fn all<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
-    run(db, &Vec::from_iter(rows), "").await.map(drop)
+    execute(db, rows, "").await.map(drop)
 }
 
-/// Like [`all`], but skips each row that would break a unique index.
-pub async fn missing<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
-    run(db, &Vec::from_iter(rows), "ON CONFLICT DO NOTHING").await.map(drop)
+/// Like [`all`], but skips each row that would break a unique index. Returns how many it has inserted.
+pub async fn missing<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<u64> {
+    execute(db, rows, "ON CONFLICT DO NOTHING").await
 }
 
-/// Like [`missing`], and returns the `id` of each row that it has inserted.
+/// Like [`missing`], but returns the `id` of each row that it has inserted.
 pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[&M]) -> Result<Vec<Uuid>> {
-    let inserted = run(db, rows, "ON CONFLICT DO NOTHING RETURNING id").await?;
-    inserted.iter().map(|row| Ok(row.try_get_by_index(0)?)).collect()
+    let mut ids = Vec::new();
+    for rows in rows.chunks(rows_max(db)) {
+        for row in with_timeout(db.query_all_raw(statement(db, rows, "ON CONFLICT DO NOTHING RETURNING id"))).await? {
+            ids.push(row.try_get_by_index(0)?);
+        }
+    }
+    Ok(ids)
 }
 
-/// Like [`missing`], and returns how many it has inserted.
-pub async fn missing_counted<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<usize> {
-    let mut count = 0;
-    for rows in rows.chunks(POSTGRES_ROWS_MAX) {
-        count += run(db, &Vec::from_iter(rows), "ON CONFLICT DO NOTHING RETURNING 1").await?.len();
+async fn execute<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M], ending: &str) -> Result<u64> {
+    let mut inserted = 0;
+    for rows in rows.chunks(rows_max(db)) {
+        inserted += with_timeout(db.execute_raw(statement(db, &Vec::from_iter(rows), ending))).await?.rows_affected();
     }
-    Ok(count)
+    Ok(inserted)
 }
 
-async fn run<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[&M], ending: &str) -> Result<Vec<QueryResult>> {
-    if rows.is_empty() {
-        return Ok(Vec::new());
-    }
+fn rows_max(db: &DatabaseTransaction) -> usize {
+    if db.get_database_backend() == DbBackend::Postgres { POSTGRES_ROWS_MAX } else { sql::SQLITE_ROWS_MAX }
+}
+
+fn statement<M: ModelTrait>(db: &DatabaseTransaction, rows: &[&M], ending: &str) -> Statement {
     let backend = db.get_database_backend();
     let is_postgres = backend == DbBackend::Postgres;
     let columns = written_columns::<M::Entity>();
     let names = Vec::from_iter(columns.iter().map(|column| format!(r#""{}""#, column.as_str()))).join(", ");
     let table = M::Entity::default().table_name();
-    let mut returned = Vec::new();
-    for rows in rows.chunks(if is_postgres { POSTGRES_ROWS_MAX } else { sql::SQLITE_ROWS_MAX }) {
-        let (source, values) = if is_postgres { as_arrays(&columns, rows) } else { as_values(&columns, rows) };
-        // A failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
-        let insert = if is_postgres { "INSERT" } else { "INSERT OR FAIL" };
-        let sql = format!("{insert} INTO {table} ({names}) {source} {ending}");
-        returned.extend(with_timeout(db.query_all_raw(Statement::from_sql_and_values(backend, sql, values))).await?);
-    }
-    Ok(returned)
+    let (source, values) = if is_postgres { as_arrays(&columns, rows) } else { as_values(&columns, rows) };
+    // A failure ends the whole transaction, so SQLite need not copy each page in order to undo one statement.
+    let insert = if is_postgres { "INSERT" } else { "INSERT OR FAIL" };
+    Statement::from_sql_and_values(backend, format!("{insert} INTO {table} ({names}) {source} {ending}"), values)
 }
 
 fn written_columns<E: EntityTrait>() -> Vec<E::Column> {

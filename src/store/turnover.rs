@@ -132,6 +132,20 @@ pub async fn store_next_page(db: &Database, journal: &journal::Model) -> Result<
     Ok(true)
 }
 
+/// Packs the postings again, and returns the end of the first stored page that differs from them.
+pub async fn first_wrong_page(db: &Database, journal: &journal::Model) -> Result<Option<PostingId>> {
+    let pages = Entity::find().filter(Column::Ledger.eq(journal.number)).filter(Column::Through.lte(journal.last_id));
+    let pages = pages.order_by_asc(Column::Through);
+    let mut after = PostingId::default();
+    while let Some(stored) = with_timeout(pages.clone().filter(Column::Through.gt(after)).one(&db.reader)).await? {
+        if NewPage::after(db, journal, after).await?.is_none_or(|new| new.page != stored) {
+            return Ok(Some(stored.through));
+        }
+        after = stored.through;
+    }
+    Ok(None)
+}
+
 /// Reads the next pages in a task of its own, so that the database works while the last ones are summed.
 fn read_ahead(db: &Database, pages: &Select<Entity>, after: PostingId) -> JoinHandle<Result<Vec<Model>>> {
     let next = pages.clone().filter(Column::Through.gt(after)).order_by_asc(Column::Through).limit(PAGES_READ_AT_ONCE);

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use chrono::{DateTime, Datelike, FixedOffset, NaiveDateTime, NaiveTime, SecondsFormat, Timelike};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, civil};
+use poem_openapi::Object;
 use serde::{Deserialize, Serialize};
 
 use super::{Day, Time, WrittenTime};
@@ -20,14 +21,17 @@ pub struct Zone(TimeZone);
 pub struct NotAZone;
 
 /// A zone that the ledger has left. The periods that were closed in it keep it, so that their reports never change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Object, Serialize, Deserialize)]
 pub struct FormerZone {
     pub zone: Zone,
+    /// The last moment that is in it.
     pub through: Time,
 }
 
 /// Turns dates into moments and back. Every moment is in exactly one day. The default is UTC.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Object, Serialize, Deserialize)]
+#[oai(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 pub struct Calendar {
     pub zone: Zone,
     /// The oldest comes first.

@@ -29,10 +29,14 @@ impl FromStr for Day {
     type Err = NotADay;
 
     fn from_str(text: &str) -> Result<Self, NotADay> {
-        // chrono would read "24-05-06" as the year 24.
-        let date = text.parse::<NaiveDate>().ok().filter(|date| text.find('-') == Some(4) && date.year() >= 1);
+        let date = text.parse::<NaiveDate>().ok().filter(|date| starts_with_year(text) && date.year() >= 1);
         date.map(Self).ok_or(NotADay)
     }
+}
+
+/// Whether a date's year has all its four digits. chrono would read "24-05-06" as the year 24.
+pub(super) fn starts_with_year(text: &str) -> bool {
+    text.bytes().take_while(u8::is_ascii_digit).count() == 4
 }
 
 impl Display for Day {

@@ -9,6 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::error::{Code, Result};
 
+/// Under this key an import keeps a line's reference, and reconciliation looks for one.
+pub const REFERENCE_KEY: &str = "reference";
 const KEYS_MAX: usize = 100;
 /// No nesting is accepted at all. But from this depth on, the refusal has a different error code, as in Midaz.
 const DEPTH_MAX: usize = 10;

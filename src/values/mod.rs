@@ -12,7 +12,7 @@ mod total;
 pub use amount::Amount;
 pub use calendar::{Calendar, FormerZone, Zone};
 pub use day::Day;
-pub use metadata::Metadata;
+pub use metadata::{Metadata, REFERENCE_KEY};
 pub use time::{Time, WrittenTime};
 pub use total::Total;
 

@@ -8,6 +8,7 @@ use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, SecondsFor
 use sea_orm::{DbErr, DeriveValueType, TryFromU64};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::day::starts_with_year;
 use super::{Calendar, Day};
 
 /// A moment in the years 1 to 9999, to the microsecond: what both databases keep unchanged and compare alike.
@@ -110,8 +111,7 @@ impl FromStr for WrittenTime {
     type Err = NotATime;
 
     fn from_str(text: &str) -> Result<Self, NotATime> {
-        // chrono would read "24-05-06" as the year 24.
-        if text.find('-') != Some(4) {
+        if !starts_with_year(text) {
             return Err(NotATime);
         }
         let in_range = |time: NaiveDateTime| Time::from_micros(time.and_utc().timestamp_micros()).ok_or(NotATime);
@@ -163,7 +163,10 @@ mod tests {
 
     #[test]
     fn ambiguous_and_unstorable_dates_are_refused() {
-        for text in ["", "yesterday", "01/02/2024", "24-05-06", "2024-02-30", "0000-01-01", "-2024-01-01"] {
+        let short_years = ["24-05-06", "  24-05-06", "+024-05-06", "  24-05-06T10:00:00"];
+        for text in
+            ["", "yesterday", "01/02/2024", "2024-02-30", "0000-01-01", "-2024-01-01"].iter().chain(&short_years)
+        {
             assert!(text.parse::<Time>().is_err(), "{text}");
         }
     }

@@ -21,7 +21,7 @@ use crate::posting::{Entry, Kind, Transaction};
 use crate::store::entries::{Entries, Stored};
 use crate::store::tables::journal::{Model as Journal, State};
 use crate::store::tables::{balance, operation, posting};
-use crate::store::{Database, postings};
+use crate::store::{Database, postings, turnover};
 
 /// How many rows are read at a time.
 const PAGE: u64 = 5000;
@@ -100,6 +100,9 @@ async fn check(journals: &Journals, ledger_id: LedgerId, replay: &mut Replay, on
         .await?;
     replay_recorded(db, &journal, replay, on_entry).await?;
     check_for_strays(db, &journal, replay).await?;
+    if let Some(end) = turnover::first_wrong_page(db, &journal).await? {
+        replay.report.add(format!("the page of turnover that ends at {end} differs from its postings"));
+    }
     for entry in tail.unwrap_or_default() {
         replay.entry(&entry);
     }

@@ -11,7 +11,9 @@ use harness::server::{Installation, Shape};
 use serde_json::{Value, json};
 
 pub use self::books::decimal;
-use self::books::{ACCOUNTS, BORROWER, Books, Refusal, Side, TODAY, Transaction, apportion, date};
+use self::books::{
+    ACCOUNTS, BORROWER, Books, CLASSES, Refusal, Side, TODAY, Transaction, apportion, date, is_raised_by_debits,
+};
 use crate::bank::{stored, with};
 use crate::expiry::in_seconds;
 use crate::export::{export, import};
@@ -63,9 +65,14 @@ impl Play {
         book.post("/assets", json!({"name": "US dollar", "type": "currency", "code": "USD", "scale": 2}))
             .await
             .created();
+        // Its midnights are on the day before in UTC, which shows any place that forgets the zone.
+        book.patch("/settings", json!({"timezone": "Asia/Tokyo"})).await.expect(200);
         let mut play = Self { book, books: Books::default(), random: Rng::with_seed(seed), refusals: BTreeSet::new() };
         for (account, alias) in ACCOUNTS.iter().enumerate().skip(1) {
-            play.book.account(alias).await;
+            let class = CLASSES[account];
+            let kind = json!({"name": class, "keyValue": class, "class": class, "contra": is_raised_by_debits(class)});
+            play.book.post("/account-types", kind).await.created();
+            play.book.post("/accounts", json!({"assetCode": "USD", "type": class, "alias": alias})).await.created();
             play.fund(account).await;
         }
         lend(&play.book, ACCOUNTS[BORROWER.0], Some(&decimal(BORROWER.1))).await.await.expect(200);

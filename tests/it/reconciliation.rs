@@ -136,6 +136,33 @@ async fn an_overlapping_file_adds_nothing_twice(shape: Shape) {
     assert_eq!(words(&office.report("").await, "bankBalance isProved"), "980 true");
 }
 
+#[tokio::test]
+async fn without_balances_a_line_is_neither_doubled_nor_lost_on_a_files_first_day() {
+    let office = Office::open(Shape::Embedded).await;
+    let upload =
+        |query, rows: &str| office.upload(query, &format!("Date,Reference,Amount\n{}", rows.replace(' ', "\n")));
+    upload("", "2025-03-01,a,-5 2025-03-02,b,-5 2025-03-02,c,-7").await.expect(201);
+    for (query, rows, new_lines) in [
+        // The same days come in another format, which has other references.
+        ("", "2025-03-01,1,-5 2025-03-02,2,-5 2025-03-02,3,-7", 0),
+        ("first_day=whole", "2025-03-02,2,-5 2025-03-02,3,-7", 0),
+        // These go on where the last download ended.
+        ("", "2025-03-02,d,-5", 1),
+        ("", "2025-03-02,c,-7 2025-03-02,d,-5 2025-03-02,e,-5 2025-03-03,f,-1", 2),
+        ("first_day=rest", "2025-03-03,g,-1", 1),
+    ] {
+        if !query.is_empty() {
+            let refusal = upload("", rows).await.refused(409, "P016");
+            assert!(text(&refusal["message"]).contains("--first-day"), "{refusal}");
+        }
+        assert_eq!(
+            upload(query, rows).await.expect(if new_lines > 0 { 201 } else { 200 })["newLines"],
+            new_lines,
+            "{rows}"
+        );
+    }
+}
+
 async fn people_match_unmatch_and_post(shape: Shape) {
     let office = Office::open(shape).await;
     office.book_entry("03-03", -20, json!({})).await;

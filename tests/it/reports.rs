@@ -166,10 +166,16 @@ async fn csv_opens_safely_in_a_spreadsheet(shape: Shape) {
         bank.get(&format!("/reports/statement?format=csv&account_id={}", account_id(&bank, "wallet").await)).await;
     assert!(csv.header("Content-Type").starts_with("text/csv"), "{csv}");
     for (balance, (_, cell)) in (0..100).rev().zip(cells) {
-        assert!(csv.text.contains(&format!(",\"{cell}\",-1,{balance},0,1,")), "{cell:?} is not in {csv}");
+        assert!(
+            csv.text.contains(&format!(",\"{cell}\",-1,{balance},0,1,\"shop\",\"statement\",")),
+            "{cell:?} is not in {csv}"
+        );
     }
     assert_eq!(csv.text.matches(",\"CREDIT\",").count(), 1001, "it is the whole period, and not a page");
-    assert!(csv.text.contains(",1000,500591,0,1000,"), "the running balance crosses pages");
+    assert!(
+        csv.text.contains(r#",1000,500591,0,1000,"'@external/USD","statement","#),
+        "the running balance crosses pages"
+    );
 
     bank.account("007").await;
     add_balance(&bank, "007#1e5", json!({})).await.await.created();

@@ -50,9 +50,12 @@ async fn a_line_shows_what_its_operation_moved() {
     assert_eq!(new_lines().await, "ON_HOLD 40 -40, DEBIT 30 0, RELEASE 10 10");
     let csv = bank.get(&format!("{path}&format=csv")).await.text;
     let rows: Vec<_> = csv.lines().collect();
-    assert!(rows[0].contains(",description,change,balance,on_hold,amount,counterparty,report,"), "{csv}");
+    assert!(
+        rows[0].ends_with(",change,balance,on_hold,amount,counterparty,report,report_start,report_end,timezone"),
+        "{csv}"
+    );
     assert!(rows[4].contains(r#","DEBIT","debit","",0,60,10,30,"shop","statement","#), "{csv}");
-    assert!(rows[6].contains(r#","CLOSING","","","",70,0,"","","#), "{csv}");
+    assert!(rows[6].contains(r#","CLOSING","","","",70,0,"","","statement","#), "{csv}");
 
     // The wallet has 70, so each of these is in part or in whole a change to its debt.
     lend(&bank, "wallet", None).await.await.expect(200);
@@ -83,7 +86,7 @@ async fn past_figures_and_totals_are_exact_beyond_the_largest_amount() {
     assert_eq!(ends, format!("{once} 0 0"));
     assert_eq!(seen, [format!("{once} {twice} 0"), format!("-{once} {once} 0"), format!("-{once} 0 0")]);
     let csv = bank.get(&format!("{statement}&format=csv&end_date=2024-01-02")).await;
-    assert!(csv.text.contains(&format!(r#""CLOSING","","","",{twice},0,"#)), "{csv}");
+    assert!(csv.text.trim_end().ends_with(&format!(r#",{twice},0,"","","statement","","2024-01-02","UTC""#)), "{csv}");
 
     let history = format!("{}/history?date=2024-01-03T00:00:00Z", balance_path(&bank, "shop").await);
     let past = bank.get(&history).await.expect(200);

@@ -10,10 +10,11 @@ use uuid::Uuid;
 use self::extractors::File;
 use super::reports::output::{Format, Report};
 use super::reports::paging::Paging;
-use crate::error::{Code, Result};
+use super::transactions::view_of_receipt;
+use crate::error::Result;
 use crate::http::page::write_cursor;
 use crate::http::reply::CreatedOrNot;
-use crate::http::{Body, Created, Listing, NoContent, Page, Reply, RequestPath, Tag};
+use crate::http::{Body, Created, Listing, NoContent, Page, Reply, RequestPath, Tag, dates};
 use crate::ids::AccountId;
 use crate::reconciliation::BankAccount;
 use crate::reconciliation::lines::{self, LineView, Status};
@@ -24,7 +25,7 @@ use crate::reconciliation::report::{self, Reconciliation};
 use crate::reconciliation::statements::{self, BankStatement};
 use crate::reconciliation::upload::{self, Uploaded};
 use crate::values::{Day, Time};
-use crate::views::{Recording, TransactionView};
+use crate::views::TransactionView;
 
 #[derive(Object)]
 struct BankLines {
@@ -104,9 +105,9 @@ impl Routes {
         cursor: Query<Option<String>>,
     ) -> Result<Reply<BankLines>> {
         let Paging { limit, resumed } = Paging::parse(*limit, cursor.as_deref(), None)?;
-        let first_day = parse_day("start_date", &start_date)?.unwrap_or(Day(Time::FIRST.0.date_naive()));
+        let first_day = dates::parse("start_date", start_date.as_deref())?.unwrap_or(Day(Time::FIRST.0.date_naive()));
         let after = Ord::max(resumed, Some((first_day, Uuid::nil()))).unwrap_or_default();
-        let last_day = parse_day("end_date", &end_date)?;
+        let last_day = dates::parse("end_date", end_date.as_deref())?;
         let account = bank_account(&path, balance_key.as_deref()).await?;
         let (items, has_more) = lines::list(&account, after, last_day, *status, limit as usize).await?;
         let next_cursor = items.last().filter(|_| has_more).map(|last| write_cursor(&(last.date, last.id)));
@@ -131,9 +132,7 @@ impl Routes {
         let id = path.id("bank_line_id")?;
         let account = bank_account(&path, balance_key.as_deref()).await?;
         let receipt = missing::post(&account, id, body.0).await?;
-        let view =
-            TransactionView::of_step(account.ledger.ids(), &receipt.opening, &receipt.posting, Recording::Awaited);
-        Ok(Reply::serialized(&view))
+        Ok(Reply::serialized(&view_of_receipt(account.ledger.ids(), &receipt)))
     }
 
     /// Match bank lines and operations by hand
@@ -198,7 +197,7 @@ impl Routes {
         date: Query<Option<String>>,
         format: Query<Option<Format>>,
     ) -> Result<Report<Reconciliation>> {
-        let day = parse_day("date", &date)?;
+        let day = dates::parse("date", date.as_deref())?;
         let account = BankAccount::open(path.ledger().await?, *account_id, balance_key.as_deref()).await?;
         let report = Box::pin(report::read(&account, day)).await?;
         Ok(match format.unwrap_or_default() {
@@ -211,8 +210,4 @@ impl Routes {
 async fn bank_account(path: &RequestPath, balance_key: Option<&str>) -> Result<BankAccount> {
     let account_id = path.id("account_id")?;
     BankAccount::open(path.ledger().await?, account_id, balance_key).await
-}
-
-fn parse_day(name: &str, text: &Option<String>) -> Result<Option<Day>> {
-    text.as_deref().map(str::parse).transpose().map_err(|error| Code::InvalidDate.field(name, error))
 }

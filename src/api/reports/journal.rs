@@ -1,16 +1,15 @@
 //! The journal as pages of JSON, or as one CSV file.
 
-use futures_util::stream;
 use poem_openapi::Object;
 use serde::Serialize;
 
 use super::csv::{Cell, Csv};
 use super::output::Report;
+use super::paging::csv_pages;
 use crate::error::Result;
 use crate::http::page::write_cursor;
 use crate::reports::heading::Heading;
 use crate::reports::journal::{JournalLine, JournalReader};
-use crate::reports::spawned;
 
 const CSV_COLUMNS: &str = "date,transaction_id,account_id,account_alias,balance_key,asset,debit,credit,description";
 /// The number of transactions that are read at a time for CSV.
@@ -37,11 +36,7 @@ pub async fn json(heading: Heading, mut reader: JournalReader, limit: u64) -> Re
 
 pub fn csv(heading: &Heading, reader: JournalReader) -> Report<Journal> {
     let csv = Csv::new(heading);
-    let rows = stream::try_unfold(Some((csv.clone(), reader)), async |state| match state {
-        Some((csv, reader)) => spawned(next_csv_rows(csv, reader)).await.map(Some),
-        None => Ok(None),
-    });
-    Report::csv(&csv, CSV_COLUMNS, rows)
+    Report::csv(&csv, CSV_COLUMNS, csv_pages((csv.clone(), reader), |(csv, reader)| next_csv_rows(csv, reader)))
 }
 
 /// Reads the next page as CSV, and gives the reader back if more lines follow.

@@ -21,7 +21,6 @@ use crate::http::dates::{self, DateRange};
 use crate::http::page::invalid_cursor;
 use crate::http::{RequestPath, Tag};
 use crate::ids::AccountId;
-use crate::posting::DEFAULT_KEY;
 use crate::reports;
 use crate::reports::financial::{BalanceSheet, IncomeStatement};
 use crate::reports::heading::Heading;
@@ -169,14 +168,13 @@ impl Routes {
     ) -> Result<Report<Statement>> {
         let Paging { limit, resumed } = Paging::parse(*limit, cursor.as_deref(), *format)?;
         let dates = DateRange::parse(start_date.as_deref(), end_date.as_deref())?;
-        let key = balance_key.as_deref().unwrap_or(DEFAULT_KEY).to_lowercase();
         let ledger = path.ledger().await?;
 
         // This slot is given back when the handler returns. The pages of a CSV file then take slots of their own.
         let _slot = ledger.tenant.slow_query_slot().await;
         let calendar = ledger.calendar().await?;
         let dates = dates.resolve(&calendar)?;
-        let reader = StatementReader::open(ledger, *account_id, &key, dates, resumed).await?;
+        let reader = StatementReader::open(ledger, *account_id, balance_key.as_deref(), dates, resumed).await?;
         let progress = &reader.progress;
         if progress.balance_id != reader.balance.id {
             return Err(invalid_cursor());

@@ -1,11 +1,14 @@
-//! The parameters of a report that comes as pages of JSON, or as one CSV file.
+//! Reports that come as pages of JSON, or as one CSV file.
 
+use futures_util::future::OptionFuture;
+use futures_util::{Stream, stream};
 use serde::de::DeserializeOwned;
 
 use super::output::Format;
 use crate::error::{Code, Result};
 use crate::http::page::read_cursor;
 use crate::http::pagination;
+use crate::reports::spawned;
 use crate::values::Time;
 
 const LIMIT_DEFAULT: u64 = 100;
@@ -35,4 +38,19 @@ pub fn check_dates([start, end]: [Option<Time>; 2], first_start: Option<Time>, f
         return Err(Code::InvalidParameter.field("cursor", "is from a report of another period"));
     }
     Ok(())
+}
+
+/// Reads one page after another for a CSV file. `next_rows` gives the reader back if more pages follow.
+pub fn csv_pages<Reader, Read>(
+    reader: Reader,
+    next_rows: impl Fn(Reader) -> Read,
+) -> impl Stream<Item = Result<Vec<u8>>>
+where
+    Reader: Send + 'static,
+    Read: Future<Output = Result<(Vec<u8>, Option<Reader>)>> + Send + 'static,
+{
+    stream::try_unfold(Some(reader), move |reader| {
+        let read = OptionFuture::from(reader.map(&next_rows).map(spawned));
+        async { read.await.transpose() }
+    })
 }

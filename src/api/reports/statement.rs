@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::csv::{Cell, Csv};
 use super::output::Report;
+use super::paging::csv_pages;
 use crate::error::Result;
 use crate::http::page::write_cursor;
 use crate::ids::AccountId;
 use crate::reports::heading::Heading;
-use crate::reports::spawned;
 use crate::reports::statement::StatementReader;
 use crate::reports::statement_line::{StatementBalance, StatementLine};
 use crate::store::json_name;
@@ -67,10 +67,7 @@ pub fn csv(heading: &Heading, reader: StatementReader) -> Report<Statement> {
     };
     let opening = balance_row(&reader.progress.opening, heading.start_date, "OPENING");
     let closing = balance_row(&reader.progress.closing, Some(heading.end_date), "CLOSING");
-    let lines = stream::try_unfold(Some((csv.clone(), reader)), async |state| match state {
-        Some((csv, reader)) => spawned(next_csv_rows(csv, reader)).await.map(Some),
-        None => Ok(None),
-    });
+    let lines = csv_pages((csv.clone(), reader), |(csv, reader)| next_csv_rows(csv, reader));
     Report::csv(&csv, CSV_COLUMNS, opening.chain(lines).chain(closing))
 }
 

@@ -14,6 +14,7 @@ use poem_openapi::payload::Response;
 
 pub use self::bodies::example;
 pub use self::lookup::{RelatedPostings, read};
+pub(super) use self::posting::view_of_receipt;
 
 use self::amend::AmendmentPatch;
 use self::bodies::{Inflow, NewTransaction, Outflow, Transfer};

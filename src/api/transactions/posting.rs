@@ -15,7 +15,7 @@ use crate::journal::{BatchOptions, Command, Item, Key, Receipt};
 use crate::memory::usage;
 use crate::posting::{Action, Kind, Labels};
 use crate::tenancy::InLedger;
-use crate::values::{Amount, Zone};
+use crate::values::{Amount, Calendar};
 use crate::views::{Recording, TransactionView};
 
 pub const BATCH_BYTES_MAX: usize = 4 << 20;
@@ -69,9 +69,9 @@ struct BatchItem {
 pub struct BatchResults {
     /// One for each transaction, in order.
     results: Vec<BatchResult>,
-    /// In a dry run, the ledger's time zone. A client that may only post can learn it here.
+    /// In a dry run, the zone in which the ledger reads dates. A client that may only post can learn it here.
     #[serde(skip_serializing_if = "Option::is_none")]
-    timezone: Option<Zone>,
+    calendar: Option<Calendar>,
 }
 
 #[derive(Object, Serialize)]
@@ -176,8 +176,8 @@ pub async fn batch(path: RequestPath, idempotency: Idempotency, bytes: &[u8]) ->
     let has_posted = receipts.iter().any(Result::is_ok);
     let is_replay = has_posted && receipts.iter().flatten().all(|receipt| receipt.is_replay);
     let results = receipts.iter().map(|receipt| BatchResult::of(ledger.ids(), receipt)).collect();
-    let timezone = if is_dry { Some(ledger.calendar().await?.zone) } else { None };
-    let reply = Reply::serialized(&BatchResults { results, timezone });
+    let calendar = if is_dry { Some(ledger.calendar().await?) } else { None };
+    let reply = Reply::serialized(&BatchResults { results, calendar });
     Ok(Posted { reply, is_posted: has_posted && !is_dry, is_replay })
 }
 
@@ -251,6 +251,6 @@ fn canonical(route: &str, json: &impl Serialize) -> Vec<u8> {
 }
 
 /// The view depends on the posting alone, so a repeated request gets the same bytes however much later it comes.
-fn view_of_receipt(ledger: LedgerIds, receipt: &Receipt) -> TransactionView {
+pub fn view_of_receipt(ledger: LedgerIds, receipt: &Receipt) -> TransactionView {
     TransactionView::of_step(ledger, &receipt.opening, &receipt.posting, Recording::Awaited)
 }

@@ -14,6 +14,7 @@ use super::model::Metadata;
 use super::request::PageRequest;
 use crate::values::{Time, Total, currency};
 
+const DATE_FORMAT: &str = "%-d %b %Y";
 /// A longer amount may wrap across lines, since no layout has room for the largest amounts.
 const UNBROKEN_CHARACTERS_MAX: usize = 14;
 
@@ -155,14 +156,14 @@ pub fn money(amount: impl Into<Total>, asset: &str) -> Html {
 }
 
 pub fn format_date(request: &PageRequest, time: Time) -> String {
-    request.calendar().local(time).format("%-d %b %Y").to_string()
+    request.calendar().local(time).format(DATE_FORMAT).to_string()
 }
 
 pub fn timestamp(request: &PageRequest, time: Time) -> Html {
     let local = request.calendar().local(time);
     html! {
         time datetime=(time) title=(local.to_rfc3339()) {
-            (format_date(request, time)) " " small { (local.format("%H:%M")) }
+            (local.format(DATE_FORMAT)) " " small { (local.format("%H:%M")) }
         }
     }
 }

@@ -132,9 +132,7 @@ impl Reading<'_> {
         file.skipped += file.lines.extract_if(.., |line| line.amount == Amount::ZERO).count();
         file.lines.sort_by_key(|line| line.day);
         file.end = file.end.max(file.lines.last().map(|line| line.day));
-        let end = file.end.ok_or("The file has no lines.")?;
-        let first_day = file.lines.first().map_or(end, |line| line.day);
-        match [first_day, end].into_iter().find(|day| !YEARS.contains(&day.0.year())) {
+        match file.days().ok_or("The file has no lines.")?.into_iter().find(|day| !YEARS.contains(&day.0.year())) {
             Some(day) => Err(format!("The file has the date {day}, which cannot be right.")),
             None => Ok(file),
         }
@@ -173,6 +171,11 @@ fn too_many_lines() -> Fault {
 }
 
 impl BankFile {
+    /// The first and the last day that it covers.
+    pub fn days(&self) -> Option<[Day; 2]> {
+        self.end.map(|end| [self.lines.first().map_or(end, |line| line.day), end])
+    }
+
     fn push(&mut self, mut line: BankLine) -> Result<(), Fault> {
         if self.lines.len() == LINES_MAX {
             return Err(too_many_lines());

@@ -153,6 +153,14 @@ fn tables_are_read_as_banks_lay_them_out() {
 }
 
 #[test]
+fn loose_reading_drops_no_cell() {
+    let file = read("--loose", "Date,Amount,Description\n2025-03-13,5,Rent, May,\n2025-03-14,6").unwrap();
+    assert_eq!(Vec::from_iter(file.lines.iter().map(|line| &line.description)), ["Rent, May", ""]);
+    let fault = read("--loose", "Date,Amount\n2025-03-13,5\n2025-03-14,1,234.50").unwrap_err();
+    assert!(fault.starts_with("line 3: the header has 2 cells"), "{fault}");
+}
+
+#[test]
 fn a_workbook_is_read_by_the_types_of_its_cells() {
     let rows: [&[&str]; _] = [
         &["March"],

@@ -1,8 +1,9 @@
 //! Parses dates as people and spreadsheets write them. An ambiguous date is refused.
 
+mod month;
 mod zone;
 
-use chrono::{Datelike, Month, NaiveDate, NaiveTime, Weekday};
+use chrono::{Datelike, Days, NaiveDate, NaiveTime, Weekday};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +13,9 @@ use crate::values::{Calendar, Time, WrittenTime};
 const TIME_OF_DAY_FORMATS: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%H%M%S%.f", "%H%M"];
 /// How many digits a day has when it is written without separators, as in `20240131`.
 const COMPACT_DAY_DIGITS: usize = 8;
+/// The day that a spreadsheet's serial numbers count from.
+const SERIAL_ZERO: NaiveDate = NaiveDate::from_ymd_opt(1899, 12, 30).unwrap();
+const SERIAL_DIGITS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,17 +24,23 @@ pub enum DateOrder {
     DayFirst,
     /// 01/31/2024
     MonthFirst,
+    /// 24-01-31
+    YearFirst,
+    /// 45322, as Excel for Windows, LibreOffice and Google Sheets count days
+    Serial,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum ParseError {
     #[error("could be {0} or {1}. Say which with --date-order day-first or --date-order month-first")]
     Ambiguous(NaiveDate, NaiveDate),
-    #[error("has no four-digit year. If the year is last, say --date-order day-first or --date-order month-first")]
+    #[error("has no four-digit year. Say --date-order day-first, --date-order month-first or --date-order year-first")]
     ShortYear,
     #[error("does not go with the --date-order given")]
     OtherOrder,
-    #[error("is a number, and spreadsheets count days from different years. Format the column as a date")]
+    #[error(
+        "is a number, and spreadsheets count days from different years. If 45322 is 2024-01-31, say --date-order serial"
+    )]
     SerialNumber,
     #[error("has a time zone that is not known, or that several countries use. Write its offset, such as -03:00")]
     UnknownZone,
@@ -118,22 +128,23 @@ fn parts(text: &str) -> Vec<&str> {
             rest = &rest[end..];
         }
     }
-    parts.retain(|part| !matches!(*part, "st" | "nd" | "rd" | "th"));
+    parts.retain(|part| !matches!(*part, "st" | "nd" | "rd" | "th" | "de"));
     parts
 }
 
 fn read_day(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, ParseError> {
-    let [first, second, last] = parts(text)[..] else {
-        let is_serial_number = leading_digits(text) == 5;
-        return Err(if is_serial_number { ParseError::SerialNumber } else { ParseError::Malformed });
-    };
-    if first.len() == 4 && number(first).is_some() {
+    let [first, second, last] = parts(text)[..] else { return read_serial_number(text, order) };
+    let may_start_with_year = first.len() == 4 || (order == Some(DateOrder::YearFirst) && last.len() <= 2);
+    if may_start_with_year && number(first).is_some() {
         return from_year_month_day(first, second, last).ok_or(ParseError::Malformed);
     }
 
     let day_first = from_year_month_day(last, second, first);
     let month_first = from_year_month_day(last, first, second);
-    let Some(either) = day_first.or(month_first) else { return Err(ParseError::Malformed) };
+    let Some(either) = day_first.or(month_first) else {
+        let has_short_year_first = order.is_none() && from_year_month_day(first, second, last).is_some();
+        return Err(if has_short_year_first { ParseError::ShortYear } else { ParseError::Malformed });
+    };
     let is_month_named = number(first).is_none() || number(second).is_none();
     match order {
         None if last.len() == 2 => Err(ParseError::ShortYear),
@@ -141,15 +152,27 @@ fn read_day(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, ParseErro
             (Some(one), Some(other)) if one != other => Err(ParseError::Ambiguous(one, other)),
             _ => Ok(either),
         },
+        Some(DateOrder::Serial) if last.len() == 2 => Err(ParseError::OtherOrder),
         Some(_) if is_month_named => Ok(either),
         Some(DateOrder::DayFirst) => day_first.ok_or(ParseError::OtherOrder),
         Some(DateOrder::MonthFirst) => month_first.ok_or(ParseError::OtherOrder),
+        Some(DateOrder::YearFirst | DateOrder::Serial) => Err(ParseError::OtherOrder),
+    }
+}
+
+/// A fraction is the time of day, which has been rounded and so is not kept.
+fn read_serial_number(text: &str, order: Option<DateOrder>) -> Result<NaiveDate, ParseError> {
+    let (days, fraction) = text.split_once(['.', ',']).unwrap_or((text, ""));
+    let is_serial_number = days.len() == SERIAL_DIGITS && leading_digits(fraction) == fraction.len();
+    match number(days).filter(|_| is_serial_number) {
+        Some(days) if order == Some(DateOrder::Serial) => Ok(SERIAL_ZERO + Days::new(days.into())),
+        Some(_) => Err(ParseError::SerialNumber),
+        None => Err(ParseError::Malformed),
     }
 }
 
 fn from_year_month_day(year: &str, month: &str, day: &str) -> Option<NaiveDate> {
-    let month = if month.eq_ignore_ascii_case("sept") { "sep" } else { month };
-    let month = number(month).or_else(|| Some(month.parse::<Month>().ok()?.number_from_month()))?;
+    let month = number(month).or_else(|| month::number_of(month))?;
     let format = match year.len() {
         2 => "%y %m %d",
         4 => "%Y %m %d",
@@ -168,10 +191,9 @@ fn number(text: &str) -> Option<u32> {
 
 #[cfg(test)]
 mod tests {
-    use chrono::{Datelike, Days};
     use proptest::prelude::*;
 
-    use super::DateOrder::{DayFirst, MonthFirst};
+    use super::DateOrder::{DayFirst, MonthFirst, Serial, YearFirst};
     use super::*;
 
     fn read(text: &str, order: Option<DateOrder>) -> Result<Time, ParseError> {
@@ -218,6 +240,10 @@ mod tests {
             ("2024-01-31 -03:00", "2024-01-31T03:00:00Z"),
             ("31JAN2024", "2024-01-31T00:00:00Z"),
             ("30 Sept 2024", "2024-09-30T00:00:00Z"),
+            ("5 de março de 2024", "2024-03-05T00:00:00Z"),
+            ("05/OUT/2024", "2024-10-05T00:00:00Z"),
+            ("5 juil. 2024", "2024-07-05T00:00:00Z"),
+            ("5. Dezember 2024", "2024-12-05T00:00:00Z"),
         ] {
             assert_eq!(read(text, None).map(|time| time.to_string()).as_deref(), Ok(meant), "{text}");
         }
@@ -230,7 +256,7 @@ mod tests {
                 ParseError::Ambiguous(day("2024-02-01"), day("2024-01-02")),
                 &["01/02/2024", "1.2.2024 10:00", "01022024"][..],
             ),
-            (ParseError::ShortYear, &["24-01-31", "1/31/24", "31-Jan-24"]),
+            (ParseError::ShortYear, &["24-01-31", "99-01-31", "1/31/24", "31-Jan-24"]),
             (
                 ParseError::UnknownZone,
                 &["2024-01-31 14:30 IST", "2024-01-31 14:30 CST", "2024-01-31 14:30 Europe/Lisbon"],
@@ -239,7 +265,7 @@ mod tests {
             (ParseError::SerialNumber, &["45322", "45322.5"]),
             (
                 ParseError::Malformed,
-                &["", "today", "31-Jan", "30/02/2024", "2024-31-01", "1/31/202", "1/31/2024 25:00"],
+                &["", "today", "31-Jan", "30/02/2024", "2024-31-01", "1/31/202", "1/31/2024 25:00", "5 jui 2024"],
             ),
         ] {
             for text in spellings {
@@ -247,6 +273,14 @@ mod tests {
             }
         }
         assert_eq!(read("1/31/2024", Some(DayFirst)), Err(ParseError::OtherOrder));
+    }
+
+    #[test]
+    fn a_flag_makes_short_years_and_serial_numbers_readable() {
+        for (text, order) in [("24-01-31", YearFirst), ("24 Jan 31", YearFirst), ("45322", Serial), ("45322,5", Serial)]
+        {
+            assert_eq!(read(text, Some(order)), read("2024-01-31", None), "{text}");
+        }
     }
 
     proptest! {

@@ -62,7 +62,7 @@ impl Layout {
             return Err(Malformed::NotClosed.to_string());
         }
         if self.is_loose {
-            cells.resize(self.width.table, "".into());
+            self.fit_to_width(&mut cells);
         }
         let miscounted = |advice: &str| {
             Err(format!("the header has {} cells, and this line {}. {advice}.", self.width.header, cells.len()))
@@ -75,7 +75,8 @@ impl Layout {
         }
         if cells.len() > self.width.table && !self.ends_in_spare_separators(&cells) {
             return miscounted(&format!(
-                "Put a cell that contains '{}' in quotes, give the further column a title, or say --loose",
+                "Put a cell that contains '{}' in quotes, or give the further column a title. \
+                 If the last column is free text, say --loose",
                 self.separator
             ));
         }
@@ -88,6 +89,18 @@ impl Layout {
             ));
         }
         Ok(cells)
+    }
+
+    /// Fills a short row up, and joins the surplus of a long one to its last cell. That must not be a required one,
+    /// since the surplus may be a part of it or a column of its own.
+    fn fit_to_width(&self, cells: &mut Vec<Cow<str>>) {
+        let last = self.width.table.saturating_sub(1);
+        while cells.pop_if(|cell| cell.trim().is_empty()).is_some() {}
+        if cells.len() > self.width.table && self.required.iter().all(|cell| cell.position != last) {
+            cells[last] = cells[last..].join(&self.separator.to_string()).into();
+            cells.truncate(self.width.table);
+        }
+        cells.resize(cells.len().max(self.width.table), "".into());
     }
 
     /// Whether all cells after the last required one are empty, which shows that no separator has shifted them.

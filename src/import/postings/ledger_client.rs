@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::payment::{NAME_KEY, Payment, REFERENCE_KEY};
+use super::payment::{NAME_KEY, Payment};
 use crate::client::{Api, ApiError, ensure_success, send_with_retries};
 use crate::error::Code;
 use crate::import::{BATCH_BYTES_MAX, BATCH_LINES_MAX, Outcome};
 use crate::posting::ids_at;
-use crate::values::{Amount, Calendar, Time, Zone};
+use crate::values::{Amount, Calendar, REFERENCE_KEY, Time};
 
 /// A server allows pages of this size unless its operator has lowered the limit.
 const PAGE_LIMIT: &str = "100";
@@ -101,7 +101,7 @@ impl LedgerClient {
 
     /// Any dry run tells the ledger's time zone, whereas reading its settings would take a further scope.
     pub async fn calendar(&self) -> anyhow::Result<Calendar> {
-        Ok(Calendar { zone: self.send_batch(Mode::DryRun, "{}").await?.timezone, former_zones: Vec::new() })
+        Ok(self.send_batch(Mode::DryRun, "{}").await?.calendar)
     }
 
     /// Finds the transactions that have these keys, by a dry run of a payment between accounts that cannot exist.
@@ -187,7 +187,7 @@ impl LedgerClient {
 struct BatchResponse {
     results: Vec<BatchResult>,
     #[serde(default)]
-    timezone: Zone,
+    calendar: Calendar,
 }
 
 #[derive(Deserialize)]

@@ -19,7 +19,7 @@ use serde_json::Value;
 
 use self::findings::{Finding, unresolved_lines};
 use self::ledger_client::{Answer, LedgerClient, Mode};
-use self::payment::{NAME_KEY, Payment, REFERENCE_KEY, key_of_reference};
+use self::payment::{NAME_KEY, Payment, key_of_reference};
 use self::recognition::Recognition;
 use self::reference::DamageDetector;
 use super::report::Report;
@@ -28,7 +28,7 @@ use crate::client::Api;
 use crate::files::Fault;
 use crate::files::sheet::column::{Column, METADATA, looks_like_alias, looks_like_amount, looks_like_asset};
 use crate::files::sheet::{RecordStart, Sheet};
-use crate::values::Calendar;
+use crate::values::{Calendar, REFERENCE_KEY};
 
 /// These are the names that release 0.1.0 knew. Adding one would change how the files that it imported are read.
 pub(super) const COLUMNS: &[Column] = &[

@@ -10,10 +10,8 @@ use crate::files::options::SheetOptions;
 use crate::files::sheet::{Row, unescaped};
 use crate::files::{Fault, amount, date};
 use crate::import::{Digest, digest};
-use crate::values::{Amount, Calendar, Time};
+use crate::values::{Amount, Calendar, REFERENCE_KEY, Time};
 
-/// The metadata key under which a transaction keeps its line's reference.
-pub const REFERENCE_KEY: &str = "reference";
 /// The metadata key under which a transaction keeps its import's `--name`.
 pub const NAME_KEY: &str = "import";
 

@@ -129,12 +129,16 @@ pub fn leg_amounts(row: &posting::Model) -> Result<Vec<Amount>> {
 }
 
 pub(super) fn stored_legs(row: &posting::Model) -> Result<Vec<StoredLeg>> {
-    serde_json::from_str(&row.legs).map_err(|error| damaged(row.id, error))
+    parse_legs(row.id, &row.legs)
+}
+
+fn parse_legs(id: PostingId, json: &str) -> Result<Vec<StoredLeg>> {
+    serde_json::from_str(json).map_err(|error| damaged(id, error))
 }
 
 /// Reads `postings.legs` without the legs on mirrors. Those follow the last destination, which completes the amount.
 pub fn client_legs(id: PostingId, amount: Amount, json: &str) -> Result<Vec<StoredLeg>> {
-    let mut legs: Vec<StoredLeg> = serde_json::from_str(json).map_err(|error| damaged(id, error))?;
+    let mut legs = parse_legs(id, json)?;
     let mut credited = Total::ZERO;
     let last_destination = legs.iter().position(|leg| {
         if leg.side == Direction::Credit {

@@ -122,6 +122,11 @@ async fn reports_equal_hledgers(shape: Shape) {
     assert_eq!(journal_rows(&book).await, expected);
 
     later_periods_start_from_the_recorded_balances(&book).await;
+
+    installation.verify().await;
+    installation.sql("UPDATE turnover_pages SET first_date = recorded_at").await;
+    let outcome = installation.run(&["verify"]).await;
+    assert!(outcome.stdout.contains("differs from its postings"), "{outcome}");
 }
 
 /// The rows of November's journal, sorted: each with its local day, its account and its amount.

@@ -23,6 +23,17 @@ async fn a_line_is_known_after_the_ledger_has_been_given_a_time_zone() {
 }
 
 #[tokio::test]
+async fn the_first_open_day_in_a_new_zone_starts_where_the_closed_period_ends() {
+    let bank = Bank::open(Shape::Embedded).await;
+    bank.post("/periods", r#"{"closedThrough": "2025-03-31"}"#).await.created();
+    let settings = bank.patch("/settings", r#"{"timezone": "Asia/Tokyo"}"#).await.expect(200);
+    assert_eq!(column(&settings["formerTimezones"], "zone"), ["UTC"]);
+    let file = format!("{HEADER},date\nwallet,shop,5,USD,2025-04-01\n");
+    assert_posted(import(&bank, "postings --name april", &file).await, 1, 0);
+    assert_eq!(column(&imported(&bank, "april").await, "createdAt"), ["2025-04-01T00:00:00Z"]);
+}
+
+#[tokio::test]
 async fn equal_lines_and_equal_files_are_told_apart() {
     let bank = Bank::open(Shape::Embedded).await;
     let twice = format!("{HEADER}\nwallet,shop,5,USD\nwallet,shop,5,USD\n");

@@ -3,6 +3,8 @@
 use harness::client::EXTERNAL;
 
 pub const ACCOUNTS: [&str; 6] = [EXTERNAL, "card:1", "card:2", "shop:1", "shop:2", "shop:3"];
+/// The class of each. Credits raise all but the first, so the other asset and the expense are contra accounts.
+pub const CLASSES: [&str; ACCOUNTS.len()] = ["asset", "liability", "asset", "revenue", "expense", "equity"];
 /// The one account that may owe, and how much.
 pub const BORROWER: (usize, i64) = (1, 5000);
 /// Backdated postings fall on the days of one month. The rest happen after it.
@@ -154,4 +156,8 @@ pub fn decimal(cents: i64) -> String {
 
 pub fn date(day: u32) -> String {
     format!("2024-03-{day:02}")
+}
+
+pub fn is_raised_by_debits(class: &str) -> bool {
+    matches!(class, "asset" | "expense")
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use harness::client::Book;
 
-use super::books::{ACCOUNTS, Books, Move, TODAY, Transaction, date, decimal};
+use super::books::{ACCOUNTS, Books, CLASSES, Move, TODAY, Transaction, date, decimal, is_raised_by_debits};
 use crate::lookup::{account_id, all, asking, balance, balance_path, count, ids, lines, words};
 use crate::reports::read_statement;
 
@@ -19,6 +19,7 @@ pub async fn ask(book: &Book, books: &Books, random: &mut Rng) {
     let first = random.u32(1..=28);
     for last in [random.u32(first..=28), TODAY] {
         turnover(book, books, first, last).await;
+        financial_statements(book, books, first, last).await;
     }
     for (account, alias) in ACCOUNTS.iter().enumerate().skip(1) {
         let (available, held) = books.balance(account, TODAY);
@@ -94,6 +95,31 @@ async fn turnover(book: &Book, books: &Books, first: u32, last: u32) {
         format!("{} {}", ACCOUNTS[it.account], amounts([-change.min(0), change.max(0)]))
     };
     assert_eq!(legs, Vec::from_iter(paid.iter().map(leg)), "{period}");
+}
+
+async fn financial_statements(book: &Book, books: &Books, first: u32, last: u32) {
+    let amount = |account: usize, day| {
+        let (available, held) = books.balance(account, day);
+        if is_raised_by_debits(CLASSES[account]) { -available - held } else { available + held }
+    };
+    let end = |name| if last == TODAY { String::new() } else { format!("{name}={}", date(last)) };
+    let income_statement = format!("income-statement?start_date={}&{}", date(first), end("end_date"));
+    for (query, classes, before) in [
+        (format!("balance-sheet?{}", end("date")), &["asset", "liability", "equity"][..], 0),
+        (income_statement, &["revenue", "expense"], first - 1),
+    ] {
+        let mut expected = Vec::new();
+        for (account, alias) in ACCOUNTS.into_iter().enumerate() {
+            let (class, change) = (CLASSES[account], amount(account, last) - amount(account, before));
+            expected.extend(
+                (classes.contains(&class) && change != 0).then(|| format!("{alias} {class} {}", decimal(change))),
+            );
+        }
+        let report = book.get(&format!("/reports/{query}")).await.expect(200);
+        let mut seen = lines(&report["lines"], "accountAlias class total");
+        seen.sort();
+        assert_eq!(seen, expected, "{query}");
+    }
 }
 
 async fn statement(book: &Book, books: &Books, account: usize, first: u32, last: u32) {
