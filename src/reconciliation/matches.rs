@@ -68,11 +68,6 @@ pub(super) fn rows(ledger_id: LedgerId, members: Vec<Member>) -> impl Iterator<I
     })
 }
 
-/// Returns whether all were stored. If not, some member is in a match already, and the change must be dropped.
-pub(super) async fn store(db: &DatabaseTransaction, rows: &[bank_match::Model]) -> Result<bool> {
-    Ok(insert::missing(db, rows).await? == rows.len() as u64)
-}
-
 pub async fn create(account: &BankAccount, new: NewBankMatch) -> Result<BankMatch> {
     let ledger = &account.ledger;
     if new.line_ids.is_empty() && new.operation_ids.is_empty() {
@@ -99,7 +94,7 @@ pub async fn create(account: &BankAccount, new: NewBankMatch) -> Result<BankMatc
         return Err(Code::Unmatchable.because(message));
     }
     let rows = Vec::from_iter(rows(ledger.id, amounts.into_keys().collect()));
-    if !store(&change.db, &rows).await? {
+    if !insert::all_unless_taken(&change.db, &rows).await? {
         return Err(Code::AlreadyMatched.because("One of these lines or operations is in a match already."));
     }
     let created = BankMatch::of(rows[0].match_id, &rows);

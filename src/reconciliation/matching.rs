@@ -22,8 +22,8 @@ pub struct Item {
     day: Day,
     amount: Amount,
     /// These are hashes. Two items are linked if one has as a reference what the other has as a reference or a word.
-    references: Vec<u64>,
-    words: Vec<u64>,
+    references: Box<[u64]>,
+    words: Box<[u64]>,
 }
 
 impl Item {

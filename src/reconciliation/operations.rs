@@ -4,6 +4,7 @@
 //! of the first.
 
 use foldhash::HashMap;
+use futures_util::future::try_join;
 use poem_openapi::Object;
 use sea_orm::{ConnectionTrait, FromQueryResult, Statement};
 use serde::Serialize;
@@ -73,32 +74,34 @@ pub struct Reader<'a, Db> {
 }
 
 impl<Db: ConnectionTrait> Reader<'_, Db> {
-    /// The operations of some days that are wanted, in the order of their ids.
-    pub async fn within(
+    /// Gives `take` the operations of some days that are wanted, in the order of their ids.
+    pub async fn for_each(
         &self,
         [first, last]: [Day; 2],
         is_wanted: impl Fn(&Operation) -> bool,
-    ) -> Result<Vec<Operation>> {
+        mut take: impl FnMut(Operation),
+    ) -> Result<()> {
         // No operation is dated after its recording, which its id tells.
-        let mut after = OperationId(ids_at(self.account.calendar.start(first.into()))[0]);
-        let mut found = Vec::new();
-        loop {
-            let mut rows = self.rows([after, self.head.last_operation()]).await?;
-            let is_last_page = rows.len() < PAGE;
-            if !is_last_page {
-                // The last posting may be cut off, so the next page reads it again.
-                after = OperationId(rows[PAGE - 1].id.posting().0);
-                rows.retain(|row| row.id < after);
-            }
-            let mut page = self.legs(&rows);
+        let start = OperationId(ids_at(self.account.calendar.start(first.into()))[0]);
+        let (mut page, mut next) = self.page_after(Some(start)).await?;
+        while !page.is_empty() || next.is_some() {
             page.retain(|operation| (first..=last).contains(&operation.date) && is_wanted(operation));
             usage::reserve(OPERATION_BYTES * page.len()).await?;
-            self.add_transaction_texts(&mut page).await?;
-            found.extend(page);
-            if is_last_page {
-                return Ok(found);
-            }
+            let (following, ()) = try_join(self.page_after(next), self.add_transaction_texts(&mut page)).await?;
+            page.into_iter().for_each(&mut take);
+            (page, next) = following;
         }
+        Ok(())
+    }
+
+    /// Returns the operations that follow an id, and where the next page starts if there is one.
+    async fn page_after(&self, after: Option<OperationId>) -> Result<(Vec<Operation>, Option<OperationId>)> {
+        let Some(after) = after else { return Ok((Vec::new(), None)) };
+        let mut rows = self.rows([after, self.head.last_operation()]).await?;
+        // The last posting of a full page may be cut off, so the next page reads it again.
+        let next = rows.get(PAGE - 1).map(|row| OperationId(row.id.posting().0));
+        rows.retain(|row| next.is_none_or(|next| row.id < next));
+        Ok((self.legs(&rows), next))
     }
 
     /// Fails unless the id is that of an operation by which this account was paid, or paid another.

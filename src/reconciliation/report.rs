@@ -63,7 +63,8 @@ pub async fn read(account: &BankAccount, day: Option<Day>) -> Result<Reconciliat
     let (open_lines, sum_of_lines) = open_lines(&db, account, [first_day, day]).await?;
     let reader = operations::Reader { db: &db, account, side: latest.side, head: journal.last_id };
     let is_open = |operation: &Operation| is_open(operation.settled_on, day);
-    let mut open_operations = reader.within([first_day.plus(-REACH_DAYS), day], is_open).await?;
+    let mut open_operations = Vec::new();
+    reader.for_each([first_day.plus(-REACH_DAYS), day], is_open, |operation| open_operations.push(operation)).await?;
     open_operations.sort_by_key(|operation| (operation.date, operation.id));
     drop(db);
 

@@ -11,10 +11,11 @@ use uuid::Uuid;
 use super::lines::{self, Line};
 use super::matches::{self, Member};
 use super::matching::{self, Item};
+use super::operations::{self, Operation};
 use super::options::{UploadOptions, as_flags};
 use super::overlap::{self, FirstDay, Stored};
 use super::statements::{self, BankStatement};
-use super::{BankAccount, REACH_DAYS, operations};
+use super::{BankAccount, REACH_DAYS};
 use crate::entities::account_type::Classes;
 use crate::entities::change::{Change, LockMode};
 use crate::error::{Code, Result};
@@ -183,20 +184,19 @@ impl Plan {
         let Some((first, last)) = line_days.clone().min().zip(line_days.max()) else { return Ok(()) };
         let head = ledger.tenant.journals.record_all(ledger.id).await?.last_id;
         let reader = operations::Reader { db: ledger.reader(), account, side: self.statement.side, head };
+        let (mut members, mut items) = (Vec::new(), Vec::new());
+        for line in lines {
+            members.push(Member { id: line.id, is_line: true, day: line.day });
+            let references = [line.reference.as_str(), &line.payment_reference];
+            items.push(Item::new(true, line.day, line.amount, &references, &line.description));
+        }
+        let add = |Operation { id, transaction_id, date, amount, reference, description, .. }| {
+            members.push(Member { id: id.0, is_line: false, day: date });
+            items.push(Item::new(false, date, amount, &[&reference, &transaction_id.to_string()], &description));
+        };
         let reach = [first.plus(-REACH_DAYS), last.plus(REACH_DAYS)];
-        let operations = reader.within(reach, |operation| operation.settled_on.is_none()).await?;
+        reader.for_each(reach, |operation| operation.settled_on.is_none(), add).await?;
 
-        let lines = lines.map(|line| {
-            let item =
-                Item::new(true, line.day, line.amount, &[&line.reference, &line.payment_reference], &line.description);
-            (Member { id: line.id, is_line: true, day: line.day }, item)
-        });
-        let operations = operations.into_iter().map(|operation| {
-            let references = [operation.reference.as_str(), &operation.transaction_id.to_string()];
-            let item = Item::new(false, operation.date, operation.amount, &references, &operation.description);
-            (Member { id: operation.id.0, is_line: false, day: operation.date }, item)
-        });
-        let (members, items): (Vec<_>, Vec<_>) = lines.chain(operations).unzip();
         let groups = matching::find(&items, days);
         drop(items);
         let rows =
@@ -220,13 +220,13 @@ impl Plan {
             return Err(raced());
         }
         if self.tells_news() {
-            if insert::missing(&change.db, std::slice::from_ref(&self.statement)).await? == 0 {
+            if !insert::all_unless_taken(&change.db, std::slice::from_ref(&self.statement)).await? {
                 return Err(raced());
             }
             insert::all(&change.db, &self.new_lines).await?;
             change.announce(statements::NOUN, "created", &self.statement.to_json());
         }
-        if !matches::store(&change.db, &self.matches).await? {
+        if !insert::all_unless_taken(&change.db, &self.matches).await? {
             return Err(raced());
         }
         change.commit().await

@@ -11,6 +11,7 @@ use sea_orm::{ColumnTrait, EntityTrait, QueryFilter, QueryOrder, QuerySelect};
 use super::chart::{Accounts, Chart};
 use super::heading::{Heading, end_or_present};
 use super::spawned;
+use crate::entities::account_type::AccountClass;
 use crate::error::Result;
 use crate::http::dates::DateRange;
 use crate::ids::{AccountId, BalanceId};
@@ -24,7 +25,7 @@ use crate::values::{Time, Total};
 /// The number of balances that one query reads.
 const PAGE: u64 = 2000;
 /// The number of pages whose figures are read at the same time.
-const PAGES_AT_ONCE: usize = 2;
+const PAGES_AT_ONCE: usize = 3;
 
 /// Which figures a report needs. Each one less saves time.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +46,7 @@ pub struct BalanceRow {
     pub key: String,
     pub asset_code: String,
     pub account_type: String,
+    pub class: Option<AccountClass>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -62,7 +64,7 @@ impl Figures {
 }
 
 /// Chooses among balances.
-pub type Selector = fn(&Chart, &BalanceRow) -> bool;
+pub type Selector = fn(&BalanceRow) -> bool;
 
 /// Some balances, without those whose figures are all zero.
 pub struct Page {
@@ -100,7 +102,7 @@ impl Books {
             Ok(rows.last().map(|row| row.id).map(|last_id| (rows, (books, last_id))))
         });
         let pages = rows.map_ok(move |mut rows| {
-            rows.retain(|row| row.key != MIRROR_KEY && is_shown(&self.chart, row));
+            rows.retain(|row| row.key != MIRROR_KEY && is_shown(row));
             spawned(self.clone().page(rows, needs_account))
         });
         pages.try_buffered(PAGES_AT_ONCE).boxed()
@@ -115,15 +117,10 @@ impl Books {
         let _slot = self.ledger.tenant.slow_query_slot().await;
         // Columns are read by their places, which is much quicker than by their names.
         let rows = with_timeout(select.limit(PAGE).into_tuple().all(self.ledger.reader())).await?.into_iter();
-        let rows = rows.map(|(id, number, account_id, alias, key, asset_code, direction, account_type)| BalanceRow {
-            id,
-            number,
-            account_id,
-            alias,
-            key,
-            asset_code,
-            direction,
-            account_type,
+        let rows = rows.map(|(id, number, account_id, alias, key, asset_code, direction, account_type)| {
+            let account_type: String = account_type;
+            let class = self.chart.classes.of(&account_type);
+            BalanceRow { id, number, account_id, alias, key, asset_code, direction, account_type, class }
         });
         Ok(rows.collect())
     }
@@ -145,7 +142,7 @@ impl Books {
         let balances =
             Vec::from_iter(rows.into_iter().zip(figures).filter(|(_, figures)| *figures != Figures::default()));
         let account_ids =
-            balances.iter().filter(|(row, _)| needs_account(&self.chart, row)).map(|(row, _)| row.account_id).collect();
+            balances.iter().filter(|(row, _)| needs_account(row)).map(|(row, _)| row.account_id).collect();
         Ok(Page { accounts: self.chart.accounts(account_ids).await?, balances })
     }
 }

@@ -85,10 +85,10 @@ pub async fn read(
     let books = Books::open(ledger, "trial-balance", dates, if is_of_period { Wanted::All } else { Wanted::Closing });
     let books = books.await?;
     let needs_account: Selector = match grouping {
-        Some(Grouping::Portfolio | Grouping::Segment | Grouping::TopAccount) => |_, _| true,
-        _ => |_, _| false,
+        Some(Grouping::Portfolio | Grouping::Segment | Grouping::TopAccount) => |_| true,
+        _ => |_| false,
     };
-    let mut pages = books.clone().pages(|_, _| true, needs_account);
+    let mut pages = books.clone().pages(|_| true, needs_account);
     let line_of = move |(row, figures)| TrialBalanceLine::of_balance(row, figures, is_of_period);
 
     let lines = if let Some(grouping) = grouping {
@@ -142,15 +142,14 @@ impl TrialBalanceLine {
 }
 
 /// Says which group a balance is in.
-struct Groups<'a> {
-    chart: &'a Chart,
+struct Groups {
     grouping: Grouping,
     /// The alias of the highest ancestor of each parent, if the report is grouped by that.
     top_aliases: HashMap<AccountId, String>,
 }
 
-impl<'a> Groups<'a> {
-    async fn read(chart: &'a Chart, grouping: Grouping) -> Result<Self> {
+impl Groups {
+    async fn read(chart: &Chart, grouping: Grouping) -> Result<Self> {
         let parents = if grouping == Grouping::TopAccount { chart.parents().await? } else { Accounts::default() };
         let mut top_aliases = HashMap::<_, String>::default();
         for parent in parents.values() {
@@ -161,7 +160,7 @@ impl<'a> Groups<'a> {
             let alias = highest.parent_account_id.and_then(|id| top_aliases.get(&id)).unwrap_or(&highest.alias).clone();
             top_aliases.extend(unknown.iter().map(|account| (account.id, alias.clone())));
         }
-        Ok(Self { chart, grouping, top_aliases })
+        Ok(Self { grouping, top_aliases })
     }
 
     fn of(&self, row: &BalanceRow, accounts: &Accounts) -> String {
@@ -169,7 +168,7 @@ impl<'a> Groups<'a> {
         match self.grouping {
             Grouping::Type => row.account_type.clone(),
             Grouping::AliasPrefix => row.alias.split(':').next().unwrap_or_default().into(),
-            Grouping::Class => class_name(self.chart.classes.of(&row.account_type)),
+            Grouping::Class => class_name(row.class),
             Grouping::Portfolio => account().portfolio_id.map(|id| id.to_string()).unwrap_or_default(),
             Grouping::Segment => account().segment_id.map(|id| id.to_string()).unwrap_or_default(),
             Grouping::TopAccount => {

@@ -1,9 +1,10 @@
 //! Inserts any number of rows into any table, with few statements.
 
+use futures_util::FutureExt;
 use sea_orm::sea_query::ArrayType;
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, EntityName, EntityTrait, IdenStatic, Iterable,
-    ModelTrait, PrimaryKeyToColumn, PrimaryKeyTrait, Statement, Value,
+    ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityName, EntityTrait, IdenStatic, Iterable,
+    ModelTrait, PrimaryKeyToColumn, PrimaryKeyTrait, SqlErr, Statement, Value,
 };
 use uuid::Uuid;
 
@@ -16,12 +17,20 @@ type ColumnOf<M> = <<M as ModelTrait>::Entity as EntityTrait>::Column;
 
 /// Inserts the rows in order. A key that the database numbers is left to it.
 pub async fn all<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
-    execute(db, rows, "").await.map(drop)
+    execute(db, rows, "").await?.map_err(Into::into)
 }
 
-/// Like [`all`], but skips each row that would break a unique index. Returns how many it has inserted.
-pub async fn missing<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<u64> {
-    execute(db, rows, "ON CONFLICT DO NOTHING").await
+/// Like [`all`], but returns `false` if a row breaks a unique index. The transaction must then be dropped.
+pub async fn all_unless_taken<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<bool> {
+    match execute(db, rows, "").await? {
+        Err(error) if matches!(error.sql_err(), Some(SqlErr::UniqueConstraintViolation(_))) => Ok(false),
+        outcome => Ok(outcome.and(Ok(true))?),
+    }
+}
+
+/// Like [`all`], but skips each row that would break a unique index. That takes PostgreSQL nearly twice as long.
+pub async fn missing<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M]) -> Result<()> {
+    execute(db, rows, "ON CONFLICT DO NOTHING").await?.map_err(Into::into)
 }
 
 /// Like [`missing`], but returns the `id` of each row that it has inserted.
@@ -35,12 +44,19 @@ pub async fn missing_with_ids<M: ModelTrait + Sync>(db: &DatabaseTransaction, ro
     Ok(ids)
 }
 
-async fn execute<M: ModelTrait + Sync>(db: &DatabaseTransaction, rows: &[M], ending: &str) -> Result<u64> {
-    let mut inserted = 0;
+/// The outer error is a timeout, and the inner one is the database's.
+async fn execute<M: ModelTrait + Sync>(
+    db: &DatabaseTransaction,
+    rows: &[M],
+    ending: &str,
+) -> Result<Result<(), DbErr>> {
     for rows in rows.chunks(rows_max(db)) {
-        inserted += with_timeout(db.execute_raw(statement(db, &Vec::from_iter(rows), ending))).await?.rows_affected();
+        let insert = db.execute_raw(statement(db, &Vec::from_iter(rows), ending));
+        if let Err(error) = with_timeout(insert.map(Ok::<_, DbErr>)).await? {
+            return Ok(Err(error));
+        }
     }
-    Ok(inserted)
+    Ok(Ok(()))
 }
 
 fn rows_max(db: &DatabaseTransaction) -> usize {

@@ -90,7 +90,7 @@ impl TagScope {
         for (id, metadata) in rows {
             tags.extend(self.metadata(metadata).into_iter().map(|digest| tag::Model { digest, id: *id, ledger: 0 }));
         }
-        super::insert::missing(db, &tags).await.map(drop)
+        super::insert::missing(db, &tags).await
     }
 }
 

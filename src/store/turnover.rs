@@ -89,33 +89,34 @@ impl Turnover {
     /// `period` is in microseconds.
     async fn add(&mut self, page: &Model, period: &Range<i64>) -> Result<()> {
         let damaged = || Error::internal(format!("the page of turnover that ends at {} is damaged", page.through));
-        let legs: Vec<PackedLeg<&str>> = rmp_serde::from_slice(&page.legs).map_err(|_| damaged())?;
-        let known_balances = self.sums.len();
+        let packed: Vec<PackedLeg<&str>> = rmp_serde::from_slice(&page.legs).map_err(|_| damaged())?;
+        let mut legs = Vec::with_capacity(packed.len());
         let mut date = 0;
-        for (step, balance, amount) in legs {
+        for (step, balance, amount) in packed {
             date += step;
-            if date >= period.end {
-                continue;
+            if date < period.end {
+                legs.push((balance, date, amount.parse::<Amount>().map_err(|_| damaged())?));
             }
-            let amount: Amount = amount.parse().map_err(|_| damaged())?;
-            let sums = self.sums_mut(balance);
+        }
+
+        // Most balances are in no cache. Short loops let the processor wait for many of them at once.
+        let known_balances = self.sums.len();
+        let places = Vec::from_iter(legs.iter().map(|&(balance, ..)| self.place_of(balance)));
+        self.sums.resize(self.places.len(), LegSums::default());
+        for ((_, date, amount), place) in legs.into_iter().zip(places) {
+            let LegSums { earlier, debits, credits } = &mut self.sums[place as usize];
             if date < period.start {
-                sums.earlier += amount;
-            } else if amount > Amount::ZERO {
-                sums.debits += amount;
+                *earlier += amount;
             } else {
-                sums.credits += -amount;
+                *(if amount > Amount::ZERO { debits } else { credits }) += amount.abs();
             }
         }
         usage::reserve(BALANCE_BYTES * (self.sums.len() - known_balances)).await
     }
 
-    fn sums_mut(&mut self, balance: BalanceNumber) -> &mut LegSums {
-        let place = *self.places.entry(balance).or_insert(self.sums.len() as u32) as usize;
-        if place == self.sums.len() {
-            self.sums.push(LegSums::default());
-        }
-        &mut self.sums[place]
+    fn place_of(&mut self, balance: BalanceNumber) -> u32 {
+        let next = self.places.len() as u32;
+        *self.places.entry(balance).or_insert(next)
     }
 }
 

@@ -33,9 +33,12 @@ impl Cell {
 
     /// Text that a spreadsheet could take for a formula gets a `'` in front.
     pub fn text(text: impl ToString) -> Self {
-        let text = text.to_string();
+        let mut text = text.to_string();
+        if text.contains('"') {
+            text = text.replace('"', "\"\"");
+        }
         let guard = if looks_like_formula(&text) { "'" } else { "" };
-        Self(format!("\"{guard}{}\"", text.replace('"', "\"\"")))
+        Self(["\"", guard, &text, "\""].concat())
     }
 
     pub fn optional_text(text: Option<impl ToString>) -> Self {

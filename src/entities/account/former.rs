@@ -29,5 +29,5 @@ pub(super) async fn keep_for_closed_periods(change: &Change, old: &super::Model,
     let Some(closed_through) = rules::closed_through(&change.db, ledger_id).await? else { return Ok(()) };
     let name = old.name.clone();
     let row = Model { ledger_id, id: Uuid::now_v7(), account_id, closed_through, name, portfolio_id, segment_id };
-    insert::missing(&change.db, &[row]).await.map(drop)
+    insert::missing(&change.db, &[row]).await
 }

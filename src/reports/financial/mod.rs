@@ -78,8 +78,8 @@ pub struct IncomeStatementTotals {
 /// Lines that are more than `depth` levels down are left out. They still count in the totals above them.
 pub async fn balance_sheet(ledger: InLedger, end: Option<WrittenTime>, depth: u32) -> Result<BalanceSheet> {
     let books = Books::open(ledger, "balance-sheet", DateRange { start: None, end }, Wanted::Closing).await?;
-    let has_line: Selector = |chart, row| !matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense));
-    let Summary { heading, lines, totals } = Summary::read(books, |_, _| true, has_line, depth).await?;
+    let has_line: Selector = |row| !matches!(row.class, Some(Revenue | Expense));
+    let Summary { heading, lines, totals } = Summary::read(books, |_| true, has_line, depth).await?;
     let totals = totals.into_iter().map(|(asset_code, totals)| BalanceSheetTotals {
         asset_code,
         assets: totals.of(Some(Asset)),
@@ -93,8 +93,8 @@ pub async fn balance_sheet(ledger: InLedger, end: Option<WrittenTime>, depth: u3
 
 pub async fn income_statement(ledger: InLedger, dates: DateRange, depth: u32) -> Result<IncomeStatement> {
     let books = Books::open(ledger, "income-statement", dates, Wanted::Turnover).await?;
-    let counts: Selector = |chart, row| matches!(chart.classes.of(&row.account_type), Some(Revenue | Expense) | None);
-    let has_line: Selector = |chart, row| chart.classes.of(&row.account_type).is_some();
+    let counts: Selector = |row| matches!(row.class, Some(Revenue | Expense) | None);
+    let has_line: Selector = |row| row.class.is_some();
     let Summary { heading, lines, totals } = Summary::read(books, counts, has_line, depth).await?;
     let totals = totals.into_iter().map(|(asset_code, totals)| IncomeStatementTotals {
         asset_code,
@@ -140,11 +140,11 @@ impl Summary {
         while let Some(Page { balances, mut accounts }) = pages.try_next().await? {
             usage::reserve(ACCOUNT_BYTES * accounts.len()).await?;
             for (row, figures) in balances {
-                let class = books.chart.classes.of(&row.account_type);
+                let class = row.class;
                 let is_debit_natured = class.map(AccountClass::natural_side) == Some(Direction::Debit);
                 let amount = if is_debit_natured { figures.closing() } else { -figures.closing() };
                 *totals.entry(row.asset_code.clone()).or_default().0.entry(class).or_default() += &amount;
-                if has_line(&books.chart, &row) {
+                if has_line(&row) {
                     tree.add(row.account_id, accounts.remove(&row.account_id), row.asset_code, amount);
                 }
             }

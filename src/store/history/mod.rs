@@ -109,8 +109,12 @@ pub async fn positions_after(
     let position = format!(
         "(SELECT {POSITION} FROM operations WHERE balance = key1 AND id <= key2 ORDER BY id DESC LIMIT 1) AS position"
     );
-    let probe =
-        Probe { table: "balances", columns: format!("number, {position}").into(), conditions: &["number = key1"] };
+    // The keys are all that the outer query needs, so its table has one row.
+    let probe = Probe {
+        table: "(SELECT 1) AS one",
+        columns: format!("key1, {position}").into(),
+        conditions: &["key1 IS NOT NULL"],
+    };
     let mut positions = HashMap::default();
     for row in probe.find_raw(db, numbers.into_iter().map(|number| (number, cut)).collect()).await? {
         let (number, position): (_, Option<String>) = row.try_get_many_by_index()?;
