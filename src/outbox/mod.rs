@@ -17,6 +17,7 @@ pub mod notifications;
 mod patterns;
 pub mod progress;
 mod rabbit;
+mod rabbit_channel;
 pub mod reader;
 mod retention;
 mod sender;

@@ -5,10 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-use lapin::options::BasicPublishOptions;
+use anyhow::{Context, anyhow};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::{BasicProperties, Channel, Confirmation, ExchangeKind};
+use lapin::{BasicProperties, ExchangeKind};
 use moka::future::Cache;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -16,6 +15,7 @@ use uuid::Uuid;
 
 use super::Event;
 use super::event::{MESSAGE, OVERDRAFT_TYPES};
+use super::rabbit_channel::{Message, OrderedChannel};
 use crate::broker::{BrokerConnection, BrokerLocator, BrokerSettings, PERSISTENT};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,7 +72,7 @@ pub struct Rabbit {
 struct Connection {
     broker: BrokerConnection,
     /// A channel serves one page at a time, because lapin may hand a return to the confirm of any message on it.
-    idle_channels: Mutex<Vec<Channel>>,
+    idle_channels: Mutex<Vec<OrderedChannel>>,
     declared: Mutex<BTreeSet<ShortString>>,
 }
 
@@ -128,13 +128,11 @@ fn connection_id(settings: &BrokerSettings) -> Uuid {
 }
 
 impl Connection {
-    async fn take_channel(&self) -> lapin::Result<Channel> {
+    async fn take_channel(&self) -> lapin::Result<OrderedChannel> {
         if let Some(channel) = self.idle_channels.lock().await.pop() {
             return Ok(channel);
         }
-        let channel = self.broker.create_channel().await?;
-        channel.confirm_select(Default::default()).await?;
-        Ok(channel)
+        OrderedChannel::new(self.broker.create_channel().await?).await
     }
 }
 
@@ -161,34 +159,15 @@ impl Publisher<'_> {
 
     /// Returns the ids of the messages that came back.
     async fn publish_in_order(&self, events: &[&Event]) -> anyhow::Result<HashSet<Uuid>> {
-        let channel = self.connection.take_channel().await?;
-        let mut confirms = Vec::new();
+        let mut messages = Vec::with_capacity(events.len());
         for event in events {
             let Some(Route { exchange, key }) = self.route(event) else { continue };
-            let options = BasicPublishOptions { mandatory: true, ..Default::default() };
             let (body, properties) = self.encode(event)?;
             let exchange = self.declare_exchange(exchange).await?;
-            let channel = channel.clone();
-            let mut publish = Box::pin(async move {
-                channel.basic_publish(exchange, key.into(), options, &body, properties).await?.await
-            });
-            // The first poll puts the message in line, so the order is kept though nothing is waited for.
-            confirms.push(match futures_util::poll!(&mut publish) {
-                std::task::Poll::Ready(done) => futures_util::future::Either::Left(std::future::ready(done)),
-                std::task::Poll::Pending => futures_util::future::Either::Right(publish),
-            });
+            messages.push(Message { exchange, key: key.into(), body, properties });
         }
-        let mut returned = HashSet::new();
-        for confirm in confirms {
-            match confirm.await? {
-                Confirmation::Ack(None) => {}
-                Confirmation::Ack(Some(message)) => {
-                    let id = message.properties.message_id().as_ref().and_then(|id| id.as_str().parse().ok());
-                    returned.insert(id.context("RabbitMQ returned a message without its id")?);
-                }
-                Confirmation::Nack(_) | Confirmation::NotRequested => bail!("a queue did not accept the event"),
-            }
-        }
+        let mut channel = self.connection.take_channel().await?;
+        let returned = channel.publish(messages).await?;
         self.connection.idle_channels.lock().await.push(channel);
         Ok(returned)
     }

@@ -1,11 +1,15 @@
 //! The caller's own messages go out if and only if their transaction pays.
 
 use chrono::{TimeDelta, Utc};
-use harness::server::Shape;
+use harness::server::{Installation, Shape};
 use harness::tap::{Tap, header, message_id};
+use lapin::Connection;
 use lapin::message::Delivery;
+use lapin::options::QueueDeclareOptions;
+use lapin::types::{AMQPValue, FieldTable};
 use serde_json::{Value, json};
 
+use super::unheard;
 use super::{Hook, announcing, calling, each, feed_from_now};
 use crate::bank::{Bank, assert_includes, text, with};
 
@@ -60,6 +64,29 @@ async fn held_messages_wait_for_the_commit(shape: Shape) {
     let events = feed.next(4).await;
     assert_eq!(each(&events, "/type"), [ended, "transaction.committed", "message", "transaction.reverted"]);
     assert_eq!(events[2]["topic"], "committed");
+}
+
+/// A quorum queue that is starting refuses a channel's first messages. This queue does so because they are large.
+#[tokio::test]
+async fn no_message_overtakes_one_that_its_queue_has_refused() -> lapin::Result<()> {
+    let installation = Installation::embedded().with_broker();
+    let (_tap, bank) = (Tap::on(&installation).await, Bank::at(&installation).await);
+    let connection = Connection::connect(installation.setting("RABBITMQ_URL"), Default::default()).await?;
+    let channel = connection.create_channel().await?;
+    let mut limits = FieldTable::default();
+    limits.insert("x-max-length-bytes".into(), AMQPValue::LongInt(100));
+    limits.insert("x-overflow".into(), AMQPValue::LongString("reject-publish".into()));
+    let exclusive = QueueDeclareOptions { exclusive: true, ..Default::default() };
+    let queue = channel.queue_declare("".into(), exclusive, limits).await?.name().clone();
+    let exchange = installation.setting("RABBITMQ_MESSAGES_EXCHANGE");
+    channel.queue_bind(queue.clone(), exchange.into(), "#".into(), Default::default(), Default::default()).await?;
+
+    let messages = ["x".repeat(200), "later".into()].map(|payload| json!({"topic": "t", "payload": payload}));
+    bank.send(announcing(1, json!(messages))).await.created();
+    let failing = unheard::delivery(&bank, "failing").await;
+    assert!(text(&failing["lastError"]).contains("did not accept"), "{failing}");
+    assert!(channel.basic_get(queue, Default::default()).await?.is_none(), "the later message is in the queue");
+    Ok(())
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use crate::bank::{Bank, assert_includes, text};
 use crate::lookup::lines;
 
 /// Waits until the ledger's delivery to RabbitMQ, its only one, is in a state.
-async fn delivery(book: &Book, state: &str) -> Value {
+pub async fn delivery(book: &Book, state: &str) -> Value {
     let path = format!("/v1/deliveries?ledger_id={}", book.ledger);
     let read = async || book.under("").get(&path).await.expect(200)["items"][0].take();
     eventually(&format!("the delivery is {state}"), async || Some(read().await).filter(|it| it["state"] == state)).await
