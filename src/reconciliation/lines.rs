@@ -3,13 +3,12 @@
 use poem_openapi::{Enum, Object};
 use sea_orm::sea_query::{Expr, ExprTrait, SelectStatement};
 use sea_orm::{
-    ColumnTrait, ConnectionTrait, EntityTrait, FromQueryResult, QueryFilter, QueryOrder, QuerySelect, QueryTrait,
-    Select,
+    ColumnTrait, ConnectionTrait, EntityTrait, QueryFilter, QueryOrder, QueryResult, QuerySelect, QueryTrait, Select,
 };
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::BankAccount;
+use super::{BankAccount, let_other_reads_start};
 use crate::error::{Code, Result};
 use crate::ids::{BalanceId, LedgerId};
 use crate::store::tables::bank_line::{self, Column, Entity};
@@ -54,6 +53,37 @@ pub enum Status {
 }
 
 impl Line {
+    /// Columns are read by their places, which is much quicker than by their names.
+    fn of_row(row: &QueryResult) -> Result<Self> {
+        let (
+            ledger_id,
+            id,
+            balance_id,
+            statement_id,
+            was_unmatched,
+            day,
+            amount,
+            reference,
+            payment_reference,
+            description,
+            match_id,
+            settled_on,
+        ) = row.try_get_many_by_index()?;
+        let row = bank_line::Model {
+            ledger_id,
+            id,
+            balance_id,
+            statement_id,
+            was_unmatched,
+            day,
+            amount,
+            reference,
+            payment_reference,
+            description,
+        };
+        Ok(Self { row, match_id, settled_on })
+    }
+
     pub fn bytes(&self) -> usize {
         LINE_BYTES + 2 * (self.row.reference.len() + self.row.payment_reference.len() + self.row.description.len())
     }
@@ -152,12 +182,7 @@ fn with_matches() -> Select<Entity> {
 }
 
 async fn read(db: &impl ConnectionTrait, select: &SelectStatement) -> Result<Vec<Line>> {
-    let lines = with_timeout(db.query_all(select)).await?.into_iter().map(|row| {
-        Ok(Line {
-            match_id: row.try_get("", "match_id")?,
-            settled_on: row.try_get("", "settled_on")?,
-            row: bank_line::Model::from_query_result(&row, "")?,
-        })
-    });
-    lines.collect()
+    let rows = with_timeout(db.query_all(select)).await?;
+    let_other_reads_start().await;
+    rows.iter().map(Line::of_row).collect()
 }

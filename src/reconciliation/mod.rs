@@ -39,3 +39,8 @@ impl BankAccount {
         Ok(Self { calendar: ledger.calendar().await?, ledger, balance })
     }
 }
+
+/// Call this before decoding a page. A read that waits for the same connection then keeps the database busy meanwhile.
+async fn let_other_reads_start() {
+    tokio::task::yield_now().await;
+}

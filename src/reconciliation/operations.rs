@@ -10,7 +10,7 @@ use sea_orm::{ConnectionTrait, FromQueryResult, Statement};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::BankAccount;
+use super::{BankAccount, let_other_reads_start};
 use crate::error::{Code, Result};
 use crate::ids::{OperationId, PostingId};
 use crate::memory::usage;
@@ -123,7 +123,9 @@ impl<Db: ConnectionTrait> Reader<'_, Db> {
         let BankAccount { ledger, balance, .. } = self.account;
         let values = [ledger.id.into(), balance.number.into(), after.into(), last.into()];
         let statement = Statement::from_sql_and_values(self.db.get_database_backend(), sql, values);
-        let rows = with_timeout(self.db.query_all_raw(statement)).await?.into_iter().map(|row| {
+        let rows = with_timeout(self.db.query_all_raw(statement)).await?;
+        let_other_reads_start().await;
+        let rows = rows.into_iter().map(|row| {
             let (id, leg, effective_at, before, after, description, reference, settled_on) =
                 row.try_get_many_by_index()?;
             let [before, after] = [before, after].map(|text: String| text.parse());

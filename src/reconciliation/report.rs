@@ -1,5 +1,6 @@
 //! Proves the bank's balance from the ledger's, with what is open on each side.
 
+use futures_util::future::try_join;
 use poem_openapi::Object;
 use sea_orm::ConnectionTrait;
 use serde::Serialize;
@@ -60,11 +61,12 @@ pub async fn read(account: &BankAccount, day: Option<Day>) -> Result<Reconciliat
     if day < first_day {
         return Err(Code::InvalidParameter.field("date", format!("is before the first statement, of {first_day}")));
     }
-    let (open_lines, sum_of_lines) = open_lines(&db, account, [first_day, day]).await?;
     let reader = operations::Reader { db: &db, account, side: latest.side, head: journal.last_id };
     let is_open = |operation: &Operation| is_open(operation.settled_on, day);
     let mut open_operations = Vec::new();
-    reader.for_each([first_day.plus(-REACH_DAYS), day], is_open, |operation| open_operations.push(operation)).await?;
+    let days = [first_day.plus(-REACH_DAYS), day];
+    let operations = reader.for_each(days, is_open, |operation| open_operations.push(operation));
+    let ((open_lines, sum_of_lines), ()) = try_join(open_lines(&db, account, [first_day, day]), operations).await?;
     open_operations.sort_by_key(|operation| (operation.date, operation.id));
     drop(db);
 

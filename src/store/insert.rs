@@ -1,6 +1,7 @@
 //! Inserts any number of rows into any table, with few statements.
 
 use futures_util::FutureExt;
+use futures_util::future::join;
 use sea_orm::sea_query::ArrayType;
 use sea_orm::{
     ColumnTrait, ConnectionTrait, DatabaseTransaction, DbBackend, DbErr, EntityName, EntityTrait, IdenStatic, Iterable,
@@ -50,11 +51,17 @@ async fn execute<M: ModelTrait + Sync>(
     rows: &[M],
     ending: &str,
 ) -> Result<Result<(), DbErr>> {
-    for rows in rows.chunks(rows_max(db)) {
-        let insert = db.execute_raw(statement(db, &Vec::from_iter(rows), ending));
-        if let Err(error) = with_timeout(insert.map(Ok::<_, DbErr>)).await? {
+    let mut chunks = rows.chunks(rows_max(db));
+    let mut next = chunks.next().map(|rows| statement(db, &Vec::from_iter(rows), ending));
+    while let Some(insert) = next {
+        let insert = with_timeout(db.execute_raw(insert).map(Ok::<_, DbErr>));
+        // The next statement is made while the database runs this one.
+        let prepare = async { chunks.next().map(|rows| statement(db, &Vec::from_iter(rows), ending)) };
+        let (outcome, prepared) = join(insert, prepare).await;
+        if let Err(error) = outcome? {
             return Ok(Err(error));
         }
+        next = prepared;
     }
     Ok(Ok(()))
 }

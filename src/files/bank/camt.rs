@@ -14,6 +14,8 @@ struct Reader {
     /// The names of the open elements, each after a slash.
     path: String,
     depth: usize,
+    /// The length of the path of the statement that is open.
+    statement_path_length: Option<usize>,
     statements: Vec<BankFile>,
     statement: BankFile,
     item: Item,
@@ -50,8 +52,8 @@ pub fn read(text: &str) -> Result<Vec<BankFile>, Fault> {
 }
 
 /// The part of a path that is below a statement. It is empty for the statement itself.
-fn within_statement(path: &str) -> Option<&str> {
-    Some(path.split_once("/BkToCstmrStmt/Stmt")?.1)
+fn within_statement(path: &str, statement_path_length: Option<usize>) -> Option<&str> {
+    path.get(statement_path_length?..)
 }
 
 impl Reader {
@@ -61,7 +63,10 @@ impl Reader {
         if self.depth > DEPTH_MAX || self.path.len() > DEPTH_MAX * 64 {
             return Err("this is neither OFX nor a camt.053 statement: its elements are nested too deeply.".into());
         }
-        match (within_statement(&self.path), currency) {
+        if self.statement_path_length.is_none() && self.path.ends_with("/BkToCstmrStmt/Stmt") {
+            self.statement_path_length = Some(self.path.len());
+        }
+        match (within_statement(&self.path, self.statement_path_length), currency) {
             (Some("/Bal" | "/Ntry"), _) => self.item = Item::default(),
             (Some("/Ntry/NtryDtls/TxDtls"), _) => self.item.payments += 1,
             (Some("/Bal/Amt" | "/Ntry/Amt"), Some(currency)) => {
@@ -76,7 +81,7 @@ impl Reader {
     }
 
     fn value(&mut self, text: &str) -> Result<(), Fault> {
-        let Some(path) = within_statement(&self.path) else { return Ok(()) };
+        let Some(path) = within_statement(&self.path, self.statement_path_length) else { return Ok(()) };
         let malformed = || format!("{} \"{text:.60}\" cannot be read.", path.trim_start_matches('/'));
         // A time or an offset may follow the bank's own day.
         let day = || text.get(..10).and_then(|day| day.parse().ok()).map(Some).ok_or_else(malformed);
@@ -100,8 +105,11 @@ impl Reader {
     }
 
     fn close(&mut self, name: &str) -> Result<(), Fault> {
-        match within_statement(&self.path) {
-            Some("") => self.statements.push(std::mem::take(&mut self.statement)),
+        match within_statement(&self.path, self.statement_path_length) {
+            Some("") => {
+                self.statements.push(std::mem::take(&mut self.statement));
+                self.statement_path_length = None;
+            }
             Some("/Bal") => self.end_balance()?,
             Some("/Ntry") => self.end_entry()?,
             _ => {}

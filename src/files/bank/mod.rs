@@ -163,7 +163,7 @@ impl Reading<'_> {
 fn tidy(text: &str) -> String {
     let words = text.split(|character: char| character.is_whitespace() || character.is_control());
     let line = Vec::from_iter(words.filter(|word| !word.is_empty()).take(TEXT_CHARACTERS_MAX)).join(" ");
-    format!("{line:.TEXT_CHARACTERS_MAX$}")
+    if line.len() > TEXT_CHARACTERS_MAX { format!("{line:.TEXT_CHARACTERS_MAX$}") } else { line }
 }
 
 fn too_many_lines() -> Fault {

@@ -131,12 +131,15 @@ fn cell_text(value: &DataRef, mark: Option<DecimalMark>) -> String {
 
 /// Writes a number as the spreadsheet shows it, so that 0.1 + 0.2 is 0.3, and in a form that reads only one way.
 fn number_text(number: f64, mark: Option<DecimalMark>) -> String {
-    let with_exponent = format!("{number:.*e}", SIGNIFICANT_DIGITS - 1);
-    // A longer number has lost digits. With its exponent it is refused as an amount and as a reference.
-    if number.abs() >= 10_f64.powi(SIGNIFICANT_DIGITS as i32) {
-        return with_exponent.replace('e', "E+");
+    let mut text = number.to_string();
+    if text.len() > SIGNIFICANT_DIGITS {
+        let with_exponent = format!("{number:.*e}", SIGNIFICANT_DIGITS - 1);
+        // A longer number has lost digits. With its exponent it is refused as an amount and as a reference.
+        if number.abs() >= 10_f64.powi(SIGNIFICANT_DIGITS as i32) {
+            return with_exponent.replace('e', "E+");
+        }
+        text = with_exponent.parse().unwrap_or(number).to_string();
     }
-    let mut text = with_exponent.parse().unwrap_or(number).to_string();
     if text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3) {
         text.push('0');
     }

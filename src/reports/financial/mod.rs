@@ -107,7 +107,7 @@ pub async fn income_statement(ledger: InLedger, dates: DateRange, depth: u32) ->
 }
 
 pub fn class_name(class: Option<AccountClass>) -> String {
-    class.map_or("unclassified".into(), |class| json_name(&class))
+    class.map_or_else(|| "unclassified".into(), |class| json_name(&class))
 }
 
 /// What the two statements have in common.

@@ -93,7 +93,7 @@ impl<'a> Tree<'a> {
             children.entry(self.nodes[place].parent).or_default().push(place);
         }
         let mut unplaced = Vec::from_iter(self.nodes.into_iter().map(|node| Some(node.line)));
-        let mut lines = Vec::new();
+        let mut lines = Vec::with_capacity(unplaced.len());
         let mut stack = children.remove(&None).unwrap_or_default();
         while let Some(place) = stack.pop() {
             lines.extend(unplaced[place].take());
