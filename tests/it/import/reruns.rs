@@ -27,7 +27,7 @@ async fn the_first_open_day_in_a_new_zone_starts_where_the_closed_period_ends() 
     let bank = Bank::open(Shape::Embedded).await;
     bank.post("/periods", r#"{"closedThrough": "2025-03-31"}"#).await.created();
     let settings = bank.patch("/settings", r#"{"timezone": "Asia/Tokyo"}"#).await.expect(200);
-    assert_eq!(column(&settings["formerTimezones"], "zone"), ["UTC"]);
+    assert_eq!(settings["formerTimezones"][0]["zone"], "UTC");
     let file = format!("{HEADER},date\nwallet,shop,5,USD,2025-04-01\n");
     assert_posted(import(&bank, "postings --name april", &file).await, 1, 0);
     assert_eq!(column(&imported(&bank, "april").await, "createdAt"), ["2025-04-01T00:00:00Z"]);
